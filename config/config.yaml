@@ -1,0 +1,34 @@
+name: default
+title: CartPole across backends
+seed: 0
+benchmarks:
+  - name: cartpole
+    workload: steps
+    params: {env: CartPole-v1, steps: 128}
+    sweep:
+      backend: [numba, jax, numpy, torch, gymnax, gymnasium]
+      num_envs: [64, 4096]
+      device: [cpu, cuda]
+    exclude:
+      - {backend: [numba, numpy, gymnasium], device: cuda}
+
+  - name: gymnasium-vectorization
+    workload: steps
+    params: {env: CartPole-v1, backend: gymnasium, num_envs: 2, steps: 128}
+    sweep:
+      vectorization: [sync, async, vector_entry_point]
+
+  - name: policies
+    workload: steps
+    params: {env: CartPole-v1, backend: numpy, num_envs: 1024, steps: 128}
+    sweep:
+      policy: [random, mlp]
+
+  - name: numpy-against-gymnasium
+    workload: steps
+    params: {env: CartPole-v1, num_envs: 4096, steps: 32}
+    compare:
+      gymnasium: {backend: gymnasium}
+      numpy: {backend: numpy}
+    # They draw different start states. Parity, not a digest, shows that the task is the same.
+    outputs: ignore

@@ -1,0 +1,240 @@
+"""Expands a validated config into entries: lone cases and comparisons."""
+
+import contextlib
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from rlbench.config.schema import (
+    BenchmarkConfig,
+    HarnessKeys,
+    SuiteConfig,
+    Tolerance,
+    first_problem,
+    normal_device,
+    validate,
+)
+from rlbench.config.source import Place, Source, deep_merge, read_source, suggestion
+from rlbench.records import canonical, key_of
+from rlbench.specs import Case, Entry, Job, Rules, Subject, Timing, slug
+
+MOST_CASES = 100_000
+_ABSENT = object()
+
+
+@dataclass(frozen=True)
+class Values:
+    """Merged parameters, and the place in the config where each was last set."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    places: dict[str, Place] = field(default_factory=dict)
+
+    def updated(self, layer: Mapping[str, Any], place: Place) -> "Values":
+        values, places = self.values, dict(self.places)
+        for key, value in layer.items():
+            top, *inner = key.split(".")
+            for part in reversed(inner):
+                value = {part: value}
+            values = deep_merge(values, {top: _normalised(top, value)})
+            places[top] = (*place, key)
+        return Values(values, places)
+
+
+@dataclass(frozen=True)
+class Suite:
+    source: Source
+    config: SuiteConfig
+    entries: tuple[Entry, ...]
+    places: dict[str, dict[str, Place]]  # by case and parameter; "" is the benchmark itself
+
+    def error(self, case: Case, key: str, message: str) -> Exception:
+        places = self.places[case.id]
+        return self.source.error(places.get(key) or places[""], message)
+
+
+def load_suite(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Suite:
+    return expand(read_source(files, overrides))
+
+
+def expand(source: Source) -> Suite:
+    config = validate(source)
+    _check_suite(source, config)
+    places: dict[str, dict[str, Place]] = {}
+    entries = [
+        entry
+        for index in range(len(config.benchmarks))
+        for entry in _Expansion(source, config, index, places).entries()
+    ]
+    return Suite(source, config, tuple(entries), places)
+
+
+def _check_suite(source: Source, config: SuiteConfig) -> None:
+    total, names = 0, set()
+    for index, benchmark in enumerate(config.benchmarks):
+        place = ("benchmarks", index)
+        if benchmark.name in names:
+            message = f"duplicate name {benchmark.name!r}; give each benchmark its own"
+            raise source.error((*place, "name"), message)
+        names.add(benchmark.name)
+        for key in ("threshold", "require", "margin"):
+            if benchmark.compare is None and key in benchmark.model_fields_set:
+                raise source.error((*place, key), "has no effect without `compare`; add arms")
+        for key in ("sweep", "cases", "compare"):
+            if key in benchmark.model_fields_set and getattr(benchmark, key) is None:
+                raise source.error((*place, key), "is empty; give it a value or remove it")
+        axes = [
+            benchmark.cases or [{}],
+            benchmark.compare or [{}],
+            *(benchmark.sweep or {}).values(),
+        ]
+        total += math.prod(map(len, axes))
+        if total > MOST_CASES:
+            message = f"makes {total:,} cases, and the limit is {MOST_CASES:,}; sweep fewer values"
+            raise source.error((*place, "sweep"), message)
+
+
+def _normalised(key: str, value: Any) -> Any:
+    with contextlib.suppress(ValueError):  # reported later, with its place
+        return normal_device(value) if key == "device" else value
+    return value
+
+
+def _lookup(values: Any, key: str) -> Any:
+    for part in key.split("."):
+        values = values.get(part, _ABSENT) if isinstance(values, Mapping) else _ABSENT
+    return values
+
+
+def _matches(key: str, wanted: Any, actual: Any) -> bool:
+    if isinstance(wanted, Mapping):
+        return all(_matches("", item, _lookup(actual, name)) for name, item in wanted.items())
+    choices = [wanted, *wanted] if isinstance(wanted, list) else [wanted]
+    return any(actual == _normalised(key, choice) for choice in choices)
+
+
+class _Expansion:
+    """The expansion of one benchmark."""
+
+    def __init__(
+        self, source: Source, config: SuiteConfig, index: int, places: dict[str, dict[str, Place]]
+    ) -> None:
+        self._source, self._config, self._places = source, config, places
+        self._benchmark: BenchmarkConfig = config.benchmarks[index]
+        self._place: Place = ("benchmarks", index)
+        self._timing = self._merge_timing()
+
+    def _merge_timing(self) -> Timing:
+        given = self._config.timing.model_dump(exclude_unset=True)
+        given |= self._benchmark.timing.model_dump(exclude_unset=True)
+        timing = Timing(**{key: None if value == "auto" else value for key, value in given.items()})
+        if "max_processes" in given and timing.max_processes < timing.processes:
+            own = "max_processes" in self._benchmark.timing.model_fields_set
+            place = (*(self._place if own else ()), "timing", "max_processes")
+            message = f"is below `processes` ({timing.processes}); raise it"
+            raise self._source.error(place, message)
+        return timing
+
+    def entries(self) -> Iterator[Entry]:
+        seen = set()
+        for combination in self._without_excluded(list(self._combinations())):
+            text = canonical(combination.values)
+            if text in seen:
+                message = f"the case {text} occurs twice; remove the repeated value"
+                raise self._source.error(self._place, message)
+            seen.add(text)
+            yield self._entry(combination)
+
+    def _combinations(self) -> Iterator[Values]:
+        benchmark, place = self._benchmark, self._place
+        sweep = benchmark.sweep or {}
+        base = Values(places={"": place, "workload": (*place, "workload")})
+        base = base.updated(benchmark.params, (*place, "params"))
+        for index, case in enumerate(benchmark.cases or [{}]):
+            linked = base.updated(case, (*place, "cases", index))
+            for values in itertools.product(*sweep.values()):
+                yield linked.updated(dict(zip(sweep, values, strict=True)), (*place, "sweep"))
+
+    def _without_excluded(self, combinations: list[Values]) -> list[Values]:
+        kept = combinations
+        for index, rule in enumerate(self._benchmark.exclude):
+            for key in rule:
+                if all(_lookup(found.values, key) is _ABSENT for found in combinations):
+                    known = dict.fromkeys(name for found in combinations for name in found.values)
+                    message = f"no case has this parameter; {suggestion(key, known)}"
+                    raise self._source.error((*self._place, "exclude", index, key), message)
+            kept = [
+                found
+                for found in kept
+                if not all(_matches(k, want, _lookup(found.values, k)) for k, want in rule.items())
+            ]
+        if not kept:
+            raise self._source.error((*self._place, "exclude"), "leaves no case; exclude less")
+        return kept
+
+    def _id(self, *parts: Any) -> str:
+        name = self._benchmark.name
+        words = slug("-".join([name, *(part for part in parts if isinstance(part, str))]))
+        return f"{words}-{key_of([name, *parts], 10)}"
+
+    def _entry(self, combination: Values) -> Entry:
+        benchmark = self._benchmark
+        arms: dict[str | None, Values] = {None: combination}
+        if benchmark.compare:
+            arms = {
+                name: combination.updated(arm, (*self._place, "compare", name))
+                for name, arm in benchmark.compare.items()
+            }
+        subjects = {name: self._subject(values) for name, values in arms.items()}
+        # Candidates in a fixed order: rearranging them in the config measures nothing again.
+        baseline, *candidates = subjects
+        order = [baseline, *sorted(candidates, key=lambda name: canonical(asdict(subjects[name])))]
+        cases = []
+        for name, values in arms.items():
+            case_id = self._id(combination.values, name)
+            cases.append(Case(case_id, benchmark.name, name, values.values, order.index(name)))
+            self._places[case_id] = values.places
+        outputs = benchmark.outputs
+        rules = Rules(
+            outputs.model_dump() if isinstance(outputs, Tolerance) else outputs,
+            benchmark.threshold,
+            benchmark.require,
+            benchmark.margin,
+        )
+        job = Job(tuple(subjects[name] for name in order), self._timing, rules)
+        entry_id = self._id(combination.values)
+        return Entry(entry_id, benchmark.name, combination.values, job, tuple(cases))
+
+    def _subject(self, merged: Values) -> Subject:
+        own = {
+            key: value for key, value in merged.values.items() if key in HarnessKeys.model_fields
+        }
+        try:
+            keys = HarnessKeys.model_validate(own).model_dump()
+        except ValidationError as error:
+            (key, *_), message = first_problem(error, HarnessKeys)
+            raise self._source.error(merged.places[str(key)], message) from None
+        keys["workload"] = keys["workload"] or self._benchmark.workload
+        if keys["workload"] is None:
+            message = "this key is required; name a built-in workload or module:Class"
+            raise self._source.error((*self._place, "workload"), message)
+        keys["args"] = deep_merge(
+            {k: v for k, v in merged.values.items() if k not in own}, keys["args"]
+        )
+        keys["seed"] = self._config.seed if keys["seed"] is None else keys["seed"]
+        highest, limit = keys["seed"] + self._timing.seeds - 1, self._config.seed_limit
+        if highest >= limit:
+            raise self._source.error(
+                merged.places.get("seed", ("seed",)),
+                f"seed {highest:,} reaches seed_limit ({limit:,}), where the seeds reserved for "
+                "final evaluation begin; lower `seed`",
+            )
+        for folder in keys["source"]:
+            if not Path(folder).is_dir():
+                message = f"there is no folder {folder!r}; paths start at the working directory"
+                raise self._source.error(merged.places["source"], message)
+        return Subject(**keys)

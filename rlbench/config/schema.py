@@ -1,0 +1,191 @@
+"""The keys of a config. workflow/schemas/config.schema.json is generated from these models."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ValidationError,
+)
+
+from rlbench.config.source import ConfigError, Place, Source, suggestion
+from rlbench.specs import BUILT_IN_WORKLOADS, Rules, Timing
+
+_RESERVED_SUITE_NAMES = ("cache", "published")
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _word_or_count(word: str) -> BeforeValidator:
+    def check(value: Any) -> Any:
+        if isinstance(value, str) and not value.lstrip("-").isdigit():
+            if value.lower() != word:
+                raise ValueError(f"expected a whole number or {word!r}, not {value!r}")
+            return word
+        return _not_boolean(value)
+
+    return BeforeValidator(check)
+
+
+def normal_device(value: Any) -> str:
+    device = re.sub(r"^gpu", "cuda", str(value).strip().lower())
+    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", device):
+        raise ValueError(f"unknown device {value!r}; expected cpu, cuda, cuda:N or mps")
+    return device
+
+
+def _workload(name: str) -> str:
+    if name not in BUILT_IN_WORKLOADS and not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", name):
+        hint = suggestion(name, BUILT_IN_WORKLOADS)
+        raise ValueError(f"unknown workload {name!r}; {hint} (your own is written module:Class)")
+    return name
+
+
+def _suite_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or name.lower() in _RESERVED_SUITE_NAMES:
+        raise ValueError(
+            f"{name!r} cannot name a folder in results/; use letters, digits, '.', '_' and '-', "
+            f"and neither {' nor '.join(map(repr, _RESERVED_SUITE_NAMES))}"
+        )
+    return name
+
+
+def _variable(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+_Number = BeforeValidator(_not_boolean)
+Count = Annotated[int, Field(gt=0), _Number]
+Natural = Annotated[int, Field(ge=0), _Number]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), _Number]
+Ratio = Annotated[float, Field(ge=1, allow_inf_nan=False), _Number]
+Workload = Annotated[str, AfterValidator(_workload)]
+Paths = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+Values = Annotated[
+    dict[str, JsonValue], BeforeValidator(lambda value: {} if value is None else value)
+]
+Sweep = Annotated[
+    list[JsonValue], Field(min_length=1), BeforeValidator(_listed, json_schema_input_type=JsonValue)
+]
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class TimingConfig(_Model):
+    processes: Count = Timing.processes
+    max_processes: Count = Timing.max_processes
+    seconds: Seconds = Timing.seconds
+    samples: Annotated[Count | Literal["auto"], _word_or_count("auto")] = "auto"
+    warmup: Annotated[Natural | Literal["auto"], _word_or_count("auto")] = "auto"
+    max_seconds: Seconds = Timing.max_seconds
+    timeout: Seconds = Timing.timeout
+    seeds: Count = Timing.seeds
+    resident: Literal["all", "one"] = "all"
+
+
+class Tolerance(_Model):
+    rtol: Annotated[float, Field(ge=0)] = 0.0
+    atol: Annotated[float, Field(ge=0)] = 0.0
+
+
+def _outputs(value: Any) -> Any:
+    if not isinstance(value, dict) and value not in ("identical", "ignore"):
+        raise ValueError(f"expected identical, ignore or {{rtol: …, atol: …}}, not {value!r}")
+    return value
+
+
+class HarnessKeys(_Model):
+    """The keys among a case's parameters that the harness takes for itself."""
+
+    workload: Workload | None = None
+    args: Values = Field(default_factory=dict)
+    seed: Natural | None = None
+    device: Annotated[str, BeforeValidator(normal_device)] = "cpu"
+    threads: Annotated[Count | Literal["all"], _word_or_count("all")] = 1
+    environ: dict[str, Annotated[str, BeforeValidator(_variable)]] = Field(default_factory=dict)
+    repeatable: bool = True
+    source: Paths = Field(default_factory=lambda: ["."])
+    inputs: Paths = Field(default_factory=list)
+    revision: str | None = None
+    build: str | None = None
+    python: str | None = None
+
+
+class BenchmarkConfig(_Model):
+    name: Annotated[str, Field(min_length=1)]
+    workload: Workload | None = None
+    params: Values = Field(default_factory=dict)
+    cases: Annotated[list[Values], Field(min_length=1)] | None = None
+    sweep: Annotated[dict[str, Sweep], Field(min_length=1)] | None = None
+    exclude: list[Values] = Field(default_factory=list)
+    timing: TimingConfig = TimingConfig()
+    compare: Annotated[dict[str, Values], Field(min_length=2)] | None = None
+    outputs: Annotated[Tolerance | Literal["identical", "ignore"], BeforeValidator(_outputs)] = (
+        "identical"
+    )
+    threshold: Ratio = Rules.threshold
+    require: Literal["faster", "not-slower"] | None = None
+    margin: Ratio = Rules.margin
+
+
+class SuiteConfig(_Model):
+    name: Annotated[str, AfterValidator(_suite_name)] = "default"
+    title: str | None = None
+    seed: Natural = 0
+    seed_limit: Count = 4_294_000_000
+    timing: TimingConfig = TimingConfig()
+    benchmarks: Annotated[list[BenchmarkConfig], Field(min_length=1)]
+
+
+_MODEL_UNDER: dict[object, type[BaseModel]] = {"timing": TimingConfig, "outputs": Tolerance}
+
+
+def first_problem(error: ValidationError, model: type[BaseModel]) -> tuple[Place, str]:
+    """The one problem to tell the user about, in their words rather than pydantic's."""
+    # A misspelt key also makes the right one missing: the misspelling is the cause.
+    problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    tags = ("Tolerance", "constrained-int", "int")  # name a union's branch, not a key
+    place = tuple(part for part in problem["loc"] if part not in tags and "[" not in str(part))
+    kind, context = problem["type"], problem.get("ctx", {})
+    if kind == "extra_forbidden":
+        parent = place[-2] if len(place) > 1 else None
+        owner = BenchmarkConfig if isinstance(parent, int) else _MODEL_UNDER.get(parent, model)
+        if owner is BenchmarkConfig and place[-1] in HarnessKeys.model_fields:
+            return place, "unknown key here; move it under `params`"
+        return place, f"unknown key; {suggestion(place[-1], owner.model_fields)}"
+    if kind == "missing":
+        return place, "this key is required; add it"
+    if kind == "too_short":
+        least = context["min_length"]
+        need = "is empty; give it a value or remove it" if least == 1 else f"needs {least} or more"
+        return place, f"{need}{' arms' if place[-1] == 'compare' else ''}"
+    if kind == "value_error":
+        return place, str(context["error"])
+    message = re.sub(r"^Input should", "must", problem["msg"])
+    message = re.sub(r"a valid dictionary( or instance of \w+)?", "a mapping", message)
+    message = message.partition(", unable")[0]
+    return place, f"{message}, not {problem['input']!r:.60}"
+
+
+def validate(source: Source) -> SuiteConfig:
+    try:
+        return SuiteConfig.model_validate(source.values)
+    except ValidationError as error:
+        raise source.error(*first_problem(error, SuiteConfig)) from None
+    except RecursionError:
+        raise ConfigError("the config refers to itself through an anchor") from None

@@ -1,0 +1,29 @@
+"""Start part of rlbench under any interpreter: `python launch.py MODULE [ARGUMENTS]`.
+
+The package is mounted by path. A job therefore runs the very copy that planned it, and a
+worker's interpreter needs no rlbench and sees none of our other libraries.
+"""
+
+import importlib
+import importlib.util
+import os
+import sys
+
+
+def mount() -> None:
+    package = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != package]
+    spec = importlib.util.spec_from_file_location("rlbench", os.path.join(package, "__init__.py"))
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules["rlbench"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["rlbench"])
+
+
+if __name__ == "__main__":
+    mount()
+    sys.exit(importlib.import_module(sys.argv[1]).main(sys.argv[2:]))
+elif __name__ == "__mp_main__":
+    # A process that a workload spawned must see the same code as the workload.
+    mount()
+    importlib.import_module("rlbench.worker.tracking").compile_from_source({})

@@ -1,0 +1,82 @@
+"""Starting an arm's workload: the steps that a warm-up and a timed process have in common."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from rlbench.measure.corpus import Corpus
+from rlbench.measure.machine import thread_count
+from rlbench.measure.process import Failure, Worker
+from rlbench.records import Record, read_record
+from rlbench.specs import Attempt, Order
+from rlbench.worker.facts import Facts
+
+
+class Arm:
+    def __init__(self, attempt: Attempt, order: Order, index: int, cpus: list[int]) -> None:
+        self.index = index
+        self.subject = order.job.arms[index]
+        self.log = attempt.worker_log(index)
+        self.timeout = order.job.timing.timeout
+        self.facts: Facts = {}
+        self.seeds_used: list[int] = []
+        self._attempt, self._order, self._cpus = attempt, order, cpus
+
+    def corpus(self, seed: int) -> tuple[Corpus, Record] | None:
+        folder = self._order.corpora[self.index].get(str(seed))
+        if folder is None:
+            return None
+        corpus = Corpus(Path(folder))
+        return corpus, read_record(corpus.record)
+
+    def start(self) -> Worker:
+        threads = thread_count(self.subject.threads)
+        if threads > len(self._cpus):
+            reason = f"needs {threads} CPUs, and this machine offers {len(self._cpus)}"
+            raise Failure("skipped", reason, {})
+        return Worker(self.subject, self.log, self._attempt.compile_cache(self.index))
+
+    def set_up(self, worker: Worker, seed: int, watch_files: bool) -> float:
+        """Build the workload. Returns the seconds that it took."""
+        threads, arrays = thread_count(self.subject.threads), None
+        if found := self.corpus(seed):
+            corpus, record = found
+            if record["status"] != "ok":
+                self.log = Path(record["log"])
+                raise Failure(record["status"], record["reason"], record["facts"])
+            if record["sha256"]:
+                arrays = {"path": str(corpus.arrays.absolute()), "sha256": record["sha256"]}
+            self._note(record["facts"])
+        reply = worker.call(
+            "set_up",
+            self.timeout,
+            cpus=self._cpus[:threads],
+            watch_files=watch_files,
+            target=self.subject.target,
+            subject={**asdict(self.subject), "seed": seed, "threads": threads},
+            corpus=arrays,
+        )
+        low, high = reply["seeds_used"]
+        if low < 0 or high >= self._order.seed_limit:
+            raise Failure(
+                "failed",
+                f"refused: it would use seeds {low:,} to {high:,}, and only 0 to "
+                f"{self._order.seed_limit - 1:,} lie below seed_limit; lower `seed`",
+            )
+        self.seeds_used = [min([low, *self.seeds_used]), max([high, *self.seeds_used])]
+        return reply["seconds"]
+
+    def finish(self, worker: Worker) -> Record:
+        reply = worker.call("finish", self.timeout)
+        self._note(reply.pop("facts"))
+        return reply
+
+    def _note(self, facts: Facts) -> None:
+        for key, value in facts.items():
+            if self.facts.setdefault(key, value) != value:
+                name = key.partition(":")[2] or "Python"
+                raise Failure("failed", f"{name} changed while the case was being measured")
+
+    def failed(self, failure: Failure) -> Record:
+        if failure.facts is not None:
+            failure.facts = {**failure.facts, **self.facts}
+        return failure.as_record(self.log)

@@ -1,0 +1,76 @@
+"""The environment variables of a worker."""
+
+import os
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from rlbench.locations import PACKAGE
+from rlbench.measure.machine import fingerprint, thread_count
+from rlbench.records import key_of, tree_digest
+from rlbench.specs import Subject
+
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "GOTO_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+    "PJRT_NPROC",  # the only one that XLA's CPU client obeys
+)
+COMPILE_CACHES = (
+    "NUMBA_CACHE_DIR",
+    "JAX_COMPILATION_CACHE_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TRITON_CACHE_DIR",
+)
+_AFFECTS_SPEED = (
+    *("XLA_", "JAX_", "TORCH", "PYTORCH_", "NUMBA_", "NPY_", "CUDA_", "CUBLAS_", "NVIDIA_TF32"),
+    *("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "MALLOC_", "GLIBC_TUNABLES", "LD_PRELOAD"),
+    *("PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE", "PYTHONTRACEMALLOC"),
+)
+
+
+def inherited_settings() -> dict[str, str]:
+    """The variables of the user's shell that reach a worker and can change its speed."""
+    return {
+        name: value
+        for name, value in sorted(os.environ.items())
+        if name.startswith(_AFFECTS_SPEED) and name not in (*_THREAD_LIMITS, *COMPILE_CACHES)
+    }
+
+
+def imposed_settings(subject: Subject) -> dict[str, str]:
+    settings = dict.fromkeys(_THREAD_LIMITS, str(thread_count(subject.threads)))
+    settings["PYTHONHASHSEED"] = "0"  # or the order of a set of strings changes the outputs
+    settings["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # arms share the GPU
+    settings["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    if subject.device == "cpu":  # work on a GPU that nobody waits for would look free
+        settings |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+    return settings
+
+
+def worker_environment(subject: Subject, scratch: Path, compile_cache: Path) -> Mapping[str, str]:
+    # Private compile caches: a warm-up is always cold, and no stale kernel can be loaded.
+    caches = {name: str(compile_cache.absolute() / name.lower()) for name in COMPILE_CACHES}
+    private = {**caches, "TMPDIR": str(scratch)}
+    return {**os.environ, **imposed_settings(subject), **private, **subject.environ}
+
+
+@cache
+def _measuring_code() -> str:
+    parts = ("launch.py", "specs.py", "worker", "measure", "stats")
+    return tree_digest(PACKAGE / part for part in parts)[:16]
+
+
+def conditions() -> dict[str, str]:
+    """What a timing depends on outside the worker's own facts."""
+    return {
+        "machine": fingerprint()["id"],
+        "code": _measuring_code(),
+        "settings": key_of(inherited_settings()),
+    }

@@ -1,0 +1,1 @@
+"""What the Snakemake rules call: the schedule in the main process, and the jobs."""

@@ -1,0 +1,109 @@
+"""The command line of every rule: `STAGE OUTPUT --log LOG`. Each stage imports for itself."""
+
+import argparse
+import hashlib
+import signal
+import sys
+import traceback
+from pathlib import Path
+from types import FrameType
+
+from rlbench.records import DamagedRecordError, read_record, write_record
+from rlbench.specs import Attempt, Entry
+from rlbench.worker.lifetime import adopt_orphans, die_with_parent
+
+
+def corpus(output: Path) -> None:
+    from rlbench.measure.corpus import Corpus, build_corpus
+
+    build_corpus(Corpus(output.parent))
+
+
+def warmup(output: Path) -> None:
+    from rlbench.measure.warmup import warm_up
+
+    warm_up(Attempt(output.parent), int(output.stem.rpartition("-")[2]))
+
+
+def measure(output: Path) -> None:
+    from rlbench.measure import sampling
+
+    sampling.measure(Attempt(output.parent))
+
+
+def integrity(output: Path) -> None:
+    from rlbench.measure.integrity import check_integrity
+
+    check_integrity(Attempt(output.parent))
+
+
+def aggregate(output: Path) -> None:
+    from rlbench.pipeline.rendering import Rendering
+    from rlbench.tables.collect import collect
+    from rlbench.tables.results import write_results
+
+    order = read_record(Rendering(output.parent).order)
+    attempts = {key: Attempt(Path(folder)) for key, folder in order["attempts"].items()}
+    entries = [Entry.from_record(entry) for entry in order["entries"]]
+    write_results(collect(entries, attempts, order["header"]), output.parent)
+    measured = {key: read_record(attempt.measure)["finished"] for key, attempt in attempts.items()}
+    write_record(output, {"identity": order["identity"], "measured": measured})
+
+
+def report(output: Path) -> None:
+    from rlbench.pipeline.rendering import Rendering
+    from rlbench.report.markdown import render
+    from rlbench.report.overview import Overview
+    from rlbench.tables.results import read_results
+    from rlbench.tables.summarise import exit_status
+
+    rendering, results = Rendering(output.parent), read_results(output.parent)
+    tables = [*output.parent.glob("*.parquet"), output.parent / "manifest.json"]
+    files = {path.name: path.read_bytes() for path in tables} | render(results)
+    rendering.install(files)
+    record = {
+        **read_record(rendering.tables),
+        "files": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+        "text": f"{Overview(results).terminal_text()}\nReport: {rendering.destination}/report.md",
+        "exit_status": exit_status(results),
+    }
+    write_record(output, record)
+
+
+def summary(report_record: Path) -> int:
+    record = read_record(report_record)
+    print(f"\n{record['text']}\n", flush=True)
+    return record["exit_status"]
+
+
+_STAGES = {s.__name__: s for s in (corpus, warmup, measure, integrity, aggregate, report, summary)}
+
+
+def _leave(number: int, frame: FrameType | None) -> None:
+    raise SystemExit(128 + number)  # unwinds, which ends the workers
+
+
+def supervise() -> None:
+    """Make this process end its workers when it is told to stop, and find their orphans."""
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _leave)
+    adopt_orphans()
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("stage", choices=_STAGES)
+    parser.add_argument("path", type=Path)
+    parser.add_argument("--log", type=Path, required=True)
+    options = parser.parse_args(arguments)
+    supervise()
+    die_with_parent(signal.SIGTERM)
+    try:
+        return _STAGES[options.stage](options.path) or 0
+    except (OSError, DamagedRecordError) as error:
+        print(f"rlbench: {options.stage} stopped: {error}", file=sys.stderr)
+        return 1
+    except Exception:
+        options.log.write_text(traceback.format_exc())
+        raise

@@ -1,0 +1,26 @@
+"""One run at a time in a results folder: a second would be timed on top of the first."""
+
+import fcntl
+import os
+
+from rlbench.locations import CACHE, RESULTS
+
+
+class BusyError(Exception):
+    pass
+
+
+def lock_results() -> None:
+    """Held until this process ends, however it ends."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(CACHE / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        holder = os.read(descriptor, 32).decode()
+        os.close(descriptor)
+        raise BusyError(
+            f"another run (process {holder}) is using {RESULTS}/; wait for it to end"
+        ) from None
+    os.ftruncate(descriptor, 0)
+    os.write(descriptor, str(os.getpid()).encode())

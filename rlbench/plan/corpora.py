@@ -1,0 +1,78 @@
+"""Picks the corpus for each arm and seed, so that all that need the same inputs share them."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from rlbench.measure.corpus import Corpus, provided_values
+from rlbench.measure.environment import conditions
+from rlbench.plan.attempts import next_folder, numbered_folders
+from rlbench.plan.describe import Descriptions
+from rlbench.plan.validity import FactChecker, import_context
+from rlbench.records import Record, key_of, try_record
+from rlbench.specs import Job, Subject, slug
+from rlbench.worker.facts import file_digest
+
+
+class Corpora:
+    def __init__(self, folder: Path, descriptions: Descriptions, checker: FactChecker) -> None:
+        self._folder, self._descriptions, self._checker = folder, descriptions, checker
+        self._chosen: dict[str, Corpus] = {}
+        self.to_build: dict[Corpus, Record] = {}  # with their orders
+
+    def for_job(self, job: Job) -> list[dict[str, str]]:
+        """By arm, the folder for each seed."""
+        return [
+            {
+                str(seed): str(corpus.folder)
+                for seed in job.seeds(index)
+                if (corpus := self._for_arm(job, index, seed))
+            }
+            for index in range(len(job.arms))
+        ]
+
+    def _for_arm(self, job: Job, index: int, seed: int) -> Corpus | None:
+        subject = replace(job.arms[index], seed=seed)
+        described = self._descriptions.of(subject)
+        if described is None:  # its own corpus job will find out whether it has one
+            return self._choose(subject, asdict(subject), job)
+        if described["corpus"] is None:
+            borrows = index > 0 and "corpus" in described["parameters"]
+            return self._for_arm(job, 0, seed) if borrows else None
+        names = described["corpus"]["parameters"]
+        values = {**provided_values(subject), **subject.args}
+        values = {**described["defaults"], **{name: repr(v) for name, v in values.items()}}
+        identity = {
+            "maker": described["corpus"]["maker"],
+            "values": {name: v for name, v in values.items() if names is None or name in names},
+            "seed": seed,  # it also seeds the global generators
+            "inputs": subject.inputs,
+        }
+        # Arms that differ only in how they run get the very same arrays.
+        baseline = job.arms[0]
+        if subject.workload == baseline.workload:
+            subject = replace(
+                subject, environ=baseline.environ, source=baseline.source, python=baseline.python
+            )
+        identity |= {"context": vars(import_context(subject)), "environ": subject.environ}
+        return self._choose(subject, identity, job)
+
+    def _choose(self, subject: Subject, identity: Record, job: Job) -> Corpus:
+        name = slug(subject.workload.rpartition(":")[2])
+        key = f"{name}-{key_of([identity, conditions()['code']])}"
+        if key not in self._chosen:
+            candidates = map(Corpus, numbered_folders(self._folder / key))
+            corpus = next((found for found in candidates if self._holds(found, subject)), None)
+            if corpus is None:
+                corpus = Corpus(next_folder(self._folder / key))
+                self.to_build[corpus] = {"subject": asdict(subject), "timeout": job.timing.timeout}
+            self._chosen[key] = corpus
+        return self._chosen[key]
+
+    def _holds(self, corpus: Corpus, subject: Subject) -> bool:
+        record = try_record(corpus.record)
+        return (
+            record is not None
+            and record["status"] == "ok"
+            and self._checker.hold(subject, record["facts"])
+            and file_digest(corpus.arrays) == record["sha256"]
+        )

@@ -1,0 +1,71 @@
+"""Records: JSON files that are written atomically and carry their own checksum."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+FORMAT_VERSION = 1
+
+Record = dict[str, Any]
+
+
+class DamagedRecordError(Exception):
+    """A record is missing, cut short, edited, or in another format."""
+
+
+def canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def key_of(value: Any, length: int = 16) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:length]
+
+
+def tree_digest(roots: Iterable[Path]) -> str:
+    """One digest of the names and contents of files, and of all files in folders."""
+    digest = hashlib.sha256()
+    for root in roots:
+        for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
+            if path.is_file() and "__pycache__" not in path.parts:
+                digest.update(f"{path.relative_to(root.parent)}\0".encode())
+                digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _header(body: bytes) -> bytes:
+    checksum = hashlib.sha256(body).hexdigest()
+    return f'{{"format_version": {FORMAT_VERSION}, "sha256": "{checksum}", "record":'.encode()
+
+
+def write_record(path: Path, record: Record) -> None:
+    body = json.dumps(record).encode()
+    write_atomically(path, _header(body) + b"\n" + body + b"\n}\n")
+
+
+def read_record(path: Path) -> Record:
+    record = try_record(path)
+    if record is None:
+        raise DamagedRecordError(f"{path} is missing or damaged; run again to rebuild it")
+    return record
+
+
+def try_record(path: Path) -> Record | None:
+    """The record at `path`, or None unless it is whole."""
+    try:
+        header, body, *rest = path.read_bytes().split(b"\n")
+    except (OSError, ValueError):
+        return None
+    return json.loads(body) if header == _header(body) and rest == [b"}", b""] else None

@@ -1,0 +1,1 @@
+"""Markdown, figures and terminal text, from the tables and the manifest alone."""

@@ -1,0 +1,121 @@
+"""How a benchmark's cases are arranged: what varies, what goes on the axis, what makes a panel."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rlbench.tables.results import Results, Row
+
+_BATCH_KEYS = ("num_envs", "batch_size")
+_PANEL_KEYS = ("env", "policy")  # cases that differ in these do different work
+_SELF_EXPLAINING = ("env", "backend", "device", "vectorization", "workload", "component")
+
+
+def flat_params(row: Row) -> dict[str, Any]:
+    def walk(values: Mapping[str, Any], prefix: str) -> Iterable[tuple[str, Any]]:
+        for key, value in values.items():
+            if isinstance(value, dict) and value:
+                yield from walk(value, f"{prefix}{key}.")
+            else:
+                yield prefix + key, value
+
+    return dict(walk(json.loads(row["params"]), ""))
+
+
+def show(value: Any) -> str:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def describe(params: Mapping[str, Any], keys: Iterable[str]) -> str:
+    return ", ".join(
+        show(params[key]) if key in _SELF_EXPLAINING else f"{key}={show(params[key])}"
+        for key in keys
+        if key in params
+    )
+
+
+def varying_keys(all_params: Sequence[Mapping[str, Any]]) -> list[str]:
+    keys = dict.fromkeys(key for params in all_params for key in params)
+    return [key for key in keys if len({repr(params.get(key, ...)) for params in all_params}) > 1]
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    name: str
+    rows: list[Row]  # of the summary, each with its parameters as `flat`
+    comparisons: list[Row]
+    varying: list[str]
+    axis: str | None
+
+    @property
+    def measured(self) -> list[Row]:
+        return [row for row in self.rows if row["status"] == "ok"]
+
+    @property
+    def panel_keys(self) -> list[str]:
+        return [key for key in self.varying if key in _PANEL_KEYS]
+
+    @property
+    def series_keys(self) -> list[str]:
+        """What tells apart the measured cases at one point of one panel."""
+        keys = varying_keys([row["flat"] for row in self.measured])
+        return [key for key in keys if key != self.axis and key not in _PANEL_KEYS]
+
+    @property
+    def constants(self) -> str:
+        params = self.rows[0]["flat"]
+        return ", ".join(f"{k}={show(v)}" for k, v in params.items() if k not in self.varying)
+
+    def label(self, row: Row) -> str:
+        """Names a case within its benchmark."""
+        if row["arm"] is None:
+            return describe(row["flat"], self.varying)
+        own = next(c for c in self.comparisons if c["comparison"] == row["comparison"])
+        return ", ".join(filter(None, [self.setting(own), row["arm"]]))
+
+    def full_label(self, row: Row) -> str:
+        label = self.label(row)
+        return f"{self.name} ({label})" if label else self.name
+
+    def setting(self, comparison: Row) -> str:
+        """Names a comparison within its benchmark."""
+        return describe(comparison["flat"], comparison["varying"])
+
+    def panels(self) -> dict[tuple[str, str], list[Row]]:
+        """The measured rows, by panel title and unit."""
+        keys = self.panel_keys if self.axis or self.series_keys else []
+        return grouped(self.measured, lambda row: (describe(row["flat"], keys), row["unit"]))
+
+
+def grouped(rows: Iterable[Row], key: Any) -> dict[Any, list[Row]]:
+    groups: dict[Any, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
+
+
+def _axis(rows: Sequence[Row], varying: Sequence[str]) -> str | None:
+    def is_size(key: str) -> bool:
+        values = [row["flat"].get(key) for row in rows]
+        return key != "seed" and all(type(v) in (int, float) and v > 0 for v in values)
+
+    return next((key for key in (*_BATCH_KEYS, *varying) if key in varying and is_size(key)), None)
+
+
+def benchmarks_of(results: Results) -> list[Benchmark]:
+    def by_benchmark(rows: Iterable[Row]) -> dict[str, list[Row]]:
+        flat = ({**row, "flat": flat_params(row)} for row in rows)
+        return grouped(flat, lambda row: row["benchmark"])
+
+    benchmarks, compared = [], by_benchmark(results.comparisons)
+    for name, rows in by_benchmark(results.summary).items():
+        comparisons = compared.get(name, [])
+        swept = varying_keys([row["flat"] for row in comparisons])
+        comparisons = [{**row, "varying": swept} for row in comparisons]
+        varying = varying_keys([row["flat"] for row in rows])
+        axis = None if comparisons else _axis(rows, varying)
+        benchmarks.append(Benchmark(name, rows, comparisons, varying, axis))
+    return benchmarks

@@ -1,0 +1,72 @@
+"""Numbers with only the digits that their interval supports."""
+
+import math
+from collections.abc import Callable
+
+NOTHING = "–"
+_PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
+_TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
+_MOST_DIGITS = 4
+
+
+def _magnitude(value: float) -> int:
+    return math.floor(math.log10(value)) if value > 0 else 0
+
+
+def _last_place(value: float, low: float | None, high: float | None) -> int:
+    """The power of ten of the last digit to show: that of the interval's nearer half."""
+    top = _magnitude(value)
+    if low is None or high is None:
+        return top - 1
+    reach = min(value - low, high - value)
+    place = _magnitude(reach / 2) if reach > 0 else top - _MOST_DIGITS
+    return max(min(place, top), top - _MOST_DIGITS + 1)
+
+
+def _digits(value: float, place: int, rounding: Callable[[float], int] = round) -> str:
+    place = min(place, _magnitude(value))  # never round a bound away to zero
+    return f"{rounding(round(value / 10.0**place, 6)) * 10.0**place:,.{max(-place, 0)}f}"
+
+
+def _scaled(
+    value: float, low: float | None, high: float | None, scale: float
+) -> tuple[str, str | None]:
+    if low is None or high is None:
+        return _digits(value / scale, _last_place(value / scale, None, None)), None
+    value, low, high = value / scale, low / scale, high / scale
+    place = _last_place(value, low, high)
+    return _digits(
+        value, place
+    ), f"{_digits(low, place, math.floor)}–{_digits(high, place, math.ceil)}"
+
+
+def rate(value: float, low: float | None = None, high: float | None = None) -> tuple[str, str]:
+    """The value and its interval, such as `9.3 M` and `8.9–9.8 M`."""
+    scale, prefix = next((unit for unit in _PREFIXES if value >= unit[0]), (1.0, ""))
+    centre, interval = _scaled(value, low, high, scale)
+    return f"{centre} {prefix}".strip(), f"{interval} {prefix}".strip() if interval else NOTHING
+
+
+def ratio(value: float, low: float | None = None, high: float | None = None) -> tuple[str, str]:
+    centre, interval = _scaled(value, low, high, 1.0)
+    return f"{centre}×", f"{interval}×" if interval else NOTHING
+
+
+def duration(seconds: float | None, spread: float | None = None) -> str:
+    """`spread` is the relative half-width of the interval that goes with it."""
+    if seconds is None:
+        return NOTHING
+    scale, unit = next((u for u in _TIME_UNITS if seconds >= u[0]), _TIME_UNITS[-1])
+    value = seconds / scale
+    bounds = (None, None) if spread is None else (value * (1 - spread), value * (1 + spread))
+    return f"{_digits(value, _last_place(value, *bounds))} {unit}"
+
+
+def size(count: int | None) -> str:
+    if count is None:
+        return NOTHING
+    return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

@@ -1,0 +1,1 @@
+"""Intervals, stopping rules and verdicts: pure functions that are quick to import."""

@@ -1,0 +1,34 @@
+"""Intervals over processes. Samples of one process are not independent; processes are."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from statistics import fmean, stdev
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float | None  # None with a single process
+    high: float | None
+
+
+@cache
+def t_quantile(alpha: float, degrees: int) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(degrees, 1 - alpha / 2))
+
+
+def geometric_estimate(values: Sequence[float], alpha: float = ALPHA) -> Estimate:
+    """The geometric mean of one positive value per process, with Student's interval."""
+    logs = [math.log(value) for value in values]
+    centre = fmean(logs)
+    if len(logs) < 2:
+        return Estimate(math.exp(centre), None, None)
+    reach = t_quantile(alpha, len(logs) - 1) * stdev(logs) / math.sqrt(len(logs))
+    reach = min(reach, 100.0)  # as good as unbounded, and still finite
+    return Estimate(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))

@@ -1,0 +1,88 @@
+"""A candidate against the baseline: the speed-up, its interval, the verdict and the gate."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median, stdev
+
+from rlbench.stats.intervals import geometric_estimate, t_quantile
+
+# One process's samples, by round, as (count, seconds).
+Process = Sequence[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Speedup:
+    value: float
+    low: float | None
+    high: float | None
+    median: float  # of the rounds' ratios
+    process_ratios: tuple[float, ...]
+
+
+def rate(process: Process) -> float:
+    """Totals, not a median: a cost that comes every tenth run is still a cost."""
+    return sum(count for count, _ in process) / sum(seconds for _, seconds in process)
+
+
+def speedup(baseline: Sequence[Process], candidate: Sequence[Process], alpha: float) -> Speedup:
+    pairs = list(zip(baseline, candidate, strict=True))
+    ratios = tuple(rate(new) / rate(old) for old, new in pairs)
+    rounds = [
+        (new_count / new_seconds) / (old_count / old_seconds)
+        for old, new in pairs
+        for (old_count, old_seconds), (new_count, new_seconds) in zip(old, new, strict=True)
+        if old_count > 0
+    ]
+    estimate = geometric_estimate(ratios, alpha)
+    return Speedup(estimate.value, estimate.low, estimate.high, median(rounds), ratios)
+
+
+def speed_verdict(found: Speedup, threshold: float) -> str:
+    if found.low is None or found.high is None:
+        return "inconclusive"
+    if found.low > 1 and min(found.value, found.median) >= threshold:
+        return "faster"
+    if found.high < 1 and max(found.value, found.median) <= 1 / threshold:
+        return "slower"
+    if 1 / threshold <= found.low and found.high <= threshold:
+        return "same"
+    return "inconclusive"
+
+
+def is_settled(found: Speedup, threshold: float, require: str | None, margin: float) -> bool:
+    if found.low is None or found.high is None:
+        return False
+    gate_open = require == "not-slower" and found.low <= 1 / margin <= found.high
+    return speed_verdict(found, threshold) != "inconclusive" and not gate_open
+
+
+def verdict(found: Speedup | None, outputs: str | None, threshold: float) -> str:
+    if found is None:
+        return "unmeasured"
+    return "mismatch" if outputs == "differ" else speed_verdict(found, threshold)
+
+
+def passes(
+    require: str, decision: str, outputs: str | None, low: float | None, margin: float
+) -> bool:
+    if decision in ("unmeasured", "mismatch") or outputs == "unverified":
+        return False
+    return decision == "faster" if require == "faster" else low is not None and low > 1 / margin
+
+
+def processes_to_decide(found: Speedup, threshold: float, alpha: float) -> int | None:
+    """About how many processes would settle it, if the effect and the noise stay as they are."""
+    done = len(found.process_ratios)
+    if done < 2:
+        return None
+    effect, band = abs(math.log(found.value)), math.log(threshold)
+    room = effect if effect >= band else band - effect
+    noise = stdev(math.log(ratio) for ratio in found.process_ratios)
+    count = done + 1
+    while count <= 10_000:
+        # 0.84 standard errors more make success 80% likely, not 50%.
+        if (t_quantile(alpha, count - 1) + 0.84) * noise / math.sqrt(count) < room:
+            return count
+        count = math.ceil(count * 1.1)
+    return None

@@ -1,0 +1,1 @@
+"""Records to Parquet tables and a manifest, and back."""

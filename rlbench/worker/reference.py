@@ -1,0 +1,129 @@
+"""Keeps a run's outputs on disk, and explains how other outputs differ from them."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rlbench.worker.digest import Leaf
+
+FORMAT_VERSION = 1
+
+
+class Kept(NamedTuple):
+    path: str
+    kind: str
+    shape: list[int]
+    digest: str
+    values: NDArray[Any] | None  # None beyond the size cap
+
+
+def keep(leaves: Sequence[Leaf], cap_bytes: float = float("inf")) -> list[Kept]:
+    kept = []
+    for leaf in leaves:
+        fits = leaf.values.nbytes <= cap_bytes
+        cap_bytes -= leaf.values.nbytes if fits else 0
+        values = leaf.values if fits else None
+        kept.append(Kept(leaf.path, leaf.kind, list(leaf.values.shape), leaf.digest(), values))
+    return kept
+
+
+def save(path: str, kept: Sequence[Kept]) -> None:
+    # One blob: an .npz member for each of 100,000 small leaves would take minutes.
+    index = [[*leaf[:4], None if leaf.values is None else leaf.values.dtype.str] for leaf in kept]
+    blob = b"".join(leaf.values.tobytes() for leaf in kept if leaf.values is not None)
+    with open(path, "wb") as file:
+        np.savez(
+            file,
+            format_version=FORMAT_VERSION,
+            index=np.frombuffer(json.dumps(index).encode(), np.uint8),
+            blob=np.frombuffer(blob, np.uint8),
+        )
+
+
+def load(path: str | os.PathLike[str]) -> list[Kept]:
+    with np.load(path, allow_pickle=False) as stored:
+        index, blob = json.loads(stored["index"].tobytes()), stored["blob"]
+    kept, offset = [], 0
+    for name, kind, shape, digest, dtype in index:
+        values = None
+        if dtype is not None:
+            values = np.frombuffer(blob, dtype, int(np.prod(shape)), offset).reshape(shape)
+            offset += values.nbytes
+        kept.append(Kept(name, kind, shape, digest, values))
+    return kept
+
+
+def compare(
+    expected: Sequence[Kept], actual: Sequence[Kept], tolerance: Mapping[str, float] | None
+) -> dict[str, Any]:
+    """`outputs` is identical, close, differ or unverified; the rest says where."""
+    first: dict[str, Any] | None = None
+    unverified = None
+    errors = []
+    for old, new in zip_longest(expected, actual):
+        if old is None or new is None or old[:3] != new[:3]:
+            first = first or _structural_difference(old, new)
+            break
+        if old.digest == new.digest:
+            continue
+        if old.values is None or new.values is None:
+            unverified = unverified or {"path": old.path, "note": "too large to keep"}
+            continue
+        wrong, error = _wrong_elements(old.values, new.values, tolerance)
+        errors += [] if error is None else [error]
+        if first is None and wrong.any():
+            index = np.unravel_index(int(wrong.argmax()), wrong.shape)
+            first = {
+                "path": old.path,
+                "index": [int(i) for i in index],
+                "expected": _show(old.values[index]),
+                "actual": _show(new.values[index]),
+                "elements": int(wrong.sum()),
+                "of": int(wrong.size),
+            }
+    largest = {"largest_error": max(errors)} if errors else {}
+    if first is not None:
+        return {"outputs": "differ", **first, **largest}
+    if unverified is not None:
+        return {"outputs": "unverified" if tolerance else "differ", **unverified}
+    return {"outputs": "close" if errors else "identical", **largest}
+
+
+def _structural_difference(old: Kept | None, new: Kept | None) -> dict[str, Any]:
+    def describe(leaf: Kept | None) -> str:
+        if leaf is None:
+            return "nothing"
+        shape = "" if leaf.shape in ([], [0]) else f" {tuple(leaf.shape)}"
+        return f"{leaf.path}: {leaf.kind}{shape}"
+
+    path = next(leaf.path for leaf in (old, new) if leaf is not None)
+    return {"path": path, "expected": describe(old), "actual": describe(new)}
+
+
+def _wrong_elements(
+    old: NDArray[Any], new: NDArray[Any], tolerance: Mapping[str, float] | None
+) -> tuple[NDArray[np.bool_], float | None]:
+    if old.dtype.kind not in "biufc":
+        return np.asarray(old != new), None
+    wide = np.complex128 if old.dtype.kind == "c" else np.float64
+    with np.errstate(all="ignore"):
+        equal = (old == new) | ((old != old) & (new != new))
+        gap = np.abs(old.astype(wide) - new.astype(wide))
+        error = float(np.where(equal, 0.0, np.where(np.isnan(gap), np.inf, gap)).max())
+    # A tolerance is for rounding. An action or a count that is off by one is wrong.
+    if tolerance and old.dtype.kind in "fc":
+        close = np.isclose(new, old, tolerance["rtol"], tolerance["atol"], equal_nan=True)
+        return np.asarray(~close), error
+    as_bytes = [np.frombuffer(a.tobytes(), np.uint8).reshape(a.size, -1) for a in (old, new)]
+    return np.not_equal(*as_bytes).any(axis=1).reshape(old.shape), error
+
+
+def _show(value: Any) -> str:
+    return repr(str(value)[:-1][:80]) if isinstance(value, str) else str(value)

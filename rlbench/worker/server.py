@@ -1,0 +1,138 @@
+"""A worker's main loop: one JSON request in, one JSON reply out, on a socket of its own."""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import importlib
+import io
+import json
+import os
+import signal
+import socket
+import sys
+import traceback
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from rlbench.worker import lifetime, protocol
+from rlbench.worker.tracking import Tracker
+
+if TYPE_CHECKING:
+    from rlbench.worker.session import Session
+
+Reply = dict[str, Any]
+
+
+class Server:
+    """Each public method is a request."""
+
+    _session: Session
+
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+
+    def ready(self) -> Reply:
+        return {}
+
+    def observe(self, keys: list[str]) -> Reply:
+        return {key: self._tracker.observer.observe(key) for key in keys}
+
+    def describe(self, target: str, cases: list[Reply]) -> Reply:
+        self._tracker.watch_files()
+        cls = protocol.load_class(target)
+        description = protocol.describe(cls)
+        for index, case in enumerate(cases if protocol.is_static(cls, "check_params") else []):
+            if description["takes_any"] or set(case["args"]) <= set(description["parameters"]):
+                try:
+                    protocol.call_static(cls, "check_params", case["args"], case["provided"])
+                except (ValueError, TypeError) as error:
+                    description["refused"] = {"case": index, "reason": str(error)}
+                    break
+        return {**description, "facts": self._tracker.facts()}
+
+    def make_corpus(self, inputs: list[str], **request: Any) -> Reply:
+        from rlbench.worker.session import make_corpus
+
+        self._tracker.watch_files()
+        self._tracker.declare(inputs)
+        return {**make_corpus(**request), "facts": self._tracker.facts()}
+
+    def set_up(self, cpus: list[int], watch_files: bool, **request: Any) -> Reply:
+        from rlbench.worker.session import Session
+
+        lifetime.pin(cpus)
+        if watch_files:
+            self._tracker.declare(request["subject"]["inputs"])
+            self._tracker.watch_files()
+        self._session = Session(self._tracker, **request)
+        if watch_files:
+            self._session.declare_inputs()
+        return {"seconds": self._session.setup_seconds, "seeds_used": self._session.seeds_used}
+
+    def first_run(self, **request: Any) -> Reply:
+        return self._session.first_run(**request)
+
+    def sample(self, **request: Any) -> Reply:
+        return self._session.sample(**request)
+
+    def trace(self, path: str) -> Reply:
+        return self._session.trace(path)
+
+    def check_trace(self, **request: Any) -> Reply:
+        from rlbench.worker.session import check_trace
+
+        self._tracker.watch_files()
+        return {"found": check_trace(**request), "facts": self._tracker.facts()}
+
+    def finish(self) -> Reply:
+        return {**self._session.finish(), "facts": self._tracker.facts()}
+
+
+def _classify(error: BaseException, request: str) -> tuple[str, str]:
+    """A status and a one-line reason."""
+    names = {cls.__name__ for cls in type(error).__mro__}
+    if names & {"UnavailableError", "SkipTest"}:
+        return "skipped", str(error)
+    if isinstance(error, protocol.UnknownWorkloadError):
+        return "unknown", str(error)
+    if isinstance(error, ModuleNotFoundError) and request != "sample":
+        library = error.name or ""
+        if library and "." not in library:
+            return "skipped", f"the module {library!r} is not installed here"
+    if isinstance(error, SystemExit):
+        return "failed", f"the workload called exit({error.code!r})"
+    if isinstance(error, MemoryError) or "OutOfMemoryError" in names:
+        return "failed", f"out of memory: {error}"
+    return "failed", f"{type(error).__name__}: {error}"
+
+
+def main(arguments: list[str]) -> NoReturn:
+    launch = json.loads(arguments[0])
+    lifetime.die_with_parent(signal.SIGKILL)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)  # the supervisor asks where a hung workload is
+    channel = socket.socket(fileno=launch["channel"])
+    channel.set_inheritable(False)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # the last words before a crash reach the log
+    del sys.argv[1:]  # a workload's module may parse them
+    sys.path[:0] = map(os.path.abspath, launch["source"])
+    tracker = Tracker(launch["scratch"])
+    server = Server(tracker)
+    for module in launch["preload"]:
+        importlib.import_module(module)
+
+    for line in channel.makefile("rb"):
+        name, request = json.loads(line)
+        try:
+            reply = {"ok": getattr(server, name)(**request)}
+        except BaseException as error:
+            traceback.print_exc()
+            status, reason = _classify(error, name)
+            reply = {"status": status, "reason": reason[:2000], "facts": tracker.facts()}
+        channel.sendall(json.dumps(reply).encode() + b"\n")
+
+    # Libraries release shared memory and semaphores here. The rest of a normal exit takes a second.
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(0)

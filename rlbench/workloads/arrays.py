@@ -1,0 +1,90 @@
+"""NumPy, torch and JAX behind the few operations that are written once for all three."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+Array = Any
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """One array library on one device."""
+
+    name: str
+    module: Any  # for the functions that all three spell alike
+    convert: Callable[[Any], Array]  # from any of the three
+    cast: Callable[[Array, Any], Array]  # to a NumPy dtype
+    window: Callable[[Array, Any, int], Array]  # rows from a start, which JAX may be tracing
+
+
+def tree_map(function: Callable[..., Any], tree: Any) -> Any:
+    if isinstance(tree, Mapping):
+        return {key: tree_map(function, value) for key, value in tree.items()}
+    if isinstance(tree, tuple | list):
+        return tuple(tree_map(function, value) for value in tree)
+    return function(tree)
+
+
+def tree_leaves(tree: Any) -> list[Any]:
+    """In an order that does not depend on the mappings', which JAX sorts."""
+    if isinstance(tree, Mapping):
+        return [leaf for key in sorted(tree) for leaf in tree_leaves(tree[key])]
+    if isinstance(tree, tuple | list):
+        return [leaf for value in tree for leaf in tree_leaves(value)]
+    return [tree]
+
+
+def library_of(tree: Any) -> str:
+    leaf = tree_leaves(tree)[0]
+    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
+    if torch and isinstance(leaf, torch.Tensor):
+        return "torch"
+    return "jax" if jax and isinstance(leaf, jax.Array) else "numpy"
+
+
+def to_numpy(values: Any) -> Array:
+    return values.detach().cpu().numpy() if hasattr(values, "detach") else np.asarray(values)
+
+
+def _rows(table: Array, start: int, count: int) -> Array:
+    return table[start : start + count]
+
+
+@cache
+def arrays_for(library: str, device: str = "cpu") -> Arrays:
+    if library == "torch":
+        import torch
+
+        def to_torch(values: Any) -> Array:
+            if not isinstance(values, torch.Tensor):
+                values = np.asarray(values)
+                values = values if values.flags.writeable else values.copy()
+            return torch.as_tensor(values, device=device)
+
+        def cast(values: Array, dtype: Any) -> Array:
+            return values.to(getattr(torch, np.dtype(dtype).name))
+
+        return Arrays(library, torch, to_torch, cast, _rows)
+    if library == "jax":
+        import jax
+
+        # The worker has made the case's device JAX's default.
+        return Arrays(
+            library,
+            jax.numpy,
+            lambda values: (
+                values if isinstance(values, jax.Array) else jax.numpy.asarray(to_numpy(values))
+            ),
+            lambda values, dtype: values.astype(jax.dtypes.canonicalize_dtype(dtype)),
+            jax.lax.dynamic_slice_in_dim,
+        )
+    return Arrays(
+        library, np, to_numpy, lambda values, dtype: values.astype(dtype, copy=False), _rows
+    )

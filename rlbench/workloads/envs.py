@@ -1,0 +1,89 @@
+"""The two shapes of batched env that the `steps` workload drives."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Space
+
+from rlbench.workloads.arrays import Array, Arrays
+
+Transition = tuple[Any, Array, Array, Array]  # observations, rewards, terminated, truncated
+
+
+class Totals(NamedTuple):
+    """Per env."""
+
+    rewards: Array
+    episodes: Array
+
+    @staticmethod
+    def zeros(arrays: Arrays, num_envs: int) -> Totals:
+        return Totals(
+            *(arrays.convert(np.zeros(num_envs, kind)) for kind in (np.float32, np.int32))
+        )
+
+
+class BatchEnv(ABC):
+    """An env that holds its state, and takes one Python call per batch step."""
+
+    resets_next_step = False  # True if the call after an episode's end only resets that env
+    keeps_totals = False  # True if `step` maintains `totals` itself
+    totals: Totals
+    mask: Array = None  # the legal actions now, if the env says
+    frames_per_step = 1
+    vectorization: str | None = None
+
+    def __init__(
+        self, arrays: Arrays, num_envs: int, observation_space: Space[Any], action_space: Space[Any]
+    ) -> None:
+        self.arrays, self.num_envs = arrays, num_envs  # num_envs: the rows that a step takes
+        self.observation_space, self.action_space = observation_space, action_space
+
+    @abstractmethod
+    def reset(self, seed: int) -> Any:
+        """The first observations. The same seed gives the same episodes."""
+
+    @abstractmethod
+    def step(self, actions: Any) -> Transition:
+        """The returned arrays may be overwritten by the next step."""
+
+    def examples(self, seed: int, real: bool) -> tuple[Any, Array]:
+        """A batch of observations and of masks. Unless `real`, only shapes and dtypes matter."""
+        return self.reset(seed), self.mask
+
+    def clear_totals(self) -> None:  # noqa: B027
+        """For an env that keeps its totals."""
+
+    def reset_only_calls(self) -> int:
+        """For an env that keeps its totals: the rows since `clear_totals` that were no step."""
+        return 0
+
+    def files(self) -> list[str]:
+        """Those that it read in native code."""
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+
+class PureEnv(ABC):
+    """A JAX env as pure functions, which resets an env within the step that ends its episode."""
+
+    def __init__(
+        self, num_envs: int, observation_space: Space[Any], action_space: Space[Any]
+    ) -> None:
+        self.num_envs = num_envs
+        self.observation_space, self.action_space = observation_space, action_space
+
+    @abstractmethod
+    def reset(self, key: Array) -> tuple[Any, Any]:
+        """The state and the first observations."""
+
+    @abstractmethod
+    def step(self, state: Any, actions: Any) -> tuple[Any, Transition]: ...
+
+    def mask(self, state: Any) -> Array:
+        return None

@@ -1,0 +1,1 @@
+"""MJCF models stepped in a batch by a real physics engine."""

@@ -1,0 +1,1 @@
+"""The `steps` workload: environment throughput, with an adapter per library."""

@@ -1,0 +1,97 @@
+"""Makes actions inside any Gymnasium space: from uniform numbers, or from a network's outputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlbench.workloads.arrays import Array, Arrays, arrays_for, tree_leaves, tree_map
+
+_UNBOUNDED = {"f": 1e30, "i": 2.0**31 - 1, "u": 2.0**32 - 1, "b": math.inf}
+
+
+class Range:
+    """One leaf of a space, as finite bounds for each of its elements."""
+
+    def __init__(self, space: spaces.Space[Any]) -> None:
+        self.shape, self.dtype = space.shape or (), np.dtype(space.dtype)
+        self.choices = int(space.n) if isinstance(space, spaces.Discrete) else None
+        self.size = math.prod(self.shape)
+        low, high = (np.broadcast_to(b, self.shape).astype(np.float64) for b in _bounds(space))
+        self.zero = np.clip(0, low, high).astype(self.dtype)
+        # An open side ends 2 from the other, or at ±1.
+        no_low, no_high = (abs(bound) >= _UNBOUNDED[self.dtype.kind] for bound in (low, high))
+        self.low = np.where(no_low, np.where(no_high, -1, high - 2), low)
+        self.high = np.where(no_high, self.low + 2, high)
+
+    def scaler(self, arrays: Arrays) -> Callable[[Array], Array]:
+        """From numbers in [0, 1], `size` to a row, to one element of the space per row."""
+        xp, whole = arrays.module, self.dtype.kind != "f"
+        kind = np.float64 if arrays.name == "numpy" and self.dtype != np.float32 else np.float32
+        bounds = self.low, self.high, self.high - self.low + whole
+        low, high, span = (arrays.convert(np.asarray(values, kind)) for values in bounds)
+
+        def scale(unit: Array) -> Array:
+            values = low + span * unit.reshape(-1, *self.shape)
+            return arrays.cast(xp.minimum(xp.floor(values) if whole else values, high), self.dtype)
+
+        return scale
+
+
+def _bounds(space: spaces.Space[Any]) -> tuple[Any, Any]:
+    if isinstance(space, spaces.Box):
+        return space.low, space.high
+    if isinstance(space, spaces.Discrete):
+        return space.start, space.start + space.n - 1
+    if isinstance(space, spaces.MultiDiscrete):
+        return space.start, space.start + space.nvec - 1
+    if isinstance(space, spaces.MultiBinary):
+        return 0, 1
+    raise ValueError(
+        f"the built-in policies cannot act in a {type(space).__name__} space; "
+        "name your own as `policy: module:factory`"
+    )
+
+
+def ranges_of(space: spaces.Space[Any]) -> Any:
+    """A tree of Ranges, shaped like the space's elements."""
+    if isinstance(space, spaces.Dict):
+        return {key: ranges_of(inner) for key, inner in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(ranges_of, space.spaces))
+    return Range(space)
+
+
+def map_with_offsets(
+    function: Callable[[Range, int], Any], ranges: Any, width: Callable[[Range], int]
+) -> Any:
+    """Give each leaf its offset in a row that holds `width` columns for each."""
+    leaves = tree_leaves(ranges)
+    starts = np.cumsum([0, *map(width, leaves)]).tolist()
+    return tree_map(lambda leaf: function(leaf, starts[leaves.index(leaf)]), ranges)
+
+
+def random_actions(ranges: Any, uniform: Array, rows: int) -> Any:
+    size = sum(leaf.size for leaf in tree_leaves(ranges))
+    unit, numpy = np.resize(uniform, (rows, size)), arrays_for("numpy")
+    return map_with_offsets(
+        lambda leaf, start: leaf.scaler(numpy)(unit[:, start : start + leaf.size]),
+        ranges,
+        lambda leaf: leaf.size,
+    )
+
+
+def given_action(ranges: Any, action: Any) -> Any:
+    """The config's `action` as arrays. A single number fills a whole leaf."""
+    if isinstance(ranges, dict):
+        return {key: given_action(inner, action[key]) for key, inner in ranges.items()}
+    if isinstance(ranges, tuple):
+        return tuple(given_action(*pair) for pair in zip(ranges, action, strict=True))
+    values = np.broadcast_to(np.asarray(action, np.float64), ranges.shape)
+    if ranges.dtype.kind != "f" and (values != np.floor(values)).any():
+        raise ValueError("expected whole numbers")
+    return values.astype(ranges.dtype)

@@ -1,0 +1,16 @@
+rule corpus:
+    """Seeded inputs, shared by the cases that need the same ones."""
+    output:
+        record=CORPUS + "/corpus.json",
+    log:
+        CORPUS + "/corpus.log",
+    conda:
+        ENVIRONMENT
+    resources:
+        slots=1,
+    params:
+        job=schedule.job,
+    message:
+        "corpus {wildcards.corpus}"
+    shell:
+        "exec {params.job} corpus {output.record:q} --log {log:q}"

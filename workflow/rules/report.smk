@@ -1,0 +1,19 @@
+rule report:
+    """Markdown and figures; puts them and the tables in results/<suite>/."""
+    input:
+        RENDERING + "/tables.json",
+    output:
+        record=RENDERING + "/report.json",
+    log:
+        RENDERING + "/report.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        slots=1,
+    params:
+        job=schedule.job,
+    message:
+        "report {wildcards.suite}"
+    shell:
+        "exec {params.job} report {output.record:q} --log {log:q}"

@@ -1,0 +1,18 @@
+rule summary:
+    """Prints the headline table. It has no output, so it always runs and sets the exit status."""
+    input:
+        schedule.summary_inputs,
+    log:
+        f"{CACHE}/summary.log",
+    localrule: True
+    conda:
+        ENVIRONMENT
+    resources:
+        slots=1,
+    params:
+        job=schedule.job,
+        report=schedule.report_record,
+    message:
+        "summary"
+    shell:
+        "exec {params.job} summary {params.report:q} --log {log:q}"
