@@ -1,0 +1,18 @@
+# rlbench's base dependencies, for those who use conda. The pins are those of requirements.txt.
+channels: [conda-forge]
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - gymnasium==1.3.0
+      - Jinja2==3.1.6
+      - matplotlib==3.11.2
+      - numba==0.68.1
+      - numpy==2.4.6
+      - pandas==3.1.2
+      - psutil==7.2.2
+      - pyarrow==27.0.0
+      - pydantic==2.14.4
+      - PyYAML==6.0.5
+      - scipy==1.17.1
+      - snakemake==9.27.2

@@ -24,6 +24,5 @@ if __name__ == "__main__":
     mount()
     sys.exit(importlib.import_module(sys.argv[1]).main(sys.argv[2:]))
 elif __name__ == "__mp_main__":
-    # A process that a workload spawned must see the same code as the workload.
     mount()
-    importlib.import_module("rlbench.worker.tracking").compile_from_source({})
+    importlib.import_module("rlbench.worker.server").prepare_child()

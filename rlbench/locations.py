@@ -6,6 +6,7 @@ PACKAGE = Path(__file__).resolve().parent
 LAUNCHER = PACKAGE / "launch.py"
 # A wheel carries workflow/, profiles/ and envs/ inside the package; a checkout has them beside it.
 BUNDLE = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
+SNAKEFILE = BUNDLE / "workflow" / "Snakefile"
 TEMPLATES = BUNDLE / "workflow" / "templates"
 
 DEFAULT_CONFIG = Path("config/config.yaml")
@@ -13,4 +14,8 @@ RESULTS = Path("results")
 CACHE = RESULTS / "cache"
 CORPORA = CACHE / "corpus"
 DESCRIPTIONS = CACHE / "described"
+PREPARED = CACHE / "prepared"
 RENDERINGS = CACHE / "suites"
+
+# How `rlbench run` tells the Snakefile its config files and what to measure again, as JSON.
+RUN_VARIABLE = "RLBENCH_RUN"

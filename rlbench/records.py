@@ -69,3 +69,13 @@ def try_record(path: Path) -> Record | None:
     except (OSError, ValueError):
         return None
     return json.loads(body) if header == _header(body) and rest == [b"}", b""] else None
+
+
+def numbered_folders(parent: Path) -> list[Path]:
+    """The newest first."""
+    folders = [path for path in parent.iterdir() if path.name.isdigit()] if parent.is_dir() else []
+    return sorted(folders, key=lambda path: -int(path.name))
+
+
+def next_folder(parent: Path) -> Path:
+    return parent / str(max((int(path.name) for path in numbered_folders(parent)), default=0) + 1)

@@ -47,6 +47,21 @@ class Subject:
     revision: str | None = None
     build: str | None = None
     python: str | None = None
+    # Set by the planner, which also replaces `revision` and `python` with what they resolve to.
+    copy: dict[str, str] | None = None  # a checkout or build (`copy`) that stands in for `origin`
+    needs: list[str] = field(default_factory=list)  # prepared folders; the copy's is the last
+
+    def import_context(self) -> Subject:
+        """The part that decides what imports resolve to."""
+        environ = {name: value for name, value in self.environ.items() if name.startswith("PYTHON")}
+        return Subject(
+            "",
+            environ=environ,
+            source=self.source,
+            python=self.python,
+            copy=self.copy,
+            needs=self.needs,
+        )
 
     @property
     def target(self) -> str:

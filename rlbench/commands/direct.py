@@ -12,6 +12,7 @@ from rlbench.measure.corpus import build_corpus
 from rlbench.measure.integrity import check_integrity
 from rlbench.measure.sampling import measure
 from rlbench.measure.warmup import warm_up
+from rlbench.pipeline.prepare import prepare
 from rlbench.plan.planner import Plan, make_plan
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ def planned(config: Mapping[str, Any], origin: str) -> Iterator[Plan]:
     with tempfile.TemporaryDirectory(prefix="rlbench-") as folder:
         plan = make_plan(suite, may_write=False, cache=Path(folder))
         plan.write_orders()
+        for attempt in sorted(plan.preparations.to_make):  # python-… sorts before source-…
+            prepare(attempt / "prepared.json")
         for corpus in plan.corpora:
             build_corpus(corpus)
         yield plan
@@ -37,10 +40,16 @@ def warm_up_all(plan: Plan) -> None:
 
 
 def measure_all(plan: Plan) -> "Results":
+    for progress in plan.progress.values():
+        measure(progress.attempt)
+    return results_of(plan)
+
+
+def results_of(plan: Plan) -> "Results":
+    """Of a plan whose jobs have been measured."""
     from rlbench.tables.collect import collect
 
     attempts = {key: progress.attempt for key, progress in plan.progress.items()}
     for attempt in attempts.values():
-        measure(attempt)
         check_integrity(attempt)
     return collect(plan.suite.entries, attempts, {"config": plan.suite.config.model_dump()})

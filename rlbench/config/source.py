@@ -11,13 +11,15 @@ from typing import Any
 
 import yaml
 
+from rlbench.errors import UsageError
+
 Place = tuple[str | int, ...]
 
 _MERGE_TAG = "tag:yaml.org,2002:merge"
 _EXPONENT = re.compile(r"^[-+]?\d[\d_]*(\.\d*)?[eE][-+]?\d+$")
 
 
-class ConfigError(Exception):
+class ConfigError(UsageError):
     """The message names the place and the likely fix."""
 
 

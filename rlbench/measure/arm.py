@@ -18,6 +18,7 @@ class Arm:
         self.log = attempt.worker_log(index)
         self.timeout = order.job.timing.timeout
         self.facts: Facts = {}
+        self.corpus_origins: list[Record] = []  # facts, which may be from another import context
         self.seeds_used: list[int] = []
         self._attempt, self._order, self._cpus = attempt, order, cpus
 
@@ -40,12 +41,12 @@ class Arm:
         threads, arrays = thread_count(self.subject.threads), None
         if found := self.corpus(seed):
             corpus, record = found
+            origin = {"context": record["context"], "facts": record["facts"]}
+            self.corpus_origins += [] if origin in self.corpus_origins else [origin]
             if record["status"] != "ok":
-                self.log = Path(record["log"])
-                raise Failure(record["status"], record["reason"], record["facts"])
+                raise Failure(record["status"], record["reason"], {}, record["log"])
             if record["sha256"]:
                 arrays = {"path": str(corpus.arrays.absolute()), "sha256": record["sha256"]}
-            self._note(record["facts"])
         reply = worker.call(
             "set_up",
             self.timeout,
@@ -79,4 +80,4 @@ class Arm:
     def failed(self, failure: Failure) -> Record:
         if failure.facts is not None:
             failure.facts = {**failure.facts, **self.facts}
-        return failure.as_record(self.log)
+        return {**failure.as_record(self.log), "corpus_origins": self.corpus_origins}

@@ -1,6 +1,6 @@
 """The corpus stage: seeded inputs, built once and shared."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from rlbench.measure.machine import thread_count
@@ -49,4 +49,4 @@ def build_corpus(corpus: Corpus) -> None:
         record = {"status": "ok", **built}
     except Failure as failure:
         record = failure.as_record(log)
-    write_record(corpus.record, record)
+    write_record(corpus.record, {**record, "context": asdict(subject.import_context())})

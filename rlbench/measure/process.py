@@ -17,8 +17,9 @@ from typing import Any
 
 import psutil
 
-from rlbench.locations import CACHE, LAUNCHER
+from rlbench.locations import CORPORA, LAUNCHER
 from rlbench.measure.environment import worker_environment
+from rlbench.measure.prepared import Prepared
 from rlbench.records import Record
 from rlbench.specs import Subject
 from rlbench.worker.facts import Facts
@@ -32,11 +33,15 @@ _MARKER = "RLBENCH_WORKER"
 class Failure(Exception):
     """A case cannot be measured. `status` is failed, timeout, skipped or unknown."""
 
-    def __init__(self, status: str, reason: str, facts: Facts | None = None) -> None:
+    def __init__(
+        self, status: str, reason: str, facts: Facts | None = None, log: str | None = None
+    ) -> None:
         super().__init__(reason)
         self.status, self.reason, self.facts = status, reason, facts
+        self.log = log  # if the cause lies in an earlier stage
 
     def as_record(self, log: Path | None) -> Record:
+        log = Path(self.log) if self.log else log
         lines = log.read_text(errors="replace").splitlines() if log and log.exists() else []
         return {
             "status": "failed" if self.status == "unknown" else self.status,
@@ -45,6 +50,16 @@ class Failure(Exception):
             "log": log and str(log),
             "log_tail": "\n".join(line[:300] for line in lines[-25:]),
         }
+
+
+def require_prepared(needs: list[str]) -> None:
+    for folder in needs:
+        record = Prepared(Path(folder)).latest() or {
+            "status": "failed",
+            "reason": f"{folder} is missing",
+        }
+        if record["status"] != "ok":
+            raise Failure(record["status"], record["reason"], log=record.get("log"))
 
 
 class Worker:
@@ -56,6 +71,7 @@ class Worker:
         preload: bool = True,
     ) -> None:
         """Starts the interpreter and returns at once, so that several can start side by side."""
+        require_prepared(subject.needs)
         self._log = log
         self._head, self._tail, self._output_bytes = b"", b"", 0
         self._is_ready = self._is_closed = self._is_paused = False
@@ -65,7 +81,9 @@ class Worker:
         launch = {
             "channel": theirs.fileno(),
             "source": subject.source,
-            "scratch": [str(path) for path in (self._scratch, compile_cache, CACHE)],
+            "copy": subject.copy,
+            "own_module": subject.target.partition(":")[0] if subject.revision else None,
+            "scratch": [str(path) for path in (self._scratch, compile_cache, CORPORA)],
             "preload": ["rlbench.worker.session"] if preload else [],
         }
         environment = worker_environment(subject, self._scratch, compile_cache)

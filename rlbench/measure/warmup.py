@@ -134,6 +134,7 @@ def _warm_up_seeds(attempt: Attempt, order: Order, arm: Arm, with_trace: bool) -
         "references": references,
         "seeds_used": arm.seeds_used,
         "facts": arm.facts,
+        "corpus_origins": arm.corpus_origins,
     }
 
 

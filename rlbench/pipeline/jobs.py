@@ -13,6 +13,12 @@ from rlbench.specs import Attempt, Entry
 from rlbench.worker.lifetime import adopt_orphans, die_with_parent
 
 
+def prepare(output: Path) -> None:
+    from rlbench.pipeline import prepare
+
+    prepare.prepare(output)
+
+
 def corpus(output: Path) -> None:
     from rlbench.measure.corpus import Corpus, build_corpus
 
@@ -76,7 +82,9 @@ def summary(report_record: Path) -> int:
     return record["exit_status"]
 
 
-_STAGES = {s.__name__: s for s in (corpus, warmup, measure, integrity, aggregate, report, summary)}
+_STAGES = {
+    s.__name__: s for s in (prepare, corpus, warmup, measure, integrity, aggregate, report, summary)
+}
 
 
 def _leave(number: int, frame: FrameType | None) -> None:

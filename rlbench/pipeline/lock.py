@@ -3,11 +3,8 @@
 import fcntl
 import os
 
+from rlbench.errors import UsageError
 from rlbench.locations import CACHE, RESULTS
-
-
-class BusyError(Exception):
-    pass
 
 
 def lock_results() -> None:
@@ -19,7 +16,7 @@ def lock_results() -> None:
     except BlockingIOError:
         holder = os.read(descriptor, 32).decode()
         os.close(descriptor)
-        raise BusyError(
+        raise UsageError(
             f"another run (process {holder}) is using {RESULTS}/; wait for it to end"
         ) from None
     os.ftruncate(descriptor, 0)

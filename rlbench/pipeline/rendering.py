@@ -15,9 +15,16 @@ from pathlib import Path
 
 from rlbench import __version__
 from rlbench.locations import PACKAGE, RENDERINGS, RESULTS, TEMPLATES
-from rlbench.plan.attempts import next_folder, numbered_folders
 from rlbench.plan.planner import Plan
-from rlbench.records import Record, key_of, tree_digest, try_record, write_atomically
+from rlbench.records import (
+    Record,
+    key_of,
+    next_folder,
+    numbered_folders,
+    tree_digest,
+    try_record,
+    write_atomically,
+)
 from rlbench.worker.facts import file_digest
 
 _LIBRARIES = ("snakemake", "numpy", "scipy", "pyarrow", "matplotlib", "jinja2", "pydantic")

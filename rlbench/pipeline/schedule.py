@@ -17,14 +17,14 @@ from typing import Any
 
 from rlbench.config.expand import Suite, expand
 from rlbench.config.source import ConfigError, read_source, suggestion
-from rlbench.locations import DEFAULT_CONFIG, LAUNCHER
+from rlbench.errors import UsageError
+from rlbench.locations import CORPORA, DEFAULT_CONFIG, LAUNCHER, PREPARED, RUN_VARIABLE
+from rlbench.measure.corpus import Corpus
 from rlbench.pipeline import rendering
-from rlbench.pipeline.lock import BusyError, lock_results
+from rlbench.pipeline.lock import lock_results
 from rlbench.plan.planner import Plan, make_plan
 from rlbench.records import write_record
 
-FRESH_VARIABLE = "RLBENCH_FRESH"  # set by `rlbench run --fresh`: a JSON list, empty for all
-INSTALLED_VARIABLE = "RLBENCH_RUN"  # set by `rlbench run`
 SLOTS = 1000  # a timed job takes all, every other job one
 
 
@@ -32,7 +32,7 @@ SLOTS = 1000  # a timed job takes all, every other job one
 def _without_traceback() -> Iterator[None]:
     try:
         yield
-    except (ConfigError, BusyError, OSError) as error:
+    except (UsageError, OSError) as error:
         print(f"rlbench: {error}", file=sys.stderr, flush=True)
         # Snakemake would wrap any exception in a traceback.
         raise SystemExit(1 if isinstance(error, OSError) else 2) from None
@@ -46,6 +46,7 @@ class Schedule:
     def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
         self._workflow, self._config = workflow, config
         self.is_module = not workflow.modifier.is_main_snakefile()
+        self._run = json.loads(os.environ.get(RUN_VARIABLE, "{}"))
         self.job = shlex.join([sys.executable, str(LAUNCHER), "rlbench.pipeline.jobs"])
         workflow.register_resource("slots", SLOTS)
 
@@ -56,12 +57,13 @@ class Schedule:
             return expand(read_source([], self._config))
         # Read again: Snakemake's own loader loses line numbers and takes 1e6 for a string.
         files = [_relative(Path(file)) for file in workflow.overwrite_configfiles]
+        files = [*map(Path, self._run.get("configs", [])), *files]
         return expand(read_source(files or [DEFAULT_CONFIG], workflow.config_settings.config))
 
     def _command(self) -> str:
         source = self._suite.source
         files = [] if source.files == [DEFAULT_CONFIG] else [str(file) for file in source.files]
-        if INSTALLED_VARIABLE in os.environ:
+        if self._run:
             words = ["rlbench", "run", *files]
         else:
             words = ["snakemake", "--cores", "8", *(["--configfile", *files] if files else [])]
@@ -75,13 +77,16 @@ class Schedule:
 
     def _is_forced(self, *rules: str) -> bool:
         settings = self._workflow.dag_settings
-        return bool(settings and (settings.forceall or set(rules) & set(settings.forcerun)))
+        # By suffix: a Snakefile that imports this one may prefix the names.
+        return bool(settings) and (
+            settings.forceall or any(r.endswith(rules) for r in settings.forcerun)
+        )
 
     def _fresh_benchmarks(self) -> list[str]:
         names = [benchmark.name for benchmark in self._suite.config.benchmarks]
         if self._is_forced("corpus", "warmup", "measure"):
             return names
-        asked = json.loads(os.environ.get(FRESH_VARIABLE, "null"))
+        asked = self._run.get("fresh")
         for name in set(asked or []) - set(names):
             raise ConfigError(f"--fresh: there is no benchmark {name!r}; {suggestion(name, names)}")
         return [] if asked is None else asked or names
@@ -107,20 +112,31 @@ class Schedule:
     def _plan(self) -> Plan:
         return self._planned[0]
 
+    def prepare_inputs(self, wildcards: Any) -> list[str]:
+        preparations = self._plan.preparations
+        order = preparations.to_make[PREPARED / wildcards.prepared / wildcards.attempt]
+        return list(map(str, preparations.missing(order["needs"])))
+
+    def corpus_inputs(self, wildcards: Any) -> list[str]:
+        order = self._plan.corpora[Corpus(CORPORA / wildcards.corpus / wildcards.attempt)]
+        return list(map(str, self._plan.preparations.missing(order["subject"]["needs"])))
+
     def warmup_inputs(self, wildcards: Any) -> list[str]:
-        corpora = self._plan.missing_corpora(wildcards.job, [int(wildcards.arm)])
-        return [str(corpus.record) for corpus in corpora]
+        return list(map(str, self._plan.missing_inputs(wildcards.job, [int(wildcards.arm)])))
+
+    def _arms(self, wildcards: Any) -> range:
+        return range(len(self._plan.orders[wildcards.job].job.arms))
 
     def measure_inputs(self, wildcards: Any) -> list[str]:
-        progress = self._plan.progress[wildcards.job]
-        arms = range(len(self._plan.orders[wildcards.job].job.arms))
+        progress, arms = self._plan.progress[wildcards.job], self._arms(wildcards)
         paths = [progress.attempt.warmup(arm) for arm in arms if arm not in progress.warmed]
-        paths += [corpus.record for corpus in self._plan.missing_corpora(wildcards.job, arms)]
-        return [str(path) for path in paths]
+        return list(map(str, paths + self._plan.missing_inputs(wildcards.job, arms)))
 
     def integrity_inputs(self, wildcards: Any) -> list[str]:
         progress = self._plan.progress[wildcards.job]
-        return [] if progress.measured else [str(progress.attempt.measure)]
+        if progress.measured:
+            return list(map(str, self._plan.missing_inputs(wildcards.job, self._arms(wildcards))))
+        return [str(progress.attempt.measure)]
 
     def aggregate_inputs(self, wildcards: Any) -> list[str]:
         return [str(self._plan.progress[key].attempt.integrity) for key in self._plan.orders]

@@ -5,19 +5,9 @@ from pathlib import Path
 
 from rlbench.measure.environment import conditions
 from rlbench.plan.validity import FactChecker
-from rlbench.records import Record, try_record
-from rlbench.specs import Attempt, Job
+from rlbench.records import Record, next_folder, numbered_folders, try_record
+from rlbench.specs import Attempt, Job, Subject
 from rlbench.worker.facts import file_digest
-
-
-def numbered_folders(parent: Path) -> list[Path]:
-    """The newest first."""
-    folders = [path for path in parent.iterdir() if path.name.isdigit()] if parent.is_dir() else []
-    return sorted(folders, key=lambda path: -int(path.name))
-
-
-def next_folder(parent: Path) -> Path:
-    return parent / str(max((int(path.name) for path in numbered_folders(parent)), default=0) + 1)
 
 
 @dataclass(frozen=True)
@@ -58,7 +48,8 @@ def _inspect(attempt: Attempt, job: Job, seed_limit: int, checker: FactChecker) 
     arms: list[Record | None] = measured["arms"] if measured else warmups
     stages = list(zip(job.arms, arms, strict=True))
     stages += zip(job.arms, checked["parity"], strict=True) if checked else []
-    for subject, arm in stages:
+    origins = [origin for warmup in warmups if warmup for origin in warmup["corpus_origins"]]
+    for subject, arm in [*stages, *((Subject(**o["context"]), o) for o in origins)]:
         if arm and (arm["facts"] is None or not checker.hold(subject, arm["facts"])):
             return "stale"
         if arm and max(arm.get("seeds_used", [0])) >= seed_limit:

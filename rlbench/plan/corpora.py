@@ -5,17 +5,24 @@ from pathlib import Path
 
 from rlbench.measure.corpus import Corpus, provided_values
 from rlbench.measure.environment import conditions
-from rlbench.plan.attempts import next_folder, numbered_folders
 from rlbench.plan.describe import Descriptions
-from rlbench.plan.validity import FactChecker, import_context
-from rlbench.records import Record, key_of, try_record
+from rlbench.plan.preparations import Preparations
+from rlbench.plan.validity import FactChecker
+from rlbench.records import Record, key_of, next_folder, numbered_folders, try_record
 from rlbench.specs import Job, Subject, slug
 from rlbench.worker.facts import file_digest
 
 
 class Corpora:
-    def __init__(self, folder: Path, descriptions: Descriptions, checker: FactChecker) -> None:
-        self._folder, self._descriptions, self._checker = folder, descriptions, checker
+    def __init__(
+        self,
+        folder: Path,
+        preparations: Preparations,
+        descriptions: Descriptions,
+        checker: FactChecker,
+    ) -> None:
+        self._folder, self._preparations = folder, preparations
+        self._descriptions, self._checker = descriptions, checker
         self._chosen: dict[str, Corpus] = {}
         self.to_build: dict[Corpus, Record] = {}  # with their orders
 
@@ -31,7 +38,12 @@ class Corpora:
         ]
 
     def _for_arm(self, job: Job, index: int, seed: int) -> Corpus | None:
-        subject = replace(job.arms[index], seed=seed)
+        subject, baseline = (self._preparations.in_work_tree(job.arms[i]) for i in (index, 0))
+        if subject.workload == baseline.workload:
+            # Arms that differ only in where and how they run get the very same arrays.
+            own = {key: getattr(subject, key) for key in ("args", "device", "threads", "inputs")}
+            subject = replace(baseline, **own)
+        subject = replace(subject, seed=seed)
         described = self._descriptions.of(subject)
         if described is None:  # its own corpus job will find out whether it has one
             return self._choose(subject, asdict(subject), job)
@@ -47,13 +59,7 @@ class Corpora:
             "seed": seed,  # it also seeds the global generators
             "inputs": subject.inputs,
         }
-        # Arms that differ only in how they run get the very same arrays.
-        baseline = job.arms[0]
-        if subject.workload == baseline.workload:
-            subject = replace(
-                subject, environ=baseline.environ, source=baseline.source, python=baseline.python
-            )
-        identity |= {"context": vars(import_context(subject)), "environ": subject.environ}
+        identity |= {"context": vars(subject.import_context()), "environ": subject.environ}
         return self._choose(subject, identity, job)
 
     def _choose(self, subject: Subject, identity: Record, job: Job) -> Corpus:

@@ -10,6 +10,7 @@ from rlbench.locations import DESCRIPTIONS
 from rlbench.measure.corpus import provided_values
 from rlbench.measure.environment import conditions
 from rlbench.measure.process import Failure, Worker
+from rlbench.plan.preparations import Preparations
 from rlbench.plan.validity import FactChecker
 from rlbench.records import Record, canonical, key_of, try_record, write_record
 from rlbench.specs import Case, Subject
@@ -23,12 +24,14 @@ def _context(subject: Subject) -> Subject:
 class Descriptions:
     """Raises a ConfigError for an unknown workload, or a parameter that it does not take."""
 
-    def __init__(self, suite: Suite, checker: FactChecker, may_write: bool) -> None:
+    def __init__(
+        self, suite: Suite, preparations: Preparations, checker: FactChecker, may_write: bool
+    ) -> None:
         self._suite, self._checker, self._may_write = suite, checker, may_write
         groups: dict[str, list[tuple[Case, Subject, float]]] = defaultdict(list)
         for entry in suite.entries:
             for case in entry.cases:
-                subject = entry.job.arms[case.index]
+                subject = preparations.in_work_tree(entry.job.arms[case.index])
                 groups[self._key(subject)].append((case, subject, entry.job.timing.timeout))
         self._found = {key: self._describe(members) for key, members in groups.items()}
 

@@ -10,12 +10,6 @@ from rlbench.worker.facts import Facts
 _OBSERVE_SECONDS = 3600.0  # inputs may be large
 
 
-def import_context(subject: Subject) -> Subject:
-    """The part of a subject that decides what its imports resolve to."""
-    environ = {name: value for name, value in subject.environ.items() if name.startswith("PYTHON")}
-    return Subject("", environ=environ, source=subject.source, python=subject.python)
-
-
 class FactChecker(contextlib.ExitStack):
     """One light worker per import context, which imports nothing; each fact is asked once."""
 
@@ -24,7 +18,7 @@ class FactChecker(contextlib.ExitStack):
         self._observers: dict[str, tuple[Worker, Facts]] = {}
 
     def hold(self, subject: Subject, facts: Facts) -> bool:
-        context = import_context(subject)
+        context = subject.import_context()
         key = canonical(vars(context))
         try:
             if key not in self._observers:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rlbench.report import numbers
 from rlbench.report.decisions import decision, difference_in_words
-from rlbench.report.grids import headline_grid
+from rlbench.report.grids import headline_grid, speed_grid
 from rlbench.report.layout import Benchmark, benchmarks_of
 from rlbench.report.rankings import findings
 from rlbench.tables.results import Results, Row
@@ -104,12 +104,21 @@ class Overview:
         for benchmark in self.benchmarks:
             if benchmark.comparisons:
                 lines += [f"{benchmark.name}: {text}" for text in self.findings(benchmark)]
-        lines += [f"warning: {w.text} ({_some(w.cases)})" for w in self.warnings]
+        return "\n".join([*lines, *self._remarks(with_logs=True), self.tally])
+
+    def one_off_text(self) -> str:
+        (benchmark,) = self.benchmarks
+        table = [speed_grid(benchmark).as_text()] if benchmark.measured else []
+        heading = f"{benchmark.rows[0]['workload']}: {benchmark.constants}".rstrip(": ")
+        return "\n".join([heading, *table, *self._remarks(with_logs=False)])
+
+    def _remarks(self, with_logs: bool) -> list[str]:
+        lines = [f"warning: {w.text} ({_some(w.cases)})" for w in self.warnings]
         lines += [f"skipped: {s.text} ({_some(s.cases)})" for s in self.skipped]
         for case in self.failures[:_MOST_TERMINAL_ROWS]:
-            log = f" (log: {case['log']})" if case["log"] else ""
+            log = f" (log: {case['log']})" if case["log"] and with_logs else ""
             lines.append(f"{case['status']}: {case['name']}: {case['reason']}{log}")
-        return "\n".join([*lines, self.tally])
+        return lines
 
 
 def _some(cases: list[str]) -> str:

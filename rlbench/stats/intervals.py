@@ -15,6 +15,13 @@ class Estimate:
     low: float | None  # None with a single process
     high: float | None
 
+    @property
+    def bounds(self) -> list[float]:
+        return [bound for bound in (self.low, self.high) if bound is not None]
+
+    def includes(self, value: float) -> bool:
+        return self.low is None or self.high is None or self.low <= value <= self.high
+
 
 @cache
 def t_quantile(alpha: float, degrees: int) -> float:

@@ -10,6 +10,8 @@ from rlbench.stats.intervals import geometric_estimate, t_quantile
 # One process's samples, by round, as (count, seconds).
 Process = Sequence[tuple[float, float]]
 
+_UNEVEN_ALPHA = 0.2  # generous: a false sign costs a little precision, a missed one costs truth
+
 
 @dataclass(frozen=True)
 class Speedup:
@@ -25,17 +27,37 @@ def rate(process: Process) -> float:
     return sum(count for count, _ in process) / sum(seconds for _, seconds in process)
 
 
-def speedup(baseline: Sequence[Process], candidate: Sequence[Process], alpha: float) -> Speedup:
-    pairs = list(zip(baseline, candidate, strict=True))
-    ratios = tuple(rate(new) / rate(old) for old, new in pairs)
-    rounds = [
+def _round_ratios(old: Process, new: Process) -> list[float]:
+    return [
         (new_count / new_seconds) / (old_count / old_seconds)
-        for old, new in pairs
         for (old_count, old_seconds), (new_count, new_seconds) in zip(old, new, strict=True)
-        if old_count > 0
+        if old_count > 0 and new_count > 0
     ]
-    estimate = geometric_estimate(ratios, alpha)
-    return Speedup(estimate.value, estimate.low, estimate.high, median(rounds), ratios)
+
+
+def speedup(baseline: Sequence[Process], candidate: Sequence[Process], alpha: float) -> Speedup:
+    """Each pair of processes gives one ratio: of its typical round, or of its totals.
+
+    The typical round shrugs off a neighbour's interruptions, but is blind to an arm's own uneven
+    costs. So the totals take over at the first sign that the two disagree, and the interval
+    always includes their estimate.
+    """
+    pairs = list(zip(baseline, candidate, strict=True))
+    totals = [rate(new) / rate(old) for old, new in pairs]
+    rounds = [_round_ratios(*pair) or [total] for pair, total in zip(pairs, totals, strict=True)]
+    typical = [math.exp(median(map(math.log, ratios))) for ratios in rounds]
+    middle = median(ratio for ratios in rounds for ratio in ratios)
+    by_totals, by_rounds = (geometric_estimate(ratios, alpha) for ratios in (totals, typical))
+    if len(pairs) < 2:
+        return Speedup(by_totals.value, None, None, middle, tuple(totals))
+
+    gap = geometric_estimate([a / b for a, b in zip(totals, typical, strict=True)], _UNEVEN_ALPHA)
+    if gap.includes(1.0):
+        value, ratios, bounds = by_rounds.value, typical, [by_totals.value]
+    else:
+        value, ratios, bounds = by_totals.value, totals, by_totals.bounds
+    bounds += by_rounds.bounds if ratios is typical else [by_rounds.value]
+    return Speedup(value, min(bounds), max(bounds), middle, tuple(ratios))
 
 
 def speed_verdict(found: Speedup, threshold: float) -> str:

@@ -78,6 +78,7 @@ def _case_notes(
         "workload": subject.workload,
         "device": subject.device,
         "threads": thread_count(subject.threads),
+        "tree": subject.revision,
         "repeatable": subject.repeatable,
         "timing": asdict(entry.job.timing),
         "outputs": entry.job.rules.outputs,

@@ -15,12 +15,14 @@ import traceback
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from rlbench.worker import lifetime, protocol
-from rlbench.worker.tracking import Tracker
+from rlbench.worker.aside import Redirect
+from rlbench.worker.tracking import Tracker, compile_from_source
 
 if TYPE_CHECKING:
     from rlbench.worker.session import Session
 
 Reply = dict[str, Any]
+REDIRECT_VARIABLE = "RLBENCH_REDIRECT"
 
 
 class Server:
@@ -28,8 +30,8 @@ class Server:
 
     _session: Session
 
-    def __init__(self, tracker: Tracker) -> None:
-        self._tracker = tracker
+    def __init__(self, tracker: Tracker, redirect: Redirect | None) -> None:
+        self._tracker, self._redirect = tracker, redirect
 
     def ready(self) -> Reply:
         return {}
@@ -70,7 +72,10 @@ class Server:
         return {"seconds": self._session.setup_seconds, "seeds_used": self._session.seeds_used}
 
     def first_run(self, **request: Any) -> Reply:
-        return self._session.first_run(**request)
+        reply = self._session.first_run(**request)
+        if self._redirect:
+            self._redirect.verify(self._tracker.modules())
+        return reply
 
     def sample(self, **request: Any) -> Reply:
         return self._session.sample(**request)
@@ -106,6 +111,13 @@ def _classify(error: BaseException, request: str) -> tuple[str, str]:
     return "failed", f"{type(error).__name__}: {error}"
 
 
+def prepare_child() -> None:
+    """A process that a workload spawned must see the same code as the workload."""
+    compile_from_source({})
+    if redirect := os.environ.get(REDIRECT_VARIABLE):
+        sys.meta_path.insert(0, Redirect(**json.loads(redirect)))
+
+
 def main(arguments: list[str]) -> NoReturn:
     launch = json.loads(arguments[0])
     lifetime.die_with_parent(signal.SIGKILL)
@@ -117,8 +129,14 @@ def main(arguments: list[str]) -> NoReturn:
         sys.stdout.reconfigure(line_buffering=True)  # the last words before a crash reach the log
     del sys.argv[1:]  # a workload's module may parse them
     sys.path[:0] = map(os.path.abspath, launch["source"])
+    redirect = launch["copy"] and Redirect(**launch["copy"], own_module=launch["own_module"])
     tracker = Tracker(launch["scratch"])
-    server = Server(tracker)
+    if redirect:
+        sys.meta_path.insert(0, redirect)
+        os.environ[REDIRECT_VARIABLE] = json.dumps(
+            {**launch["copy"], "own_module": launch["own_module"]}
+        )
+    server = Server(tracker, redirect)
     for module in launch["preload"]:
         importlib.import_module(module)
 

@@ -104,13 +104,16 @@ class Tracker:
         finally:
             self._watching = watching
 
-    def _collect(self) -> Facts:
-        observe = self.observer.observe
-        loaded = {
+    def modules(self) -> dict[str, str | None]:
+        """The file of each module that the workload brought in."""
+        return {
             name: _file_of(module)
             for name, module in list(sys.modules.items())
             if name not in self._preloaded and not name.startswith(("rlbench.worker", "__"))
         }
+
+    def _collect(self) -> Facts:
+        observe, loaded = self.observer.observe, self.modules()
         tops = {name.partition(".")[0] for name in loaded} - {"rlbench"}
         tops |= {name for name in self._not_found if "." not in name}
         facts: Facts = {f"import:{name}": observe(f"import:{name}") for name in sorted(tops)}

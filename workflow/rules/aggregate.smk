@@ -3,9 +3,9 @@ rule aggregate:
     input:
         schedule.aggregate_inputs,
     output:
-        record=RENDERING + "/tables.json",
+        record=RENDERING / "tables.json",
     log:
-        RENDERING + "/aggregate.log",
+        RENDERING / "aggregate.log",
     localrule: True
     conda:
         ENVIRONMENT

@@ -1,9 +1,11 @@
 rule corpus:
     """Seeded inputs, shared by the cases that need the same ones."""
+    input:
+        schedule.corpus_inputs,
     output:
-        record=CORPUS + "/corpus.json",
+        record=CORPUS / "corpus.json",
     log:
-        CORPUS + "/corpus.log",
+        CORPUS / "corpus.log",
     conda:
         ENVIRONMENT
     resources:

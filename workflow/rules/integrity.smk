@@ -3,9 +3,9 @@ rule integrity:
     input:
         schedule.integrity_inputs,
     output:
-        record=ATTEMPT + "/integrity.json",
+        record=ATTEMPT / "integrity.json",
     log:
-        ATTEMPT + "/integrity.log",
+        ATTEMPT / "integrity.log",
     localrule: True
     conda:
         ENVIRONMENT

@@ -3,9 +3,9 @@ rule measure:
     input:
         schedule.measure_inputs,
     output:
-        record=ATTEMPT + "/measure.json",
+        record=ATTEMPT / "measure.json",
     log:
-        ATTEMPT + "/measure.log",
+        ATTEMPT / "measure.log",
     conda:
         ENVIRONMENT
     resources:

@@ -1,11 +1,11 @@
 rule report:
     """Markdown and figures; puts them and the tables in results/<suite>/."""
     input:
-        RENDERING + "/tables.json",
+        RENDERING / "tables.json",
     output:
-        record=RENDERING + "/report.json",
+        record=RENDERING / "report.json",
     log:
-        RENDERING + "/report.log",
+        RENDERING / "report.log",
     localrule: True
     conda:
         ENVIRONMENT

@@ -3,7 +3,7 @@ rule summary:
     input:
         schedule.summary_inputs,
     log:
-        f"{CACHE}/summary.log",
+        CACHE / "summary.log",
     localrule: True
     conda:
         ENVIRONMENT

@@ -3,9 +3,9 @@ rule warmup:
     input:
         schedule.warmup_inputs,
     output:
-        record=ATTEMPT + "/warmup-{arm}.json",
+        record=ATTEMPT / "warmup-{arm}.json",
     log:
-        ATTEMPT + "/warmup-{arm}.log",
+        ATTEMPT / "warmup-{arm}.log",
     conda:
         ENVIRONMENT
     resources:

@@ -1,0 +1,67 @@
+"""`rlbench list`. It reads the workloads' source, since importing them would take seconds."""
+
+import ast
+import sys
+import textwrap
+from importlib import metadata
+
+from rlbench.config.schema import HarnessKeys
+from rlbench.locations import PACKAGE
+from rlbench.measure.machine import fingerprint
+from rlbench.specs import BUILT_IN_WORKLOADS
+from rlbench.worker.protocol import PROVIDED
+
+# The backends of `steps`, by the distribution that each needs, with the extra that installs it.
+BACKEND_LIBRARIES = {
+    **dict.fromkeys(("numpy", "numba", "gymnasium"), ""),
+    **{name: name for name in ("torch", "jax", "gymnax", "envpool", "pgx", "mujoco", "motrixsim")},
+}
+
+
+def _definition(target: str) -> ast.ClassDef:
+    module, _, name = target.partition(":")
+    source = PACKAGE.joinpath(*module.split(".")[1:]).with_suffix(".py").read_bytes()
+    return next(n for n in ast.parse(source).body if isinstance(n, ast.ClassDef) and n.name == name)
+
+
+def _parameters(definition: ast.ClassDef) -> list[str]:
+    methods = (node for node in definition.body if isinstance(node, ast.FunctionDef))
+    signature = next(method for method in methods if method.name == "__init__").args
+    defaults = [f"={ast.unparse(value)}" for value in signature.defaults]
+    defaults[:0] = [""] * (len(signature.args) - len(defaults))
+    return [
+        parameter.arg + default
+        for parameter, default in zip(signature.args, defaults, strict=True)
+        if parameter.arg not in ("self", *PROVIDED)
+    ]
+
+
+def _availability(library: str, extra: str) -> str:
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return f"not installed (the `{extra}` extra has it)" if extra else "not installed"
+
+
+def _indented(words: list[str]) -> str:
+    return textwrap.fill(", ".join(words), 96, initial_indent=" " * 4, subsequent_indent=" " * 4)
+
+
+def print_listing() -> int:
+    print("Workloads")
+    for name, target in BUILT_IN_WORKLOADS.items():
+        definition = _definition(target)
+        print(f"  {name}: {ast.get_docstring(definition)}\n{_indented(_parameters(definition))}")
+    print("  module:Class: Your own class with a run() method.")
+    print(f"  Every workload also takes\n{_indented(list(HarnessKeys.model_fields))}")
+
+    print("\nBackends of steps")
+    for library, extra in BACKEND_LIBRARIES.items():
+        print(f"  {library:<10} {_availability(library, extra)}")
+    print(f"  {'batched':<10} your own batched env")
+
+    machine = fingerprint()
+    print(f"\nDevices\n  {'cpu':<10} {machine['cpu']}, {machine['cpus']} usable")
+    print(f"  {'cuda':<10} {'; '.join(machine['gpus']) or 'none found'}")
+    print(f"  {'mps':<10} {'if torch finds it' if sys.platform == 'darwin' else 'needs macOS'}")
+    return 0

@@ -1,0 +1,15 @@
+"""Prints the config's JSON schema, for editors. `make schema` stores it."""
+
+import json
+
+from rlbench.config.schema import SuiteConfig
+
+
+def schema_text() -> str:
+    schema = SuiteConfig.model_json_schema() | {"patternProperties": {"^x-": {}}}
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(dialect | schema, indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    print(schema_text(), end="")
