@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from statistics import fmean, stdev
+from statistics import fmean
 
 ALPHA = 0.05
 
@@ -36,6 +36,7 @@ def geometric_estimate(values: Sequence[float], alpha: float = ALPHA) -> Estimat
     centre = fmean(logs)
     if len(logs) < 2:
         return Estimate(math.exp(centre), None, None)
-    reach = t_quantile(alpha, len(logs) - 1) * stdev(logs) / math.sqrt(len(logs))
+    variance = math.fsum((log - centre) ** 2 for log in logs) / (len(logs) - 1)
+    reach = t_quantile(alpha, len(logs) - 1) * math.sqrt(variance / len(logs))
     reach = min(reach, 100.0)  # as good as unbounded, and still finite
     return Estimate(math.exp(centre), math.exp(centre - reach), math.exp(centre + reach))

@@ -1,0 +1,27 @@
+import os
+import tempfile
+
+import pytest
+from harness import Project
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+# For workloads that run inside pytest: no stale kernels, and no fight over two cores.
+_compiled = tempfile.TemporaryDirectory(prefix="rlbench-tests-")
+os.environ["NUMBA_CACHE_DIR"] = _compiled.name
+os.environ["NUMBA_NUM_THREADS"] = "2"
+os.environ["OMP_NUM_THREADS"] = os.environ["PJRT_NPROC"] = "1"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shared_project(tmp_path_factory):
+    """For a module whose tests share pipeline runs. Its path is an awkward one on purpose."""
+    return Project(tmp_path_factory.mktemp("my projét"))

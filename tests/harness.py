@@ -1,0 +1,123 @@
+"""A user's project in a temporary folder, and the real commands run in it."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import textwrap
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import yaml
+
+from rlbench.commands.direct import measure_all, planned, warm_up_all
+from rlbench.tables.results import read_results
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = Path(sys.executable).parent
+QUICK = {"processes": 2, "max_processes": 2, "samples": 2, "warmup": 1}
+ONCE = {"processes": 1, "max_processes": 1, "samples": 2, "warmup": 0}
+
+
+@dataclass
+class Run:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def jobs(self):
+        return Counter(re.findall(r"Finished jobid: \d+ \(Rule: (\w+)\)", self.text))
+
+    @property
+    def timed(self):
+        """The workload and arguments of each measure job."""
+        return sorted(re.findall(r": measure ([a-z0-9-]+)-[0-9a-f]{16}", self.text))
+
+
+@dataclass
+class Project:
+    folder: Path
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def edit(self, name, old, new):
+        path = self.folder / name
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    def configure(self, *benchmarks, **suite):
+        config = {"timing": QUICK, **suite, "benchmarks": list(benchmarks)}
+        self.write("config/config.yaml", yaml.safe_dump(config, sort_keys=False))
+
+    def call(self, *command, env=None):
+        done = subprocess.run(
+            list(map(str, command)),
+            cwd=self.folder,
+            env=env,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        return Run(done.returncode, done.stdout, done.stderr)
+
+    def rlbench(self, *arguments, env=None):
+        return self.call(BIN / "rlbench", *arguments, env=env)
+
+    def run(self, *arguments, status=0, env=None):
+        run = self.rlbench("run", *arguments, env=env)
+        assert run.status == status, run.text
+        return run
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        run = self.call("git", *identity, *arguments)
+        assert run.status == 0, run.text
+        return run.out
+
+    def commit(self):
+        self.git("init", "--quiet", "--initial-branch=main")
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message=work")
+
+    def results(self, suite="default"):
+        return read_results(self.folder / "results" / suite)
+
+    def report(self, suite="default"):
+        return (self.folder / "results" / suite / "report.md").read_text()
+
+    def processes(self):
+        """Those that are alive in this folder, but for the test itself."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.cwd() == str(self.folder) and process != psutil.Process():
+                    found.append(process)
+        return found
+
+
+def measure(*benchmarks, **suite):
+    """The real stages and workers in the working directory, without Snakemake's seconds."""
+    named = [{"name": f"b{index}", **benchmark} for index, benchmark in enumerate(benchmarks)]
+    with planned({"timing": QUICK, **suite, "benchmarks": named}, "test") as plan:
+        warm_up_all(plan)
+        return measure_all(plan)
+
+
+def by(rows, column):
+    return {row[column]: row for row in rows}
+
+
+def by_param(rows, name):
+    return {json.loads(row["params"])[name]: row for row in rows}

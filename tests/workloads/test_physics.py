@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from harness import ONCE
+from stepping import build, play, repeatable_counts
+
+ENGINES = ("mujoco", "motrixsim")
+MODEL = """
+<mujoco>
+  <compiler meshdir="meshes"/>
+  <asset><mesh name="rock" file="rock.obj"/></asset>
+  <include file="parts/body.xml"/>
+</mujoco>
+"""
+BODY = """
+<mujoco><worldbody>
+  <body pos="0 0 10"><freejoint/><geom type="mesh" mesh="rock"/></body>
+</worldbody></mujoco>
+"""
+ROCK = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+
+
+@pytest.fixture
+def rock(project):
+    project.write("rock.xml", MODEL)
+    project.write("parts/body.xml", BODY)
+    project.write("meshes/rock.obj", ROCK)
+    return project
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_cart_pole_falls_and_starts_again(engine):
+    workload = build("cartpole.xml", backend=engine, policy="constant", action=3, steps=200)
+    counts, outputs, _ = play(workload)
+    assert counts["episodes"] >= 8
+    assert (abs(outputs["observations"][:, :2]) <= [0.8, 0.2]).all()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_crawler_rests_on_the_floor_and_runs_repeat(engine):
+    workload = build("crawler.xml", backend=engine, steps=100, env_kwargs={"substeps": 4})
+    heights = play(workload)[1]["observations"][:, 2]
+    assert ((heights > 0) & (heights < 1)).all()
+    counts = repeatable_counts(workload)
+    assert (counts["steps"], counts["frames"]) == (400, 1600)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_any_file_with_substeps_obeys_gravity(rock, engine):
+    outputs = play(build("rock.xml", backend=engine, steps=10, env_kwargs={"substeps": 5}))[1]
+    np.testing.assert_allclose(outputs["observations"][:, 9], -9.81 * 50 * 0.002, atol=0.03)
+
+
+def test_mujocos_threads_change_nothing():
+    one, two = (play(build("crawler.xml", threads=threads, steps=50))[2] for threads in (1, 2))
+    assert one == two
+
+
+def test_editing_the_file_an_include_or_an_asset_measures_again(rock):
+    rock.configure({"name": "a", "workload": "steps", "params": {"env": "rock.xml"}}, timing=ONCE)
+    rock.run()
+    assert rock.run("-n").timed == []
+    for name in ("rock.xml", "parts/body.xml", "meshes/rock.obj"):
+        text = (rock.folder / name).read_text()
+        rock.write(name, text + "\n")
+        assert len(rock.run("-n").timed) == 1
+        rock.write(name, text)
