@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any
 
@@ -24,7 +24,13 @@ class Arrays:
     window: Callable[[Array, Any, int], Array]  # rows from a start, which JAX may be tracing
 
 
+def _filled_fields(tree: Any) -> dict[str, Any]:
+    return {f.name: value for f in fields(tree) if (value := getattr(tree, f.name)) is not None}
+
+
 def tree_map(function: Callable[..., Any], tree: Any) -> Any:
+    if hasattr(tree, "__dataclass_fields__"):
+        return replace(tree, **tree_map(function, _filled_fields(tree)))
     if isinstance(tree, Mapping):
         return {key: tree_map(function, value) for key, value in tree.items()}
     if isinstance(tree, tuple | list):
@@ -34,6 +40,8 @@ def tree_map(function: Callable[..., Any], tree: Any) -> Any:
 
 def tree_leaves(tree: Any) -> list[Any]:
     """In an order that does not depend on the mappings', which JAX sorts."""
+    if hasattr(tree, "__dataclass_fields__"):
+        return tree_leaves(_filled_fields(tree))
     if isinstance(tree, Mapping):
         return [leaf for key in sorted(tree) for leaf in tree_leaves(tree[key])]
     if isinstance(tree, tuple | list):

@@ -125,7 +125,10 @@ def test_a_template_or_report_code_only_renders_again(copy, tmp_path_factory):
     checkout = tmp_path_factory.mktemp("checkout")
     for part in ("rlbench", "workflow", "profiles"):
         shutil.copytree(ROOT / part, checkout / part)
-    for name, mark in (("workflow/templates/report.md.j2", "Mine"), ("rlbench/report/grids.py", "")):
+    for name, mark in (
+        ("workflow/templates/report.md.j2", "Mine"),
+        ("rlbench/report/grids.py", ""),
+    ):
         with (checkout / name).open("a") as file:
             file.write(f"{mark}\n")
         assert copy.run(env={**os.environ, "PYTHONPATH": str(checkout)}).jobs == RENDERING

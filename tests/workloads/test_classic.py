@@ -103,6 +103,9 @@ def test_compiled_torch_is_one_graph_and_keeps_parity():
 
 def test_the_polynomials_hold_over_their_stated_ranges():
     small, wide = (np.linspace(-end, end, 200_001, dtype=np.float32) for end in (0.3, 1000))
-    for x, found in (small, polynomials.small_sincos(small)), (wide, polynomials.sincos(np.rint, wide)):
+    for x, found in (
+        (small, polynomials.small_sincos(small)),
+        (wide, polynomials.sincos(np.rint, wide)),
+    ):
         exact = np.sin(x.astype(float)), np.cos(x.astype(float))
         np.testing.assert_allclose(found, exact, atol=2e-7, rtol=0)

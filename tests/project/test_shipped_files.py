@@ -1,0 +1,45 @@
+import re
+
+import pytest
+import yaml
+from harness import ROOT
+
+from rlbench.config.expand import load_suite
+from rlbench.config.json_schema import schema_text
+from rlbench.config.schema import BenchmarkConfig, HarnessKeys, SuiteConfig, TimingConfig
+from rlbench.plan.planner import make_plan
+from rlbench.tables.schemas import SCHEMAS
+
+
+def names_in(page):
+    return set(re.findall(r"`(\w+)`", (ROOT / page).read_text()))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("config/*.yaml")), ids=lambda path: path.stem)
+def test_every_shipped_suite_can_be_planned(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    plan = make_plan(load_suite([path]), may_write=False, cache=tmp_path)
+    assert len(plan.orders) == len({entry.job.key for entry in plan.suite.entries}) > 0
+
+
+def test_the_stored_schema_is_current():
+    assert (ROOT / "workflow/schemas/config.schema.json").read_text() == schema_text()
+
+
+def test_the_conda_file_has_the_same_pins():
+    pins = yaml.safe_load((ROOT / "envs/rlbench.yaml").read_text())["dependencies"][-1]["pip"]
+    assert set(pins) <= set((ROOT / "envs/requirements.txt").read_text().split())
+
+
+def test_the_docs_name_every_column_and_config_key():
+    columns = {name for schema in SCHEMAS.values() for name in schema.names}
+    assert columns - names_in("docs/results.md") == set()
+    models = (SuiteConfig, BenchmarkConfig, TimingConfig, HarnessKeys)
+    keys = {key for model in models for key in model.model_fields}
+    assert keys - names_in("config/README.md") == set()
+
+
+def test_the_docs_links_lead_somewhere():
+    for page in [ROOT / "README.md", ROOT / "config/README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
+            assert (page.parent / target).exists(), (page, target)
