@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -87,7 +87,7 @@ def _check_suite(source: Source, config: SuiteConfig) -> None:
         for key in ("sweep", "cases", "compare"):
             if key in benchmark.model_fields_set and getattr(benchmark, key) is None:
                 raise source.error((*place, key), "is empty; give it a value or remove it")
-        axes = [
+        axes: list[Sized] = [
             benchmark.cases or [{}],
             benchmark.compare or [{}],
             *(benchmark.sweep or {}).values(),
@@ -131,7 +131,7 @@ class _Expansion:
     def _merge_timing(self) -> Timing:
         given = self._config.timing.model_dump(exclude_unset=True)
         given |= self._benchmark.timing.model_dump(exclude_unset=True)
-        timing = Timing(**{key: None if value == "auto" else value for key, value in given.items()})
+        timing = Timing(**{key: value for key, value in given.items() if value != "auto"})
         if "max_processes" in given and timing.max_processes < timing.processes:
             own = "max_processes" in self._benchmark.timing.model_fields_set
             place = (*(self._place if own else ()), "timing", "max_processes")

@@ -6,7 +6,8 @@ from rlbench.config.schema import SuiteConfig
 
 
 def schema_text() -> str:
-    schema = SuiteConfig.model_json_schema() | {"patternProperties": {"^x-": {}}}
+    schema = SuiteConfig.model_json_schema()
+    schema["patternProperties"] = {"^x-": {}}
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return json.dumps(dialect | schema, indent=2) + "\n"
 

@@ -75,7 +75,8 @@ class _Loader(yaml.SafeLoader):
         return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node, seen = super().compose_mapping_node(anchor), {}
+        node = super().compose_mapping_node(anchor)
+        seen: dict[str, int] = {}
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise yaml.MarkedYAMLError(
@@ -106,7 +107,7 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, list("-+0123456789"))
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.construct_number)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_integer)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 def parse_value(text: str) -> Any:
@@ -159,7 +160,7 @@ def _read_file(path: Path, source: Source) -> dict[str, Any]:
     try:
         loader = _Loader(_read_text(path))
         root = loader.get_single_node()
-        values = root and loader.construct_document(root)
+        values: Any = root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         problem = str(error.problem)
         if "'\\t'" in problem:

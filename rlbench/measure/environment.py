@@ -1,6 +1,7 @@
 """The environment variables of a worker."""
 
 import os
+import shlex
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -56,7 +57,12 @@ def imposed_settings(subject: Subject) -> dict[str, str]:
 
 def worker_environment(subject: Subject, scratch: Path, compile_cache: Path) -> Mapping[str, str]:
     # Private compile caches: a warm-up is always cold, and no stale kernel can be loaded.
-    caches = {name: str(compile_cache.absolute() / name.lower()) for name in COMPILE_CACHES}
+    compile_cache = compile_cache.absolute()
+    if shlex.quote(str(compile_cache)) != str(compile_cache):  # torch's compile command would split
+        compile_cache.mkdir(parents=True, exist_ok=True)
+        (scratch / "compiled").symlink_to(compile_cache)
+        compile_cache = scratch / "compiled"
+    caches = {name: str(compile_cache / name.lower()) for name in COMPILE_CACHES}
     private = {**caches, "TMPDIR": str(scratch)}
     return {**os.environ, **imposed_settings(subject), **private, **subject.environ}
 

@@ -86,7 +86,7 @@ def _against_itself(warmup: Record, arm: Record) -> Record:
 def _against_baseline(
     attempt: Attempt, order: Order, warmups: list[Record], index: int
 ) -> list[Record]:
-    findings = []
+    findings: list[Record] = []
     for seeds in zip(order.job.seeds(0), order.job.seeds(index), strict=True):
         sides = [
             (attempt.reference(arm, seed), warmups[arm]["references"][str(seed)])

@@ -153,7 +153,7 @@ class Preparations:
         else:
             origin = os.path.relpath(os.path.commonpath(list(map(os.path.abspath, subject.source))))
             files = self._contents(origin, tuple(subject.source))
-        order = {
+        order: Record = {
             "origin": origin,
             "tree": tree,
             "files": files,

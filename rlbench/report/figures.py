@@ -95,7 +95,7 @@ def _lines(benchmark: Benchmark, axis: str) -> bytes:
     styles = {name: index for index, name in enumerate(n for n in in_order if n in series)}
     one_unit = len({unit for _, unit in all_panels}) == 1
     figure, all_axes = _panels(len(panels), 3.9 if len(panels) < 3 else 2.9, sharey=one_unit)
-    handles = {}
+    handles: dict[str, Any] = {}
     for axes, ((title, unit), rows) in zip(all_axes, panels, strict=True):
         for name, line in grouped(rows, lambda row: describe(row["flat"], keys)).items():
             if name in styles:

@@ -37,8 +37,8 @@ def collect(entries: Sequence[Entry], attempts: Mapping[str, Attempt], header: R
     seeds = [seed for case in cases for seed in case["seeds_used"] or []]
     limit = header["config"]["seed_limit"]
     libraries: dict[str, set[str]] = {}
-    for case in cases:
-        for name, version in case["libraries"].items():
+    for notes in cases:
+        for name, version in notes["libraries"].items():
             libraries.setdefault(name, set()).add(version)
     manifest = {
         "format_version": FORMAT_VERSION,

@@ -87,7 +87,7 @@ def _comparison_rows(
 ) -> Iterator[Row]:
     rules, stopping, baseline = notes["rules"], notes["stopping"], rows[notes["baseline"]]
     for case, integrity in notes["candidates"].items():
-        row = dict.fromkeys(SCHEMAS["comparisons"].names) | {
+        row: Row = dict.fromkeys(SCHEMAS["comparisons"].names) | {
             "comparison": notes["comparison"],
             "benchmark": notes["benchmark"],
             "params": json.dumps(notes["params"]),

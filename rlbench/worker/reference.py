@@ -122,7 +122,7 @@ def _wrong_elements(
         close = np.isclose(new, old, tolerance["rtol"], tolerance["atol"], equal_nan=True)
         return np.asarray(~close), error
     as_bytes = [np.frombuffer(a.tobytes(), np.uint8).reshape(a.size, -1) for a in (old, new)]
-    return np.not_equal(*as_bytes).any(axis=1).reshape(old.shape), error
+    return np.reshape(np.not_equal(*as_bytes).any(axis=1), old.shape), error
 
 
 def _show(value: Any) -> str:

@@ -11,6 +11,7 @@ import os
 import signal
 import socket
 import sys
+import textwrap
 import traceback
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -147,7 +148,8 @@ def main(arguments: list[str]) -> NoReturn:
         except BaseException as error:
             traceback.print_exc()
             status, reason = _classify(error, name)
-            reply = {"status": status, "reason": reason[:2000], "facts": tracker.facts()}
+            reason = textwrap.shorten(reason, 600, placeholder=" …")  # the log has all of it
+            reply = {"status": status, "reason": reason, "facts": tracker.facts()}
         channel.sendall(json.dumps(reply).encode() + b"\n")
 
     # Libraries release shared memory and semaphores here. The rest of a normal exit takes a second.

@@ -123,7 +123,7 @@ def test_only_cases_that_loaded_something_follow_it(copy, name, text, expected):
 
 def test_a_template_or_report_code_only_renders_again(copy, tmp_path_factory):
     checkout = tmp_path_factory.mktemp("checkout")
-    for part in ("rlbench", "workflow", "profiles"):
+    for part in ("rlbench", "workflow", "profiles", "envs"):
         shutil.copytree(ROOT / part, checkout / part)
     for name, mark in (
         ("workflow/templates/report.md.j2", "Mine"),

@@ -57,7 +57,8 @@ import importlib.util, os, sys
 class Finder:
     def find_spec(self, name, path=None, target=None):
         if name == "game":
-            return importlib.util.spec_from_file_location(name, os.path.abspath("src/game/__init__.py"))
+            path = os.path.abspath("src/game/__init__.py")
+            return importlib.util.spec_from_file_location(name, path)
 
 sys.meta_path.insert(0, Finder())
 """

@@ -43,9 +43,10 @@ def _pendulum(seen: Array, draw: Array) -> list[Array]:
 
 
 def _acrobot(seen: Array, draw: Array) -> list[Array]:
-    _, sin1, cos2, sin2, spin1, spin2 = seen
-    # Found by search: it whirls the links fast enough to hit a speed limit in one try of four.
-    whirl = spin1 * (1 + 0.6 * cos2) + spin2 * (0.6 + 0.75 * cos2) - 0.55 * (sin1 + sin2)
+    cos1, sin1, cos2, sin2, spin1, spin2 = seen
+    # Found by search: it whirls the links to a speed limit about once in 2,000 steps.
+    whirl = spin1 * (0.42 + 1.85 * cos1) + spin2 * (0.8 + 0.93 * cos1 - 0.49 * cos2)
+    whirl += sin1 * (0.21 - 0.3 * cos2) + sin2 * (0.08 - 0.3 * cos1)
     return [2 * (whirl > 0), 2 * (whirl > 0), np.floor(3 * draw)]
 
 

@@ -88,7 +88,7 @@ def _kernel(task: Task, parallel: bool) -> Callable[..., None]:
         key = noise.mix(np.uint32, np.uint32(counter))
         actions, words = actions.reshape(-1), flags.view(np.uint64)
         for block in numba.prange(len(floats)):
-            first = np.int64(block) * LANES
+            first: Any = np.int64(block) * LANES
             lanes = min(LANES, len(actions) - first)
             own, count = floats[block], counts[block]
             ended = restart or advance_block(

@@ -36,7 +36,7 @@ class Range:
         low, high, span = (arrays.convert(np.asarray(values, kind)) for values in bounds)
 
         def scale(unit: Array) -> Array:
-            values = low + span * unit.reshape(-1, *self.shape)
+            values = low + span * unit.reshape(len(unit), *self.shape)
             return arrays.cast(xp.minimum(xp.floor(values) if whole else values, high), self.dtype)
 
         return scale
@@ -46,7 +46,7 @@ def _bounds(space: spaces.Space[Any]) -> tuple[Any, Any]:
     if isinstance(space, spaces.Box):
         return space.low, space.high
     if isinstance(space, spaces.Discrete):
-        return space.start, space.start + space.n - 1
+        return int(space.start), int(space.start) + int(space.n) - 1
     if isinstance(space, spaces.MultiDiscrete):
         return space.start, space.start + space.nvec - 1
     if isinstance(space, spaces.MultiBinary):

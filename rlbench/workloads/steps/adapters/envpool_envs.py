@@ -72,14 +72,14 @@ class EnvPoolEnv(BatchEnv):
             )
         self.totals.rewards[rows] += reward
         self.totals.episodes[rows] += terminated | truncated
-        self._resets += self.num_envs - np.count_nonzero(info["elapsed_step"])
+        self._resets += self.num_envs - int(np.count_nonzero(info["elapsed_step"]))
         return observations, reward, terminated, truncated
 
     def clear_totals(self) -> None:
         self.totals, self._resets = Totals.zeros(self.arrays, self._pool_size), 0
 
     def reset_only_calls(self) -> int:
-        return int(self._resets)
+        return self._resets
 
     def close(self) -> None:
         self._pool.close()
