@@ -40,7 +40,7 @@ def speedup(baseline: Sequence[Process], candidate: Sequence[Process], alpha: fl
 
     The typical round shrugs off a neighbour's interruptions, but is blind to an arm's own uneven
     costs. So the totals take over at the first sign that the two disagree, and the interval
-    always includes their estimate.
+    always includes their mean and their median: one disturbed process can hide that sign.
     """
     pairs = list(zip(baseline, candidate, strict=True))
     totals = [rate(new) / rate(old) for old, new in pairs]
@@ -53,7 +53,7 @@ def speedup(baseline: Sequence[Process], candidate: Sequence[Process], alpha: fl
 
     gap = geometric_estimate([a / b for a, b in zip(totals, typical, strict=True)], _UNEVEN_ALPHA)
     if gap.includes(1.0):
-        value, ratios, bounds = by_rounds.value, typical, [by_totals.value]
+        value, ratios, bounds = by_rounds.value, typical, [by_totals.value, median(totals)]
     else:
         value, ratios, bounds = by_totals.value, totals, by_totals.bounds
     bounds += by_rounds.bounds if ratios is typical else [by_rounds.value]

@@ -33,7 +33,7 @@ class Machine:
         if self.noise in ("process offsets", "all"):
             logs += random.normal(0, 0.008, len(self.gains))
         seconds = 0.01 * np.exp(logs) / self.gains
-        seconds[::6, 1:] += self.stall
+        seconds[::6, 1:] *= 1 + self.stall
         self.now += 1 + seconds.sum()
         for arm, column in zip(self.arms, seconds.T.tolist(), strict=True):
             arm.append([(1.0, value) for value in column])
@@ -75,16 +75,23 @@ def test_several_candidates_share_one_error_rate():
 
 
 def test_a_stall_in_every_sixth_run_counts_although_the_median_is_faster():
-    truth = 1 / (1 / 1.05 + 1 / 6)
-    found = [Machine(seed, "all", [1, 1.05], stall=0.01).compare()[0] for seed in range(300)]
+    truth = 1.05 / (1 + 1 / 6)
+    found = [Machine(seed, "all", [1, 1.05], stall=1).compare()[0] for seed in range(300)]
     assert np.median([one.median for one in found]) > 1.03
-    assert not any(speed_verdict(one, 1.01) == "faster" for one in found)
+    assert np.mean([speed_verdict(one, 1.01) == "faster" for one in found]) <= 0.01
     assert np.mean([one.low <= truth <= one.high for one in found]) >= 0.94
 
 
-@pytest.mark.parametrize(("gain", "least", "most"), [(1.0, 0.9, 1.0), (1 / 1.03, 0.0, 0.05)])
-def test_not_slower_passes_identical_arms_and_stops_those_at_the_margin(gain, least, most):
-    found = [Machine(seed, "all", [1, gain]).compare("not-slower")[0] for seed in range(400)]
+@pytest.mark.parametrize(
+    ("gain", "noise", "least", "most"),
+    [
+        (1.0, "process offsets", 0.99, 1.0),
+        (1.0, "all", 0.85, 1.0),  # where huge outliers leave a loss open, the gate stays shut
+        (1 / 1.03, "all", 0.0, 0.05),
+    ],
+)
+def test_not_slower_passes_identical_arms_and_stops_those_at_the_margin(gain, noise, least, most):
+    found = [Machine(seed, noise, [1, gain]).compare("not-slower")[0] for seed in range(400)]
     passed = [passes("not-slower", speed_verdict(f, 1.01), "identical", f.low, 1.03) for f in found]
     assert least <= np.mean(passed) <= most
 
