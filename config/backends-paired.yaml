@@ -34,7 +34,7 @@ benchmarks:
 
   - name: threads
     workload: steps
-    params: {env: CartPole-v1, backend: numba, num_envs: 65536, steps: 64}
+    params: {env: CartPole-v1, backend: numba, num_envs: 65536}
     compare:
       one thread: {threads: 1}
       two threads: {threads: 2}

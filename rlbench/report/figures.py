@@ -59,7 +59,9 @@ def _log_ticks(axis: Axis, formatter: Any) -> None:
     low, high = axis.get_view_interval()
     span = high / low
     steps = (1.0,) if span > 300 else (1.0, 2.0, 5.0)
-    axis.set_major_locator(LogLocator(subs=steps) if span > 6 else MaxNLocator(6))
+    axis.set_major_locator(
+        LogLocator(subs=steps) if span > 6 else MaxNLocator(6, steps=[1, 2, 5, 10])
+    )
     axis.set_major_formatter(formatter)
     axis.set_minor_formatter(NullFormatter())
 

@@ -1,11 +1,15 @@
 """The five tasks on every backend, against Gymnasium."""
 
+import os
+import sys
+
 import numpy as np
 import pytest
+from harness import ROOT
 from stepping import build, play
 
 from rlbench.workloads.classic import polynomials
-from rlbench.workloads.classic.parity import check_trace
+from rlbench.workloads.classic.parity import check_trace, record_trace
 from rlbench.workloads.classic.registry import TASKS
 
 OURS = ("numpy", "torch", "jax", "numba")
@@ -67,9 +71,33 @@ def test_runs_repeat_and_another_seed_changes_them(backend):
 
 def test_numba_gives_one_digest_whatever_the_threads():
     sized = {"backend": "numba", "num_envs": 5000, "steps": 40}
-    one, two = (play(build("CartPole-v1", threads=threads, **sized)) for threads in (1, 2))
+    workloads = [build("CartPole-v1", threads=threads, **sized) for threads in (1, 2)]
+    one, two = map(play, workloads)
+    assert not workloads[1]._env._kernel.stats.cache_hits  # it would be the serial kernel
     assert one[2] == two[2]
     assert one[1]["episodes"].min() >= 0 < one[1]["episodes"][-900:].sum()
+
+
+def test_numba_keeps_parity_in_every_block_of_a_large_batch():
+    env = build("Pendulum-v1", backend="numba", num_envs=2500)._env
+    assert (
+        check_trace(record_trace(env, "Pendulum-v1", {}, 0), "Pendulum-v1", None)["status"] == "ok"
+    )
+
+
+def test_a_second_process_loads_numbas_kernel_from_the_cache(project):
+    script = (
+        "from rlbench.worker.tracking import compile_from_source; compile_from_source({}); "
+        "from stepping import build; w = build('MountainCar-v0', backend='numba'); "
+        "print(len(w._env._kernel.stats.cache_hits))"
+    )
+    env = {
+        **os.environ,
+        "NUMBA_CACHE_DIR": "cache",
+        "PYTHONHASHSEED": "0",
+        "PYTHONPATH": str(ROOT / "tests"),
+    }
+    assert [project.call(sys.executable, "-c", script, env=env).out for _ in "12"] == ["0\n", "1\n"]
 
 
 def test_jax_steps_alike_with_and_without_a_scan():

@@ -13,7 +13,6 @@ from typing import Any
 import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.cpython.unsafe.tuple import tuple_setitem
 
 from rlbench.workloads.arrays import Array, arrays_for
 from rlbench.workloads.classic import noise, scalars
@@ -60,7 +59,7 @@ def _kernel(task: Task, parallel: bool) -> Callable[..., None]:
         for lane in range(len(actions)):
             state = low
             for index in range(size):
-                state = tuple_setitem(state, index, own[_u(_STATE + index * _ROW + lane)])
+                state = scalars.with_item(state, index, own[_u(_STATE + index * _ROW + lane)])
             state, reward, terminated = advance(scalars, constants, state, rewards[lane])
             elapsed = np.int32(count[_ELAPSED + lane] + 1)
             _store(own, _STATE + lane, _ROW, state)
@@ -110,12 +109,13 @@ def _kernel(task: Task, parallel: bool) -> Callable[..., None]:
                         unit = noise.uniform(
                             np.uint32, np.float32, key, (first + lane) * size + index
                         )
-                        start = tuple_setitem(start, index, low[index] + span[index] * unit)
+                        start = scalars.with_item(start, index, low[index] + span[index] * unit)
                     _store(own, _STATE + lane, _ROW, start)
                     _store(observations, (first + lane) * width, 1, observe(scalars, start))
                     count[_ELAPSED + lane] = 0
                     count[_EPISODES + lane] += 1
 
+    kernel.__qualname__ += f"_{parallel}"  # numba's cache key leaves its options out
     return numba.njit(kernel, cache=True, parallel=parallel, error_model="numpy")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import intrinsic, register_jitable
 
 from rlbench.workloads.classic import acrobot, mountain_car, noise, polynomials
@@ -15,6 +16,8 @@ from rlbench.workloads.classic import acrobot, mountain_car, noise, polynomials
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 inlined = register_jitable(forceinline=True, **_OPTIONS)
 separate = register_jitable(**_OPTIONS)
+# Use it through this module: named directly, its random id would enter a kernel's cache key.
+with_item = tuple_setitem
 
 
 @intrinsic
