@@ -1,5 +1,5 @@
 name: default
-title: CartPole across backends
+title: Environments, rollouts and traversals
 seed: 0
 benchmarks:
   - name: cartpole
@@ -32,3 +32,22 @@ benchmarks:
       numpy: {backend: numpy}
     # They draw different start states. Parity, not a digest, shows that the task is the same.
     outputs: ignore
+
+  - name: rollout
+    workload: pesten-rollout
+    params: {games: 64, hidden: 64, depth: 2}
+    compare:
+      python engine: {native_engine: false, native_opponent: false}
+      numba engine: {}
+
+  - name: traversal
+    workload: traversal
+    params: {traversals: 8}
+    sweep:
+      engine: [sequential, interleaved]
+
+  - name: parkour
+    workload: steps
+    params: {env: parkour, num_envs: 1024, steps: 16}
+    sweep:
+      backend: [numba, torch]

@@ -27,18 +27,12 @@ benchmarks:
     workload: steps
     params: {backend: gymnax, num_envs: 256, steps: 32}
     sweep:
-      # Four of each family: a case spends nearly all its time importing and compiling.
+      # Two of each family: a case spends nearly all its time importing and compiling.
       env:
-        - Asterix-MinAtar
         - Breakout-MinAtar
-        - Freeway-MinAtar
         - SpaceInvaders-MinAtar
         - Catch-bsuite
-        - DeepSea-bsuite
         - MemoryChain-bsuite
-        - UmbrellaChain-bsuite
         - FourRooms-misc
         - PointRobot-misc
-        - Pong-misc
-        - Reacher-misc
       device: [cpu, cuda]

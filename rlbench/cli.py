@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     for flag, meaning in (
         ("--num-envs", "envs in the batch (default: 1)"),
         ("--backend", "see `rlbench list` (default: the first that has the env)"),
-        ("--policy", "random (default), zero, constant, mlp or module:factory"),
+        ("--policy", "random (default), zero, constant, mlp, controller or module:factory"),
         ("--device", "cpu (default), cuda, cuda:N or mps"),
         ("--threads", "a number (default: 1) or all"),
     ):

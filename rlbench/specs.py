@@ -10,7 +10,12 @@ from typing import Any
 
 from rlbench.records import Record, key_of, read_record
 
-BUILT_IN_WORKLOADS = {"steps": "rlbench.workloads.steps.workload:Steps"}
+BUILT_IN_WORKLOADS = {
+    "steps": "rlbench.workloads.steps.workload:Steps",
+    "pesten-rollout": "rlbench.workloads.pesten.workload:PestenRollout",
+    "traversal": "rlbench.workloads.cfr.workload:Traversal",
+    "policy-boundary": "rlbench.workloads.cfr.boundary:PolicyBoundary",
+}
 
 
 def slug(text: str, length: int = 40) -> str:

@@ -117,6 +117,10 @@ def _matches(key: str, wanted: Any, actual: Any) -> bool:
     return any(actual == _normalised(key, choice) for choice in choices)
 
 
+def matches(rule: Mapping[str, Any], values: Mapping[str, Any]) -> bool:
+    return all(_matches(key, wanted, _lookup(values, key)) for key, wanted in rule.items())
+
+
 class _Expansion:
     """The expansion of one benchmark."""
 
@@ -167,11 +171,7 @@ class _Expansion:
                     known = dict.fromkeys(name for found in combinations for name in found.values)
                     message = f"no case has this parameter; {suggestion(key, known)}"
                     raise self._source.error((*self._place, "exclude", index, key), message)
-            kept = [
-                found
-                for found in kept
-                if not all(_matches(k, want, _lookup(found.values, k)) for k, want in rule.items())
-            ]
+            kept = [found for found in kept if not matches(rule, found.values)]
         if not kept:
             raise self._source.error((*self._place, "exclude"), "leaves no case; exclude less")
         return kept

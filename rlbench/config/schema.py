@@ -73,7 +73,7 @@ Natural = Annotated[int, Field(ge=0), _Number]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), _Number]
 Ratio = Annotated[float, Field(ge=1, allow_inf_nan=False), _Number]
 Workload = Annotated[str, AfterValidator(_workload)]
-Paths = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
+Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
 Values = Annotated[
     dict[str, JsonValue], BeforeValidator(lambda value: {} if value is None else value)
 ]
@@ -119,8 +119,8 @@ class HarnessKeys(_Model):
     threads: Annotated[Count | Literal["all"], _word_or_count("all")] = 1
     environ: dict[str, Annotated[str, BeforeValidator(_variable)]] = Field(default_factory=dict)
     repeatable: bool = True
-    source: Paths = Field(default_factory=lambda: ["."])
-    inputs: Paths = Field(default_factory=list)
+    source: Texts = Field(default_factory=lambda: ["."])
+    inputs: Texts = Field(default_factory=list)
     revision: str | None = None
     build: str | None = None
     python: str | None = None
@@ -143,6 +143,19 @@ class BenchmarkConfig(_Model):
     margin: Ratio = Rules.margin
 
 
+class CaseChoice(_Model):
+    benchmark: str
+    arm: str | None = None
+    params: Values = Field(default_factory=dict)
+    per: str | None = None
+
+
+class RatioConfig(_Model):
+    time_of: CaseChoice
+    over: CaseChoice
+    by: Texts = Field(default_factory=list)
+
+
 class SuiteConfig(_Model):
     name: Annotated[str, AfterValidator(_suite_name)] = "default"
     title: str | None = None
@@ -150,9 +163,15 @@ class SuiteConfig(_Model):
     seed_limit: Count = 4_294_000_000
     timing: TimingConfig = TimingConfig()
     benchmarks: Annotated[list[BenchmarkConfig], Field(min_length=1)]
+    ratios: dict[str, RatioConfig] = Field(default_factory=dict)
 
 
-_MODEL_UNDER: dict[object, type[BaseModel]] = {"timing": TimingConfig, "outputs": Tolerance}
+_MODEL_UNDER: dict[object, type[BaseModel]] = {
+    "timing": TimingConfig,
+    "outputs": Tolerance,
+    "time_of": CaseChoice,
+    "over": CaseChoice,
+}
 
 
 def first_problem(error: ValidationError, model: type[BaseModel]) -> tuple[Place, str]:
@@ -165,6 +184,7 @@ def first_problem(error: ValidationError, model: type[BaseModel]) -> tuple[Place
     if kind == "extra_forbidden":
         parent = place[-2] if len(place) > 1 else None
         owner = BenchmarkConfig if isinstance(parent, int) else _MODEL_UNDER.get(parent, model)
+        owner = RatioConfig if place[0] == "ratios" and len(place) == 3 else owner
         if owner is BenchmarkConfig and place[-1] in HarnessKeys.model_fields:
             return place, "unknown key here; move it under `params`"
         return place, f"unknown key; {suggestion(place[-1], owner.model_fields)}"

@@ -196,6 +196,8 @@ class _Supervisor:
         timed.processes[-1]["samples"].append({**sample, "position": position})
 
     def _end(self, timed: _Timed, worker: Worker) -> None:
+        if len(timed.processes) <= self.job.timing.processes:
+            timed.processes[-1] |= worker.call("time_parts", timed.arm.timeout)
         timed.processes[-1] |= timed.arm.finish(worker)
         if not any(count for count, _ in rates_of(timed.as_record())[-1]):
             unit = timed.warmup["unit"]

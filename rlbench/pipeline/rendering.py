@@ -14,6 +14,7 @@ from importlib import metadata
 from pathlib import Path
 
 from rlbench import __version__
+from rlbench.config.ratios import resolved_ratios
 from rlbench.locations import PACKAGE, RENDERINGS, RESULTS, TEMPLATES
 from rlbench.plan.planner import Plan
 from rlbench.records import (
@@ -94,6 +95,7 @@ def manifest_header(plan: Plan, command: str) -> Record:
         "python": platform.python_version(),
         "pipeline": versions,
         "config": resolved,
+        "ratios": list(resolved_ratios(plan.suite)),
     }
 
 

@@ -73,14 +73,17 @@ def _verdict(row: Row, cases: Mapping[str, Row]) -> str:
     value, interval = speedup_of(row)
     speed = f"{row['candidate']} runs at {value} the speed of {row['baseline']}"
     speed += "" if row["low"] is None else f" ({interval})"
+    outputs = _OUTPUTS[row["outputs"]]
+    if row["outputs"] == "identical":
+        outputs += f" (digest {cases[row['candidate_case']]['digest'][:12]})"
     if verdict == "inconclusive":
-        return _inconclusive(row, speed)
+        return f"{_inconclusive(row, speed)} {outputs.capitalize()}."
     opening = {
         "faster": "Accepted" if row["accepted"] else "Faster, but not accepted",
         "slower": "Rejected as slower",
         "same": f"No difference beyond {row['threshold']:g}×",
     }[verdict]
-    return f"{opening}: {speed}, and {_OUTPUTS[row['outputs']]}."
+    return f"{opening}: {speed}, and {outputs}."
 
 
 def decision(row: Row, cases: Mapping[str, Row]) -> str:

@@ -86,6 +86,14 @@ def throughput(benchmark: Benchmark) -> bytes:
     return _lines(benchmark, benchmark.axis) if benchmark.axis else _dots(benchmark)
 
 
+def _spaced(points: Sequence[float]) -> list[float]:
+    """Those whose labels have room on a log axis."""
+    kept, room = [points[-1]], (points[-1] / points[0]) ** (1 / 7)
+    for point in reversed(points[:-1]):
+        kept += [point] if kept[-1] / point >= room else []
+    return kept
+
+
 def _lines(benchmark: Benchmark, axis: str) -> bytes:
     keys, all_panels = benchmark.series_keys, benchmark.panels()
     panels = list(all_panels.items())[:_MOST_PANELS]
@@ -99,11 +107,14 @@ def _lines(benchmark: Benchmark, axis: str) -> bytes:
     figure, all_axes = _panels(len(panels), 3.9 if len(panels) < 3 else 2.9, sharey=one_unit)
     handles: dict[str, Any] = {}
     for axes, ((title, unit), rows) in zip(all_axes, panels, strict=True):
+        points = sorted({row["flat"][axis] for row in rows})
         for name, line in grouped(rows, lambda row: describe(row["flat"], keys)).items():
             if name in styles:
+                # At a single size, side by side: they would hide each other.
+                shift = 1.02 ** (styles[name] - len(styles) / 2 + 0.5) if len(points) == 1 else 1
                 line.sort(key=lambda row: row["flat"][axis])
                 handles[name] = axes.errorbar(
-                    [row["flat"][axis] for row in line],
+                    [row["flat"][axis] * shift for row in line],
                     [row["per_second"] for row in line],
                     _rate_errors(line),
                     color=_COLOURS[styles[name] % len(_COLOURS)],
@@ -114,8 +125,7 @@ def _lines(benchmark: Benchmark, axis: str) -> bytes:
                 )
         axes.set(xscale="log", yscale="log", xlabel=_short(axis), title=_short(title))
         axes.set_ylabel(_short(f"{unit} per second"))
-        points = sorted({row["flat"][axis] for row in rows})
-        points = points[:: math.ceil(len(points) / 7)]
+        points = _spaced(points)
         axes.set_xticks(points, [show(point) for point in points])
         axes.set_xticks([], minor=True)
     for axes in all_axes:
@@ -211,6 +221,25 @@ def timelines(benchmark: Benchmark, samples: Mapping[str, Processes]) -> bytes:
     labels = [_short(arm) for arm in handles]
     figure.legend(handles.values(), labels, loc="outside lower center", ncols=4, markerscale=3)
     _note_omitted(figure, len(shown), len(comparisons), "comparisons")
+    return _png(figure)
+
+
+def phases(benchmark: Benchmark, profiles: Mapping[str, Mapping[str, float]]) -> bytes:
+    rows = [row for row in benchmark.measured if row["case"] in profiles][:_MOST_ROWS]
+    names = dict.fromkeys(name for row in rows for name in profiles[row["case"]])
+    figure = Figure(figsize=(8.6, 0.38 * len(rows) + 1.3))
+    axes, places, starts, bars = figure.subplots(), range(len(rows)), [0.0] * len(rows), []
+    for index, name in enumerate(names):
+        widths = [profiles[row["case"]].get(name, 0.0) for row in rows]
+        hatch = "/" * 3 * (index // len(_COLOURS))
+        colour = _COLOURS[index % len(_COLOURS)]
+        bars.append(axes.barh(places, widths, 0.7, starts, color=colour, hatch=hatch))
+        starts = [start + width for start, width in zip(starts, widths, strict=True)]
+    axes.set_yticks(places, [_short(benchmark.label(row) or benchmark.name) for row in rows])
+    axes.set(xlabel="time per run", xlim=(0, 1.02 * max(starts)), ylim=(len(rows) - 0.4, -0.6))
+    axes.xaxis.set_major_formatter(EngFormatter("s"))
+    figure.legend(bars, [_short(name, 28) for name in names], loc="outside lower center", ncols=3)
+    _note_omitted(figure, len(rows), len(profiles), "cases")
     return _png(figure)
 
 

@@ -9,11 +9,13 @@ from typing import Any
 from rlbench.records import Record
 from rlbench.report import numbers
 from rlbench.report.decisions import speedup_of
-from rlbench.report.layout import Benchmark, describe, show
-from rlbench.report.rankings import policy_shares, rankings, rate_of
+from rlbench.report.layout import Benchmark, describe, profiles_of, show
+from rlbench.report.rankings import plateaus, policy_shares, rankings, rate_of
 from rlbench.tables.results import Row
 
 Cell = Callable[[Any], str | None]
+
+_MOST_METRICS = 8
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,11 @@ def speed_grid(benchmark: Benchmark) -> Grid:
             "per million steps": lambda row: (
                 _time(row, 1e6 / row["per_second"]) if row["unit"] == "steps" else None
             ),
+            numbers.per(unit or "unit"): lambda row: (
+                None if row["unit"] in ("steps", "runs") else _time(row, 1 / row["per_second"])
+            ),
+            "median call": lambda row: _time(row, row["call_seconds_median"]),
+            "p95 call": lambda row: numbers.duration(row["call_seconds_p95"]),
             "policy's share (unpaired)": lambda row: shares.get(row["case"]),
             "median run": lambda row: _time(row, row["seconds_median"]),
         },
@@ -129,6 +136,40 @@ def cost_grid(benchmark: Benchmark) -> Grid:
     )
 
 
+def phase_grid(benchmark: Benchmark, notes: Mapping[str, Record]) -> Grid:
+    profiles = profiles_of(benchmark, notes)
+
+    def cell(name: str) -> Cell:
+        def text(row: Row) -> str | None:
+            phases = profiles[row["case"]]
+            seconds = phases.get(name)
+            if seconds is None:
+                return None
+            return f"{numbers.duration(seconds)} ({seconds / sum(phases.values()):.0%})"
+
+        return text
+
+    names = dict.fromkeys(name for phases in profiles.values() for name in phases)
+    rows = [row for row in benchmark.measured if row["case"] in profiles]
+    return grid(rows, _naming(benchmark), {name: cell(name) for name in names})
+
+
+def metric_grid(benchmark: Benchmark) -> Grid:
+    """The numbers among the workloads' metrics. Those of `steps` only repeat its settings."""
+    found = {}
+    for row in benchmark.measured:
+        metrics = json.loads(row["metrics"])
+        if row["workload"] != "steps" and isinstance(metrics, dict):
+            found[row["case"]] = {k: v for k, v in metrics.items() if type(v) in (int, float)}
+
+    def cell(name: str) -> Cell:
+        return lambda row: f"{m[name]:,.7g}" if name in (m := found[row["case"]]) else None
+
+    names = list(dict.fromkeys(name for metrics in found.values() for name in metrics))
+    rows = [row for row in benchmark.measured if found.get(row["case"])]
+    return grid(rows, _naming(benchmark), {name: cell(name) for name in names[:_MOST_METRICS]})
+
+
 def leaders_grid(benchmark: Benchmark) -> Grid | None:
     found = [ranking for ranking in rankings(benchmark) if len(ranking.rows) > 1]
     if benchmark.comparisons or len(found) < 2:
@@ -141,6 +182,14 @@ def leaders_grid(benchmark: Benchmark) -> Grid | None:
             "lead": lambda ranking: ranking.lead,
         },
         {"per second": lambda ranking: rate_of(ranking.rows[0])[0]},
+    )
+
+
+def plateau_grid(benchmark: Benchmark) -> Grid:
+    return grid(
+        list(plateaus(benchmark)),
+        {"line": lambda found: found[0], "within 10% of its best from": lambda found: found[1]},
+        {"best, per second": lambda found: rate_of(found[2])[0]},
     )
 
 

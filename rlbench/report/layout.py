@@ -97,6 +97,14 @@ def grouped(rows: Iterable[Row], key: Any) -> dict[Any, list[Row]]:
     return groups
 
 
+def profiles_of(benchmark: Benchmark, notes: Mapping[str, Row]) -> dict[str, dict[str, float]]:
+    """By case, the seconds of its profiled run in each phase and outside them."""
+    cases = (notes[row["case"]] for row in benchmark.measured if row["phases"])
+    return {
+        case["case"]: {**case["phases"], "(no phase)": case["outside_phases"]} for case in cases
+    }
+
+
 def _axis(rows: Sequence[Row], varying: Sequence[str]) -> str | None:
     def is_size(key: str) -> bool:
         values = [row["flat"].get(key) for row in rows]

@@ -11,8 +11,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from rlbench.locations import TEMPLATES
 from rlbench.records import key_of
 from rlbench.report import figures, grids
-from rlbench.report.layout import Benchmark
+from rlbench.report.layout import Benchmark, profiles_of
 from rlbench.report.overview import Overview
+from rlbench.report.ratios import ratio_grid
 from rlbench.specs import slug
 from rlbench.tables.results import Results
 from rlbench.tables.summarise import Processes, by_case_and_process
@@ -73,6 +74,8 @@ def render(results: Results, templates: Path = TEMPLATES) -> dict[str, bytes]:
         stem += "" if stem == benchmark.name else f"-{key_of(benchmark.name, 6)}"
         with figures.styled():
             drawn = _draw(benchmark, samples)
+            if profiles := profiles_of(benchmark, overview.notes):
+                drawn["phases"] = figures.phases(benchmark, profiles)
         paths = {kind: f"figures/{stem}-{kind}.png" for kind in drawn}
         files |= {paths[kind]: image for kind, image in drawn.items()}
         sections.append(
@@ -82,6 +85,9 @@ def render(results: Results, templates: Path = TEMPLATES) -> dict[str, bytes]:
                 "figures": paths,
                 "speed": grids.speed_grid(benchmark),
                 "cost": grids.cost_grid(benchmark),
+                "phases": grids.phase_grid(benchmark, overview.notes),
+                "metrics": grids.metric_grid(benchmark),
+                "plateaus": grids.plateau_grid(benchmark),
                 "leaders": grids.leaders_grid(benchmark),
                 "verdicts": grids.verdict_grid(benchmark, overview.cases),
             }
@@ -99,6 +105,8 @@ def render(results: Results, templates: Path = TEMPLATES) -> dict[str, bytes]:
         manifest=results.manifest,
         overview=overview,
         sections=sections,
+        ratios=overview.ratios,
+        ratio_table=ratio_grid(overview.ratios),
         integrity=grids.integrity_grid(overview.benchmarks, overview.notes),
         parity=grids.parity_grid(overview.benchmarks, overview.notes),
         measured_on=_measured_on(results),

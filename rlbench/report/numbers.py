@@ -1,6 +1,7 @@
 """Numbers with only the digits that their interval supports."""
 
 import math
+import re
 from collections.abc import Callable
 
 NOTHING = "–"
@@ -66,6 +67,12 @@ def size(count: int | None) -> str:
     if count is None:
         return NOTHING
     return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
+
+
+def per(unit: str) -> str:
+    """`policy_calls` as `per policy call`."""
+    singular = re.sub(r"(?<=ch|sh|ss)es$|(?<!s)s$", "", re.sub(r"ies$", "y", unit))
+    return f"per {singular.replace('_', ' ')}"
 
 
 def plural(count: int, noun: str) -> str:

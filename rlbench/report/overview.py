@@ -9,6 +9,7 @@ from rlbench.report.decisions import decision, difference_in_words
 from rlbench.report.grids import headline_grid, speed_grid
 from rlbench.report.layout import Benchmark, benchmarks_of
 from rlbench.report.rankings import findings
+from rlbench.report.ratios import ratios_of
 from rlbench.tables.results import Results, Row
 
 _MOST_TERMINAL_ROWS = 60
@@ -27,6 +28,7 @@ class Overview:
         self.benchmarks = benchmarks_of(results)
         self.cases = {row["case"]: row for row in results.summary}
         self.notes = {case["case"]: case for case in results.manifest["cases"]}
+        self.ratios = ratios_of(results.manifest, self.benchmarks)
         self.statuses = Counter(row["status"] for row in results.summary)
 
     def _named(self, *statuses: str) -> list[tuple[str, Row]]:
@@ -104,6 +106,7 @@ class Overview:
         for benchmark in self.benchmarks:
             if benchmark.comparisons:
                 lines += [f"{benchmark.name}: {text}" for text in self.findings(benchmark)]
+        lines += [f"{ratio.name}: {ratio.sentence()}" for ratio in self.ratios if ratio.costs]
         return "\n".join([*lines, *self._remarks(with_logs=True), self.tally])
 
     def one_off_text(self) -> str:

@@ -10,6 +10,8 @@ from rlbench.tables.results import Row
 
 TIE_GAP = 1.10
 _MOST_FINDINGS = 6  # per benchmark
+_FREE_POLICIES = ("random", "zero", "constant")
+_POLICY_KEYS = ("policy", "hidden", "depth", "action")
 
 
 def is_tie(faster: Row, slower: Row) -> bool:
@@ -102,18 +104,32 @@ def findings(benchmark: Benchmark) -> list[str]:
     return sentences + ([f"{left} more in its section."] if left else [])
 
 
+def plateaus(benchmark: Benchmark) -> Iterator[tuple[str, str, Row]]:
+    """For each line of 3 points or more: its name, where it stops growing, and its best case."""
+    axis = benchmark.axis
+    keys = [*benchmark.panel_keys, *benchmark.series_keys]
+    for name, line in grouped(benchmark.measured, lambda row: describe(row["flat"], keys)).items():
+        if axis and len(line) >= 3:
+            line.sort(key=lambda row: row["flat"][axis])
+            best = max(line, key=lambda row: row["per_second"])
+            # By the rates alone: a wide interval would make any size look like the plateau.
+            first = next(row for row in line if row["per_second"] * TIE_GAP >= best["per_second"])
+            growing = " (the largest tried)" if first is line[-1] else ""
+            yield name, f"{axis}={show(first['flat'][axis])}{growing}", best
+
+
 def policy_shares(benchmark: Benchmark) -> dict[str, str]:
-    """By case: how much of the time goes to a policy, judged from its `random` twin."""
+    """By case: how much of the time goes to a policy, judged from a twin whose actions are free."""
 
     def twin_key(row: Row) -> str:
-        return canonical({k: v for k, v in row["flat"].items() if k != "policy"})
+        return canonical({k: v for k, v in row["flat"].items() if not k.startswith(_POLICY_KEYS)})
 
     rows = [row for row in benchmark.measured if "policy" in row["flat"]]
-    bare = {twin_key(row): row for row in rows if row["flat"]["policy"] == "random"}
+    bare = {twin_key(row): row for row in rows if row["flat"]["policy"] in _FREE_POLICIES}
     shares = {}
     for row in rows:
         twin = bare.get(twin_key(row))
-        if twin and row["flat"]["policy"] not in ("random", "zero", "constant"):
+        if twin and row["flat"]["policy"] not in _FREE_POLICIES:
             share = 1 - row["per_second"] / twin["per_second"]
             shares[row["case"]] = "within noise" if is_tie(twin, row) else f"{share:.0%}"
     return shares

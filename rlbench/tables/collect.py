@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from statistics import fmean, median
 from typing import Any
 
 from rlbench.measure.machine import thread_count
@@ -87,6 +88,7 @@ def _case_notes(
         "corpus": [reference["corpus"] for reference in warmup.get("references", {}).values()],
         "peak_rss_bytes": peak("peak_rss_bytes"),
         "peak_device_bytes": peak("peak_device_bytes"),
+        **_parts(arm.get("processes", [])),
         "integrity": checked["arms"][case.index],
         "parity": parity.get("found"),
         "python": (facts.get("python:") or "").partition(" ")[0] or None,
@@ -95,6 +97,22 @@ def _case_notes(
         "warmup_span": [warmup["started"], warmup["finished"]],
         "measure_span": [measured["started"], measured["finished"]],
     }
+
+
+def _parts(processes: Sequence[Record]) -> Record:
+    """The passes of `calls` and `profile`, over the processes that made them."""
+    found: Record = {}
+    for key, centre in (
+        ("call_seconds_median", median),
+        ("call_seconds_p95", median),
+        ("outside_phases", fmean),
+    ):
+        values = [process[key] for process in processes if key in process]
+        found[key] = centre(values) if values else None
+    profiles = [process["phases"] for process in processes if "phases" in process]
+    names = dict.fromkeys(name for profile in profiles for name in profile)
+    phases = {name: fmean(profile.get(name, 0.0) for profile in profiles) for name in names}
+    return {**found, "phases": phases or None}
 
 
 def _comparison_notes(entry: Entry, measured: Record, checked: Record) -> Record:

@@ -43,6 +43,7 @@ def _summary_row(case: Record, processes: Processes) -> Row:
     row = {name: case.get(name) for name in SCHEMAS["summary"].names}
     row |= {"params": json.dumps(case["params"]), "metrics": None, "warnings": "[]"}
     row |= {"samples": sum(map(len, processes)), "processes": len(processes)}
+    row["phases"] = row["phases"] and json.dumps(row["phases"])
     row["parity"] = case["parity"]["status"] if case["parity"] else "unchecked"
     if case["status"] != "ok":
         return row

@@ -116,6 +116,14 @@ class Device:
 
         return wait
 
+    def await_result(self, result: Any) -> None:
+        """Wait for what one call returned; for everything, if that holds no JAX array."""
+        arrays = _jax_arrays(result) if "jax" in sys.modules and not self._in_torch() else []
+        for array in arrays:
+            array.block_until_ready()
+        if not arrays:
+            self.drain()
+
     def left_work_behind(self) -> bool:
         """Whether JAX is still busy after the outputs were awaited. If so, always await all."""
         if self._outputs_tell and not all(array.is_ready() for array in _live_jax_arrays()):

@@ -24,6 +24,11 @@ def die_with_parent(signal_number: int) -> None:
         os.kill(os.getpid(), signal_number)
 
 
+def die_first_when_memory_runs_out() -> None:
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+        score.write("1000")
+
+
 def adopt_orphans() -> None:
     """Become the parent of descendants that outlive theirs, so that they can be found."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 Reply = dict[str, Any]
 REDIRECT_VARIABLE = "RLBENCH_REDIRECT"
+_OUT_OF_MEMORY = ("DefaultCPUAllocator", "RESOURCE_EXHAUSTED")  # torch and XLA raise plain errors
 
 
 class Server:
@@ -81,6 +82,9 @@ class Server:
     def sample(self, **request: Any) -> Reply:
         return self._session.sample(**request)
 
+    def time_parts(self) -> Reply:
+        return self._session.time_parts()
+
     def trace(self, path: str) -> Reply:
         return self._session.trace(path)
 
@@ -107,7 +111,8 @@ def _classify(error: BaseException, request: str) -> tuple[str, str]:
             return "skipped", f"the module {library!r} is not installed here"
     if isinstance(error, SystemExit):
         return "failed", f"the workload called exit({error.code!r})"
-    if isinstance(error, MemoryError) or "OutOfMemoryError" in names:
+    said_so = any(words in str(error) for words in _OUT_OF_MEMORY)
+    if isinstance(error, MemoryError) or "OutOfMemoryError" in names or said_so:
         return "failed", f"out of memory: {error}"
     return "failed", f"{type(error).__name__}: {error}"
 
@@ -122,6 +127,7 @@ def prepare_child() -> None:
 def main(arguments: list[str]) -> NoReturn:
     launch = json.loads(arguments[0])
     lifetime.die_with_parent(signal.SIGKILL)
+    lifetime.die_first_when_memory_runs_out()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)  # the supervisor asks where a hung workload is
     channel = socket.socket(fileno=launch["channel"])

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rlbench.worker import protocol, reference
+from rlbench.worker import parts, protocol, reference
 from rlbench.worker.devices import Device
 from rlbench.worker.digest import digest_of, flatten
 from rlbench.worker.facts import file_digest
@@ -145,6 +145,17 @@ class Session:
             found = reference.compare(stored, reference.keep(leaves), expected["tolerance"])
             self._differences[key] = found
         return {"digest": digest, "difference": self._differences[key]}
+
+    def time_parts(self) -> Reply:
+        reply: Reply = {}
+        profile, calls = (getattr(self._workload, name, None) for name in ("profile", "calls"))
+        prepare = self._runner.prepare
+        wait = self._device.waiter() and self._device.await_result
+        if callable(profile):
+            reply |= parts.time_phases(profile, prepare, wait)
+        if callable(calls):
+            reply |= parts.time_calls(calls, prepare, wait)
+        return reply
 
     def trace(self, path: str) -> Reply:
         if not (hasattr(self._workload, "trace") and hasattr(self._workload, "check_trace")):

@@ -61,6 +61,14 @@ def to_numpy(values: Any) -> Array:
     return values.detach().cpu().numpy() if hasattr(values, "detach") else np.asarray(values)
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    """They start on a cache line; NumPy promises only 16 bytes."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
 def _rows(table: Array, start: int, count: int) -> Array:
     return table[start : start + count]
 

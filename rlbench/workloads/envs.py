@@ -33,6 +33,7 @@ class BatchEnv(ABC):
     keeps_totals = False  # True if `step` maintains `totals` itself
     totals: Totals
     mask: Array = None  # the legal actions now, if the env says
+    default_action: Any = None  # what the `constant` policy holds, if the env says
     frames_per_step = 1
     vectorization: str | None = None
 

@@ -14,6 +14,11 @@ def require_count(name: str, value: Any, least: int = 1) -> None:
         raise ValueError(f"{name} must be a whole number of {least} or more, not {value!r}")
 
 
+def require_number(name: str, value: Any, holds: Callable[[float], bool], wanted: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not holds(value):
+        raise ValueError(f"{name} must be a number {wanted}, not {value!r}")
+
+
 def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if value not in list(choices):
         names = [str(choice) for choice in choices]

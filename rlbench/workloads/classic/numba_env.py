@@ -14,10 +14,11 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from rlbench.workloads.arrays import Array, arrays_for
+from rlbench.workloads.arrays import Array, aligned_zeros, arrays_for
 from rlbench.workloads.classic import noise, scalars
 from rlbench.workloads.classic.task import Task
 from rlbench.workloads.envs import BatchEnv, Totals, Transition
+from rlbench.workloads.kernels import compile_kernel
 
 LANES = 1024
 _LEAST_ENVS_PER_THREAD = 2048  # below this, waking a thread costs more than it saves
@@ -115,16 +116,7 @@ def _kernel(task: Task, parallel: bool) -> Callable[..., None]:
                     count[_ELAPSED + lane] = 0
                     count[_EPISODES + lane] += 1
 
-    kernel.__qualname__ += f"_{parallel}"  # numba's cache key leaves its options out
-    return numba.njit(kernel, cache=True, parallel=parallel, error_model="numpy")
-
-
-def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line; NumPy promises only 16 bytes."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return compile_kernel(kernel, parallel)
 
 
 class NumbaEnv(BatchEnv):
@@ -134,11 +126,11 @@ class NumbaEnv(BatchEnv):
         super().__init__(arrays_for("numpy"), num_envs, task.observation_space, task.action_space)
         self._kernel = _kernel(task, threads > 1 and num_envs >= 2 * _LEAST_ENVS_PER_THREAD)
         blocks, (width,) = -(-num_envs // LANES), task.observation_space.shape or ()
-        self._floats = _aligned((blocks, _STATE + len(task.reset_low) * _ROW), np.float32)
-        self._counts = _aligned((blocks, 2 * _ROW), np.int32)
-        self._observations = _aligned((num_envs * width,), np.float32)
-        self._rewards = _aligned((num_envs,), np.float32)
-        self._flags = _aligned((2, blocks * LANES + 64), np.uint8)
+        self._floats = aligned_zeros((blocks, _STATE + len(task.reset_low) * _ROW), np.float32)
+        self._counts = aligned_zeros((blocks, 2 * _ROW), np.int32)
+        self._observations = aligned_zeros((num_envs * width,), np.float32)
+        self._rewards = aligned_zeros((num_envs,), np.float32)
+        self._flags = aligned_zeros((2, blocks * LANES + 64), np.uint8)
         terminated, truncated = self._flags.view(np.bool_)[:, :num_envs]
         self._transition = (
             self._observations.reshape(-1, width),

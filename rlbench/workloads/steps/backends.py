@@ -12,6 +12,7 @@ from rlbench.workloads.classic.registry import TASKS
 from rlbench.workloads.envs import BatchEnv, PureEnv
 from rlbench.workloads.parameters import import_named
 from rlbench.workloads.steps.adapters import Request
+from rlbench.workloads.steps.adapters.built_in import PARKOUR
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ def default_backend(env: str, device: str, vectorization: str | None, compile: b
 
     if env in TASKS and vectorization is None:
         return "numpy" if device == "cpu" and compile is None else "torch"
+    if env == PARKOUR:
+        return "numba" if device == "cpu" and compile is None else "torch"
     if env.endswith(".xml"):
         return "mujoco"
     if is_registered(env):
@@ -60,7 +63,7 @@ def default_backend(env: str, device: str, vectorization: str | None, compile: b
 
     import gymnasium
 
-    known, name = list(gymnasium.registry), env.rpartition(":")[2]
+    known, name = [*gymnasium.registry, PARKOUR], env.rpartition(":")[2]
     listings = {"gymnax": "registered_envs", "envpool": "list_all_envs", "pgx": "available_envs"}
     for backend, attribute in listings.items():
         with contextlib.suppress(ModuleNotFoundError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -14,7 +15,8 @@ from gymnasium.spaces import Space
 from rlbench.workloads.arrays import Array, Arrays, tree_leaves, tree_map
 from rlbench.workloads.steps import spaces
 
-BUILT_IN = ("random", "zero", "constant", "mlp")
+NETWORKS = {"mlp": (64, 2), "controller": (256, 3)}  # width and depth
+BUILT_IN = ("random", "zero", "constant", *NETWORKS)
 CYCLE = 1024  # batch steps after which random actions repeat
 SPAN = 4096  # each step takes a window of a table this much longer than the batch
 POOL = 262_147  # numbers in each pool; a prime, so that reusing the pool lines nothing up
@@ -66,16 +68,20 @@ def _masked_range(setting: Setting) -> spaces.Range:
     return leaf
 
 
+def _offsets(arrays: Arrays, corpus: Mapping[str, Array]) -> Any:
+    return arrays.convert(corpus["offsets"]) if arrays.name == "jax" else corpus["offsets"].tolist()
+
+
+def _window(setting: Setting, data: Any, step: Any) -> Any:
+    """A step's rows of a table. `data` is the table and the offsets."""
+    table, offsets = data
+    start, count = offsets[step % CYCLE], setting.num_envs
+    return tree_map(lambda rows: setting.arrays.window(rows, start, count), table)
+
+
 def random_policy(setting: Setting, corpus: Mapping[str, Array]) -> Policy:
     arrays, count = setting.arrays, setting.num_envs
-    offsets = (
-        arrays.convert(corpus["offsets"]) if arrays.name == "jax" else corpus["offsets"].tolist()
-    )
-
-    def window(data: Any, step: Any) -> Any:
-        table, offsets = data
-        return tree_map(lambda rows: arrays.window(rows, offsets[step % CYCLE], count), table)
-
+    offsets, window = _offsets(arrays, corpus), partial(_window, setting)
     if setting.mask is None:
         ranges = spaces.ranges_of(setting.action_space)
         table = spaces.random_actions(ranges, corpus["uniform"], count + SPAN)
@@ -121,7 +127,18 @@ def chosen_action(space: Space[Any], policy: str, action: Any, corpus: Mapping[s
     return given
 
 
-def mlp_policy(setting: Setting, corpus: Mapping[str, Array], hidden: int, depth: int) -> Policy:
+def _noise(leaves: list[spaces.Range], uniform: Array, rows: int) -> Array:
+    """Added to a network's outputs, it turns the best action into a sampled one."""
+    is_choice = [bool(leaf.choices) for leaf in leaves for _ in range(leaf.choices or leaf.size)]
+    unit = np.resize(uniform, (rows, len(is_choice))).clip(1e-7)
+    return np.where(
+        is_choice, -np.log(-np.log(unit)), np.log(unit / (1 - unit))
+    )  # Gumbel, logistic
+
+
+def mlp_policy(
+    setting: Setting, corpus: Mapping[str, Array], hidden: int, depth: int, sample: bool = False
+) -> Policy:
     """A tanh network. It plays the best legal choice, or its outputs squashed into the bounds."""
     arrays, xp, count = setting.arrays, setting.arrays.module, setting.num_envs
     ranges = spaces.ranges_of(setting.action_space)
@@ -150,14 +167,22 @@ def mlp_policy(setting: Setting, corpus: Mapping[str, Array], hidden: int, depth
     sizes = [inputs, *[hidden] * depth]
     sizes.append(sum(map(width, tree_leaves(ranges))))
 
-    def act(layers: Any, observations: Any, mask: Array, step: Any) -> Any:
-        values = features(observations)
+    def act(data: Any, observations: Any, mask: Array, step: Any) -> Any:
+        (layers, noise), values = data, features(observations)
         for weight, bias in layers[:-1]:
-            values = xp.tanh(values @ weight + bias)
+            values = values @ weight
+            values += bias  # in place: large temporaries go back to the system, and fault in anew
+            values = xp.tanh(values) if arrays.name == "jax" else xp.tanh(values, out=values)
         outputs = values @ layers[-1][0] + layers[-1][1]
+        if sample:
+            outputs = outputs + _window(setting, noise, step)
         return tree_map(lambda head: head(outputs, mask), heads)
 
-    return Policy(tree_map(arrays.convert, seeded_layers(corpus["weights"], sizes)), act)
+    noise = None
+    if sample:
+        table = _noise(tree_leaves(ranges), corpus["uniform"], count + SPAN)
+        noise = arrays.convert(table), _offsets(arrays, corpus)
+    return Policy((tree_map(arrays.convert, seeded_layers(corpus["weights"], sizes)), noise), act)
 
 
 def seeded_layers(pool: Array, sizes: list[int]) -> list[tuple[Array, Array]]:

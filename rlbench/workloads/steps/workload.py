@@ -8,12 +8,12 @@ from unittest import SkipTest
 
 from rlbench.workloads.arrays import Array, to_numpy
 from rlbench.workloads.classic import parity
-from rlbench.workloads.classic.registry import TASKS, configured_task
+from rlbench.workloads.classic.registry import TASKS
 from rlbench.workloads.envs import BatchEnv, PureEnv
 from rlbench.workloads.parameters import require_choice, require_count
 from rlbench.workloads.physics.mjcf import locate
 from rlbench.workloads.steps import policies
-from rlbench.workloads.steps.adapters import Request, physics_envs
+from rlbench.workloads.steps.adapters import Request, built_in, physics_envs
 from rlbench.workloads.steps.backends import BACKENDS, default_backend, make_env
 from rlbench.workloads.steps.eager_loop import EagerLoop
 from rlbench.workloads.steps.user_policy import user_policy
@@ -53,8 +53,8 @@ class Steps:
         policy: str = "random",
         policy_kwargs: dict[str, Any] | None = None,
         action: Any = None,
-        hidden: int = 64,
-        depth: int = 2,
+        hidden: int | None = None,
+        depth: int | None = None,
     ) -> None:
         backend = backend or default_backend(env, device, vectorization, compile)
         # The user's own policy may use a device that the env cannot.
@@ -86,9 +86,12 @@ class Steps:
         setting = policies.Setting(self._env.arrays, rows, *spaces, *examples)
         if policy == "random":
             acting = policies.random_policy(setting, corpus)
-        elif policy == "mlp":
-            acting = policies.mlp_policy(setting, corpus, hidden, depth)
+        elif policy in policies.NETWORKS:
+            width, layers = policies.NETWORKS[policy]
+            shape = hidden or width, layers if depth is None else depth
+            acting = policies.mlp_policy(setting, corpus, *shape, **policy_kwargs or {})
         elif policy in ("zero", "constant"):
+            action = self._env.default_action if action is None else action
             chosen = policies.chosen_action(made.action_space, policy, action, corpus)
             acting = policies.constant_policy(setting, chosen)
         else:
@@ -108,11 +111,11 @@ class Steps:
         if "env" not in params:
             return  # the harness names missing parameters
         env, backend, policy = params["env"], params["backend"], params["policy"]
-        for name in ("num_envs", "steps", "total_steps", "hidden"):
-            if params[name] is not None or name in ("num_envs", "hidden"):
-                require_count(name, params[name])
-        for name in ("burn_in", "depth"):
-            require_count(name, params[name], least=0)
+        for name, least in {"num_envs": 1, "burn_in": 0}.items():
+            require_count(name, params[name], least)
+        for name, least in {"steps": 1, "total_steps": 1, "hidden": 1, "depth": 0}.items():
+            if params[name] is not None:
+                require_count(name, params[name], least)
         for name, kind in (
             ("env", str),
             ("policy", str),
@@ -127,6 +130,9 @@ class Steps:
             raise ValueError("total_steps replaces steps; give one of them")
         if ":" not in policy:
             require_choice("policy", policy, (*policies.BUILT_IN, "module:factory"))
+        for name in (params["policy_kwargs"] or {}) if policy in policies.NETWORKS else ():
+            require_choice("policy_kwargs", name, ("sample",))
+            require_choice("policy_kwargs: sample", params["policy_kwargs"][name], (True, False))
         require_choice("compile", params["compile"], (True, False, None))
         if params["vectorization"] is not None:
             require_choice(
@@ -147,8 +153,7 @@ class Steps:
                 "or use `exclude`"
             )
         if able.adapter == "built_in":
-            require_choice("env", env, TASKS)
-            configured_task(env, params["env_kwargs"] or {})
+            built_in.check(env, backend, params["env_kwargs"] or {})
         elif able.adapter == "physics_envs":
             physics_envs.checked_options(params["env_kwargs"] or {})
             locate(env)

@@ -1,13 +1,44 @@
-"""The classic-control tasks on NumPy, torch, JAX and numba."""
+"""The classic-control tasks on NumPy, torch, JAX and numba; parkour on torch and numba."""
 
 from __future__ import annotations
 
-from rlbench.workloads.classic.registry import configured_task
+from collections.abc import Mapping
+from typing import Any
+
+from rlbench.workloads.classic.registry import TASKS, configured_task
 from rlbench.workloads.envs import BatchEnv, PureEnv
+from rlbench.workloads.parameters import require_choice
+from rlbench.workloads.parkour.maps import make_maps
+from rlbench.workloads.parkour.task import checked_settings
 from rlbench.workloads.steps.adapters import Request
+
+PARKOUR = "parkour"
+
+
+def check(env: str, backend: str, env_kwargs: Mapping[str, Any]) -> None:
+    require_choice("env", env, (*TASKS, PARKOUR))
+    if env == PARKOUR:
+        require_choice("backend", backend, ("torch", "numba"))
+        checked_settings(env_kwargs)
+    else:
+        configured_task(env, env_kwargs)
+
+
+def _parkour(request: Request) -> BatchEnv:
+    settings, count = checked_settings(request.env_kwargs), request.num_envs
+    maps = make_maps(settings, request.corpus["uniform"])
+    if request.backend == "torch":
+        from rlbench.workloads.parkour.torch_env import TorchParkour
+
+        return TorchParkour(settings, maps, count, request.device, bool(request.compile))
+    from rlbench.workloads.parkour.numba_env import NumbaParkour
+
+    return NumbaParkour(settings, maps, count, request.threads)
 
 
 def make(request: Request) -> BatchEnv | PureEnv:
+    if request.env == PARKOUR:
+        return _parkour(request)
     task, count = configured_task(request.env, request.env_kwargs), request.num_envs
     if request.backend == "torch":
         from rlbench.workloads.classic.torch_env import TorchEnv

@@ -1,0 +1,106 @@
+"""Timings of the parts of a run, each in a pass of its own: `profile` and `calls`."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+Clock = Callable[[], float]
+Wait = Callable[[Any], None] | None  # for the device, given a result; None if nothing can lag
+T = TypeVar("T")
+
+_LEAST_SECONDS = 0.1
+_MOST_CALLS = 1_000_000  # in one pass
+
+
+class _Phases:
+    """What `profile` gets as `phase`. Time in a nested phase counts for the inner one alone."""
+
+    def __init__(self, wait: Wait, clock: Clock) -> None:
+        self.seconds: dict[str | None, float] = {None: 0.0}  # None: outside every phase
+        self._open: list[str | None] = [None]
+        self._wait, self._clock, self._since = wait, clock, clock()
+
+    def charge(self) -> None:
+        if self._wait:
+            self._wait(None)
+        now, name = self._clock(), self._open[-1]
+        self.seconds[name] = self.seconds.get(name, 0.0) + now - self._since
+        self._since = now
+
+    def __call__(self, name: str) -> _Phases:
+        self._next = str(name)
+        return self
+
+    def __enter__(self) -> None:
+        self.charge()
+        self._open.append(self._next)
+
+    def __exit__(self, *error: object) -> None:
+        self.charge()
+        self._open.pop()
+
+
+def _warm_passes(prepare: Callable[[], None], one_pass: Callable[[], T], clock: Clock) -> list[T]:
+    """A short pass is repeated, and its first go is dropped."""
+    passes: list[T] = []
+    start = clock()
+    while not passes or clock() - start < _LEAST_SECONDS:
+        prepare()
+        passes.append(one_pass())
+    return passes[1:] or passes
+
+
+def time_phases(
+    profile: Callable[[Any], Any],
+    prepare: Callable[[], None],
+    wait: Wait,
+    clock: Clock = time.perf_counter,
+) -> dict[str, Any]:
+    """Seconds per run in each phase, and outside them."""
+
+    def one_pass() -> dict[str | None, float]:
+        phases = _Phases(wait, clock)
+        profile(phases)
+        phases.charge()
+        return phases.seconds
+
+    passes, totals = _warm_passes(prepare, one_pass, clock), Counter[Any]()
+    for seconds in passes:
+        totals.update(seconds)
+    means = {name: total / len(passes) for name, total in totals.items()}
+    return {"outside_phases": means.pop(None), "phases": means}
+
+
+def time_calls(
+    calls: Callable[[], Iterable[Callable[[], Any]]],
+    prepare: Callable[[], None],
+    wait: Wait,
+    clock: Clock = time.perf_counter,
+) -> dict[str, float]:
+    """The median and 95th percentile of single calls, less what reading the clock costs."""
+
+    def one_pass() -> list[tuple[float, float]]:
+        readings = []
+        for call in islice(calls(), _MOST_CALLS):
+            if wait:
+                wait(None)
+            before = clock()
+            start = clock()
+            result = call()
+            if wait:
+                wait(result)
+            stop = clock()
+            readings.append((stop - start, start - before))
+        if not readings:
+            raise ValueError("calls() yielded nothing; it must yield the callables to time")
+        return readings
+
+    seconds, clock_costs = np.concatenate(_warm_passes(prepare, one_pass, clock)).T
+    median, p95 = np.percentile(np.maximum(seconds - np.median(clock_costs), 0), [50, 95])
+    return {"call_seconds_median": float(median), "call_seconds_p95": float(p95)}

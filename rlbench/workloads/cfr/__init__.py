@@ -1,0 +1,1 @@
+"""Deep CFR's data collection: Monte Carlo traversals of a game under three networks."""
