@@ -21,6 +21,14 @@ benchmarks:
       batch_size: [1, 4, 8, 64, 256]
       device: [cpu, cuda]
 
+  - name: encode-against-forward
+    workload: policy-boundary
+    compare:
+      forward: {component: forward}
+      encode: {component: encode}
+    outputs: ignore
+    timing: {processes: 5}
+
   - name: engines
     workload: traversal
     params: {traversals: 32}
@@ -28,6 +36,7 @@ benchmarks:
       sequential: {engine: sequential}
       interleaved: {engine: interleaved}
     outputs: *rounding
+    timing: {processes: 5}
 
   - name: wide
     workload: traversal
@@ -47,6 +56,7 @@ benchmarks:
         opponent: network
         strategy_samples: opponent
     outputs: ignore  # other weights and other random numbers
+    timing: {processes: 5}
 
 ratios:
   Bottleneck among a policy call's parts:
@@ -63,6 +73,3 @@ ratios:
     time_of: {benchmark: wide, per: policy_calls}
     over: {benchmark: forward, params: {batch_size: 256}}
     by: device
-  Encoding against a forward pass:
-    time_of: {benchmark: components, params: {component: encode}}
-    over: {benchmark: forward, params: {batch_size: 1, device: cpu}}

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numba
-
 from rlbench.workloads.arrays import Array
+from rlbench.workloads.kernels import compiled
 from rlbench.workloads.streams import MODULUS, MULTIPLIER
-
-# For code that allocates nothing: it then counts no references either.
-compiled = numba.njit(cache=True, error_model="numpy", _nrt=False)
-inlined = numba.njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
 
 
 @compiled

@@ -32,7 +32,7 @@ def placed(backend, maps, states, settings=SETTINGS):
     env = TorchParkour(settings, maps, len(states), "cpu", False)
     env.reset(0)
     env.held[0][:] = torch.tensor(states.T)
-    return env, env.observe(env.held[0], *env.held[3:]).numpy()
+    return env, env.observe(env.held[0], *env.world[:2]).numpy()
 
 
 def states_of(env):
@@ -123,7 +123,7 @@ def test_a_torch_step_is_one_graph_that_needs_no_value_on_the_host():
     )
     held, ended = env.held, 0
     for _ in range(60):
-        held, transition = step(held, actions)
+        held, transition = step(held, env.world, actions)
         ended += transition[2].sum()
     assert (len(graphs), ended >= 8) == (1, True)
 

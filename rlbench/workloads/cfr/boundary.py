@@ -38,6 +38,7 @@ class PolicyBoundary:
         hidden: int = 512,
         depth: int = 3,
     ) -> None:
+        from rlbench.workloads.kernels import specialised
         from rlbench.workloads.lost_cities.native_information import encode
         from rlbench.workloads.lost_cities.native_rules import GAME
 
@@ -45,8 +46,9 @@ class PolicyBoundary:
         self._games = games = corpus["games"].view(GAME)
         self._features = aligned_zeros((states, sizes.features), np.float32)
         self._legal = np.zeros((states, sizes.actions), bool)
+        entry = specialised(encode, games, 0, self._features[0], self._legal[0])
         self._calls: list[Call] = [
-            partial(encode, games, index, self._features[index], self._legal[index])
+            partial(entry, games, index, self._features[index], self._legal[index])
             for index in range(states)
         ]
         self._written = {"features": self._features, "legal": self._legal}
@@ -66,6 +68,9 @@ class PolicyBoundary:
 
     def _push_and_pop(self, actions: list[int]) -> None:
         from rlbench.workloads.cfr.boundary_states import pop, push
+        from rlbench.workloads.kernels import specialised
+
+        push, pop = (specialised(kernel, self._games, 0, 0) for kernel in (push, pop))
 
         def call(games: Array, index: int, action: int) -> int:
             move = push(games, index, action)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from rlbench.workloads.arrays import Array
+from rlbench.workloads.kernels import compiled
 from rlbench.workloads.lost_cities import native_rules as rules
 from rlbench.workloads.lost_cities.players import HOLDER_FIELDS, random_action
 from rlbench.workloads.lost_cities.sizes import Sizes
-from rlbench.workloads.native_streams import below, compiled
+from rlbench.workloads.native_streams import below
 from rlbench.workloads.streams import stream_states
 
 _MOST_MOVES = 300  # about the length of a random game

@@ -14,7 +14,7 @@ from rlbench.workloads.arena import Arena, Columns
 from rlbench.workloads.arrays import Array
 from rlbench.workloads.cfr.options import NETWORKS, STATISTICS, STRATEGY, Options
 from rlbench.workloads.cfr.policies import masked_softmax, match_regrets
-from rlbench.workloads.native_streams import compiled
+from rlbench.workloads.kernels import compiled
 
 
 class Walkers(Protocol):

@@ -10,11 +10,12 @@ import numpy as np
 from rlbench.workloads.arena import Arena
 from rlbench.workloads.arrays import Array
 from rlbench.workloads.cfr.options import NO_NETWORK, STATISTICS, Options
+from rlbench.workloads.kernels import compiled
 from rlbench.workloads.lost_cities import native_rules as rules
 from rlbench.workloads.lost_cities.native_information import encode
 from rlbench.workloads.lost_cities.players import HOLDER_FIELDS, heuristic_action, random_action
 from rlbench.workloads.lost_cities.sizes import Sizes
-from rlbench.workloads.native_streams import compiled, uniform
+from rlbench.workloads.native_streams import uniform
 
 _COUNTS = ("depth", "nodes", "terminals", "cutoffs", "end_depths", "deepest")
 _WALKER = np.dtype(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rlbench.workloads.arrays import Array
-from rlbench.workloads.native_streams import compiled
+from rlbench.workloads.kernels import compiled
 
 LEAST_REGRET = 1e-4
 

@@ -5,36 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numba.cpython.unsafe.tuple import tuple_setitem
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
+from rlbench.workloads import kernels
 from rlbench.workloads.classic import acrobot, mountain_car, noise, polynomials
 
 # No error on division by zero, since its branch would keep the loop scalar.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 inlined = register_jitable(forceinline=True, **_OPTIONS)
 separate = register_jitable(**_OPTIONS)
-# Use it through this module: named directly, its random id would enter a kernel's cache key.
-with_item = tuple_setitem
-
-
-@intrinsic
-def vectorise_freely(typing_context: Any) -> Any:
-    """Promise that the calling function's arrays do not overlap, and ask for the widest vectors."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function = builder.function
-        for argument in function.args:
-            if isinstance(argument.type, ir.PointerType):
-                argument.add_attribute("noalias")
-        function.attributes.add("noinline")
-        # llvmlite knows no string attributes, but prints whatever its set holds.
-        set.add(function.attributes, '"prefer-vector-width"="512"')
-        return context.get_dummy_value()
-
-    return types.none(), generate
+# Use these through this module: named directly, their random ids would enter a kernel's cache key.
+with_item, vectorise_freely = tuple_setitem, kernels.vectorise_freely
 
 
 for _function in (

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from rlbench.workloads.arrays import Array
-from rlbench.workloads.lost_cities.native_rules import can_play, is_legal, score, worth
+from rlbench.workloads.kernels import compiled, count_bits, inlined, vectorise_freely
+from rlbench.workloads.lost_cities.native_rules import can_play, mark_legal, score, worth
 from rlbench.workloads.lost_cities.sizes import NO_COLOUR, PER_COLOUR, PER_SLOT, STRIDE
-from rlbench.workloads.native_streams import compiled, inlined
 
 # 1 × a boolean is a float64 too: a tuple must be of one type to be looped over.
 _1, _4, _8, _16, _64 = 1.0, 1 / 4, 1 / 8, 1 / 16, 1 / 64
@@ -16,7 +18,7 @@ _1, _4, _8, _16, _64 = 1.0, 1 / 4, 1 / 8, 1 / 16, 1 / 64
 @inlined
 def _put(out: Array, at: int, values: tuple[float, ...]) -> int:
     for index in range(len(values)):
-        out[at + index] = values[index]
+        out[np.uint64(at + index)] = values[index]  # unsigned: no test for wrapping around
     return at + len(values)
 
 
@@ -36,15 +38,16 @@ def _basic(game: Any, out: Array, legal: Array) -> int:
         first = game.piles[c, max(size - 1, 0)]
         second = game.piles[c, max(size - 2, 0)] * (size > 1)
         at = _put(out, at, (_1 * (size > 0), _8 * size, _16 * first, _16 * second))
-        for kind in range(game.top_value):
-            out[at + kind] = game.public[STRIDE * c + kind + (kind > 0)]
-        at += game.top_value
+        at = _put(out, at, (_1 * game.public[STRIDE * c],))
+        for value in range(2, game.top_value + 1):
+            at = _put(out, at, (_1 * game.public[STRIDE * c + value],))
     mine, theirs = score(game, me), score(game, 1 - me)
     at = _put(out, at, (_64 * mine, _64 * theirs, _64 * (mine - theirs)))
     for colour in range(NO_COLOUR, game.colours):
         at = _put(out, at, (_1 * (game.just_discarded == colour),))
+    mark_legal(game, legal)
     for action in range(len(legal)):
-        legal[action] = out[at + action] = is_legal(game, action)
+        _put(out, at + action, (_1 * legal[action],))
     return at + len(legal)
 
 
@@ -54,14 +57,6 @@ def _if_played(game: Any, p: int, c: int, value: int) -> tuple[float, float, flo
     after = worth(game, length + 1, shaken + (value == 0), total + value)
     fits, gain = can_play(game.top[p, c], value), after - worth(game, length, shaken, total)
     return _1 * fits, _8 * (fits * (value - game.top[p, c])), _64 * (fits * gain)
-
-
-@inlined
-def _count_bits(bits: int) -> int:
-    bits = (bits & 0x5555) + (bits >> 1 & 0x5555)
-    bits = (bits & 0x3333) + (bits >> 2 & 0x3333)
-    bits = (bits + (bits >> 4)) & 0x0F0F
-    return (bits + (bits >> 8)) & 31
 
 
 @inlined
@@ -84,10 +79,10 @@ def _colour(game: Any, c: int, first: int, out: Array, at: int, slots_at: int) -
         hoped_for |= (unseen & (value > top)) << value
         hoped_sum += value * (unseen & (value > top))
         their_sum += value * (unseen & (value > game.top[them, c]))
-    held, numbers, shakes = end - first, _count_bits(playable), held_shakes * (top == 0)
+    held, numbers, shakes = end - first, count_bits(playable), held_shakes * (top == 0)
     planned = worth(game, length + numbers + shakes, shaken + shakes, total + added)
     theirs = worth(game, game.length[them, c], game.shaken[them, c], game.total[them, c])
-    gap = (_count_bits((playable & -playable) - 1 & 0xFFFF) - top) * (numbers > 0)
+    gap = (count_bits((playable & -playable) - 1 & 0xFFFF) - top) * (numbers > 0)
     has_pile, on_pile = game.pile_sizes[c] > 0, game.piles[c, max(game.pile_sizes[c] - 1, 0)]
 
     mine = worth(game, length, shaken, total)
@@ -96,17 +91,17 @@ def _colour(game: Any, c: int, first: int, out: Array, at: int, slots_at: int) -
     at = _put(out, at, (_8 * (held - numbers - shakes), _8 * gap))
     at = _put(out, at, (_64 * (total + added - game.cost), _64 * planned))
     at = _put(out, at, (_8 * max(game.bonus_length - length - numbers - shakes, 0),))
-    at = _put(out, at, (_8 * _count_bits(hoped_for), _64 * hoped_sum, _64 * their_sum))
+    at = _put(out, at, (_8 * count_bits(hoped_for), _64 * hoped_sum, _64 * their_sum))
     out[at] = has_pile & can_play(top, on_pile)
     out[at + 1] = has_pile & can_play(game.top[them, c], on_pile)
 
     for slot in range(first, end):
         value, at = game.hands[me, slot] % STRIDE, slots_at + PER_SLOT * slot
         fits, lower = can_play(top, value), (1 << value) - 1
-        shut_out = _count_bits(playable & lower) + shakes * (value > 0)
+        shut_out = count_bits(playable & lower) + shakes * (value > 0)
         at = _put(out, at, (_1 * (value == 0), _16 * value, _8 * held, _64 * planned))
         at = _put(out, at, (_1 * (fits & (length == 0)), _8 * (fits * shut_out)))
-        at = _put(out, at, (_8 * (fits * _count_bits(hoped_for & lower)),))
+        at = _put(out, at, (_8 * (fits * count_bits(hoped_for & lower)),))
         _put(out, _put(out, at, _if_played(game, me, c, value)), _if_played(game, them, c, value))
     return end
 
@@ -114,6 +109,7 @@ def _colour(game: Any, c: int, first: int, out: Array, at: int, slots_at: int) -
 @compiled
 def encode(games: Array, index: int, out: Array, legal: Array) -> None:
     """Writes one game's information state and its mask of legal actions."""
+    vectorise_freely()
     game = games[index]
     at, slot = _basic(game, out, legal), 0
     slots_at = at + PER_COLOUR * game.colours

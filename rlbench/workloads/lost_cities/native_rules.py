@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from rlbench.workloads.arrays import Array
+from rlbench.workloads.kernels import compiled, inlined
 from rlbench.workloads.lost_cities import sizes
 from rlbench.workloads.lost_cities.sizes import MOST_COLOURS, NO_COLOUR, STRIDE, Sizes
-from rlbench.workloads.native_streams import compiled, shuffle
+from rlbench.workloads.native_streams import shuffle
 
 _MOST_PER_COLOUR = STRIDE + sizes.MOST_HANDSHAKES
 GAME = np.dtype(
@@ -90,29 +91,31 @@ def deal(game: Any, holder: Any) -> None:
             _insert(game, player, held, game.deck[game.deck_size])
 
 
-@compiled
+@inlined
 def can_play(top: int, value: int) -> bool:
     return (value > top) | (value + top == 0)
 
 
-@compiled
-def is_legal(game: Any, action: int) -> bool:
-    if action >= 2 * game.hand:
-        colour = action - 2 * game.hand - 1
-        is_open = colour < 0 or (game.pile_sizes[colour] > 0 and colour != game.just_discarded)
-        return game.drawing == 1 and is_open
-    card = game.hands[game.player, action // 2]
-    fits = can_play(game.top[game.player, card // STRIDE], card % STRIDE)
-    return (game.drawing == 0) & ((action % 2 == 1) | fits)
+@inlined
+def mark_legal(game: Any, legal: Array) -> None:
+    drawing, from_deck = game.drawing == 1, 2 * game.hand
+    for slot in range(game.hand):
+        card = game.hands[game.player, slot]
+        fits = can_play(game.top[game.player, card // STRIDE], card % STRIDE)
+        legal[2 * slot], legal[2 * slot + 1] = fits & ~drawing, ~drawing
+    legal[from_deck] = drawing
+    for c in range(game.colours):
+        legal[from_deck + 1 + c] = drawing & (game.pile_sizes[c] > 0) & (c != game.just_discarded)
 
 
 @compiled
 def legal_actions(game: Any, legal: Array) -> int:
     """Writes them in order, and returns their number."""
+    mark_legal(game, legal)
     count = 0
     for action in range(2 * game.hand + 1 + game.colours):
-        legal[count] = action
-        count += is_legal(game, action)
+        is_legal, legal[count] = legal[action], action
+        count += is_legal
     return count
 
 
@@ -160,13 +163,13 @@ def pop(game: Any, move: int) -> None:
         _insert(game, game.player, game.hand - 1, card)
 
 
-@compiled
+@inlined
 def worth(game: Any, length: int, shaken: int, total: int) -> int:
     bonus = game.bonus * (length >= game.bonus_length)
     return ((total - game.cost) * (1 + shaken) + bonus) * (length > 0)
 
 
-@compiled
+@inlined
 def score(game: Any, player: int) -> int:
     points = 0
     for c in range(game.colours):

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from rlbench.workloads.kernels import compiled
 from rlbench.workloads.lost_cities.native_rules import can_play, legal_actions
 from rlbench.workloads.lost_cities.sizes import MOST_ACTIONS, STRIDE
-from rlbench.workloads.native_streams import below, compiled
+from rlbench.workloads.native_streams import below
 
 HOLDER_FIELDS = [("stream", np.int64), ("choices", np.int64, (MOST_ACTIONS,))]
 

@@ -34,6 +34,10 @@ class Maps(NamedTuple):
     boxes: Array
     courses: Array  # by map: the beacon, the floor's height, and the first heading
 
+    def played(self, seed: int, num_envs: int) -> Array:
+        """Each env's map, which it keeps for a whole run."""
+        return (seed + np.arange(num_envs)) % len(self.boxes)
+
 
 def _between(bounds: tuple[float, float], unit: Array) -> Array:
     return bounds[0] + (bounds[1] - bounds[0]) * unit

@@ -98,7 +98,7 @@ def _sense(
 def _kernel(settings: task.Settings, width: int, parallel: bool) -> Callable[..., None]:
     # Closed over, so that they are constants to the compiler and part of its cache's key.
     topk, reach = settings.sensor_topk, np.float32(settings.sensor_range**2)
-    limit, maps = settings.max_episode_steps, settings.maps
+    limit = settings.max_episode_steps
 
     @scalars.separate
     def one_block(
@@ -117,8 +117,7 @@ def _kernel(settings: task.Settings, width: int, parallel: bool) -> Callable[...
                 progress[env, _ELAPSED] += 1
                 flags[1, env] = progress[env, _ELAPSED] >= limit
                 if flags[0, env] | flags[1, env]:
-                    map_id, zero = (map_id + task.MAP_STRIDE) % maps, _C.zero
-                    progress[env, _MAP], progress[env, _ELAPSED] = map_id, 0
+                    progress[env, _ELAPSED], zero = 0, _C.zero
                     hx, hy = courses[map_id, 4], courses[map_id, 5]
                     state = zero, zero, zero, zero, zero, zero, hx, hy, _C.one
                 _store(row, 0, state)
@@ -142,7 +141,7 @@ class NumbaParkour(BatchEnv):
         super().__init__(arrays_for("numpy"), num_envs, space, task.ACTION_SPACE)
         count, corners, platforms = maps.boxes.shape
         width, blocks = -(-platforms // _WIDTH) * _WIDTH, -(-num_envs // _BLOCK)
-        self._kernel, self._courses = _kernel(settings, width, threads > 1 < blocks), maps.courses
+        self._kernel, self._maps = _kernel(settings, width, threads > 1 and blocks > 1), maps
         boxes = aligned_zeros((count, corners, width), np.float32)
         boxes[..., :platforms], boxes[..., platforms:] = maps.boxes, _FAR
         self.states = np.zeros((num_envs, task.STATE), np.float32)
@@ -154,11 +153,11 @@ class NumbaParkour(BatchEnv):
         self._held = self.states, self.progress, *tables, observations, rewards, flags
 
     def reset(self, seed: int) -> Array:
-        map_ids = (seed + np.arange(self.num_envs)) % len(self._courses)
+        map_ids = self._maps.played(seed, self.num_envs)
         self.progress[:, _MAP], self.progress[:, _ELAPSED] = map_ids, 0
         self.states[:, :6], self.states[:, 6:8], self.states[:, 8] = (
             0,
-            self._courses[map_ids, 4:],
+            self._maps.courses[map_ids, 4:],
             1,
         )
         return self.observe()

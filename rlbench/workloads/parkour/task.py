@@ -18,7 +18,6 @@ from rlbench.workloads.parameters import require_choice, require_count, require_
 STATE = 9
 OWN, TOKEN = 10, 6  # values in an observation: the agent and the beacon; each platform
 MOST_PLATFORMS = 64
-MAP_STRIDE = 7919  # from an env's map to its next; a prime
 
 ACTION_SPACE = spaces.Dict(
     controls=spaces.Box(-1, 1, (3,)),  # forward, strafe left, turn left

@@ -23,19 +23,22 @@ _FAR = 1e9
 def _move(place: list[Array], velocity: list[Array], boxes: Array) -> Array:
     """One axis at a time, up to the first face in the way. Returns who stands on a box."""
 
-    def within(axis: int) -> Array:
-        return (boxes[axis] < place[axis]) & (place[axis] < boxes[3 + axis])
+    def gap(axis: int) -> Array:
+        """Negative within a box's extent. Floats, since compiled code stores booleans slowly."""
+        return torch.maximum(boxes[axis] - place[axis], place[axis] - boxes[3 + axis])
 
-    inside = [None, within(1), within(2)]
+    gaps = {1: gap(1), 2: gap(2)}
     for axis in range(3):
-        first, second = (inside[other] for other in range(3) if other != axis)
-        in_line, low, high = first & second, boxes[axis], boxes[3 + axis]  # type: ignore[operator]
-        ahead = torch.where(in_line & (low >= place[axis]), low, _FAR).amin(0)
-        behind = torch.where(in_line & (high <= place[axis]), high, -_FAR).amax(0)
+        aside = torch.maximum(*(gaps[other] for other in range(3) if other != axis))
+        aside = torch.where(aside < 0, 0.0, _FAR)  # 0 for the boxes in line
+        low, high = boxes[axis], boxes[3 + axis]
+        ahead = (torch.where(low >= place[axis], low, _FAR) + aside).amin(0)
+        behind = (torch.where(high <= place[axis], high, -_FAR) - aside).amax(0)
         wanted = place[axis] + velocity[axis] * _C.dt
         place[axis] = wanted.clamp(behind, ahead)
         velocity[axis] = velocity[axis] * (place[axis] == wanted)
-        inside[axis] = within(axis) if axis < 2 else None
+        if axis < 2:
+            gaps[axis] = gap(axis)
     return place[2] > wanted
 
 
@@ -47,28 +50,23 @@ class TorchParkour(BatchEnv):
     ) -> None:
         arrays = arrays_for("torch", device)
         super().__init__(arrays, num_envs, settings.observation_space, task.ACTION_SPACE)
-        self._settings, self._device = settings, device
-        self._boxes = arrays.convert(maps.boxes).permute(1, 2, 0).contiguous()
-        self._courses = arrays.convert(maps.courses).T.contiguous()
+        self._settings, self._maps = settings, maps
         self._advance = self.advance
         if compile:
             self._advance = torch.compile(self.advance, fullgraph=True, dynamic=False)
 
-    def _of_maps(self, map_ids: Array) -> tuple[Array, Array]:
-        boxes = self._boxes.gather(2, map_ids.expand(*self._boxes.shape[:2], -1))
-        return boxes, self._courses.gather(1, map_ids.expand(len(self._courses), -1))
-
-    @staticmethod
-    def _start(course: Array) -> Array:
-        zero = torch.zeros_like(course[0])
-        return torch.stack([*[zero] * 6, course[4], course[5], zero + 1])
-
     def reset(self, seed: int) -> Array:
-        map_ids = (seed + torch.arange(self.num_envs, device=self._device)) % self._settings.maps
-        boxes, course = self._of_maps(map_ids)
-        state = self._start(course)
-        self.held = state, map_ids, torch.zeros_like(map_ids), boxes, course
-        return self.observe(state, boxes, course)
+        boxes, course = (
+            self.arrays.convert(table[self._maps.played(seed, self.num_envs)])
+            .movedim(0, -1)
+            .contiguous()
+            for table in self._maps
+        )
+        start = course.new_zeros((task.STATE, self.num_envs))
+        start[6:8], start[8] = course[4:], 1
+        self.held = start.clone(), torch.zeros_like(start[0], dtype=torch.int32)
+        self.world = boxes, course, start
+        return self.observe(start, boxes, course)
 
     def observe(self, state: Array, boxes: Array, course: Array) -> Array:
         settings, values, (_, platforms, count) = self._settings, state.unbind(), boxes.shape
@@ -77,21 +75,23 @@ class TorchParkour(BatchEnv):
         index = torch.arange(platforms, dtype=torch.int32, device=state.device)
         bits = distances.view(torch.int32)  # ordered as the floats are, which are not negative
         before = bits[:, None] < bits[None] + (index[:, None] < index[None])[..., None]
-        ranks = before.sum(0, dtype=torch.uint8).long()
-        order = torch.zeros_like(ranks).scatter(0, ranks, index.long()[:, None].expand_as(ranks))
-        order = order[: settings.sensor_topk]
+        ranks = before.sum(0, dtype=torch.int32).long()
 
-        is_seen = (distances.gather(0, order) <= settings.sensor_range**2).float()
-        nearest = boxes.gather(1, order.expand(len(boxes), -1, -1)).unbind()
-        tokens = torch.stack([*(x * is_seen for x in task.token(_C, values, nearest)), is_seen], 1)
-        padding = state.new_zeros((task.TOKEN * (settings.sensor_topk - len(order)), count))
-        own = torch.stack(task.own_view(_XP, values, course.unbind()))
-        return torch.cat([own, tokens.flatten(0, 1), padding]).T
+        is_seen = (distances <= settings.sensor_range**2).float()
+        tokens = torch.stack(
+            [*(x * is_seen for x in task.token(_C, values, boxes.unbind())), is_seen], 1
+        )
+        slots = max(platforms, settings.sensor_topk)
+        seen = state.new_zeros((task.OWN + task.TOKEN * slots, count))
+        seen[: task.OWN] = torch.stack(task.own_view(_XP, values, course.unbind()))
+        by_slot = seen[task.OWN :].view(slots, task.TOKEN, count)
+        by_slot.scatter_(0, ranks[:, None].expand_as(tokens), tokens)
+        return seen[: task.OWN + task.TOKEN * settings.sensor_topk].T
 
     def advance(
-        self, held: tuple[Array, ...], actions: Any
-    ) -> tuple[tuple[Array, ...], Transition]:
-        state, map_ids, elapsed, boxes, course = held
+        self, held: tuple[Array, Array], world: tuple[Array, ...], actions: Any
+    ) -> tuple[tuple[Array, Array], Transition]:
+        (state, elapsed), (boxes, course, start) = held, world
         before, buttons = state.unbind(), actions["buttons"].float().unbind(1)
         *velocity, hx, hy = task.steer(_XP, _C, before, actions["controls"].unbind(1), *buttons)
         place = list(before[:3])
@@ -101,12 +101,10 @@ class TorchParkour(BatchEnv):
         truncated = elapsed + 1 >= self._settings.max_episode_steps
 
         ended = terminated | truncated
-        map_ids = (map_ids + task.MAP_STRIDE * ended) % self._settings.maps
-        boxes, course = self._of_maps(map_ids)
-        state = torch.where(ended, self._start(course), torch.stack(after))
-        held = state, map_ids, (elapsed + 1) * ~ended, boxes, course
+        state = torch.where(ended, start, torch.stack(after))
+        held = state, (elapsed + 1) * ~ended
         return held, (self.observe(state, boxes, course), reward, terminated, truncated)
 
     def step(self, actions: Any) -> Transition:
-        self.held, transition = self._advance(self.held, actions)
+        self.held, transition = self._advance(self.held, self.world, actions)
         return transition

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from rlbench.workloads.arrays import Array
-from rlbench.workloads.native_streams import compiled
+from rlbench.workloads.kernels import compiled
 from rlbench.workloads.pesten import native_rules as rules
 from rlbench.workloads.pesten.cards import ACTIONS, CARD_TYPES, EVERY_SEAT
 from rlbench.workloads.pesten.native_opponents import MIND, NativeOpponent, choose

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from rlbench.workloads.arrays import Array
-from rlbench.workloads.native_streams import below, compiled
+from rlbench.workloads.kernels import compiled
+from rlbench.workloads.native_streams import below
 from rlbench.workloads.pesten import cards, opponents
 from rlbench.workloads.pesten.cards import CARD_TYPES, FIRST_SUIT, WILD
 from rlbench.workloads.pesten.native_rules import IS_SPECIAL, RANK_OF, SUIT_OF

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rlbench.workloads.arrays import Array
-from rlbench.workloads.native_streams import compiled, shuffle
+from rlbench.workloads.kernels import compiled
+from rlbench.workloads.native_streams import shuffle
 from rlbench.workloads.pesten import cards
 from rlbench.workloads.pesten.cards import CARD_TYPES, FIRST_SUIT, NO_CARD, PASS, WILD
 

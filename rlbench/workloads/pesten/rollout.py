@@ -65,7 +65,7 @@ class Collector:
                 logits = self.actor(tensor)
             with phase("sampling"):
                 logits = logits.div_(self.temperature).masked_fill_(illegal, -torch.inf)
-                actions, log_probs = (values.cpu().numpy() for values in self.sample(logits))
+                actions, log_probs = self.sample(logits)
             with phase("bookkeeping"):
                 step["actions"][:], step["log_probs"][:] = actions, log_probs
                 step["episodes"][:] = (first + games) * self.players + observations[:, SEAT]
