@@ -228,7 +228,8 @@ def phases(benchmark: Benchmark, profiles: Mapping[str, Mapping[str, float]]) ->
     rows = [row for row in benchmark.measured if row["case"] in profiles][:_MOST_ROWS]
     names = dict.fromkeys(name for row in rows for name in profiles[row["case"]])
     figure = Figure(figsize=(8.6, 0.38 * len(rows) + 1.3))
-    axes, places, starts, bars = figure.subplots(), range(len(rows)), [0.0] * len(rows), []
+    axes, places, starts = figure.subplots(), range(len(rows)), [0.0] * len(rows)
+    bars: list[Any] = []
     for index, name in enumerate(names):
         widths = [profiles[row["case"]].get(name, 0.0) for row in rows]
         hatch = "/" * 3 * (index // len(_COLOURS))

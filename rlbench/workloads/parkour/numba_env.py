@@ -57,7 +57,7 @@ def _slide(boxes: Array, width: int, near: int, place: Values, axis: int, wanted
 @inlined
 def _advance(boxes: Array, width: int, state: Values, controls: Array, buttons: Array) -> Values:
     jump, sprint = np.float32(buttons[0]), np.float32(buttons[1])
-    vx, vy, vz, hx, hy = task.steer(scalars, _C, state, controls, jump, sprint)  # type: ignore[arg-type]
+    vx, vy, vz, hx, hy = task.steer(scalars, _C, state, controls, jump, sprint)
     x, y, z = state[:3]
     wanted, near = (x + vx * _C.dt, y + vy * _C.dt, z + vz * _C.dt), 0
     for index in range(width):
