@@ -61,7 +61,7 @@ benchmarks:
 ratios:
   Bottleneck among a policy call's parts:
     time_of: {benchmark: components, params: {component: [encode, push-pop, forward], device: cpu}}
-    over: {benchmark: engines, arm: sequential, per: policy_calls}
+    over: {benchmark: components, params: {component: boundary, device: cpu}}
   Traversal against boundary:
     time_of: {benchmark: engines, arm: sequential, per: policy_calls}
     over: {benchmark: components, params: {component: boundary, device: cpu}}

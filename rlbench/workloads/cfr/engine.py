@@ -5,7 +5,9 @@ Every evaluated state gets a row in one ledger. The samples are a selection of i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol
 
 import numpy as np
@@ -47,6 +49,18 @@ def _fullest_batch(wanted: Array, slots: Array) -> tuple[int, int]:
     return best, most
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Waiting traversals hold many objects and leave no cycles. Scanning them doubled the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Engine:
     def __init__(self, features: int, actions: int, options: Options) -> None:
         state: Columns = {
@@ -60,6 +74,7 @@ class Engine:
         self._advantages, self._strategies = Arena({**state, **learned}), Arena({**state, **played})
         self._options = options
 
+    @_without_collections()
     def traverse(
         self, walkers: Walkers, networks: Sequence[Callable[[Array], Array]], groups: Array
     ) -> dict[str, Array]:
