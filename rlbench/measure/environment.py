@@ -50,6 +50,8 @@ def imposed_settings(subject: Subject) -> dict[str, str]:
     settings["PYTHONHASHSEED"] = "0"  # or the order of a set of strings changes the outputs
     settings["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # arms share the GPU
     settings["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    # They live in TMPDIR, so every process would spend ten seconds building them again.
+    settings["TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"] = "0"
     if subject.device == "cpu":  # work on a GPU that nobody waits for would look free
         settings |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
     return settings

@@ -76,7 +76,7 @@ def _secondary_rates(rows: Sequence[Row]) -> dict[str, Cell]:
     def rate(name: str) -> Cell:
         def cell(row: Row) -> str | None:
             counts = json.loads(row["counts"])
-            if name not in counts or name == row["unit"]:
+            if not counts.get(name) or name == row["unit"]:
                 return None
             scale = counts[name] / counts[row["unit"]]
             bounds = (row[f"per_second{end}"] for end in ("", "_low", "_high"))

@@ -34,7 +34,7 @@ def _store(row: Array, start: int, stride: int, values: Any) -> None:
         row[_u(start + index * stride)] = values[index]
 
 
-def _kernel(task: Task, parallel: bool) -> Callable[..., None]:
+def _kernel(task: Task, threads: int) -> Callable[..., None]:
     # Closed over, so that they are constants to the compiler and part of its cache's key.
     advance, observe = scalars.inlined(task.advance), scalars.inlined(task.observe)
     constants, limit = task.float32_constants(), np.int32(task.max_episode_steps)
@@ -87,8 +87,13 @@ def _kernel(task: Task, parallel: bool) -> Callable[..., None]:
     ) -> None:
         key = noise.mix(np.uint32, np.uint32(counter))
         actions, words = actions.reshape(-1), flags.view(np.uint64)
-        for block in numba.prange(len(floats)):
-            first: Any = np.int64(block) * LANES
+        for turn in numba.prange(len(floats)):
+            # Each thread's blocks forwards, then backwards: the last ones are still in its cache.
+            block, share = np.int64(turn), -(-len(floats) // threads)
+            begin = block // share * share
+            if counter % 2:
+                block = begin + min(begin + share, len(floats)) - 1 - block
+            first: Any = block * LANES
             lanes = min(LANES, len(actions) - first)
             own, count = floats[block], counts[block]
             ended = restart or advance_block(
@@ -116,7 +121,7 @@ def _kernel(task: Task, parallel: bool) -> Callable[..., None]:
                     count[_ELAPSED + lane] = 0
                     count[_EPISODES + lane] += 1
 
-    return compile_kernel(kernel, parallel)
+    return compile_kernel(kernel, threads > 1)
 
 
 class NumbaEnv(BatchEnv):
@@ -124,7 +129,7 @@ class NumbaEnv(BatchEnv):
 
     def __init__(self, task: Task, num_envs: int, threads: int) -> None:
         super().__init__(arrays_for("numpy"), num_envs, task.observation_space, task.action_space)
-        self._kernel = _kernel(task, threads > 1 and num_envs >= 2 * _LEAST_ENVS_PER_THREAD)
+        self._kernel = _kernel(task, threads if num_envs >= 2 * _LEAST_ENVS_PER_THREAD else 1)
         blocks, (width,) = -(-num_envs // LANES), task.observation_space.shape or ()
         self._floats = aligned_zeros((blocks, _STATE + len(task.reset_low) * _ROW), np.float32)
         self._counts = aligned_zeros((blocks, 2 * _ROW), np.int32)
