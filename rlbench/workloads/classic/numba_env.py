@@ -89,11 +89,12 @@ def _kernel(task: Task, threads: int) -> Callable[..., None]:
         actions, words = actions.reshape(-1), flags.view(np.uint64)
         for turn in numba.prange(len(floats)):
             # Each thread's blocks forwards, then backwards: the last ones are still in its cache.
-            block, share = np.int64(turn), -(-len(floats) // threads)
+            block: Any = np.int64(turn)
+            share = -(-len(floats) // threads)
             begin = block // share * share
             if counter % 2:
                 block = begin + min(begin + share, len(floats)) - 1 - block
-            first: Any = block * LANES
+            first = block * LANES
             lanes = min(LANES, len(actions) - first)
             own, count = floats[block], counts[block]
             ended = restart or advance_block(
