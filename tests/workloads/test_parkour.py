@@ -159,7 +159,7 @@ def test_a_batch_that_cannot_fit_is_a_failed_row_and_the_others_finish(project):
     [
         ({"backend": "jax"}, "expected one of: torch, numba"),
         ({"backend": "torch", "env_kwargs": {"route_jumps": 0}}, "route_jumps must be"),
-        ({"backend": "torch", "env_kwargs": {"distractors": 99}}, "64 is the most"),
+        ({"env_kwargs": {"distractors": 99}}, "64 is the most"),
         ({"policy": "controller", "policy_kwargs": {"sampel": True}}, "did you mean 'sample'"),
     ],
 )

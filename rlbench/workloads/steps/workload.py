@@ -139,6 +139,8 @@ class Steps:
                 "vectorization", params["vectorization"], BACKENDS["gymnasium"].vectorizations
             )
         if backend is None:
+            if env == built_in.PARKOUR:
+                built_in.check(env, "torch", params["env_kwargs"] or {})
             return
         require_choice("backend", backend, BACKENDS)
         able = BACKENDS[backend]
