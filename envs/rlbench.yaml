@@ -1,10 +1,14 @@
-# rlbench's base dependencies, for those who use conda. The pins are those of requirements.txt.
+# What jobs run in under `--sdm conda`: enough for the default suite. Add your workloads' libraries.
+# The pins are those of requirements.txt.
 channels: [conda-forge]
 dependencies:
   - python=3.11
   - pip
   - pip:
       - gymnasium==1.3.0
+      - gymnax==1.1.0
+      - jax==0.10.2
+      - jaxlib==0.10.2
       - Jinja2==3.1.6
       - matplotlib==3.11.2
       - numba==0.68.1
@@ -15,4 +19,4 @@ dependencies:
       - pydantic==2.14.4
       - PyYAML==6.0.5
       - scipy==1.17.1
-      - snakemake==9.27.2
+      - torch==2.13.0

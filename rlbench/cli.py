@@ -98,6 +98,9 @@ def _parser() -> argparse.ArgumentParser:
         "--load", action="store_true", help="with competing processes that switch on and off"
     )
     check.add_argument("--json", action="store_true", help="print every trial as JSON")
+
+    clean = command("clean", "Drop the cache entries that no suite uses.")
+    clean.add_argument("-n", "--dry-run", action="store_true", help="only list them")
     return parser
 
 
@@ -120,6 +123,10 @@ def _dispatch(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
         return selfcheck(
             options.trials, options.gains, options.max_seconds, options.load, options.json
         )
+    if options.command == "clean":
+        from rlbench.commands.clean import clean
+
+        return clean(options.dry_run)
     if options.command == "init":
         from rlbench.commands.starter import write_starter
 
@@ -130,10 +137,10 @@ def _dispatch(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    from rlbench.errors import UsageError
+    from rlbench.errors import UsageError, in_words
 
     try:
         return _dispatch(_parser(), sys.argv[1:] if arguments is None else arguments)
     except (UsageError, OSError) as error:
-        print(f"rlbench: {error}", file=sys.stderr)
+        print(f"rlbench: {in_words(error)}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1

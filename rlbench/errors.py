@@ -1,5 +1,22 @@
-"""The error that ends a command with one line and exit status 2."""
+"""The errors that end a command with one line."""
+
+import errno
+
+_CANNOT_WRITE = {
+    errno.ENOSPC: "Free some space (`rlbench clean` may help)",
+    errno.EDQUOT: "Free some space (`rlbench clean` may help)",
+    errno.EROFS: "Use a folder that can be written",
+    errno.EACCES: "Check its permissions",
+}
 
 
 class UsageError(Exception):
-    """The message names the cause and the likely fix."""
+    """Exit status 2. The message names the cause and the likely fix."""
+
+
+def in_words(error: Exception) -> str:
+    if not (isinstance(error, OSError) and error.errno in _CANNOT_WRITE):
+        return str(error)
+    place = f"{error.filename}: " if error.filename else ""
+    advice = _CANNOT_WRITE[error.errno]
+    return f"{place}{error.strerror}. {advice}, and run again; earlier results are intact."

@@ -7,6 +7,7 @@ LAUNCHER = PACKAGE / "launch.py"
 # A wheel carries workflow/, profiles/ and envs/ inside the package; a checkout has them beside it.
 BUNDLE = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent
 SNAKEFILE = BUNDLE / "workflow" / "Snakefile"
+PROFILES = BUNDLE / "workflow" / "profiles"
 TEMPLATES = BUNDLE / "workflow" / "templates"
 
 DEFAULT_CONFIG = Path("config/config.yaml")
@@ -16,6 +17,10 @@ CORPORA = CACHE / "corpus"
 DESCRIPTIONS = CACHE / "described"
 PREPARED = CACHE / "prepared"
 RENDERINGS = CACHE / "suites"
+USAGE = CACHE / "used"
+PUBLISHED = RESULTS / "published"
 
 # How `rlbench run` tells the Snakefile its config files and what to measure again, as JSON.
 RUN_VARIABLE = "RLBENCH_RUN"
+# The process id of the Snakemake that a job must not outlive.
+PARENT_VARIABLE = "RLBENCH_PARENT"

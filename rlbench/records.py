@@ -1,9 +1,11 @@
 """Records: JSON files that are written atomically and carry their own checksum."""
 
+import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+import signal
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +37,42 @@ def tree_digest(roots: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Nothing is replaced until all is written, so a full disk or Ctrl-C leaves the old set."""
+    partials = {path: path.with_name(f".{path.name}.{os.getpid()}.partial") for path in files}
     try:
-        partial.write_bytes(content)
-        partial.replace(path)
+        for path, partial in partials.items():
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                partial.write_bytes(files[path])
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(path)) from None
+        with _uninterrupted() if len(files) > 1 else contextlib.nullcontext():
+            for path, partial in partials.items():
+                partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        for partial in partials.values():
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    # Not a signal mask: a library's threads would still receive the signal for us.
+    caught: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    handlers = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for received in caught:
+            signal.raise_signal(received)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    write_together({path: content})
 
 
 def _header(body: bytes) -> bytes:

@@ -16,6 +16,8 @@ BUILT_IN_WORKLOADS = {
     "traversal": "rlbench.workloads.cfr.workload:Traversal",
     "policy-boundary": "rlbench.workloads.cfr.boundary:PolicyBoundary",
 }
+# The resources that decide which nodes a job may get, and so are part of its result.
+PLACING = ("partition", "gpu_model", "constraint", "extra")
 
 
 def slug(text: str, length: int = 40) -> str:
@@ -94,6 +96,13 @@ class Job:
     arms: tuple[Subject, ...]
     timing: Timing = Timing()
     rules: Rules = Rules()
+    target: str | None = None
+    # What picks the hardware. The planner adds `site` when the job goes to a cluster.
+    place: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def on_cluster(self) -> bool:
+        return "site" in self.place
 
     @cached_property
     def key(self) -> str:
@@ -108,7 +117,8 @@ class Job:
     @staticmethod
     def from_record(record: Record) -> Job:
         arms = tuple(Subject(**arm) for arm in record["arms"])
-        return Job(arms, Timing(**record["timing"]), Rules(**record["rules"]))
+        timing, rules = Timing(**record["timing"]), Rules(**record["rules"])
+        return Job(arms, timing, rules, record["target"], record["place"])
 
 
 @dataclass(frozen=True)
@@ -131,6 +141,7 @@ class Entry:
     params: dict[str, Any]
     job: Job
     cases: tuple[Case, ...]
+    resources: dict[str, Any] = field(default_factory=dict)  # those that the config sets
 
     @property
     def is_comparison(self) -> bool:
@@ -183,8 +194,9 @@ class Order:
     job: Job
     seed_limit: int
     corpora: list[dict[str, str]]  # per arm: seed -> the corpus's folder
+    request: dict[str, Any] = field(default_factory=dict)  # to a cluster's scheduler
 
     @staticmethod
     def read(attempt: Attempt) -> Order:
         record = read_record(attempt.order)
-        return Order(Job.from_record(record["job"]), record["seed_limit"], record["corpora"])
+        return Order(**{**record, "job": Job.from_record(record["job"])})

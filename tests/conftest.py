@@ -14,6 +14,9 @@ os.environ["NUMBA_CACHE_DIR"] = _compiled.name
 os.environ["NUMBA_NUM_THREADS"] = "2"
 os.environ["OMP_NUM_THREADS"] = os.environ["PJRT_NPROC"] = "1"
 
+# Snakemake's Slurm plugin calls scontrol whenever it loads. No test may reach a real cluster.
+os.environ["SLURM_CONF"] = os.devnull
+
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import textwrap
+import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,6 +81,24 @@ class Project:
         assert run.status == status, run.text
         return run
 
+    @contextlib.contextmanager
+    def started(self, *arguments, env=None):
+        """`rlbench run` in a process group of its own, as a shell would start it."""
+        with (self.folder / "run.log").open("w") as log:
+            process = subprocess.Popen(
+                ["env", "--default-signal=INT", BIN / "rlbench", "run", *arguments],
+                cwd=self.folder,
+                env=env,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        try:
+            yield process
+        finally:
+            process.kill()
+            process.wait()
+
     def git(self, *arguments):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
         run = self.call("git", *identity, *arguments)
@@ -105,6 +124,13 @@ class Project:
                 if process.cwd() == str(self.folder) and process != psutil.Process():
                     found.append(process)
         return found
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def measure(*benchmarks, **suite):

@@ -9,7 +9,7 @@ from rlbench.commands.direct import measure_all, planned, warm_up_all
 from rlbench.config.source import parse_value
 from rlbench.errors import UsageError
 from rlbench.measure.process import Failure, Worker
-from rlbench.pipeline.jobs import supervise
+from rlbench.pipeline.signals import supervise
 from rlbench.specs import BUILT_IN_WORKLOADS, Subject, Timing
 
 _JSON_COLUMNS = ("params", "counts", "metrics", "phases", "warnings")

@@ -4,13 +4,18 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
 from typing import NoReturn
 
-from rlbench.locations import BUNDLE, RUN_VARIABLE, SNAKEFILE
+from rlbench.errors import UsageError
+from rlbench.locations import BUNDLE, PROFILES, RUN_VARIABLE, SNAKEFILE
 
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 _CONFIG_OPTIONS = ("--configfile", "--configfiles")
 _TAKE_A_YAML_FILE = ("--profile", "--workflow-profile", "--report-metadata")
+_PLUGINS = {"slurm": "slurm", "generic": "cluster_generic"}  # by shipped profile
+_MAY_PICK_AN_EXECUTOR = ("--profile", "--executor", "-e")
 
 
 def split_configs(words: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -26,6 +31,30 @@ def split_configs(words: Sequence[str]) -> tuple[list[str], list[str]]:
     return configs, others
 
 
+def _with_shipped_profiles(words: Sequence[str]) -> list[str]:
+    """`--profile slurm` means ours, unless the working directory has a folder of that name."""
+    split = [part for w in words for part in (w.split("=", 1) if w[:10] == "--profile=" else [w])]
+    for index, name in enumerate(split[1:], 1):
+        if split[index - 1] == "--profile" and name in _PLUGINS and not _is_profile(name):
+            if find_spec(f"snakemake_executor_plugin_{_PLUGINS[name]}") is None:
+                raise UsageError(f"--profile {name} needs rlbench's `cluster` extra; install it")
+            split[index] = str(PROFILES / name)
+    return split
+
+
+def _is_profile(folder: str) -> bool:
+    return any(any(Path(folder).glob(f"{stem}*.yaml")) for stem in ("config", "profile"))
+
+
+def _goes_to_a_cluster(options: Sequence[str]) -> bool:
+    named = any(word.startswith(_MAY_PICK_AN_EXECUTOR) for word in options)
+    if not (named or "SNAKEMAKE_PROFILE" in os.environ):
+        return False  # asking Snakemake takes a second or two
+    from rlbench.pipeline.invocation import is_remote, parsed_options
+
+    return is_remote(parsed_options(options))
+
+
 def run(words: Sequence[str], fresh: list[str] | None) -> NoReturn:
     configs, options = split_configs(words)
     if fresh:  # `--fresh suite.yaml`
@@ -33,6 +62,9 @@ def run(words: Sequence[str], fresh: list[str] | None) -> NoReturn:
         fresh = [word for word in fresh if word not in configs]
     # -P: a user's random.py or yaml.py in the working directory must not shadow a library.
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(SNAKEFILE)]
-    command += ["--workflow-profile", str(BUNDLE / "profiles" / "default"), "--cores", "all"]
+    command += ["--workflow-profile", str(BUNDLE / "profiles" / "default")]
+    options = _with_shipped_profiles(options)
+    if not _goes_to_a_cluster(options):  # there, --cores would limit the jobs in the queue
+        command += ["--cores", "all"]
     request = json.dumps({"configs": configs, "fresh": fresh})
     os.execve(sys.executable, [*command, *options], {**os.environ, RUN_VARIABLE: request})

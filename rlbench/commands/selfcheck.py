@@ -16,7 +16,7 @@ from rlbench.commands.direct import planned, results_of, warm_up_all
 from rlbench.locations import LAUNCHER
 from rlbench.measure.machine import usable_cpus
 from rlbench.measure.sampling import rates_of
-from rlbench.pipeline.jobs import supervise
+from rlbench.pipeline.signals import supervise
 from rlbench.records import Record, read_record
 from rlbench.report.grids import grid
 from rlbench.specs import Rules, Timing

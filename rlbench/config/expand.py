@@ -21,7 +21,7 @@ from rlbench.config.schema import (
 )
 from rlbench.config.source import Place, Source, deep_merge, read_source, suggestion
 from rlbench.records import canonical, key_of
-from rlbench.specs import Case, Entry, Job, Rules, Subject, Timing, slug
+from rlbench.specs import PLACING, Case, Entry, Job, Rules, Subject, Timing, slug
 
 MOST_CASES = 100_000
 _ABSENT = object()
@@ -205,14 +205,37 @@ class _Expansion:
             benchmark.require,
             benchmark.margin,
         )
-        job = Job(tuple(subjects[name] for name in order), self._timing, rules)
+        target = self._target(list(arms.values()))
+        given = self._config.targets[target].model_dump(exclude_none=True) if target else {}
+        place = {key: given[key] for key in PLACING if key in given}
+        job = Job(tuple(subjects[name] for name in order), self._timing, rules, target, place)
+        resources = {
+            **self._config.resources.model_dump(exclude_none=True),
+            **benchmark.resources.model_dump(exclude_none=True),
+            **given,
+        }
         entry_id = self._id(combination.values)
-        return Entry(entry_id, benchmark.name, combination.values, job, tuple(cases))
+        return Entry(entry_id, benchmark.name, combination.values, job, tuple(cases), resources)
+
+    def _target(self, arms: Sequence[Values]) -> str | None:
+        """Without `targets`, a parameter of this name is the workload's own."""
+        targets, name = self._config.targets, arms[0].values.get("target")
+        for arm in arms if targets else []:
+            if arm.values.get("target") != name:
+                message = "a comparison's arms take turns on one node; put `target` in `sweep`"
+                raise self._source.error(arm.places.get("target", self._place), message)
+        if not targets or name is None:
+            return None
+        if str(name) not in targets:
+            message = f"there is no target {name!r}; {suggestion(name, targets)}"
+            raise self._source.error(arms[0].places["target"], message)
+        return str(name)
 
     def _subject(self, merged: Values) -> Subject:
-        own = {
-            key: value for key, value in merged.values.items() if key in HarnessKeys.model_fields
+        values = {
+            k: v for k, v in merged.values.items() if k != "target" or not self._config.targets
         }
+        own = {key: value for key, value in values.items() if key in HarnessKeys.model_fields}
         try:
             keys = HarnessKeys.model_validate(own).model_dump()
         except ValidationError as error:
@@ -222,9 +245,7 @@ class _Expansion:
         if keys["workload"] is None:
             message = "this key is required; name a built-in workload or module:Class"
             raise self._source.error((*self._place, "workload"), message)
-        keys["args"] = deep_merge(
-            {k: v for k, v in merged.values.items() if k not in own}, keys["args"]
-        )
+        keys["args"] = deep_merge({k: v for k, v in values.items() if k not in own}, keys["args"])
         keys["seed"] = self._config.seed if keys["seed"] is None else keys["seed"]
         highest, limit = keys["seed"] + self._timing.seeds - 1, self._config.seed_limit
         if highest >= limit:

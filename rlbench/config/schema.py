@@ -1,6 +1,7 @@
 """The keys of a config. workflow/schemas/config.schema.json is generated from these models."""
 
 import re
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -126,6 +127,20 @@ class HarnessKeys(_Model):
     python: str | None = None
 
 
+class ResourcesConfig(_Model):
+    """What to ask of a cluster's scheduler, where the case's own needs are not enough."""
+
+    partition: str | None = None
+    gpu_model: str | None = None
+    constraint: str | None = None
+    extra: str | None = None
+    account: str | None = None
+    cpus: Count | None = None
+    gpus: Natural | None = None
+    mem_mb: Count | None = None
+    runtime: Count | None = None
+
+
 class BenchmarkConfig(_Model):
     name: Annotated[str, Field(min_length=1)]
     workload: Workload | None = None
@@ -134,6 +149,7 @@ class BenchmarkConfig(_Model):
     sweep: Annotated[dict[str, Sweep], Field(min_length=1)] | None = None
     exclude: list[Values] = Field(default_factory=list)
     timing: TimingConfig = TimingConfig()
+    resources: ResourcesConfig = ResourcesConfig()
     compare: Annotated[dict[str, Values], Field(min_length=2)] | None = None
     outputs: Annotated[Tolerance | Literal["identical", "ignore"], BeforeValidator(_outputs)] = (
         "identical"
@@ -162,12 +178,15 @@ class SuiteConfig(_Model):
     seed: Natural = 0
     seed_limit: Count = 4_294_000_000
     timing: TimingConfig = TimingConfig()
+    resources: ResourcesConfig = ResourcesConfig()
+    targets: dict[str, ResourcesConfig] = Field(default_factory=dict)
     benchmarks: Annotated[list[BenchmarkConfig], Field(min_length=1)]
     ratios: dict[str, RatioConfig] = Field(default_factory=dict)
 
 
 _MODEL_UNDER: dict[object, type[BaseModel]] = {
     "timing": TimingConfig,
+    "resources": ResourcesConfig,
     "outputs": Tolerance,
     "time_of": CaseChoice,
     "over": CaseChoice,
@@ -185,6 +204,7 @@ def first_problem(error: ValidationError, model: type[BaseModel]) -> tuple[Place
         parent = place[-2] if len(place) > 1 else None
         owner = BenchmarkConfig if isinstance(parent, int) else _MODEL_UNDER.get(parent, model)
         owner = RatioConfig if place[0] == "ratios" and len(place) == 3 else owner
+        owner = ResourcesConfig if place[0] == "targets" else owner
         if owner is BenchmarkConfig and place[-1] in HarnessKeys.model_fields:
             return place, "unknown key here; move it under `params`"
         return place, f"unknown key; {suggestion(place[-1], owner.model_fields)}"
@@ -206,6 +226,11 @@ def validate(source: Source) -> SuiteConfig:
     try:
         return SuiteConfig.model_validate(source.values)
     except ValidationError as error:
+        # With an anchor, these names may only hold text for aliases, like any other.
+        holders = {str(problem["loc"][0]) for problem in error.errors()} & source.anchored
+        if holders:
+            values = {key: value for key, value in source.values.items() if key not in holders}
+            return validate(replace(source, values=values))
         raise source.error(*first_problem(error, SuiteConfig)) from None
     except RecursionError:
         raise ConfigError("the config refers to itself through an anchor") from None

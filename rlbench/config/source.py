@@ -38,6 +38,7 @@ class Source:
     files: list[Path] = field(default_factory=list)
     overrides: dict[str, Any] = field(default_factory=dict)
     names_places: bool = True  # not for a config that a command made from its arguments
+    anchored: set[str] = field(default_factory=set)  # among `resources` and `targets`
 
     def error(self, place: Place, message: str) -> ConfigError:
         known = (place[:length] for length in range(len(place), -1, -1))
@@ -175,7 +176,9 @@ def _read_file(path: Path, source: Source) -> dict[str, Any]:
     _note_lines(root, (), str(path), source.lines)
     # Top-level keys that only hold text for `*aliases` elsewhere.
     holders = {key.value for key, value in root.value if id(value) in loader.anchored}
+    source.anchored |= holders & {"resources", "targets"}
     holders -= {"name", "title", "seed", "seed_limit", "timing", "benchmarks", "ratios"}
+    holders -= source.anchored
     return {k: v for k, v in values.items() if k not in holders and not k.startswith("x-")}
 
 

@@ -8,7 +8,7 @@ from rlbench.measure.machine import thread_count
 from rlbench.measure.process import Failure, Worker
 from rlbench.records import Record, read_record
 from rlbench.specs import Attempt, Order
-from rlbench.worker.facts import Facts
+from rlbench.worker.facts import CHANGED_IN_USE, Facts
 
 
 class Arm:
@@ -22,6 +22,10 @@ class Arm:
         self.seeds_used: list[int] = []
         self._attempt, self._order, self._cpus = attempt, order, cpus
 
+    @property
+    def cpus(self) -> list[int]:
+        return self._cpus[: thread_count(self.subject.threads)]
+
     def corpus(self, seed: int) -> tuple[Corpus, Record] | None:
         folder = self._order.corpora[self.index].get(str(seed))
         if folder is None:
@@ -30,7 +34,10 @@ class Arm:
         return corpus, read_record(corpus.record)
 
     def start(self) -> Worker:
-        threads = thread_count(self.subject.threads)
+        threads, job = thread_count(self.subject.threads), self._order.job
+        if job.place and not job.on_cluster:
+            reason = f"the target {job.target!r} is on a cluster; run with a cluster's --profile"
+            raise Failure("skipped", reason, {})
         if threads > len(self._cpus):
             reason = f"needs {threads} CPUs, and this machine offers {len(self._cpus)}"
             raise Failure("skipped", reason, {})
@@ -50,7 +57,7 @@ class Arm:
         reply = worker.call(
             "set_up",
             self.timeout,
-            cpus=self._cpus[:threads],
+            cpus=self.cpus,
             watch_files=watch_files,
             target=self.subject.target,
             subject={**asdict(self.subject), "seed": seed, "threads": threads},
@@ -70,6 +77,15 @@ class Arm:
         reply = worker.call("finish", self.timeout)
         self._note(reply.pop("facts"))
         return reply
+
+    def confirm_files(self, worker: Worker) -> None:
+        """A timed process does not watch what it opens, so look at the warm-up's files again."""
+        keys = [
+            key
+            for key, value in self.facts.items()
+            if key.startswith(("file:", "inputs:")) and value != CHANGED_IN_USE
+        ]
+        self._note(worker.call("observe", self.timeout, keys=keys))
 
     def _note(self, facts: Facts) -> None:
         for key, value in facts.items():

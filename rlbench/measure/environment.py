@@ -9,7 +9,7 @@ from pathlib import Path
 from rlbench.locations import PACKAGE
 from rlbench.measure.machine import fingerprint, thread_count
 from rlbench.records import key_of, tree_digest
-from rlbench.specs import Subject
+from rlbench.specs import Job, Subject
 
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -70,15 +70,17 @@ def worker_environment(subject: Subject, scratch: Path, compile_cache: Path) -> 
 
 
 @cache
-def _measuring_code() -> str:
+def measuring_code() -> str:
     parts = ("launch.py", "specs.py", "worker", "measure", "stats")
     return tree_digest(PACKAGE / part for part in parts)[:16]
 
 
-def conditions() -> dict[str, str]:
+def conditions(job: Job) -> dict[str, str]:
     """What a timing depends on outside the worker's own facts."""
+    if job.on_cluster:  # a login node cannot know the rest; the job's key stands for it
+        return {"code": measuring_code()}
     return {
         "machine": fingerprint()["id"],
-        "code": _measuring_code(),
+        "code": measuring_code(),
         "settings": key_of(inherited_settings()),
     }

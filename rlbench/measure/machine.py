@@ -12,6 +12,7 @@ from typing import Any
 import psutil
 
 from rlbench.records import key_of
+from rlbench.specs import Job
 
 
 def _read(path: str) -> str:
@@ -57,8 +58,29 @@ def fingerprint() -> dict[str, Any]:
         "gpus": _output("nvidia-smi", query, "--format=csv,noheader").splitlines(),
         "os": f"{platform.system()} {platform.release()} {platform.machine()}",
     }
-    host = [platform.node(), _read("/etc/machine-id")]
-    return {"id": key_of([hardware, host], 12), "kind": key_of(hardware, 12), **hardware}
+    return {"id": key_of([hardware, _host()], 12), "kind": key_of(hardware, 12), **hardware}
+
+
+def _host() -> list[str]:
+    return [platform.node(), _read("/etc/machine-id")]
+
+
+def fingerprint_for(job: Job) -> dict[str, Any]:
+    """On a cluster, the nodes of one target that have the same hardware count as one machine."""
+    if not job.on_cluster:
+        return fingerprint()
+    hardware = {key: value for key, value in fingerprint().items() if key not in ("id", "kind")}
+    hardware["cpus"] = os.cpu_count()  # a job sees only those that it asked for
+    return {
+        "id": key_of([hardware, job.place["site"], job.target], 12),
+        "kind": key_of(hardware, 12),
+        **hardware,
+        "target": job.target,
+    }
+
+
+def node_id() -> str:
+    return key_of([*_host(), os.environ.get("SLURMD_NODENAME")], 12)
 
 
 def ranked_cpus() -> list[int]:

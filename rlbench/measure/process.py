@@ -1,24 +1,22 @@
 """A handle on one worker process. Whatever the workload does, it ends in a reply or a Failure."""
 
 import contextlib
+import errno
 import json
 import os
 import select
-import shutil
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-import psutil
-
 from rlbench.locations import CORPORA, LAUNCHER
 from rlbench.measure.environment import worker_environment
+from rlbench.measure.guard import Guard
 from rlbench.measure.prepared import Prepared
 from rlbench.records import Record
 from rlbench.specs import Subject
@@ -27,7 +25,6 @@ from rlbench.worker.facts import Facts
 OUTPUT_LIMIT_BYTES = 16 * 2**20
 _LOG_END_BYTES = 64 * 2**10  # kept from each end of a process's output
 _START_SECONDS = 120.0
-_MARKER = "RLBENCH_WORKER"
 
 
 class Failure(Exception):
@@ -75,18 +72,19 @@ class Worker:
         self._log = log
         self._head, self._tail, self._output_bytes = b"", b"", 0
         self._is_ready = self._is_closed = self._is_paused = False
-        self._scratch = Path(tempfile.mkdtemp(prefix="rlbench-"))
-        compile_cache = compile_cache or self._scratch
+        self._guard = Guard()
+        scratch = self._guard.scratch
+        compile_cache = compile_cache or scratch
         self._channel, theirs = socket.socketpair()
         launch = {
             "channel": theirs.fileno(),
             "source": subject.source,
             "copy": subject.copy,
             "own_module": subject.target.partition(":")[0] if subject.revision else None,
-            "scratch": [str(path) for path in (self._scratch, compile_cache, CORPORA)],
+            "scratch": [str(path) for path in (scratch, compile_cache, CORPORA)],
             "preload": ["rlbench.worker.session"] if preload else [],
         }
-        environment = worker_environment(subject, self._scratch, compile_cache)
+        environment = worker_environment(subject, scratch, compile_cache)
         python = subject.python or sys.executable
         try:
             self._process = subprocess.Popen(
@@ -94,13 +92,13 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env={**environment, _MARKER: str(self._scratch)},
+                env={**environment, **self._guard.mark},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
         except OSError as error:
             self._channel.close()
-            shutil.rmtree(self._scratch, ignore_errors=True)
+            self._guard.close()
             raise Failure("failed", f"cannot start {python}: {error.strerror}") from None
         finally:
             theirs.close()
@@ -125,6 +123,11 @@ class Worker:
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):  # explained below
             self._channel.sendall(json.dumps([name, request]).encode() + b"\n")
         reply = json.loads(self._receive(name.replace("_", " "), timeout))
+        if reply.get("status") == "disk full":  # not the case's fault, and the next would fail too
+            folders = (
+                f"{self._log.parent if self._log else CORPORA} or {self._guard.scratch.parent}"
+            )
+            raise OSError(errno.ENOSPC, reply["reason"], folders)
         if "ok" not in reply:
             raise Failure(reply["status"], reply["reason"], reply["facts"])
         return reply["ok"]
@@ -211,28 +214,14 @@ class Worker:
             self._resume()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._process.wait(patience)
-        family = self._family()
+        self._guard.close()  # first, while the worker's children can still be found through it
         self._signal_all(signal.SIGKILL)
         self._process.wait()
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        psutil.wait_procs(family, timeout=2)
-        shutil.rmtree(self._scratch, ignore_errors=True)
         for _ in range(32):
             if not self._drain_output():
                 break
         self._output.close()
         self._append_log()
-
-    def _family(self) -> list[psutil.Process]:
-        """The worker's descendants, also those that left its process group."""
-        family = []
-        for process in psutil.Process().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                if process.environ().get(_MARKER) == str(self._scratch):
-                    family.append(process)
-        return [process for process in family if process.pid != self._process.pid]
 
     def _append_log(self) -> None:
         if self._log is not None:

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from rlbench.measure.arm import Arm
 from rlbench.measure.environment import conditions
-from rlbench.measure.machine import fingerprint, ranked_cpus
+from rlbench.measure.load import Reading
+from rlbench.measure.machine import fingerprint_for, node_id, ranked_cpus
 from rlbench.measure.process import Failure, Worker
 from rlbench.measure.rounds import plan_rounds
 from rlbench.measure.warmup import SAMPLE_SECONDS, Calibration
@@ -156,10 +157,15 @@ class _Supervisor:
                     workers[timed.arm.index] = stack.enter_context(timed.arm.start())
             for_each(lambda timed, worker: worker.wait_until_ready(), arms)
             for_each(lambda timed, worker: self._begin(timed, worker, process), arms)
+            start = Reading.now()
             for_each(self._warm, arms)
             for _ in range(self.rounds.count):
                 order = [self.arms[index] for index in next_order()]
                 for_each(lambda timed, worker: self._sample(timed, worker, order), order)  # noqa: B023
+            end = Reading.now()
+            for timed in arms:
+                if timed.failure is None:
+                    timed.processes[-1]["load"] = end.others_since(start, timed.arm.cpus)
             for_each(self._end, arms)
 
     def _begin(self, timed: _Timed, worker: Worker, process: int) -> None:
@@ -199,6 +205,7 @@ class _Supervisor:
         if len(timed.processes) <= self.job.timing.processes:
             timed.processes[-1] |= worker.call("time_parts", timed.arm.timeout)
         timed.processes[-1] |= timed.arm.finish(worker)
+        timed.arm.confirm_files(worker)
         if not any(count for count, _ in rates_of(timed.as_record())[-1]):
             unit = timed.warmup["unit"]
             raise Failure("failed", f"counts() reported 0 {unit}, so there is no rate")
@@ -207,10 +214,12 @@ class _Supervisor:
 def measure(attempt: Attempt) -> None:
     started = time.time()
     supervisor = _Supervisor(attempt)
+    before = conditions(supervisor.job)  # an edit while it runs is not what measured
     stopping = supervisor.run()
     record = {
-        "conditions": conditions(),
-        "machine": fingerprint(),
+        "conditions": before,
+        "machine": fingerprint_for(supervisor.job),
+        "node": node_id(),
         "started": started,
         "finished": time.time(),
         "stopping": stopping and vars(stopping),

@@ -13,7 +13,7 @@ from rlbench.measure.environment import (
     imposed_settings,
     inherited_settings,
 )
-from rlbench.measure.machine import fingerprint, ranked_cpus
+from rlbench.measure.machine import fingerprint, ranked_cpus, thread_count
 from rlbench.measure.process import Failure, Worker
 from rlbench.records import Record, write_record
 from rlbench.specs import Attempt, Order
@@ -86,8 +86,8 @@ def warm_up(attempt: Attempt, index: int, with_trace: bool = True) -> None:
     arm = Arm(attempt, order, index, ranked_cpus())
     shutil.rmtree(attempt.compile_cache(index), ignore_errors=True)
     record = {
-        "conditions": conditions(),
-        "machine": fingerprint(),
+        "conditions": conditions(order.job),
+        "threads": thread_count(arm.subject.threads),
         "settings": {**inherited_settings(), **imposed_settings(arm.subject)},
         "started": time.time(),
     }

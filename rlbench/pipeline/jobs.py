@@ -2,15 +2,14 @@
 
 import argparse
 import hashlib
-import signal
 import sys
 import traceback
 from pathlib import Path
-from types import FrameType
 
+from rlbench.errors import UsageError, in_words
+from rlbench.pipeline.signals import end_with_snakemake, supervise
 from rlbench.records import DamagedRecordError, read_record, write_record
-from rlbench.specs import Attempt, Entry
-from rlbench.worker.lifetime import adopt_orphans, die_with_parent
+from rlbench.specs import Attempt, Entry, Order
 
 
 def prepare(output: Path) -> None:
@@ -32,9 +31,10 @@ def warmup(output: Path) -> None:
 
 
 def measure(output: Path) -> None:
-    from rlbench.measure import sampling
+    from rlbench.measure import node, sampling
 
-    sampling.measure(Attempt(output.parent))
+    attempt = Attempt(output.parent)
+    (node.measure_on_node if Order.read(attempt).job.on_cluster else sampling.measure)(attempt)
 
 
 def integrity(output: Path) -> None:
@@ -44,6 +44,7 @@ def integrity(output: Path) -> None:
 
 
 def aggregate(output: Path) -> None:
+    from rlbench.pipeline.provenance import completed_header
     from rlbench.pipeline.rendering import Rendering
     from rlbench.tables.collect import collect
     from rlbench.tables.results import write_results
@@ -51,7 +52,7 @@ def aggregate(output: Path) -> None:
     order = read_record(Rendering(output.parent).order)
     attempts = {key: Attempt(Path(folder)) for key, folder in order["attempts"].items()}
     entries = [Entry.from_record(entry) for entry in order["entries"]]
-    write_results(collect(entries, attempts, order["header"]), output.parent)
+    write_results(collect(entries, attempts, completed_header(order["header"])), output.parent)
     measured = {key: read_record(attempt.measure)["finished"] for key, attempt in attempts.items()}
     write_record(output, {"identity": order["identity"], "measured": measured})
 
@@ -87,18 +88,6 @@ _STAGES = {
 }
 
 
-def _leave(number: int, frame: FrameType | None) -> None:
-    raise SystemExit(128 + number)  # unwinds, which ends the workers
-
-
-def supervise() -> None:
-    """Make this process end its workers when it is told to stop, and find their orphans."""
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _leave)
-    adopt_orphans()
-
-
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser()
     parser.add_argument("stage", choices=_STAGES)
@@ -106,11 +95,13 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--log", type=Path, required=True)
     options = parser.parse_args(arguments)
     supervise()
-    die_with_parent(signal.SIGTERM)
+    end_with_snakemake()
     try:
         return _STAGES[options.stage](options.path) or 0
-    except (OSError, DamagedRecordError) as error:
-        print(f"rlbench: {options.stage} stopped: {error}", file=sys.stderr)
+    except (OSError, DamagedRecordError, UsageError) as error:
+        if isinstance(error, OSError) and error.errno and not error.filename:
+            error.filename = str(options.path.parent)  # a failed write() names no file
+        print(f"rlbench: {options.stage} stopped: {in_words(error)}", file=sys.stderr)
         return 1
     except Exception:
         options.log.write_text(traceback.format_exc())

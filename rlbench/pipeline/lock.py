@@ -1,16 +1,21 @@
 """One run at a time in a results folder: a second would be timed on top of the first."""
 
+import contextlib
+import errno
 import fcntl
 import os
+import sys
 
 from rlbench.errors import UsageError
 from rlbench.locations import CACHE, RESULTS
+
+LOCK = CACHE / "lock"
 
 
 def lock_results() -> None:
     """Held until this process ends, however it ends."""
     CACHE.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(CACHE / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+    descriptor = os.open(LOCK, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -19,5 +24,10 @@ def lock_results() -> None:
         raise UsageError(
             f"another run (process {holder}) is using {RESULTS}/; wait for it to end"
         ) from None
-    os.ftruncate(descriptor, 0)
-    os.write(descriptor, str(os.getpid()).encode())
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        print(f"rlbench: {RESULTS}/ cannot be locked here; start no second run", file=sys.stderr)
+    with contextlib.suppress(OSError):  # a full disk must not stop `rlbench clean`
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, str(os.getpid()).encode())

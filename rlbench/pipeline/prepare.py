@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from rlbench.measure.guard import Guard
 from rlbench.measure.prepared import Prepared
 from rlbench.measure.process import Failure, require_prepared
 from rlbench.records import Record, read_record, write_record
@@ -38,11 +39,12 @@ def prepare(record_path: Path) -> None:
 def _run(
     command: list[str], log: Path, cwd: Path | None = None, environ: Mapping[str, str] = {}
 ) -> None:
+    guard = Guard()
     with log.open("ab") as output:
         process = subprocess.Popen(
             command,
             cwd=cwd,
-            env={**os.environ, **environ},
+            env={**os.environ, **environ, **guard.mark},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
@@ -56,6 +58,7 @@ def _run(
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
+        guard.close()
     if status:
         raise Failure("failed", f"`{shown}` exited with status {status}; its output is in {log}")
 

@@ -9,7 +9,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -17,13 +17,26 @@ from typing import Any
 
 from rlbench.config.expand import Suite, expand
 from rlbench.config.source import ConfigError, read_source, suggestion
-from rlbench.errors import UsageError
-from rlbench.locations import CORPORA, DEFAULT_CONFIG, LAUNCHER, PREPARED, RUN_VARIABLE
+from rlbench.errors import UsageError, in_words
+from rlbench.locations import (
+    CACHE,
+    CORPORA,
+    DEFAULT_CONFIG,
+    LAUNCHER,
+    PREPARED,
+    PROFILES,
+    RUN_VARIABLE,
+)
 from rlbench.measure.corpus import Corpus
+from rlbench.measure.machine import fingerprint
 from rlbench.pipeline import rendering
+from rlbench.pipeline.invocation import Invocation, snakemake_resources
 from rlbench.pipeline.lock import lock_results
+from rlbench.pipeline.signals import tie_jobs_to_this_process
 from rlbench.plan.planner import Plan, make_plan
+from rlbench.plan.usage import note_usage
 from rlbench.records import write_record
+from rlbench.specs import Attempt, Order
 
 SLOTS = 1000  # a timed job takes all, every other job one
 
@@ -33,7 +46,7 @@ def _without_traceback() -> Iterator[None]:
     try:
         yield
     except (UsageError, OSError) as error:
-        print(f"rlbench: {error}", file=sys.stderr, flush=True)
+        print(f"rlbench: {in_words(error)}", file=sys.stderr, flush=True)
         # Snakemake would wrap any exception in a traceback.
         raise SystemExit(1 if isinstance(error, OSError) else 2) from None
 
@@ -47,8 +60,13 @@ class Schedule:
         self._workflow, self._config = workflow, config
         self.is_module = not workflow.modifier.is_main_snakefile()
         self._run = json.loads(os.environ.get(RUN_VARIABLE, "{}"))
-        self.job = shlex.join([sys.executable, str(LAUNCHER), "rlbench.pipeline.jobs"])
+        self._invocation = Invocation(workflow)
         workflow.register_resource("slots", SLOTS)
+        tie_jobs_to_this_process()
+
+    def job(self, wildcards: Any) -> str:
+        python = self._invocation.conda_python or sys.executable
+        return shlex.join([python, str(LAUNCHER), "rlbench.pipeline.jobs"])
 
     @cached_property
     def _suite(self) -> Suite:
@@ -67,6 +85,11 @@ class Schedule:
             words = ["rlbench", "run", *files]
         else:
             words = ["snakemake", "--cores", "8", *(["--configfile", *files] if files else [])]
+        for profile in self._invocation.profiles if self._invocation.cluster else []:
+            bundled = self._run and Path(profile).parent == PROFILES
+            words += ["--profile", Path(profile).name if bundled else profile]
+        if self._invocation.conda_python:
+            words += ["--sdm", "conda"]
         if source.overrides and not self.is_module:
             words += ["--config"]
             words += [
@@ -93,16 +116,25 @@ class Schedule:
 
     @cached_property
     def _planned(self) -> tuple[Plan, rendering.Rendering, bool]:
-        # Without an executor Snakemake only inspects the workflow (--dag, --summary, --lint).
-        executes = self._workflow.executor_plugin is not None and not self._workflow.dryrun
+        invocation, executes = self._invocation, self._invocation.executes
         with _without_traceback():
-            suite, fresh = self._suite, self._fresh_benchmarks()
+            suite, fresh, cluster = self._suite, self._fresh_benchmarks(), invocation.cluster
             if executes:
                 lock_results()
-            plan = make_plan(suite, fresh, may_write=executes)
+            plan = make_plan(suite, fresh, executes, CACHE, cluster, invocation.conda_python)
+            if cluster:
+                invocation.require_submit_command_to_place(plan.suite)
+                for name in {p.name for e in plan.suite.entries if (p := cluster.lacks_gpus(e))}:
+                    print(
+                        f"rlbench: the partition {name!r} has too few GPUs for some cases, so its "
+                        "nodes will skip them; name another in `resources.partition`",
+                        file=sys.stderr,
+                    )
             order = rendering.rendering_order(plan, self._command())
             again = self._is_forced("aggregate", "report")
             chosen, is_done = rendering.choose_rendering(plan, order, again)
+            if executes:
+                note_usage(plan, cluster.site if cluster else fingerprint()["id"])
             if executes and not is_done:
                 plan.write_orders()
                 write_record(chosen.order, rendering.with_entries(order, plan))
@@ -128,9 +160,23 @@ class Schedule:
         return range(len(self._plan.orders[wildcards.job].job.arms))
 
     def measure_inputs(self, wildcards: Any) -> list[str]:
+        if self._invocation.is_submitted_job:
+            return []
         progress, arms = self._plan.progress[wildcards.job], self._arms(wildcards)
         paths = [progress.attempt.warmup(arm) for arm in arms if arm not in progress.warmed]
+        paths = [] if self._invocation.cluster else paths  # the job warms up on its own node
         return list(map(str, paths + self._plan.missing_inputs(wildcards.job, arms)))
+
+    def cluster_resources(self) -> dict[str, Callable[[Any], Any]]:
+        def value_of(name: str) -> Callable[[Any], Any]:
+            return lambda wildcards: snakemake_resources(self._request(wildcards)).get(name)
+
+        return {name: value_of(name) for name in snakemake_resources({"cpus": 1, "gpus": 0})}
+
+    def _request(self, wildcards: Any) -> dict[str, Any]:
+        if self._invocation.is_submitted_job:
+            return Order.read(Attempt(CACHE / wildcards.job / wildcards.attempt)).request
+        return self._plan.orders[wildcards.job].request
 
     def integrity_inputs(self, wildcards: Any) -> list[str]:
         progress = self._plan.progress[wildcards.job]
@@ -139,7 +185,16 @@ class Schedule:
         return [str(progress.attempt.measure)]
 
     def aggregate_inputs(self, wildcards: Any) -> list[str]:
-        return [str(self._plan.progress[key].attempt.integrity) for key in self._plan.orders]
+        unfinished = (self._plan.progress[key] for key in self._plan.orders)
+        return [
+            # A cluster job checks integrity itself.
+            str(
+                p.attempt.measure
+                if self._invocation.cluster and not p.measured
+                else p.attempt.integrity
+            )
+            for p in unfinished
+        ]
 
     def summary_inputs(self, wildcards: Any) -> list[str]:
         _, chosen, is_done = self._planned

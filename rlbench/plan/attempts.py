@@ -41,7 +41,7 @@ def _inspect(attempt: Attempt, job: Job, seed_limit: int, checker: FactChecker) 
     *warmups, measured, checked = records
     if (measured and None in warmups) or (checked and not measured):
         return "stale"
-    if any(record and record["conditions"] != conditions() for record in (*warmups, measured)):
+    if any(record and record["conditions"] != conditions(job) for record in (*warmups, measured)):
         return "stale"
 
     # A measure record repeats the facts of its warm-ups.

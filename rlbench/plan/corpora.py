@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from rlbench.measure.corpus import Corpus, provided_values
-from rlbench.measure.environment import conditions
+from rlbench.measure.environment import measuring_code
 from rlbench.plan.describe import Descriptions
 from rlbench.plan.preparations import Preparations
 from rlbench.plan.validity import FactChecker
@@ -64,7 +64,7 @@ class Corpora:
 
     def _choose(self, subject: Subject, identity: Record, job: Job) -> Corpus:
         name = slug(subject.workload.rpartition(":")[2])
-        key = f"{name}-{key_of([identity, conditions()['code']])}"
+        key = f"{name}-{key_of([identity, measuring_code()])}"
         if key not in self._chosen:
             candidates = map(Corpus, numbered_folders(self._folder / key))
             corpus = next((found for found in candidates if self._holds(found, subject)), None)

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import Path
 
 from rlbench.config.expand import Suite
 from rlbench.config.schema import HarnessKeys
 from rlbench.config.source import suggestion
 from rlbench.locations import DESCRIPTIONS
 from rlbench.measure.corpus import provided_values
-from rlbench.measure.environment import conditions
+from rlbench.measure.environment import measuring_code
 from rlbench.measure.process import Failure, Worker
 from rlbench.plan.preparations import Preparations
 from rlbench.plan.validity import FactChecker
@@ -28,6 +29,7 @@ class Descriptions:
         self, suite: Suite, preparations: Preparations, checker: FactChecker, may_write: bool
     ) -> None:
         self._suite, self._checker, self._may_write = suite, checker, may_write
+        self.files: set[Path] = set()
         groups: dict[str, list[tuple[Case, Subject, float]]] = defaultdict(list)
         for entry in suite.entries:
             for case in entry.cases:
@@ -63,7 +65,8 @@ class Descriptions:
         return found
 
     def _ask(self, context: Subject, cases: list[Record], timeout: float) -> Record:
-        path = DESCRIPTIONS / f"{key_of([vars(context), cases, conditions()['code']])}.json"
+        path = DESCRIPTIONS / f"{key_of([vars(context), cases, measuring_code()])}.json"
+        self.files.add(path)
         found = try_record(path)
         if found is not None and self._checker.hold(context, found["facts"]):
             return found

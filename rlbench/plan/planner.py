@@ -8,12 +8,13 @@ from rlbench.config.expand import Suite
 from rlbench.locations import CACHE, CORPORA, PREPARED
 from rlbench.measure.corpus import Corpus
 from rlbench.plan.attempts import Progress, choose_attempt
+from rlbench.plan.cluster import Cluster
 from rlbench.plan.corpora import Corpora
 from rlbench.plan.describe import Descriptions
 from rlbench.plan.preparations import Preparations
 from rlbench.plan.validity import FactChecker
 from rlbench.records import Record, write_record
-from rlbench.specs import Order
+from rlbench.specs import Entry, Order
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Plan:
     orders: dict[str, Order]  # of the unfinished jobs
     corpora: dict[Corpus, Record]  # to build, with their orders
     preparations: Preparations
+    descriptions: Collection[Path]
 
     def missing_inputs(self, key: str, arms: Collection[int]) -> list[Path]:
         """The records of the corpora and prepared folders that these arms still lack."""
@@ -44,12 +46,21 @@ class Plan:
 
 
 def make_plan(
-    suite: Suite, fresh: Collection[str] = (), may_write: bool = True, cache: Path = CACHE
+    suite: Suite,
+    fresh: Collection[str] = (),
+    may_write: bool = True,
+    cache: Path = CACHE,
+    cluster: Cluster | None = None,
+    python: str | None = None,
 ) -> Plan:
     """`fresh` names the benchmarks to measure again, whatever the cache holds."""
-    preparations = Preparations(suite, cache / PREPARED.name)
+    suite = cluster.placed(suite) if cluster else suite
+    preparations = Preparations(suite, cache / PREPARED.name, python)
     suite = preparations.resolved_suite()
-    jobs = {entry.job.key: entry.job for entry in suite.entries}
+    sharing: dict[str, list[Entry]] = {}
+    for entry in suite.entries:
+        sharing.setdefault(entry.job.key, []).append(entry)
+    jobs = {key: entries[0].job for key, entries in sharing.items()}
     again = {entry.job.key for entry in suite.entries if entry.benchmark in fresh}
     limit = suite.config.seed_limit
     with FactChecker() as checker:
@@ -60,7 +71,12 @@ def make_plan(
             for key, job in jobs.items()
         }
         orders = {
-            key: Order(job, limit, [] if progress[key].measured else corpora.for_job(job))
+            key: Order(
+                job,
+                limit,
+                [] if progress[key].measured else corpora.for_job(job),
+                cluster.request(sharing[key]) if cluster else {},
+            )
             for key, job in jobs.items()
             if not progress[key].checked
         }
@@ -70,4 +86,4 @@ def make_plan(
     preparations.require(
         n for order in corpora.to_build.values() for n in order["subject"]["needs"]
     )
-    return Plan(suite, progress, orders, corpora.to_build, preparations)
+    return Plan(suite, progress, orders, corpora.to_build, preparations, descriptions.files)

@@ -66,13 +66,18 @@ def _requirement_digests(file: Path, seen: set[Path]) -> list[str | None]:
 
 
 class Preparations:
-    def __init__(self, suite: Suite, folder: Path) -> None:
-        self._suite, self._folder = suite, folder
+    def __init__(self, suite: Suite, folder: Path, python: str | None = None) -> None:
+        """`python` is for the cases that name none, if it is not this interpreter."""
+        self._suite, self._folder, self._python = suite, folder, python
         self._orders: dict[str, Record] = {}
         self._tries: dict[str, Path | None] = {}
         self._interpreter, self._tree = cache(self._find_interpreter), cache(self._find_tree)
         self._contents = cache(self._read_contents)
         self.to_make: dict[Path, Record] = {}  # a try's folder, and its order
+
+    @property
+    def folders(self) -> list[str]:
+        return list(self._orders)
 
     def resolved_suite(self) -> Suite:
         return replace(self._suite, entries=tuple(map(self._resolved_entry, self._suite.entries)))
@@ -85,6 +90,8 @@ class Preparations:
                 if subject.python:
                     python, needs = self._interpreter(subject.python)
                     subject = replace(subject, python=python, needs=needs)
+                elif self._python:
+                    subject = replace(subject, python=self._python)
                 arms[case.index] = self._with_copy(subject)
             except _Refusal as refusal:
                 raise self._suite.error(case, *refusal.args) from None

@@ -3,24 +3,19 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from rlbench.tables.results import Results, Row
+from rlbench.tables.results import Results, Row, flattened
 
 _BATCH_KEYS = ("num_envs", "batch_size")
 _PANEL_KEYS = ("env", "policy")  # cases that differ in these do different work
+_MACHINE = "machine id"
 _SELF_EXPLAINING = ("env", "backend", "device", "vectorization", "workload", "component")
 
 
 def flat_params(row: Row) -> dict[str, Any]:
-    def walk(values: Mapping[str, Any], prefix: str) -> Iterable[tuple[str, Any]]:
-        for key, value in values.items():
-            if isinstance(value, dict) and value:
-                yield from walk(value, f"{prefix}{key}.")
-            else:
-                yield prefix + key, value
-
-    return dict(walk(json.loads(row["params"]), ""))
+    return flattened(json.loads(row["params"]))
 
 
 def show(value: Any) -> str:
@@ -49,20 +44,29 @@ class Benchmark:
     comparisons: list[Row]
     varying: list[str]
     axis: str | None
+    apart: list[str]  # the keys that tell its machines apart; no ratio is taken across them
 
-    @property
+    @cached_property
+    def machines(self) -> list[str]:
+        return list(dict.fromkeys(row["machine"] for row in self.measured))
+
+    @cached_property
     def measured(self) -> list[Row]:
         return [row for row in self.rows if row["status"] == "ok"]
 
-    @property
+    @cached_property
     def panel_keys(self) -> list[str]:
-        return [key for key in self.varying if key in _PANEL_KEYS]
+        return [key for key in self.varying if key in (*_PANEL_KEYS, *self.apart)]
 
-    @property
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        return {row["comparison"]: self.setting(row) for row in self.comparisons}
+
+    @cached_property
     def series_keys(self) -> list[str]:
         """What tells apart the measured cases at one point of one panel."""
         keys = varying_keys([row["flat"] for row in self.measured])
-        return [key for key in keys if key != self.axis and key not in _PANEL_KEYS]
+        return [key for key in keys if key != self.axis and key not in self.panel_keys]
 
     @property
     def constants(self) -> str:
@@ -73,8 +77,7 @@ class Benchmark:
         """Names a case within its benchmark."""
         if row["arm"] is None:
             return describe(row["flat"], self.varying)
-        own = next(c for c in self.comparisons if c["comparison"] == row["comparison"])
-        return ", ".join(filter(None, [self.setting(own), row["arm"]]))
+        return ", ".join(filter(None, [self._settings[row["comparison"]], row["arm"]]))
 
     def full_label(self, row: Row) -> str:
         label = self.label(row)
@@ -86,7 +89,7 @@ class Benchmark:
 
     def panels(self) -> dict[tuple[str, str], list[Row]]:
         """The measured rows, by panel title and unit."""
-        keys = self.panel_keys if self.axis or self.series_keys else []
+        keys = self.panel_keys if self.axis or self.series_keys else self.apart
         return grouped(self.measured, lambda row: (describe(row["flat"], keys), row["unit"]))
 
 
@@ -113,17 +116,34 @@ def _axis(rows: Sequence[Row], varying: Sequence[str]) -> str | None:
     return next((key for key in (*_BATCH_KEYS, *varying) if key in varying and is_size(key)), None)
 
 
+def _set_apart(rows: list[Row], comparisons: list[Row], has_targets: bool) -> list[str]:
+    """Where the target does not tell the machine, the machine becomes a parameter of the rows."""
+    timed = [row for row in rows if row["status"] == "ok"]
+    machines = {row["machine"] for row in timed}
+    if len(machines) < 2:
+        return []
+    targets = {repr(row["flat"].get("target")) for row in timed}
+    if has_targets and len(targets) == len(machines):
+        return ["target"]
+    by_comparison = {row["comparison"]: row["machine"] for row in rows}
+    for row in [*rows, *comparisons]:
+        row["flat"][_MACHINE] = row.get("machine") or by_comparison[row["comparison"]]
+    return [_MACHINE, *(["target"] if has_targets else [])]
+
+
 def benchmarks_of(results: Results) -> list[Benchmark]:
     def by_benchmark(rows: Iterable[Row]) -> dict[str, list[Row]]:
         flat = ({**row, "flat": flat_params(row)} for row in rows)
         return grouped(flat, lambda row: row["benchmark"])
 
+    has_targets = bool(results.manifest["config"].get("targets"))
     benchmarks, compared = [], by_benchmark(results.comparisons)
     for name, rows in by_benchmark(results.summary).items():
         comparisons = compared.get(name, [])
+        apart = _set_apart(rows, comparisons, has_targets)
         swept = varying_keys([row["flat"] for row in comparisons])
         comparisons = [{**row, "varying": swept} for row in comparisons]
         varying = varying_keys([row["flat"] for row in rows])
-        axis = None if comparisons else _axis(rows, varying)
-        benchmarks.append(Benchmark(name, rows, comparisons, varying, axis))
+        axis = None if comparisons else _axis(rows, [k for k in varying if k not in apart])
+        benchmarks.append(Benchmark(name, rows, comparisons, varying, axis, apart))
     return benchmarks

@@ -29,6 +29,7 @@ class Overview:
         self.cases = {row["case"]: row for row in results.summary}
         self.notes = {case["case"]: case for case in results.manifest["cases"]}
         self.ratios = ratios_of(results.manifest, self.benchmarks)
+        self._machines = results.manifest["machines"]
         self.statuses = Counter(row["status"] for row in results.summary)
 
     def _named(self, *statuses: str) -> list[tuple[str, Row]]:
@@ -88,6 +89,15 @@ class Overview:
         )
 
     @property
+    def machines(self) -> list[Row]:
+        """Those that timed something, or else all; each with the number of its nodes."""
+        nodes: dict[str, set[str | None]] = {}
+        timed = [case for case in self.notes.values() if case["status"] == "ok"]
+        for case in timed or self.notes.values():
+            nodes.setdefault(case["machine"], set()).add(case.get("node"))
+        return [{**self._machines[name], "nodes": len(found)} for name, found in nodes.items()]
+
+    @property
     def tally(self) -> str:
         words = {"ok": "measured", "skipped": "skipped", "failed": "failed", "timeout": "timed out"}
         parts = [f"{self.statuses[s]:,} {word}" for s, word in words.items() if self.statuses[s]]
@@ -117,6 +127,11 @@ class Overview:
 
     def _remarks(self, with_logs: bool) -> list[str]:
         lines = [f"warning: {w.text} ({_some(w.cases)})" for w in self.warnings]
+        lines += [
+            f"note: {b.name} was timed on {len(b.machines)} machines; compare only within one"
+            for b in self.benchmarks
+            if b.apart
+        ]
         lines += [f"skipped: {s.text} ({_some(s.cases)})" for s in self.skipped]
         for case in self.failures[:_MOST_TERMINAL_ROWS]:
             log = f" (log: {case['log']})" if case["log"] and with_logs else ""

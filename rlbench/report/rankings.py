@@ -84,7 +84,8 @@ def rankings(benchmark: Benchmark) -> Iterator[Ranking]:
     for (panel, _), rows in benchmark.panels().items():
         ranked = sorted(rows, key=lambda row: -row["per_second"])
         if axis is None or not keys:
-            yield Ranking(panel, "", ranked, keys or benchmark.varying)
+            named_by = keys or [key for key in benchmark.varying if key not in benchmark.apart]
+            yield Ranking(panel, "", ranked, named_by)
             continue
         points = grouped(ranked, lambda row: row["flat"][axis])
         for point in sorted(points):

@@ -61,11 +61,15 @@ class Ratio:
 def ratios_of(manifest: Record, benchmarks: Sequence[Benchmark]) -> list[Ratio]:
     cases = {row["case"]: (b.full_label(row), row) for b in benchmarks for row in b.rows}
 
-    def cost(side: Record, missing: list[str]) -> Cost | None:
+    def cost(side: Record, over: Record, missing: list[str]) -> Cost | None:
         label, row = cases[side["case"]]
         counts, unit = json.loads(row["counts"] or "{}"), side["per"] or row["unit"]
         if not counts.get(unit):
             missing.append(f"{label} " + (f"counts no {unit}" if counts else f"is {row['status']}"))
+            return None
+        below_label, below = cases[over["case"]]
+        if below["status"] == "ok" and below["machine"] != row["machine"]:
+            missing.append(f"{label} was timed on another machine than {below_label}")
             return None
         scale = counts[unit] / counts[row["unit"]]
         return Cost(label, unit, {name: row[name] and row[name] * scale for name in _RATES})
@@ -73,11 +77,11 @@ def ratios_of(manifest: Record, benchmarks: Sequence[Benchmark]) -> list[Ratio]:
     found = []
     for ratio in manifest.get("ratios", []):
         missing: list[str] = []
-        costs = [c for side in ratio["time_of"] if (c := cost(side, missing))]
+        costs = [c for side in ratio["time_of"] if (c := cost(side, ratio["over"], missing))]
         costs.sort(key=lambda cost: cost.rates["per_second"])
         where = describe(ratio["by"], ratio["by"])
         name = f"{ratio['name']} ({where})" if where else ratio["name"]
-        found.append(Ratio(name, costs, cost(ratio["over"], missing), missing))
+        found.append(Ratio(name, costs, cost(ratio["over"], ratio["over"], missing), missing))
     return found
 
 

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from statistics import fmean, median
 from typing import Any
 
-from rlbench.measure.machine import thread_count
 from rlbench.records import Record, read_record
 from rlbench.specs import Attempt, Case, Entry
 from rlbench.tables.results import Results, Row
@@ -78,7 +77,7 @@ def _case_notes(
         "params": case.params,
         "workload": subject.workload,
         "device": subject.device,
-        "threads": thread_count(subject.threads),
+        "threads": warmup["threads"],
         "tree": subject.revision,
         "repeatable": subject.repeatable,
         "timing": asdict(entry.job.timing),
@@ -94,9 +93,17 @@ def _case_notes(
         "python": (facts.get("python:") or "").partition(" ")[0] or None,
         "libraries": library_versions(facts),
         "machine": measured["machine"]["id"],
+        "node": measured["node"],
+        "load": _load(arm.get("processes", [])),
         "warmup_span": [warmup["started"], warmup["finished"]],
         "measure_span": [measured["started"], measured["finished"]],
     }
+
+
+def _load(processes: Sequence[Record]) -> Record | None:
+    """The wall time of the timing, and the seconds per CPU that other programs took of it."""
+    loads = [process["load"] for process in processes]
+    return {key: round(sum(load[key] for load in loads), 3) for key in loads[0]} if loads else None
 
 
 def _parts(processes: Sequence[Record]) -> Record:

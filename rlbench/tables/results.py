@@ -1,6 +1,7 @@
 """A suite's results, in memory and as a folder."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,15 @@ class Results:
     samples: list[Row]
     summary: list[Row]
     comparisons: list[Row]
+
+
+def flattened(params: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested parameters under dotted names."""
+    flat: dict[str, Any] = {}
+    for key, value in params.items():
+        nested = isinstance(value, dict) and value
+        flat |= flattened(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat
 
 
 def write_results(results: Results, folder: Path) -> None:

@@ -10,6 +10,8 @@ from rlbench.tables.results import Row
 _CPU_SLACK = 1.15
 _DRIFT = 1.2
 _WIDE_INTERVAL = 2.0  # high over low
+_LOAD_ON_ITS_CPUS, _LOAD_ON_ALL_CPUS = 0.10, 0.25  # shares of the wall time
+_LEAST_LOAD_SECONDS = 0.1  # the kernel counts in ticks of 10 ms
 
 
 def warnings_for(case: Record, row: Row, processes: Sequence[Sequence[Row]]) -> Iterator[str]:
@@ -30,6 +32,8 @@ def warnings_for(case: Record, row: Row, processes: Sequence[Sequence[Row]]) -> 
             f"CPU/wall is {row['cpu_per_wall']:.2f}, above the {row['threads']} asked for in "
             "`threads`. Something widened its CPU set; look for a thread setting in the workload."
         )
+    if _was_disturbed(case.get("load")):
+        yield "Another program loaded the CPU during timing. Stop it, and measure again."
     if len(processes) < 2:
         yield "One process gives no interval. Raise `timing.processes` or `timing.max_seconds`."
     elif row["per_second_high"] > _WIDE_INTERVAL * row["per_second_low"] and not row["comparison"]:
@@ -37,6 +41,14 @@ def warnings_for(case: Record, row: Row, processes: Sequence[Sequence[Row]]) -> 
     if row["parity"] == "differs":
         yield "Its task differs from the reference, so its speed is not comparable. See Parity."
     yield from _repeatability(case)
+
+
+def _was_disturbed(load: Record | None) -> bool:
+    limits = {"on_its_cpus": _LOAD_ON_ITS_CPUS, "on_all_cpus": _LOAD_ON_ALL_CPUS}
+    return load is not None and any(
+        load[key] >= max(share * load["seconds"], _LEAST_LOAD_SECONDS)
+        for key, share in limits.items()
+    )
 
 
 def _drift(processes: Sequence[Sequence[Row]]) -> float | None:

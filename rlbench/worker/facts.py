@@ -25,6 +25,7 @@ Facts = dict[str, "str | None"]
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 STDLIB = os.path.dirname(os.path.abspath(sysconfig.__file__)).removesuffix(os.sep + "sysconfig")
 LIBRARY_PREFIX = "library "
+CHANGED_IN_USE = "changed in use"  # in place of a digest, so that the fact never holds
 _PACKAGE_ALIAS = "<rlbench>"
 
 

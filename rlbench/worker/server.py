@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import errno
 import faulthandler
 import importlib
 import io
@@ -111,6 +112,8 @@ def _classify(error: BaseException, request: str) -> tuple[str, str]:
             return "skipped", f"the module {library!r} is not installed here"
     if isinstance(error, SystemExit):
         return "failed", f"the workload called exit({error.code!r})"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "disk full", str(error.strerror)
     said_so = any(words in str(error) for words in _OUT_OF_MEMORY)
     if isinstance(error, MemoryError) or "OutOfMemoryError" in names or said_so:
         return "failed", f"out of memory: {error}"

@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any
 
 from rlbench.worker.facts import (
+    CHANGED_IN_USE,
     LIBRARY_PREFIX,
     Facts,
     Observer,
@@ -132,7 +133,7 @@ class Tracker:
                 facts[f"import:{name}"] = observe(f"import:{name}")
         for path, stamp in self._read.items():
             if self._is_tracked(path) and not os.path.isdir(path) and path not in files:
-                files[path] = file_digest(path) if stamp == _stamp(path) else "changed in use"
+                files[path] = file_digest(path) if stamp == _stamp(path) else CHANGED_IN_USE
         # Also holds modules whose import failed half way, or that were loaded by path.
         files.update({path: sha for path, sha in self._sources.items() if self._is_tracked(path)})
         facts.update({f"file:{self.observer.portable(p)}": files[p] for p in sorted(files)})

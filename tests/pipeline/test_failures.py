@@ -1,13 +1,12 @@
 import json
 import signal
 import subprocess
-import time
 
 import pytest
-from harness import BIN, ONCE, by_param
+from harness import BIN, ONCE, by_param, wait_until
 
 WORKLOAD = """
-import ctypes, os, subprocess, sys, time
+import ctypes, os, resource, signal, subprocess, sys, time
 
 class Faulty:
     def __init__(self, how):
@@ -27,6 +26,12 @@ class Faulty:
             os._exit(0)
         if self.how == "crashes":
             ctypes.string_at(0)
+        if self.how == "killed":  # as the kernel does when memory runs out
+            subprocess.Popen(["sleep", "600"], start_new_session=True)
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.how == "overreaches":
+            resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32))
+            bytearray(2**33)
         if self.how == "hangs":
             subprocess.Popen(["sleep", "600"], start_new_session=True)
             open("hanging", "w").close()
@@ -39,6 +44,8 @@ EXPECTED = {
     "exits": ("failed", "called exit(0)"),
     "vanishes": ("failed", "exited with status 0"),
     "crashes": ("failed", "SIGSEGV"),
+    "killed": ("failed", "probably for lack of memory"),
+    "overreaches": ("failed", "out of memory"),
     "hangs": ("timeout", "timing.timeout"),
     "floods": ("failed", "flooded"),
 }
@@ -82,13 +89,6 @@ def test_failures_are_retried_and_a_skip_only_once_its_cause_is_gone(broken, sha
     shared_project.write("not_installed_yet.py", "")
     assert shared_project.run().timed == sorted([*retried, "faulty-library"])
     assert {row["status"] for row in shared_project.results().summary} == {"ok"}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def test_a_second_run_is_refused_and_a_killed_one_leaves_nothing_behind(project):

@@ -6,6 +6,7 @@ rule corpus:
         record=CORPUS / "corpus.json",
     log:
         CORPUS / "corpus.log",
+    localrule: True
     conda:
         ENVIRONMENT
     resources:

@@ -9,6 +9,7 @@ rule measure:
     conda:
         ENVIRONMENT
     resources:
+        **schedule.cluster_resources(),
         slots=SLOTS,
     params:
         job=schedule.job,

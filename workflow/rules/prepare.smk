@@ -6,6 +6,7 @@ rule prepare:
         record=PREPARATION / "prepared.json",
     log:
         PREPARATION / "prepare.log",
+    localrule: True
     conda:
         ENVIRONMENT
     resources:

@@ -1,0 +1,104 @@
+# The published reference report: the core of each study, in under 45 minutes on two cores.
+name: reference
+title: Which backend, and which optimisation
+timing: {processes: 5, max_processes: 8}
+
+x-pesten: &pesten {batch_size: 256, temperature: 0.8, opponent: smart, hidden: 64, depth: 2}
+x-all-off: &all-off
+  native_engine: false
+  native_opponent: false
+  numpy_masks: false
+  direct_sampling: false
+  traced_actor: false
+  reuse_workspaces: false
+
+benchmarks:
+  - name: cartpole
+    workload: steps
+    params: {env: CartPole-v1, steps: 128}
+    sweep:
+      backend: [numba, jax, numpy, torch, gymnax, gymnasium]
+      num_envs: [1, 64, 4096]
+
+  - name: cartpole-with-policy
+    workload: steps
+    params: {env: CartPole-v1, steps: 64, policy: mlp, num_envs: 1024}
+    sweep:
+      backend: [numba, jax, numpy, torch, gymnax, gymnasium]
+
+  - name: other-classic-tasks
+    workload: steps
+    params: {num_envs: 1024, steps: 64}
+    sweep:
+      env: [Pendulum-v1, Acrobot-v1, MountainCar-v0]
+      backend: [numba, jax, numpy, gymnax]
+
+  - name: physics
+    workload: steps
+    # burn_in: the crawler's contacts, which cost most, begin only after it has landed.
+    params: {steps: 32, burn_in: 32, num_envs: 256}
+    sweep:
+      env: [cartpole.xml, crawler.xml]
+    compare:
+      motrixsim: {backend: motrixsim}
+      mujoco: {backend: mujoco}
+    outputs: ignore  # they solve differently
+
+  - name: parkour
+    workload: steps
+    params: {env: parkour, num_envs: 4096, steps: 32}
+    compare:
+      eager torch: {backend: torch}
+      compiled torch: {backend: torch, compile: true}
+      numba: {backend: numba}
+    outputs: {atol: 1e-4}
+
+  - name: parkour-scaling
+    workload: steps
+    params: {env: parkour, steps: 4}
+    sweep:
+      backend: [numba, torch]
+      num_envs: [256, 16384]
+      policy: [random, controller]
+    timing: {seconds: 0.5, warmup: 1}
+
+  - name: rollout
+    workload: pesten-rollout
+    params: {<<: *pesten, games: 512}
+    compare:
+      all off: *all-off
+      all on: {}
+    outputs: {atol: 1e-5, rtol: 1e-5}  # the traced actor rounds differently
+
+  - name: rollout-one-switch
+    workload: pesten-rollout
+    params: {<<: [*pesten, *all-off], games: 128}
+    compare:
+      all off: {}
+      native_engine: {native_engine: true}
+      direct_sampling: {direct_sampling: true}
+      reuse_workspaces: {reuse_workspaces: true}
+
+  - name: traversal
+    workload: traversal
+    params: {traversals: 32}
+    compare:
+      sequential: {engine: sequential}
+      interleaved: {engine: interleaved}
+    outputs: {rtol: 1e-3, atol: 1e-3}  # the batches differ, so the networks round differently
+
+  - name: traversal-components
+    workload: policy-boundary
+    sweep:
+      component: [encode, push-pop, forward, boundary]
+
+  - name: traversal-forward
+    workload: policy-boundary
+    params: {component: forward}
+    sweep:
+      batch_size: [1, 8, 64, 256]
+
+ratios:
+  Bottleneck among a policy call's parts:
+    time_of: {benchmark: traversal-components, params: {component: [encode, push-pop, forward]}}
+    over: {benchmark: traversal-components, params: {component: boundary}}

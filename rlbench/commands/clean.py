@@ -1,0 +1,46 @@
+"""`rlbench clean`: drops the cache entries that no suite uses. It stays inside results/cache/."""
+
+import os
+import shutil
+from collections.abc import Iterator, Set
+from pathlib import Path
+
+from rlbench.locations import CACHE, RENDERINGS, RESULTS
+from rlbench.pipeline.lock import LOCK, lock_results
+from rlbench.plan.usage import paths_in_use
+from rlbench.report.numbers import plural, size
+
+
+def _unused(folder: Path, kept: Set[Path], above_kept: Set[Path]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path in above_kept and path not in kept:
+            yield from _unused(path, kept, above_kept)
+        elif path not in kept:
+            yield path
+
+
+def _bytes_in(path: Path) -> int:
+    if path.is_symlink() or not path.is_dir():
+        return path.lstat().st_size
+    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return sum(file.lstat().st_size for file in files)
+
+
+def clean(dry_run: bool) -> int:
+    if not CACHE.is_dir():
+        print(f"There is no {CACHE}/ here.")
+        return 0
+    lock_results()
+    renderings = (path for path in RENDERINGS.glob("*") if (RESULTS / path.name).exists())
+    kept = {LOCK, *renderings, *paths_in_use()}
+    unused = list(_unused(CACHE, kept, {parent for path in kept for parent in path.parents}))
+    freed = sum(map(_bytes_in, unused))
+    for path in unused:
+        if dry_run:
+            print(path)
+        elif path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    print(f"{'Would drop' if dry_run else 'Dropped'} {plural(len(unused), 'item')}, {size(freed)}.")
+    return 0

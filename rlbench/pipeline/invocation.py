@@ -1,0 +1,135 @@
+"""How Snakemake was started: for which executor, in which environment, and to do what."""
+
+import contextlib
+import io
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from rlbench.config.expand import Suite
+from rlbench.errors import UsageError
+from rlbench.measure.machine import fingerprint
+from rlbench.plan import slurm
+from rlbench.plan.cluster import Cluster
+from rlbench.specs import PLACING
+
+_LOCAL_EXECUTORS = (None, "local", "dryrun", "touch")
+# Our names for the resources that a Snakemake profile may give defaults for.
+_PROFILE_NAMES = {
+    "slurm_partition": "partition",
+    "slurm_account": "account",
+    "slurm_extra": "extra",
+    **{name: name for name in (*PLACING, "account")},
+}
+
+
+def parsed_options(words: Sequence[str]) -> Any:
+    """As Snakemake reads them, with its profiles applied; None if it would refuse them."""
+    from snakemake.cli import parse_args
+
+    with contextlib.redirect_stderr(io.StringIO()), contextlib.suppress(SystemExit, Exception):
+        return parse_args(list(words))[1]
+    return None
+
+
+def is_remote(options: Any) -> bool:
+    return options is not None and options.executor not in _LOCAL_EXECUTORS
+
+
+def snakemake_resources(request: Mapping[str, Any]) -> dict[str, Any]:
+    """A request under the names of Slurm's executor, and under ours for a submit command."""
+    if not request:
+        return {"mem_mb": 0}  # Snakemake refuses None for this one
+    return {
+        "cpus_per_task": request["cpus"] or -1,  # -1: whatever the exclusive node has
+        "gpu": request["gpus"] or None,
+        "slurm_partition": request.get("partition"),
+        "slurm_account": request.get("account"),
+        "slurm_extra": f"--exclusive {request.get('extra', '')}".strip(),
+        **{key: request.get(key) for key in ("mem_mb", "runtime", "gpu_model", "constraint")},
+        "cpus": request["cpus"] or 1,
+        "gpu_count": request["gpus"],
+        **{key: request.get(key, "") for key in ("partition", "account", "extra")},
+    }
+
+
+class Invocation:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+
+    @property
+    def is_submitted_job(self) -> bool:
+        """On a node, Snakemake parses the Snakefile again for one job that is already planned."""
+        return not self._workflow.is_main_process
+
+    @property
+    def executes(self) -> bool:
+        # Without an executor Snakemake only inspects the workflow (--dag, --summary, --lint).
+        return self._workflow.executor_plugin is not None and not self._workflow.dryrun
+
+    @cached_property
+    def _options(self) -> Any:
+        # In a dry run the workflow is not told which executor a real run would use.
+        return parsed_options(sys.argv[1:]) if "snakemake" in sys.argv[0] else None
+
+    @property
+    def makes_html_report(self) -> bool:
+        return not self.executes and bool(self._options and self._options.report)
+
+    @property
+    def profiles(self) -> list[str]:
+        return list(self._options.profile or []) if self._options else []
+
+    @cached_property
+    def cluster(self) -> Cluster | None:
+        if self.executes:
+            plugin = self._workflow.executor_plugin
+            executor = None if plugin.common_settings.local_exec else plugin.name
+        else:
+            executor = self._options.executor if is_remote(self._options) else None
+        if executor is None:
+            return None
+        settings = self._workflow.resource_settings
+        for rule, resources in settings.overwrite_resources.items():
+            for name in resources if rule.endswith("measure") else []:
+                if _PROFILE_NAMES.get(name) in PLACING:
+                    raise UsageError(
+                        f"--set-resources {rule}:{name} would move jobs without changing what "
+                        f"they are filed under; use the config's `resources.{_PROFILE_NAMES[name]}`"
+                    )
+        defaults = {
+            _PROFILE_NAMES[name]: re.sub(r"^(['\"])(.*)\1$", r"\2", str(resource.raw))
+            for name, resource in (settings.default_resources or {}).items()
+            if name in _PROFILE_NAMES
+        }
+        if executor == "slurm":
+            if self.executes and not slurm.has_accounting():  # it would ask sacct for ever
+                self._workflow.executor_settings.status_command = "squeue"
+            return Cluster(slurm.site(), defaults, slurm.partitions())
+        return Cluster(fingerprint()["id"], defaults)
+
+    def require_submit_command_to_place(self, suite: Suite) -> None:
+        """Or two targets could land on the same nodes, and be reported as different ones."""
+        command = self._options and getattr(self._options, "cluster_generic_submit_cmd", None)
+        if command and self._options.executor == "cluster-generic":
+            for key in {key for entry in suite.entries for key in entry.resources} & set(PLACING):
+                if f"resources.{key}" not in command:
+                    raise UsageError(
+                        f"the config sets `{key}`, but the profile's submit command does not use "
+                        f"{{resources.{key}}}; add it there, or use `extra`"
+                    )
+
+    @cached_property
+    def conda_python(self) -> str | None:
+        """Under `--sdm conda`, the Python of the rules' environment, which planning needs too."""
+        workflow = self._workflow
+        if all(method.name != "CONDA" for method in workflow.deployment_settings.deployment_method):
+            return None
+        rule = next(r for r in workflow.rules if str(r.conda_env).endswith("envs/rlbench.yaml"))
+        environment = rule.expand_conda_env({}).get_conda_env(workflow)
+        if self.executes and not self.is_submitted_job:
+            environment.create()
+        return os.path.relpath(os.path.join(environment.address, "bin", "python"))

@@ -1,0 +1,50 @@
+"""Jobs end with the Snakemake that started them, however it ends."""
+
+import contextlib
+import os
+import signal
+import threading
+from types import FrameType
+
+import psutil
+
+from rlbench.locations import PARENT_VARIABLE
+from rlbench.worker.lifetime import adopt_orphans, die_with_parent
+
+
+def tie_jobs_to_this_process() -> None:
+    os.environ[PARENT_VARIABLE] = str(os.getpid())
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt_jobs)
+
+
+def _interrupt_jobs(number: int, frame: FrameType | None) -> None:
+    """Snakemake would wait for them, if the signal came to it alone and not from a terminal."""
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            if "rlbench.pipeline.jobs" in " ".join(process.cmdline()):
+                process.terminate()
+    raise KeyboardInterrupt
+
+
+def _leave(number: int, frame: FrameType | None) -> None:
+    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(stop, signal.SIG_IGN)  # a second one would cut the clean-up short
+    raise SystemExit(128 + number)  # unwinds, which ends the workers
+
+
+def supervise() -> None:
+    """Make this process end its workers when it is told to stop, and find their orphans."""
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _leave)
+    adopt_orphans()
+
+
+def end_with_snakemake() -> None:
+    die_with_parent(signal.SIGTERM)
+    # It may have died while this interpreter was starting.
+    expected = int(os.environ.pop(PARENT_VARIABLE, os.getppid()))
+    if expected != os.getppid() and expected not in [p.pid for p in psutil.Process().parents()]:
+        raise SystemExit("rlbench: the run that started this job has ended")

@@ -1,0 +1,64 @@
+"""Asks Slurm which cluster it is and what its partitions offer."""
+
+import math
+import re
+import subprocess
+from collections import defaultdict
+from functools import cache
+
+from rlbench.errors import UsageError
+from rlbench.plan.cluster import Partition
+from rlbench.records import key_of
+
+_USABLE_MEMORY = 0.9  # sites keep some for the system
+
+
+@cache
+def _ask(*command: str) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise UsageError(f"cannot ask Slurm ({error}); run this on a login node") from None
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2]
+        raise UsageError(f"cannot ask Slurm ({cause}); run this on a login node")
+    return done.stdout
+
+
+def site() -> str:
+    config = _ask("scontrol", "show", "config")
+    return key_of(re.findall(r"^(?:ClusterName|SlurmctldHost\S*) *= *(\S+)", config, re.MULTILINE))
+
+
+def has_accounting() -> bool:
+    return "accounting_storage/slurmdbd" in _ask("scontrol", "show", "config")
+
+
+def partitions() -> dict[str, Partition]:
+    return read_partitions(_ask("sinfo", "--noheader", "--Node", "--format=%P|%c|%m|%l|%G"))
+
+
+def _minutes(limit: str) -> int | None:
+    found = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):\d+", limit)
+    if found is None:
+        return None
+    days, hours, minutes = (int(part or 0) for part in found.groups())
+    return (days * 24 + hours) * 60 + minutes
+
+
+def read_partitions(listing: str) -> dict[str, Partition]:
+    nodes = defaultdict(list)
+    for line in set(listing.splitlines()):
+        if found := re.fullmatch(r"([^|]+)\|(\d+)\+?\|(\d+)\+?\|([^|]*)\|(.*)", line.strip()):
+            name, cpus, memory, limit, gres = found.groups()
+            gpus = sum(map(int, re.findall(r"\bgpu(?::[^:,(]+)??:(\d+)(?![^,(])", gres)))
+            nodes[name].append((int(cpus), gpus, int(memory), limit))
+    known: dict[str, Partition] = {}
+    for name, rows in nodes.items():
+        all_cpus, all_gpus, memories, limits = zip(*rows, strict=True)
+        usable = math.ceil(min(memories) * _USABLE_MEMORY)
+        partition = Partition(
+            name.rstrip("*"), max(all_cpus), max(all_gpus), usable, _minutes(limits[0])
+        )
+        known |= dict.fromkeys([partition.name, *([""] if name.endswith("*") else [])], partition)
+    return known

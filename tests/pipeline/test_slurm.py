@@ -1,0 +1,181 @@
+"""One suite on a real Slurm: a run in which a job is cancelled, and the runs after it."""
+
+import json
+import os
+import re
+
+import pytest
+from harness import BIN, ONCE, ROOT, by, by_param, measure, wait_until
+from loopback_slurm import CPUS, running_slurm, why_unavailable
+
+WORKLOADS = """
+import os, time
+import numpy as np
+
+class Seeded:
+    @staticmethod
+    def make_corpus(seed):
+        return {"x": np.random.default_rng(seed).random(64)}
+    def __init__(self, corpus, threads, way="sum"):
+        self.x, self.way, self.threads = corpus["x"], way, threads
+    def run(self):
+        return np.sort(self.x) if self.way == "sum" else np.array(sorted(self.x))
+
+class ByNode:
+    "Its outputs differ from node to node, and a login node cannot make its corpus."
+    @staticmethod
+    def make_corpus():
+        return {"x": np.array([len(os.environ["SLURMD_NODENAME"])])}
+    def __init__(self, corpus):
+        self.node = os.environ["SLURMD_NODENAME"]
+    def run(self):
+        return self.node
+    def metrics(self, outputs):
+        return {"node": self.node}
+
+class Waits:
+    def __init__(self):
+        if not os.path.exists("go"):
+            with open("waiting", "w") as file:
+                file.write(os.environ["SLURM_JOB_ID"])
+            time.sleep(150)
+    def run(self):
+        return 1
+"""
+PAIR = {
+    "name": "pair",
+    "workload": "loads:Seeded",
+    "compare": {"numpy": {}, "python": {"way": "sorted", "threads": "all"}},
+}
+BENCHMARKS = [
+    {**PAIR, "resources": {"mem_mb": 1234, "runtime": 7, "constraint": "new"}},
+    {"name": "nodes", "workload": "loads:ByNode", "sweep": {"target": ["first", "second"]}},
+    {"name": "device", "workload": "loads:Seeded", "params": {"device": "cuda"}},
+    {"name": "waits", "workload": "loads:Waits"},
+]
+TARGETS = {"first": {"partition": "plain"}, "second": {"partition": "gpu", "gpu_model": "fake"}}
+SOON = ["--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"]
+OVERRIDE = ["--config", f"timing={json.dumps(ONCE)}"]
+ON_SLURM = ["--profile", "slurm", *SOON, *OVERRIDE]
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    if reason := why_unavailable():
+        (pytest.fail if os.environ.get("RLBENCH_REQUIRE_SLURM") else pytest.skip)(reason)
+    with running_slurm() as running:
+        assert running.addresses() == {"127.0.0.1"}
+        yield running
+
+
+@pytest.fixture(scope="module")
+def runs(slurm, shared_project):
+    """The Slurm jobs of the run with the cancelled job, and of the run that finished the suite."""
+    project = shared_project
+    project.write("loads.py", WORKLOADS)
+    project.configure(*BENCHMARKS, targets=TARGETS)
+    waiting, log = project.folder / "waiting", project.folder / "run.log"
+    with project.started(*ON_SLURM, env=slurm.env) as run:
+        wait_until(
+            lambda: run.poll() is not None or (waiting.exists() and waiting.read_text()), 300
+        )
+        assert run.poll() is None, log.read_text()
+        slurm.call("scancel", waiting.read_text())
+        assert run.wait(150) == 1, log.read_text()
+    first = slurm.jobs()
+    project.write("go", "")
+    project.run(*ON_SLURM, env=slurm.env)
+    return first, slurm.jobs()[len(first) :]
+
+
+def job_of(jobs, workload):
+    return [job for job in jobs if f"_{workload}-" in job["Comment"]]
+
+
+def test_each_case_or_comparison_is_one_exclusive_job_and_light_rules_are_none(runs):
+    jobs = runs[0]
+    assert len(jobs) == 5
+    assert {job["Comment"].split("_")[1] for job in jobs} == {"measure"}
+    assert {(job["OverSubscribe"], job["NumCPUs"]) for job in jobs} == {("NO", str(CPUS))}
+
+
+def test_jobs_run_side_by_side_on_both_nodes(runs):
+    one, two = ([job for job in runs[0] if job["NodeList"] == node] for node in ("one", "two"))
+    assert any(
+        a["StartTime"] < b["EndTime"] and b["StartTime"] < a["EndTime"] for a in one for b in two
+    )
+
+
+def test_resources_come_from_the_case_the_benchmark_and_the_target(runs, shared_project):
+    keys = ("MinMemoryNode", "TimeLimit", "Features", "Partition")
+    asked = [tuple(job[key] for key in keys) for job in job_of(runs[0], "seeded")]
+    # The second is cut to what the partition allows.
+    assert sorted(asked) == [
+        ("1234M", "00:07:00", "new", "both"),
+        ("3600M", "00:30:00", "(null)", "both"),
+    ]
+    gpus = {job["Partition"]: job.get("TresPerJob") for job in job_of(runs[0], "bynode")}
+    assert gpus == {"plain": None, "gpu": "gres:gpu:fake:1"}
+    assert by(shared_project.results().summary, "arm")["python"]["threads"] == CPUS
+
+
+def test_the_node_decides_that_a_device_is_missing(runs, shared_project):
+    (job,) = [job for job in job_of(runs[0], "seeded") if job["Features"] != "new"]
+    assert (job["TresPerJob"], job["NodeList"]) == ("gres:gpu:1", "two")
+    row = by(shared_project.results().summary, "benchmark")["device"]
+    assert (row["status"], row["reason"]) == (
+        "skipped",
+        "no cuda device here: found 0 CUDA devices",
+    )
+
+
+def test_only_the_cancelled_job_is_redone(runs):
+    first, second = runs
+    assert [job["JobState"] for job in job_of(first, "waits")] == ["CANCELLED"]
+    assert len(second) == len(job_of(second, "waits")) == 1
+
+
+def test_a_further_run_submits_nothing_from_either_command(runs, slurm, shared_project):
+    before = len(slurm.jobs())
+    profile = ["--profile", ROOT / "workflow/profiles/slurm", *SOON, *OVERRIDE]
+    run = shared_project.call(BIN / "snakemake", "-s", ROOT / "Snakefile", *profile, env=slurm.env)
+    assert (run.status, run.timed, len(slurm.jobs())) == (0, [], before), run.text
+    assert shared_project.run("-n", *ON_SLURM, env=slurm.env).timed == []
+
+
+def test_digests_are_those_of_a_local_run(runs, shared_project, monkeypatch):
+    monkeypatch.chdir(shared_project.folder)
+    local, results = measure(PAIR, timing=ONCE), shared_project.results()
+    assert [row["digest"] for row in results.summary[:2]] == [r["digest"] for r in local.summary]
+    assert results.comparisons[0]["outputs"] == "identical"
+
+
+def test_outputs_that_differ_by_node_are_no_mismatch_and_targets_are_kept_apart(
+    runs, shared_project
+):
+    rows = by_param(
+        [r for r in shared_project.results().summary if r["benchmark"] == "nodes"], "target"
+    )
+    nodes = {target: json.loads(row["metrics"])["node"] for target, row in rows.items()}
+    assert nodes == {"first": "one", "second": "two"}
+    assert [row["deterministic"] for row in rows.values()] == [True, True]
+    assert rows["first"]["machine"] != rows["second"]["machine"]
+    section = shared_project.report().split("\n## nodes\n")[1].split("\n## ")[0]
+    assert "2 machines" in section
+
+
+def test_the_login_node_does_not_take_the_clusters_timings_for_its_own(runs, shared_project):
+    assert len(shared_project.run("-n", *OVERRIDE).timed) == 5
+
+
+def test_the_generic_profile_with_the_manuals_submit_command(slurm, project):
+    manual = (ROOT / "docs/clusters.md").read_text()
+    profile = (ROOT / "workflow/profiles/generic/config.yaml").read_text()
+    commands = re.search(r"```yaml\n(cluster-generic-submit-cmd.*?)```", manual, re.DOTALL)[1]
+    project.write("site/config.yaml", profile.partition("cluster-generic-submit-cmd")[0] + commands)
+    project.write("loads.py", WORKLOADS)
+    resources = {"partition": "plain", "mem_mb": 500}
+    project.configure({"name": "a", "workload": "loads:ByNode"}, resources=resources, timing=ONCE)
+    project.run("--profile", "site", "--seconds-between-status-checks", "2", env=slurm.env)
+    assert json.loads(project.results().summary[0]["metrics"]) == {"node": "one"}
+    assert (slurm.jobs()[-1]["OverSubscribe"], slurm.jobs()[-1]["MinMemoryNode"]) == ("NO", "500M")
