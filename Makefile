@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: report test lint setup schema
+.PHONY: report test lint verify setup schema
 
 report: $(READY)
 	$(BIN)/snakemake --cores 8
@@ -17,6 +17,10 @@ lint: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
+
+verify: $(READY)
+	for folder in results/published/*/; do $(BIN)/rlbench verify $$folder || exit; done
+	$(BIN)/snakemake --cores 1 regenerate
 
 setup: $(READY)
 

@@ -1,6 +1,21 @@
 """A reproducible benchmark pipeline for reinforcement-learning code."""
 
+TYPE_CHECKING = False  # every worker loads this file, so it imports nothing
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from rlbench.tables.frames import Frames
+
 __version__ = "0.1.0"
+
+
+def load(path: "str | PathLike[str]") -> "Frames":
+    """A results folder's `samples`, `summary` and `comparisons` frames, and its `manifest`."""
+    from pathlib import Path
+
+    from rlbench.tables import frames
+
+    return frames.load(Path(path))
 
 
 def snakefile() -> str:

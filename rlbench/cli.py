@@ -1,8 +1,10 @@
 """The `rlbench` command line. Each command imports for itself, so that `--help` is quick."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from rlbench import __version__
 
@@ -99,6 +101,41 @@ def _parser() -> argparse.ArgumentParser:
     )
     check.add_argument("--json", action="store_true", help="print every trial as JSON")
 
+    own_template = "a Jinja2 file to use as report.md.j2, or a folder of .j2 files"
+    publish = command("publish", "Freeze results/SUITE as results/published/NAME.")
+    publish.add_argument("suite", metavar="SUITE")
+    publish.add_argument("name", metavar="NAME")
+    publish.add_argument("--template", type=Path, metavar="PATH", help=own_template)
+
+    def on_folder(name: str, job: str, epilog: str = "") -> argparse.ArgumentParser:
+        found = command(name, job, epilog)
+        found.add_argument("folder", type=Path, metavar="DIR")
+        return found
+
+    on_folder("verify", "Check a published report's files, and that it follows from its samples.")
+    regenerate = on_folder("regenerate", "Render a report again from its samples, with no timing.")
+    regenerate.add_argument("--template", type=Path, metavar="PATH", help=own_template)
+    regenerate.add_argument("--output", type=Path, metavar="DIR", help="write here instead")
+    reproduce = on_folder(
+        "reproduce",
+        "Measure a report's config again here, and set the two side by side.",
+        "This runs the workloads and build commands that the config names.",
+    )
+    reproduce.usage = "rlbench reproduce DIR [CONFIG] [Snakemake options]"
+
+    diff = command("diff", "Set two result sets side by side, regressions first.")
+    diff.add_argument("old", type=Path, metavar="OLD_DIR")
+    diff.add_argument("new", type=Path, metavar="NEW_DIR")
+
+    export = on_folder("export", "Write the tables as CSV or JSON, with parameters as columns.")
+    export.add_argument("--format", choices=("csv", "json"), default="csv")
+    export.add_argument(
+        "--table",
+        choices=("summary", "comparisons", "samples"),
+        help="only this one; without --output, to standard output",
+    )
+    export.add_argument("--output", type=Path, metavar="DIR", help="default: results/NAME-exported")
+
     clean = command("clean", "Drop the cache entries that no suite uses.")
     clean.add_argument("-n", "--dry-run", action="store_true", help="only list them")
     return parser
@@ -115,6 +152,10 @@ def _dispatch(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
 
         given = {k: v for k, v in vars(options).items() if k not in ("command", "env", "json")}
         return time_once(options.env, given, rest, options.json)
+    if options.command == "reproduce":
+        from rlbench.commands.reproduce import reproduce
+
+        return reproduce(options.folder, rest)
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if options.command == "selfcheck":
@@ -123,6 +164,26 @@ def _dispatch(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
         return selfcheck(
             options.trials, options.gains, options.max_seconds, options.load, options.json
         )
+    if options.command == "publish":
+        from rlbench.publishing.publish import publish
+
+        return publish(options.suite, options.name, options.template)
+    if options.command == "verify":
+        from rlbench.publishing.verify import verify
+
+        return verify(options.folder)
+    if options.command == "regenerate":
+        from rlbench.publishing.regenerate import regenerate
+
+        return regenerate(options.folder, options.template, options.output)
+    if options.command == "diff":
+        from rlbench.commands.diff import diff
+
+        return diff(options.old, options.new)
+    if options.command == "export":
+        from rlbench.commands.export import export
+
+        return export(options.folder, options.format, options.table, options.output)
     if options.command == "clean":
         from rlbench.commands.clean import clean
 
@@ -139,8 +200,12 @@ def _dispatch(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     from rlbench.errors import UsageError, in_words
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # some locales have no × or µ
     try:
         return _dispatch(_parser(), sys.argv[1:] if arguments is None else arguments)
+    except KeyboardInterrupt:
+        return 130
     except (UsageError, OSError) as error:
         print(f"rlbench: {in_words(error)}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1

@@ -55,11 +55,10 @@ def _goes_to_a_cluster(options: Sequence[str]) -> bool:
     return is_remote(parsed_options(options))
 
 
-def run(words: Sequence[str], fresh: list[str] | None) -> NoReturn:
-    configs, options = split_configs(words)
-    if fresh:  # `--fresh suite.yaml`
-        configs += [word for word in fresh if word.lower().endswith(_CONFIG_SUFFIXES)]
-        fresh = [word for word in fresh if word not in configs]
+def snakemake_call(
+    configs: Sequence[str], options: Sequence[str], fresh: list[str] | None
+) -> tuple[list[str], dict[str, str]]:
+    """The command and its environment."""
     # -P: a user's random.py or yaml.py in the working directory must not shadow a library.
     command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(SNAKEFILE)]
     command += ["--workflow-profile", str(BUNDLE / "profiles" / "default")]
@@ -67,4 +66,12 @@ def run(words: Sequence[str], fresh: list[str] | None) -> NoReturn:
     if not _goes_to_a_cluster(options):  # there, --cores would limit the jobs in the queue
         command += ["--cores", "all"]
     request = json.dumps({"configs": configs, "fresh": fresh})
-    os.execve(sys.executable, [*command, *options], {**os.environ, RUN_VARIABLE: request})
+    return [*command, *options], {**os.environ, RUN_VARIABLE: request}
+
+
+def run(words: Sequence[str], fresh: list[str] | None) -> NoReturn:
+    configs, options = split_configs(words)
+    if fresh:  # `--fresh suite.yaml`
+        configs += [word for word in fresh if word.lower().endswith(_CONFIG_SUFFIXES)]
+        fresh = [word for word in fresh if word not in configs]
+    os.execve(sys.executable, *snakemake_call(configs, options, fresh))

@@ -77,7 +77,8 @@ class Invocation:
 
     @property
     def makes_html_report(self) -> bool:
-        return not self.executes and bool(self._options and self._options.report)
+        asked = any(word.startswith("--report") for word in sys.argv)  # spares parsing them again
+        return asked and bool(self._options and self._options.report)
 
     @property
     def profiles(self) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rlbench.errors import UsageError, in_words
 from rlbench.pipeline.signals import end_with_snakemake, supervise
-from rlbench.records import DamagedRecordError, read_record, write_record
+from rlbench.records import DamagedRecordError, read_record, write_atomically, write_record
 from rlbench.specs import Attempt, Entry, Order
 
 
@@ -61,12 +61,15 @@ def report(output: Path) -> None:
     from rlbench.pipeline.rendering import Rendering
     from rlbench.report.markdown import render
     from rlbench.report.overview import Overview
+    from rlbench.tables.export import as_csv
     from rlbench.tables.results import read_results
     from rlbench.tables.summarise import exit_status
 
     rendering, results = Rendering(output.parent), read_results(output.parent)
     tables = [*output.parent.glob("*.parquet"), output.parent / "manifest.json"]
     files = {path.name: path.read_bytes() for path in tables} | render(results)
+    for name in ("summary", "comparisons"):  # for `snakemake --report`, which cannot show Parquet
+        write_atomically(output.parent / f"{name}.csv", as_csv(name, getattr(results, name)))
     rendering.install(files)
     record = {
         **read_record(rendering.tables),
@@ -83,6 +86,17 @@ def summary(report_record: Path) -> int:
     return record["exit_status"]
 
 
+def regenerate(folder: Path, template: str) -> int:
+    """`folder` is one report, or holds several."""
+    from rlbench.publishing import regenerate
+
+    inside = sorted(path.parent for path in folder.glob("[!.]*/manifest.json"))
+    folders = inside if inside and not (folder / "manifest.json").exists() else [folder]
+    return max(
+        regenerate.regenerate(each, Path(template) if template else None) for each in folders
+    )
+
+
 _STAGES = {
     s.__name__: s for s in (prepare, corpus, warmup, measure, integrity, aggregate, report, summary)
 }
@@ -90,13 +104,16 @@ _STAGES = {
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser()
-    parser.add_argument("stage", choices=_STAGES)
+    parser.add_argument("stage", choices=[*_STAGES, "regenerate"])
     parser.add_argument("path", type=Path)
     parser.add_argument("--log", type=Path, required=True)
+    parser.add_argument("--template", default="")
     options = parser.parse_args(arguments)
     supervise()
     end_with_snakemake()
     try:
+        if options.stage == "regenerate":
+            return regenerate(options.path, options.template)
         return _STAGES[options.stage](options.path) or 0
     except (OSError, DamagedRecordError, UsageError) as error:
         if isinstance(error, OSError) and error.errno and not error.filename:

@@ -30,6 +30,7 @@ from rlbench.locations import (
 from rlbench.measure.corpus import Corpus
 from rlbench.measure.machine import fingerprint
 from rlbench.pipeline import rendering
+from rlbench.pipeline.html_report import marked_files
 from rlbench.pipeline.invocation import Invocation, snakemake_resources
 from rlbench.pipeline.lock import lock_results
 from rlbench.pipeline.signals import tie_jobs_to_this_process
@@ -197,6 +198,13 @@ class Schedule:
         ]
 
     def summary_inputs(self, wildcards: Any) -> list[str]:
+        invocation = self._invocation
+        # Under --report-after-run, this is asked a second time once the report is there.
+        if invocation.makes_html_report and (
+            not invocation.executes or self._planned[1].report.exists()
+        ):
+            with _without_traceback():
+                return marked_files(self._suite.config.name)
         _, chosen, is_done = self._planned
         return [] if is_done else [str(chosen.report)]
 

@@ -1,24 +1,28 @@
 """Fills the templates. Everything that they print is escaped: users' text stays text."""
 
 import re
+import traceback
+from collections.abc import Mapping
 from datetime import datetime, timezone
-from pathlib import Path
 from typing import Any
 
-from jinja2 import FileSystemLoader, StrictUndefined
+from jinja2 import DictLoader, StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from rlbench.locations import TEMPLATES
 from rlbench.records import key_of
 from rlbench.report import figures, grids
+from rlbench.report.backends import backend_choice
 from rlbench.report.layout import Benchmark, profiles_of
 from rlbench.report.overview import Overview
 from rlbench.report.ratios import ratio_grid
+from rlbench.report.templates import MAIN, TemplateFailure, read_templates
 from rlbench.specs import slug
 from rlbench.tables.results import Results
 from rlbench.tables.summarise import Processes, by_case_and_process
 
-_SPECIAL = re.compile(r"[\\`*\[\]<>|$#&~]|(?<![^\W_])_|_(?![^\W_])")
+_SPECIAL = re.compile(r"[\\`*\[\]<>{}|$#&~]|(?<![^\W_])_|_(?![^\W_])")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
+_LIST_MARKER = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[-+](?: |$)|--))")
 
 
 class _Markdown(str):
@@ -28,7 +32,8 @@ class _Markdown(str):
 def escape(value: Any) -> str:
     if isinstance(value, _Markdown):
         return value
-    return _SPECIAL.sub(lambda match: f"\\{match[0]}", " ".join(str(value).split()))
+    text = " ".join(_CONTROL.sub(" ", str(value)).split())
+    return _LIST_MARKER.sub(r"\1\\", _SPECIAL.sub(r"\\\g<0>", text))
 
 
 def _prose(text: str) -> _Markdown:
@@ -64,7 +69,29 @@ def _measured_on(results: Results) -> str:
     return days[0] if len(days) == 1 else f"{days[0]} to {days[-1]}"
 
 
-def render(results: Results, templates: Path = TEMPLATES) -> dict[str, bytes]:
+def _fill(templates: Mapping[str, str], **context: Any) -> str:
+    """A template may come from a stranger: it gets no file, no import and no private attribute."""
+    environment = ImmutableSandboxedEnvironment(
+        loader=DictLoader(templates),
+        undefined=StrictUndefined,
+        finalize=escape,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"table": _table, "fenced": _fenced, "prose": _prose}
+    try:
+        return environment.get_template(MAIN).render(context)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename in ("<template>", "<unknown>")]
+        where = f" on line {lines[-1]}" if lines else ""
+        raise TemplateFailure(
+            f"a template failed{where}: {type(error).__name__}: {error}"
+        ) from None
+
+
+def render(results: Results, templates: Mapping[str, str] | None = None) -> dict[str, bytes]:
     """report.md and its figures, by relative path."""
     overview, samples = Overview(results), by_case_and_process(results.samples)
     files: dict[str, bytes] = {}
@@ -92,16 +119,11 @@ def render(results: Results, templates: Path = TEMPLATES) -> dict[str, bytes]:
                 "verdicts": grids.verdict_grid(benchmark, overview.cases),
             }
         )
-    environment = ImmutableSandboxedEnvironment(
-        loader=FileSystemLoader(templates),
-        undefined=StrictUndefined,
-        finalize=escape,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"table": _table, "fenced": _fenced, "prose": _prose}
-    text = environment.get_template("report.md.j2").render(
+    text = _fill(
+        templates or read_templates(),
+        summary=results.summary,
+        comparisons=results.comparisons,
+        backends=backend_choice(overview.benchmarks),
         manifest=results.manifest,
         overview=overview,
         sections=sections,

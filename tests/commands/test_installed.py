@@ -1,5 +1,6 @@
 """The wheel, in a new environment with the base dependencies alone."""
 
+import shutil
 import sys
 import zipfile
 
@@ -39,6 +40,15 @@ def test_init_then_run_gives_a_report(installed, project):
     assert project.results().comparisons[0]["outputs"] == "identical"
     assert project.report().startswith("# My benchmarks")
     assert "not installed (the `torch` extra has it)" in project.call(rlbench, "list").out
+
+
+def test_the_reference_report_regenerates_without_torch_or_jax(installed, project):
+    shutil.copytree(ROOT / "results/published/reference", project.folder / "copy")
+    (project.folder / "copy/report.md").unlink()
+    run = project.call(installed[1] / "rlbench", "regenerate", "copy", "--output", "again")
+    assert run.status == 0, run.text
+    published = (ROOT / "results/published/reference/report.md").read_bytes()
+    assert (project.folder / "again/report.md").read_bytes() == published
 
 
 def test_another_snakefile_imports_it_and_a_missing_library_is_a_skip(installed, project):

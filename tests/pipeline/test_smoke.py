@@ -1,6 +1,8 @@
 """Plain `snakemake --cores 8` on the checkout's Snakefile."""
 
+import io
 import json
+import zipfile
 from itertools import pairwise
 
 import pandas as pd
@@ -79,6 +81,16 @@ def test_the_report_opens_with_findings_and_ends_with_its_command(smoke, shared_
 def test_a_second_run_only_prints_the_summary(smoke, shared_project):
     again = snakemake(shared_project, "--configfile", "smoke.yaml")
     assert (again.status, again.jobs, again.out) == (0, {"summary": 1}, smoke.out)
+
+
+def test_snakemakes_own_report_holds_the_figures_and_tables(smoke, shared_project, tmp_path):
+    run = snakemake(shared_project, "--configfile", "smoke.yaml", "--report", tmp_path / "r.zip")
+    assert run.status == 0, run.text
+    with zipfile.ZipFile(tmp_path / "r.zip") as archive:
+        files = {name.rpartition("/")[2]: archive.read(name) for name in archive.namelist()}
+    figure = shared_project.folder / "results/smoke/figures/cartpole-throughput.png"
+    assert files[figure.name] == figure.read_bytes()
+    assert len(pd.read_csv(io.BytesIO(files["summary.csv"]))) == 4
 
 
 def test_a_bad_config_stops_with_one_message_and_no_traceback(project):

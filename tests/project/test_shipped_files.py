@@ -6,7 +6,13 @@ from harness import ROOT
 
 from rlbench.config.expand import load_suite
 from rlbench.config.json_schema import schema_text
-from rlbench.config.schema import BenchmarkConfig, HarnessKeys, SuiteConfig, TimingConfig
+from rlbench.config.schema import (
+    BenchmarkConfig,
+    HarnessKeys,
+    ResourcesConfig,
+    SuiteConfig,
+    TimingConfig,
+)
 from rlbench.plan.planner import make_plan
 from rlbench.tables.schemas import SCHEMAS
 
@@ -37,6 +43,7 @@ def test_the_docs_name_every_column_and_config_key():
     models = (SuiteConfig, BenchmarkConfig, TimingConfig, HarnessKeys)
     keys = {key for model in models for key in model.model_fields}
     assert keys - names_in("config/README.md") == set()
+    assert set(ResourcesConfig.model_fields) - names_in("docs/clusters.md") == set()
 
 
 def test_the_docs_links_lead_somewhere():

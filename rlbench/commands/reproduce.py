@@ -1,0 +1,66 @@
+"""`rlbench reproduce`: a folder's config through the pipeline again, and the two side by side."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from rlbench.commands.diff import side_by_side
+from rlbench.commands.run import snakemake_call, split_configs
+from rlbench.errors import UsageError
+from rlbench.locations import CACHE
+from rlbench.publishing.derived import config_of
+from rlbench.publishing.folder import beside_results
+from rlbench.publishing.privacy import restored
+from rlbench.records import write_atomically
+from rlbench.report.differences import Differences
+from rlbench.tables.results import read_results
+from rlbench.worker.facts import file_digest
+
+
+def _objections(differences: Differences) -> list[str]:
+    cases = differences.cases
+    claims = [*differences.verdicts, *differences.rankings]
+    found = {
+        "a case now fails": any(pair.change == "now fails" for pair in cases),
+        "no case could be measured here": not any(p.new and p.new["status"] == "ok" for p in cases),
+        "outputs differ on like hardware with the same versions": any(
+            pair.outputs == "differ" and differences.is_like_setup(pair) for pair in cases
+        ),
+        "a verdict or ranking is contradicted": any(c.outcome == "contradicted" for c in claims),
+    }
+    return [objection for objection, applies in found.items() if applies]
+
+
+def reproduce(folder: Path, words: Sequence[str]) -> int:
+    old, destination = read_results(folder), beside_results(folder, "reproduced")
+    own_configs, options = split_configs(words)
+    config = {"name": destination.name}
+    if not own_configs:
+        redacted = old.manifest.get("published", {}).get("redacted")
+        config = (
+            restored(config_of(old.manifest)) if redacted else config_of(old.manifest)
+        ) | config
+    path = CACHE / "reproduce" / f"{destination.name}.yaml"
+    write_atomically(path, yaml.safe_dump(config, sort_keys=False).encode())
+
+    before = file_digest(destination / "manifest.json")
+    command, environment = snakemake_call([*own_configs, str(path)], options, fresh=[])
+    status = subprocess.run(command, env=environment, stdout=sys.stderr).returncode
+    if file_digest(destination / "manifest.json") == before:  # a dry run, or one that stopped
+        if status == 2:
+            raise UsageError(
+                "nothing was measured. Run this in the project that the report measured, or pass "
+                "an edited copy of its config.yaml"
+            )
+        return status
+
+    new = read_results(destination)
+    same_config = not own_configs and len(old.summary) == len(new.summary)
+    differences = Differences(old, new, same_config)
+    objections = _objections(differences)
+    print(f"old: {folder}\nnew: {destination}\n\n{side_by_side(differences)}\n")
+    print(f"Not reproduced: {'; '.join(objections)}." if objections else "Nothing is contradicted.")
+    return int(bool(objections))

@@ -1,0 +1,25 @@
+"""What `snakemake --report` shows: a suite's last report, with its figures and tables."""
+
+from pathlib import Path
+from typing import Any
+
+from snakemake.io import report
+
+from rlbench.errors import UsageError
+from rlbench.locations import RENDERINGS, RESULTS
+from rlbench.records import numbered_folders, try_record
+
+
+def marked_files(suite: str) -> list[Any]:
+    for rendering in numbered_folders(RENDERINGS / suite):
+        if record := try_record(rendering / "report.json"):
+            paths = [RESULTS / suite / name for name in record["files"]]
+            return list(map(_marked, [*paths, *sorted(rendering.glob("*.csv"))]))
+    raise UsageError(f"the suite {suite!r} has no results yet; run it first")
+
+
+def _marked(path: Path) -> Any:
+    category = {".png": "Figures", ".csv": "Tables", ".parquet": "Tables"}.get(
+        path.suffix, "Report"
+    )
+    return report(str(path), category=category, labels={"file": path.name})

@@ -1,0 +1,1 @@
+"""Frozen reports: making them, checking them and rendering them again."""
