@@ -20,13 +20,13 @@ benchmarks:
       backend: [numba, jax, numpy, torch, gymnax, gymnasium]
       num_envs: [1, 64, 4096]
 
-  - name: cartpole-with-policy
+  - name: cartpole-mlp
     workload: steps
     params: {env: CartPole-v1, steps: 64, policy: mlp, num_envs: 1024}
     sweep:
       backend: [numba, jax, numpy, torch, gymnax, gymnasium]
 
-  - name: other-classic-tasks
+  - name: classic
     workload: steps
     params: {num_envs: 1024, steps: 64}
     sweep:

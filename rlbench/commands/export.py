@@ -18,7 +18,7 @@ def export(folder: Path, form: str, table: str | None, output: Path | None) -> i
     if table and output is None:
         sys.stdout.buffer.write(texts[table])
         return 0
-    output = require_unpublished(output or beside_results(folder, "exported"))
+    output = require_unpublished(output) if output else beside_results(folder, "exported")
     files = {output / f"{name}.{form}": text for name, text in texts.items()}
     write_together(files)
     print("\n".join(f"Wrote {path}" for path in files))

@@ -24,7 +24,7 @@ def require_unpublished(folder: Path) -> Path:
         (path / CHECKSUMS).exists() and is_results(path) for path in [place, *place.parents]
     )
     if frozen or place.is_relative_to(PUBLISHED.resolve()):
-        raise UsageError(f"{folder} is for published reports, which never change; name another")
+        raise UsageError(f"{place} lies among published files, which never change; go elsewhere")
     return folder
 
 
@@ -35,7 +35,7 @@ def is_results(folder: Path) -> bool:
 def beside_results(folder: Path, suffix: str) -> Path:
     """Where something that is made from `folder` goes. Its name cannot lead out of results/."""
     name = re.sub(r"[^\w.-]+", "-", folder.resolve().name).lstrip(".-")[:80]
-    return RESULTS / f"{name or 'report'}-{suffix}"
+    return require_unpublished(RESULTS / f"{name or 'report'}-{suffix}")
 
 
 def checksum_text(files: Mapping[str, bytes]) -> bytes:

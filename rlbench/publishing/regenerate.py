@@ -16,7 +16,7 @@ _SOURCES = ("samples.parquet", "manifest.json")
 def regenerate(folder: Path, own_template: Path | None = None, output: Path | None = None) -> int:
     if irregular := folders.irregular_files(folder):
         raise UsageError(f"{folder / irregular[0]} is not a plain file, so nothing was read")
-    published = "published" in read_manifest(folder)
+    published = "published" in read_manifest(folder) and folders.is_published(folder)
     templates = read_templates(folder / folders.TEMPLATE_FOLDER) if published else read_templates()
     results, listed = recomputed(folder), folders.read_checksums(folder)
     for name, problem in folders.checksum_problems(folder).items() if published else []:

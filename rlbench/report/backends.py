@@ -24,6 +24,7 @@ class Contest:
 @dataclass(frozen=True)
 class Choice:
     sentence: str
+    devices: str
     table: Grid
     omitted: int
 
@@ -72,6 +73,11 @@ def _paired(benchmark: Benchmark) -> Iterator[Contest]:
         yield Contest(_where(benchmark, benchmark.setting(best)), named, lead)
 
 
+def _device(row: Row) -> str:
+    threads = f" with {numbers.plural(row['threads'], 'thread')}" if row["device"] == "cpu" else ""
+    return f"{row['device_name']}{threads}"
+
+
 def _names(contest: Contest) -> str:
     names = [n + " (a different task)" * (row["parity"] == "differs") for n, row in contest.leaders]
     return names[0] if len(names) == 1 else f"a tie: {'; '.join(names)}"
@@ -94,14 +100,19 @@ def backend_choice(benchmarks: Sequence[Benchmark]) -> Choice | None:
     def best(contest: Contest) -> Row:
         return contest.leaders[0][1]
 
+    units = {best(contest)["unit"] for contest in contests}
+    unit = units.pop() if len(units) == 1 else None
+    devices = dict.fromkeys(_device(row) for contest in contests for _, row in contest.leaders)
     table = grid(
         contests[:_MOST_ROWS],
         {"at": lambda c: c.where, "fastest": _names, "its lead": lambda c: c.lead},
         {
-            "rate": lambda c: f"{rate_of(best(c))[0]} {best(c)['unit']}/s",
+            f"{unit}/s" if unit else "rate": lambda c: (
+                rate_of(best(c))[0] + ("" if unit else f" {best(c)['unit']}/s")
+            ),
             "cold start": lambda c: numbers.duration(
                 best(c)["setup_seconds"] + best(c)["first_run_seconds"]
             ),
         },
     )
-    return Choice(f"{sentence}.", table, max(len(contests) - _MOST_ROWS, 0))
+    return Choice(f"{sentence}.", ", or ".join(devices), table, max(len(contests) - _MOST_ROWS, 0))

@@ -25,6 +25,9 @@ STYLE: dict[Any, Any] = {
     "grid.color": "#e4e4e4",
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
+    # A margin, since on a dark page the figure's edge shows.
+    "figure.constrained_layout.h_pad": 0.1,
+    "figure.constrained_layout.w_pad": 0.1,
 }
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and one more.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7a4fa3")
@@ -144,9 +147,9 @@ def _lines(benchmark: Benchmark, axis: str) -> bytes:
 
 
 def _dots(benchmark: Benchmark) -> bytes:
-    rows = sorted(benchmark.measured, key=lambda row: (row["unit"], -row["per_second"]))[
-        :_MOST_ROWS
-    ]
+    panels = benchmark.panels().values()  # only cases of one panel are ranked against each other
+    rows = [row for panel in panels for row in sorted(panel, key=lambda row: -row["per_second"])]
+    rows = rows[:_MOST_ROWS]
     units = grouped(rows, lambda row: row["unit"])
     figure = Figure(figsize=(8.6, 0.3 * len(rows) + 0.9 * len(units)))
     heights = [len(group) + 1 for group in units.values()]

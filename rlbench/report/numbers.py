@@ -60,7 +60,10 @@ def duration(seconds: float | None, spread: float | None = None) -> str:
     scale, unit = next((u for u in _TIME_UNITS if seconds >= u[0]), _TIME_UNITS[-1])
     value = seconds / scale
     bounds = (None, None) if spread is None else (value * (1 - spread), value * (1 + spread))
-    return f"{_digits(value, _last_place(value, *bounds))} {unit}"
+    digits = _digits(value, _last_place(value, *bounds))
+    if digits == "1,000" and unit != "s":  # rounded up into the next unit
+        return duration(scale * 1000.001, spread)
+    return f"{digits} {unit}"
 
 
 def size(count: int | None) -> str:

@@ -27,5 +27,9 @@ def test_unpaired_cases_tie_on_overlap_or_a_gap_under_10_percent(faster, tie):
     assert is_tie(*rows) is tie
 
 
+def test_a_time_that_rounds_up_takes_the_next_unit():
+    assert numbers.duration(0.9991) == "1.0 s"
+
+
 def test_users_text_stays_text():
     assert escape("a|b\n<script> $x$ num_envs") == r"a\|b \<script\> \$x\$ num_envs"
