@@ -13,6 +13,7 @@ import psutil
 import pytest
 from harness import BIN, ONCE, measure, wait_until
 
+from rlbench.measure.load import Reading
 from rlbench.records import try_record
 
 WORKLOAD = """
@@ -187,19 +188,26 @@ def test_after_such_an_edit_the_commit_is_marked_and_the_new_content_is_measured
 
 def test_a_competing_program_earns_a_warning(project):
     spin = "import os; os.sched_setaffinity(0, [{}])\nwhile True: pass"
+    planted = {
+        "workload": "rlbench.workloads.planted:Planted",
+        "params": {"size": 500, "passes": 50},
+    }
+    project.configure({"name": "a", **planted}, timing={"processes": 1, "seconds": 1, "warmup": 1})
     cpus = os.sched_getaffinity(0)
     rivals = [subprocess.Popen([sys.executable, "-c", spin.format(cpu)]) for cpu in cpus]
     try:
-        planted = {
-            "workload": "rlbench.workloads.planted:Planted",
-            "params": {"size": 500, "passes": 50},
-        }
-        (row,) = measure(planted, timing={"processes": 1, "seconds": 1, "warmup": 1}).summary
+        project.run()
     finally:
         for rival in rivals:
             rival.kill()
             rival.wait()
-    assert "Another program loaded the CPU" in row["warnings"]
+    assert "Another program loaded the CPU" in project.results().summary[0]["warnings"]
+
+
+def test_a_workloads_own_processes_are_not_a_competing_program():
+    start = Reading.now()
+    subprocess.run([sys.executable, "-c", "import time\nwhile time.process_time() < 0.5: pass"])
+    assert Reading.now().own - start.own >= 0.45
 
 
 def test_clean_drops_what_no_suite_uses_and_nothing_else(copy):

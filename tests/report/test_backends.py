@@ -32,7 +32,7 @@ def test_the_first_backend_named_has_the_highest_rate(results):
     [
         (
             {"verdict": "slower", "speedup": 0.5, "low": 0.45, "high": 0.55},
-            ["motrixsim", "2.0× mujoco (paired)"],
+            ["motrixsim", "2.00× mujoco (paired)"],
         ),
         (
             {"verdict": "inconclusive", "speedup": 1.1, "low": 0.9, "high": 1.3},
