@@ -36,22 +36,22 @@ def write_suite(name: str, benchmarks: int, backends: int, sizes: int) -> Path:
     return path
 
 
-def measure_at(cases: int, attempt: Path) -> None:
+def commands_at(cases: int, attempt: Path) -> dict[str, list[str]]:
     name = f"of-{cases}"
     config = write_suite(name, cases // 20, 4, 5)
-    report({f"{cases}: plan, nothing measured": [*RUN, str(config), "-n"]}, 1)
     for entry in load_suite([config]).entries:
         shutil.copytree(attempt, CACHE / entry.job.key / "1", dirs_exist_ok=True)
     cost([*RUN, str(config)])
     job = [sys.executable, str(LAUNCHER), "rlbench.pipeline.jobs", "--log", "log"]
     folder = RENDERINGS / name / "1"
     commands = {
+        "plan, all to measure": [*RUN, str(config), "-n", "--fresh"],
         "plan, all measured": [*RUN, str(config), "-n"],
         "aggregate": [*job, "aggregate", str(folder / "tables.json")],
         "report": [*job, "report", str(folder / "report.json")],
         "regenerate": [str(BIN / "rlbench"), "regenerate", f"results/{name}"],
     }
-    report({f"{cases}: {stage}": command for stage, command in commands.items()}, 1)
+    return {f"{stage}: {cases}": command for stage, command in commands.items()}
 
 
 def main() -> None:
@@ -59,8 +59,8 @@ def main() -> None:
     cost([*RUN, str(write_suite("one", 1, 1, 1))])
     (measured,) = CACHE.glob("sum-*/1")
     attempt = shutil.move(measured, "measured")
-    for cases in (200, 2000):
-        measure_at(cases, Path(attempt))
+    small, large = (commands_at(cases, Path(attempt)) for cases in (200, 2000))
+    report(dict(sorted((small | large).items())), 3)
 
 
 if __name__ == "__main__":
