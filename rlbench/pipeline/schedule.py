@@ -63,7 +63,7 @@ class Schedule:
         self._run = json.loads(os.environ.get(RUN_VARIABLE, "{}"))
         self._invocation = Invocation(workflow)
         workflow.register_resource("slots", SLOTS)
-        tie_jobs_to_this_process()
+        tie_jobs_to_this_process(workflow)
 
     def job(self, wildcards: Any) -> str:
         python = self._invocation.conda_python or sys.executable

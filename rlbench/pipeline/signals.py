@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from types import FrameType
+from typing import Any
 
 import psutil
 
@@ -12,19 +13,22 @@ from rlbench.locations import PARENT_VARIABLE
 from rlbench.worker.lifetime import adopt_orphans, die_with_parent
 
 
-def tie_jobs_to_this_process() -> None:
+def tie_jobs_to_this_process(workflow: Any) -> None:
     os.environ[PARENT_VARIABLE] = str(os.getpid())
     is_main = threading.current_thread() is threading.main_thread()
     if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, _interrupt_jobs)
+        signal.signal(signal.SIGINT, lambda *_: _interrupt_jobs(workflow))
 
 
-def _interrupt_jobs(number: int, frame: FrameType | None) -> None:
+def _interrupt_jobs(workflow: Any) -> None:
     """Snakemake would wait for them, if the signal came to it alone and not from a terminal."""
     for process in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             if "rlbench.pipeline.jobs" in " ".join(process.cmdline()):
                 process.terminate()
+    # A cluster's executor cancels its jobs, then waits up to minutes for its poller to wake.
+    with contextlib.suppress(AttributeError):
+        workflow.scheduler._executor.wait_thread.join = lambda: None
     raise KeyboardInterrupt
 
 

@@ -1,6 +1,7 @@
 """Two result sets side by side: rates, digests, verdicts and rankings."""
 
 import json
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
@@ -100,7 +101,9 @@ class Differences:
         ]
 
         def order(pair: CasePair) -> tuple[int, bool, float]:
-            return CHANGES.index(pair.change), pair.outputs != "differ", (pair.speed or (1,))[0]
+            rank, differs = CHANGES.index(pair.change), pair.outputs == "differ"
+            rank = min(rank, CHANGES.index("now skipped")) if differs else rank
+            return rank, not differs, (pair.speed or (1,))[0]
 
         return sorted(pairs, key=order)
 
@@ -163,8 +166,16 @@ class Differences:
     def setup(self) -> list[tuple[str, str, str]]:
         """What differs in machine and versions: its name, and the two values."""
         old, new = _setup(self.old.manifest), _setup(self.new.manifest)
-        values = [(n, old.get(n, "not used"), new.get(n, "not used")) for n in old | new]
-        return [row for row in values if row[1] != row[2]]
+        rows = [
+            (name, old[name], new[name]) for name in old if new.get(name, old[name]) != old[name]
+        ]
+        only = [sorted(mine.keys() - theirs.keys()) for mine, theirs in ((old, new), (new, old))]
+        if any(only):
+            before, after = (
+                textwrap.shorten(", ".join(names), 60, placeholder=" …") for names in only
+            )
+            rows.append(("loaded by one side", before, after))
+        return rows
 
     def is_like_setup(self, pair: CasePair) -> bool:
         """Only then must floating-point outputs be equal."""

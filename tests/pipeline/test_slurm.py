@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 
 import pytest
 from harness import BIN, ONCE, ROOT, by, by_param, measure, wait_until
@@ -38,7 +39,8 @@ class Waits:
         if not os.path.exists("go"):
             with open("waiting", "w") as file:
                 file.write(os.environ["SLURM_JOB_ID"])
-            time.sleep(150)
+        while not os.path.exists("go"):
+            time.sleep(0.1)
     def run(self):
         return 1
 """
@@ -166,6 +168,30 @@ def test_outputs_that_differ_by_node_are_no_mismatch_and_targets_are_kept_apart(
 
 def test_the_login_node_does_not_take_the_clusters_timings_for_its_own(runs, shared_project):
     assert len(shared_project.run("-n", *OVERRIDE).timed) == 5
+
+
+def test_a_job_outlives_its_snakemake_and_is_not_measured_twice(slurm, project):
+    project.write("loads.py", WORKLOADS)
+    project.configure(BENCHMARKS[-1])
+    arguments = [*ON_SLURM, "--default-resources", "slurm_partition=plain"]
+    with project.started(*arguments, env=slurm.env):
+        wait_until((project.folder / "waiting").exists)
+    assert slurm.jobs()[-1]["Partition"] == "plain"
+    project.write("go", "")
+    wait_until(lambda: slurm.jobs()[-1]["JobState"] == "COMPLETED")
+    assert project.run(*arguments, env=slurm.env).timed == []
+    assert project.results().summary[0]["status"] == "ok"
+
+
+def test_ctrl_c_cancels_the_jobs_without_waiting_for_the_next_poll(slurm, project):
+    project.write("loads.py", WORKLOADS)
+    project.configure(BENCHMARKS[-1])
+    rarely = ["--slurm-init-seconds-before-status-checks", "100"]
+    with project.started("--profile", "slurm", *rarely, env=slurm.env) as run:
+        wait_until((project.folder / "waiting").exists)
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.wait(5) != 0
+    wait_until(lambda: slurm.jobs()[-1]["JobState"] == "CANCELLED", 60)
 
 
 def test_the_generic_profile_with_the_manuals_submit_command(slurm, project):
