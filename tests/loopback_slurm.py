@@ -99,6 +99,13 @@ def _write_files(folder):
     (folder / "bin/srun").chmod(0o755)
 
 
+def _as_localhost():
+    """The daemons listen on the address of the host's name, which need not be loopback."""
+    prefix = ["unshare", "--uts", "sh", "-c", 'hostname localhost && exec "$@"', "sh"]
+    works = shutil.which("unshare") and not subprocess.run([*prefix, "true"]).returncode
+    return prefix if works else []
+
+
 @contextlib.contextmanager
 def running_slurm():
     with tempfile.TemporaryDirectory(prefix="slurm-") as name:
@@ -109,7 +116,9 @@ def running_slurm():
 
         def start(*command):
             with (folder / "daemons.log").open("a") as log:
-                slurm.daemons.append(subprocess.Popen(command, env=env, stdout=log, stderr=log))
+                slurm.daemons.append(
+                    subprocess.Popen([*_as_localhost(), *command], env=env, stdout=log, stderr=log)
+                )
 
         try:
             files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]

@@ -124,10 +124,12 @@ def verify(folder: Path) -> int:
     verdict = f"{folder} FAILED verification."
     if not problems:
         count = len(folders.read_checksums(folder))
-        figures = "" if any(note.startswith("NOT") for note in notes) else " and its figures"
+        whole = not any(note.startswith("NOT CHECKED") for note in notes)
+        state = "verified" if whole else "verified except for those figures"
+        parts = "tables, report and figures" if whole else "tables and report"
         verdict = (
-            f"{folder} is verified: {count} files match their checksums, and the tables, the "
-            f"report{figures} follow from the samples."
+            f"{folder} is {state}: {count} files match their checksums, and its {parts} follow "
+            "from the samples."
         )
     print("\n".join([*dict.fromkeys(problems), *notes, verdict]))
     return int(bool(problems))

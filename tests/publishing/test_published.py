@@ -191,6 +191,17 @@ def test_verify_sees_edits_behind_fresh_checksums(copy, capsys):
     assert "extra: notes.md" in text
 
 
+def test_figures_from_another_matplotlib_are_not_vouched_for(copy, project, capsys):
+    manifest = json.loads((copy / "manifest.json").read_text())
+    manifest["published"]["rendered_with"]["matplotlib"] = "3.8.0"
+    project.write("copy/manifest.json", json.dumps(manifest))
+    Image.new("RGB", (9, 9)).save(copy / "figures/pair-speedup.png")
+    reseal(copy)
+    status, text = command(capsys, "verify", copy)
+    assert (status, "verified except for those figures" in text) == (0, True)
+    assert "NOT CHECKED against the samples: figures/pair-speedup.png." in text
+
+
 def test_edited_samples_are_neither_regenerated_nor_verified(copy, capsys):
     scale_column(copy / "samples.parquet", "seconds")
     assert command(capsys, "regenerate", copy) == (
