@@ -1,6 +1,7 @@
 """The keys of a config. workflow/schemas/config.schema.json is generated from these models."""
 
 import re
+import sys
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
@@ -226,11 +227,17 @@ def validate(source: Source) -> SuiteConfig:
     try:
         return SuiteConfig.model_validate(source.values)
     except ValidationError as error:
-        # With an anchor, these names may only hold text for aliases, like any other.
-        holders = {str(problem["loc"][0]) for problem in error.errors()} & source.anchored
-        if holders:
-            values = {key: value for key, value in source.values.items() if key not in holders}
-            return validate(replace(source, values=values))
-        raise source.error(*first_problem(error, SuiteConfig)) from None
+        place, message = first_problem(error, SuiteConfig)
+        problem = source.error(place, message)
+        if place[0] not in source.anchored:
+            raise problem from None
+        # It may only hold text for aliases, like any key with an anchor. Or it has a typo.
+        print(
+            f"rlbench: ignoring all of `{place[0]}` ({problem}). If it only holds an anchor, "
+            f"name it `x-{place[0]}`.",
+            file=sys.stderr,
+        )
+        values = {key: value for key, value in source.values.items() if key != place[0]}
+        return validate(replace(source, values=values))
     except RecursionError:
         raise ConfigError("the config refers to itself through an anchor") from None

@@ -88,6 +88,19 @@ def test_configs_that_use_these_names_for_their_own_ends_keep_their_meaning(proj
     assert suite.entries[1].job.arms[0].args == {"wood": 3, "target": 0.9}
 
 
+def test_a_typo_under_an_anchor_is_named(project, capsys):
+    text = """
+        resources: &resources {%s: gpu}
+        benchmarks: [{name: a, workload: "echo:Echo"}]
+    """
+    (entry,) = load_suite([project.write("right.yaml", text % "partition")]).entries
+    assert (entry.resources, capsys.readouterr().err) == ({"partition": "gpu"}, "")
+    load_suite([project.write("wrong.yaml", text % "partion")])
+    warning = capsys.readouterr().err
+    assert "ignoring all of `resources`" in warning
+    assert "did you mean 'partition'" in warning
+
+
 def test_a_submit_command_that_would_ignore_the_placement_is_refused(project):
     project.write("echo.py", ECHO)
     project.configure({**CASE, "resources": {"gpu_model": "a100"}})
