@@ -3,8 +3,7 @@
 import errno
 
 _CANNOT_WRITE = {
-    errno.ENOSPC: "Free some space (`rlbench clean` may help)",
-    errno.EDQUOT: "Free some space (`rlbench clean` may help)",
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT), "Free some space (`rlbench clean` may help)"),
     errno.EROFS: "Use a folder that can be written",
     errno.EACCES: "Check its permissions",
 }

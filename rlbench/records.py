@@ -12,6 +12,7 @@ from typing import Any
 FORMAT_VERSION = 1
 
 Record = dict[str, Any]
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # the signals that ask a process to end
 
 
 class DamagedRecordError(Exception):
@@ -60,8 +61,7 @@ def write_together(files: Mapping[Path, bytes]) -> None:
 def _uninterrupted() -> Iterator[None]:
     # Not a signal mask: a library's threads would still receive the signal for us.
     caught: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    handlers = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers}
+    handlers = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in STOPS}
     try:
         yield
     finally:

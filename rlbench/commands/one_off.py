@@ -12,7 +12,6 @@ from rlbench.measure.process import Failure, Worker
 from rlbench.pipeline.signals import supervise
 from rlbench.specs import BUILT_IN_WORKLOADS, Subject, Timing
 
-_JSON_COLUMNS = ("params", "counts", "metrics", "phases", "warnings")
 _NEVER_SWEPT = ("build",)  # a command may hold commas
 
 
@@ -71,16 +70,14 @@ def time_once(subject: str, flags: Mapping[str, str], words: Sequence[str], as_j
         results = measure_all(plan)
 
     from rlbench.report.overview import Overview
+    from rlbench.tables.export import decoded
     from rlbench.tables.summarise import exit_status
 
     overview = Overview(results)
     for case in overview.failures:  # their logs went with the folder
         print(f"{case['name']}:\n{case['log_tail']}", file=sys.stderr)
     if as_json:
-        rows = [
-            row | {name: json.loads(row[name] or "null") for name in _JSON_COLUMNS} | {"log": None}
-            for row in results.summary
-        ]
+        rows = [decoded(row) | {"log": None} for row in results.summary]
         print(json.dumps(rows, indent=1))
     else:
         print(overview.one_off_text())

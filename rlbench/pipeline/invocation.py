@@ -5,25 +5,19 @@ import io
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 from rlbench.config.expand import Suite
 from rlbench.errors import UsageError
 from rlbench.measure.machine import fingerprint
+from rlbench.pipeline.resources import PROFILE_NAMES
 from rlbench.plan import slurm
 from rlbench.plan.cluster import Cluster
 from rlbench.specs import PLACING
 
 _LOCAL_EXECUTORS = (None, "local", "dryrun", "touch")
-# Our names for the resources that a Snakemake profile may give defaults for.
-_PROFILE_NAMES = {
-    "slurm_partition": "partition",
-    "slurm_account": "account",
-    "slurm_extra": "extra",
-    **{name: name for name in (*PLACING, "account")},
-}
 
 
 def parsed_options(words: Sequence[str]) -> Any:
@@ -37,23 +31,6 @@ def parsed_options(words: Sequence[str]) -> Any:
 
 def is_remote(options: Any) -> bool:
     return options is not None and options.executor not in _LOCAL_EXECUTORS
-
-
-def snakemake_resources(request: Mapping[str, Any]) -> dict[str, Any]:
-    """A request under the names of Slurm's executor, and under ours for a submit command."""
-    if not request:
-        return {"mem_mb": 0}  # Snakemake refuses None for this one
-    return {
-        "cpus_per_task": request["cpus"] or -1,  # -1: whatever the exclusive node has
-        "gpu": request["gpus"] or None,
-        "slurm_partition": request.get("partition"),
-        "slurm_account": request.get("account"),
-        "slurm_extra": f"--exclusive {request.get('extra', '')}".strip(),
-        **{key: request.get(key) for key in ("mem_mb", "runtime", "gpu_model", "constraint")},
-        "cpus": request["cpus"] or 1,
-        "gpu_count": request["gpus"],
-        **{key: request.get(key, "") for key in ("partition", "account", "extra")},
-    }
 
 
 class Invocation:
@@ -96,15 +73,15 @@ class Invocation:
         settings = self._workflow.resource_settings
         for rule, resources in settings.overwrite_resources.items():
             for name in resources if rule.endswith("measure") else []:
-                if _PROFILE_NAMES.get(name) in PLACING:
+                if PROFILE_NAMES.get(name) in PLACING:
                     raise UsageError(
                         f"--set-resources {rule}:{name} would move jobs without changing what "
-                        f"they are filed under; use the config's `resources.{_PROFILE_NAMES[name]}`"
+                        f"they are filed under; use the config's `resources.{PROFILE_NAMES[name]}`"
                     )
         defaults = {
-            _PROFILE_NAMES[name]: re.sub(r"^(['\"])(.*)\1$", r"\2", str(resource.raw))
+            PROFILE_NAMES[name]: re.sub(r"^(['\"])(.*)\1$", r"\2", str(resource.raw))
             for name, resource in (settings.default_resources or {}).items()
-            if name in _PROFILE_NAMES
+            if name in PROFILE_NAMES
         }
         if executor == "slurm":
             if self.executes and not slurm.has_accounting():  # it would ask sacct for ever

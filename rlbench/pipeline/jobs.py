@@ -63,12 +63,13 @@ def report(output: Path) -> None:
     from rlbench.report.overview import Overview
     from rlbench.tables.export import as_csv
     from rlbench.tables.results import read_results
+    from rlbench.tables.schemas import DERIVED_TABLES
     from rlbench.tables.summarise import exit_status
 
     rendering, results = Rendering(output.parent), read_results(output.parent)
     tables = [*output.parent.glob("*.parquet"), output.parent / "manifest.json"]
     files = {path.name: path.read_bytes() for path in tables} | render(results)
-    for name in ("summary", "comparisons"):  # for `snakemake --report`, which cannot show Parquet
+    for name in DERIVED_TABLES:  # for `snakemake --report`, which cannot show Parquet
         write_atomically(output.parent / f"{name}.csv", as_csv(name, getattr(results, name)))
     rendering.install(files)
     record = {

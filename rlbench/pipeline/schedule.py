@@ -31,8 +31,9 @@ from rlbench.measure.corpus import Corpus
 from rlbench.measure.machine import fingerprint
 from rlbench.pipeline import rendering
 from rlbench.pipeline.html_report import marked_files
-from rlbench.pipeline.invocation import Invocation, snakemake_resources
+from rlbench.pipeline.invocation import Invocation
 from rlbench.pipeline.lock import lock_results
+from rlbench.pipeline.resources import snakemake_resources
 from rlbench.pipeline.signals import tie_jobs_to_this_process
 from rlbench.plan.planner import Plan, make_plan
 from rlbench.plan.usage import note_usage

@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 
 from rlbench.locations import PARENT_VARIABLE
+from rlbench.records import STOPS
 from rlbench.worker.lifetime import adopt_orphans, die_with_parent
 
 
@@ -33,14 +34,14 @@ def _interrupt_jobs(workflow: Any) -> None:
 
 
 def _leave(number: int, frame: FrameType | None) -> None:
-    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for stop in STOPS:
         signal.signal(stop, signal.SIG_IGN)  # a second one would cut the clean-up short
     raise SystemExit(128 + number)  # unwinds, which ends the workers
 
 
 def supervise() -> None:
     """Make this process end its workers when it is told to stop, and find their orphans."""
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in STOPS:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _leave)
     adopt_orphans()

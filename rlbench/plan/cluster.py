@@ -46,13 +46,13 @@ class Cluster:
         for key, value in (item for entry in entries for item in entry.resources.items()):
             given[key] = max(value, given.get(key, value))
         needs = _needs(entries[0].job)
+        if "gpu_model" in given:
+            given.setdefault("gpus", max(needs["gpus"], 1))
         if partition := self.partitions.get(given.get("partition", "")):
             # More would never start. With less, the node skips the case and says what it lacks.
             for key, wanted in needs.items():
                 most = getattr(partition, key)
                 needs[key] = wanted if None in (wanted, most) else min(wanted, most)
-        if "gpu_model" in given:
-            needs["gpus"] = max(_needs(entries[0].job)["gpus"], 1)
         return needs | given
 
     def lacks_gpus(self, entry: Entry) -> Partition | None:

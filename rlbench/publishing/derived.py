@@ -12,10 +12,10 @@ from rlbench import __version__
 from rlbench.records import Record
 from rlbench.report.markdown import render
 from rlbench.tables.results import Results, ResultsError, read_manifest, read_table, table_bytes
+from rlbench.tables.schemas import DERIVED_TABLES
 from rlbench.tables.summarise import summarise
 
 _RENDERERS = ("jinja2", "matplotlib", "numpy", "pillow", "pyarrow", "pyyaml", "scipy")
-TABLES = ("summary", "comparisons")
 
 
 def rendering_versions() -> dict[str, str]:
@@ -68,7 +68,9 @@ def _requirements(manifest: Record) -> bytes:
 
 @_expecting_damage()
 def derived_files(results: Results, templates: Mapping[str, str]) -> dict[str, bytes]:
-    files = {f"{name}.parquet": table_bytes(name, getattr(results, name)) for name in TABLES}
+    files = {
+        f"{name}.parquet": table_bytes(name, getattr(results, name)) for name in DERIVED_TABLES
+    }
     if "published" in results.manifest:
         config = yaml.safe_dump(config_of(results.manifest), sort_keys=False, allow_unicode=True)
         files |= {

@@ -4,6 +4,7 @@ import difflib
 import io
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,22 @@ from PIL import Image
 
 from rlbench.errors import UsageError
 from rlbench.publishing import folder as folders
-from rlbench.publishing.derived import TABLES, derived_files, other_versions, recomputed
+from rlbench.publishing.derived import derived_files, other_versions, recomputed
 from rlbench.report.templates import TemplateFailure, read_templates
 from rlbench.tables.results import NewerFormatError, Results, ResultsError, read_table
+from rlbench.tables.schemas import DERIVED_TABLES
 
 _ROUNDING = 1e-9  # the last bits of a logarithm differ between CPUs and versions
 _SHADES = 8  # and with them, the shade of a smoothed edge
 _DRAWING = {"matplotlib", "pillow"}
 _MOST_LINES = 5
+
+
+@dataclass
+class _Findings:
+    problems: list[str]
+    unchecked: list[str] = field(default_factory=list)  # figures that other versions drew
+    notes: list[str] = field(default_factory=list)
 
 
 def _agree(stored: Any, expected: Any) -> bool:
@@ -65,10 +74,10 @@ def _same_yaml(stored: bytes, expected: bytes) -> bool:
         return False
 
 
-def _check_contents(folder: Path, problems: list[str], notes: list[str]) -> None:
+def _check_contents(folder: Path, findings: _Findings) -> None:
+    problems, unchecked, notes = findings.problems, findings.unchecked, findings.notes
     results, templates = recomputed(folder), read_templates(folder / folders.TEMPLATE_FOLDER)
     expected, versions = derived_files(results, templates), other_versions(results.manifest)
-    unchecked = []
     for name, content in expected.items():
         if not (folder / name).is_file():
             problems.append(f"missing: {name}")
@@ -76,7 +85,7 @@ def _check_contents(folder: Path, problems: list[str], notes: list[str]) -> None
         stored, found = (folder / name).read_bytes(), []
         if stored == content or (name == "config.yaml" and _same_yaml(stored, content)):
             continue
-        if (table := name.removesuffix(".parquet")) in TABLES:
+        if (table := name.removesuffix(".parquet")) in DERIVED_TABLES:
             found = list(_table_problems(folder, table, results))
         elif not name.endswith(".png"):
             found = list(_line_problems(stored, content))
@@ -101,7 +110,8 @@ def _check_contents(folder: Path, problems: list[str], notes: list[str]) -> None
     if versions and (unchecked or problems):
         used = ", ".join(f"{name} {version}" for name, version in versions.items())
         notes.append(f"It was rendered with {used}. For an exact check, install the same.")
-    if changed := [name for name, text in templates.items() if read_templates().get(name) != text]:
+    shipped = read_templates()
+    if changed := [name for name, text in templates.items() if shipped.get(name) != text]:
         notes.append(
             f"Not this release's own: {', '.join(changed)}. A template can print anything, "
             f"so read {'it' if len(changed) == 1 else 'them'} in {folders.TEMPLATE_FOLDER}/."
@@ -112,11 +122,11 @@ def verify(folder: Path) -> int:
     if not folders.is_published(folder):
         raise UsageError(f"{folder} is not a published report; `rlbench publish` makes one")
     problems = [f"not a plain file: {name}" for name in folders.irregular_files(folder)]
-    notes: list[str] = []
+    findings = _Findings(problems)
     if not problems:
-        problems = [f"{kind}: {name}" for name, kind in folders.checksum_problems(folder).items()]
+        problems += [f"{kind}: {name}" for name, kind in folders.checksum_problems(folder).items()]
         try:
-            _check_contents(folder, problems, notes)
+            _check_contents(folder, findings)
         except NewerFormatError:
             raise
         except (ResultsError, TemplateFailure) as error:
@@ -124,12 +134,11 @@ def verify(folder: Path) -> int:
     verdict = f"{folder} FAILED verification."
     if not problems:
         count = len(folders.read_checksums(folder))
-        whole = not any(note.startswith("NOT CHECKED") for note in notes)
-        state = "verified" if whole else "verified except for those figures"
-        parts = "tables, report and figures" if whole else "tables and report"
+        state = "verified except for those figures" if findings.unchecked else "verified"
+        parts = "tables and report" if findings.unchecked else "tables, report and figures"
         verdict = (
             f"{folder} is {state}: {count} files match their checksums, and its {parts} follow "
             "from the samples."
         )
-    print("\n".join([*dict.fromkeys(problems), *notes, verdict]))
+    print("\n".join([*dict.fromkeys(problems), *findings.notes, verdict]))
     return int(bool(problems))

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlbench.tables.results import Row, flattened
-from rlbench.tables.schemas import SCHEMAS
+from rlbench.tables.schemas import JSON_COLUMNS, SCHEMAS
 
-JSON_COLUMNS = ("params", "counts", "metrics", "phases", "warnings", "difference")
 _RESOLVED = ("workload", "device", "threads")  # the summary's own columns say what these came to
 _TAKEN = {name for schema in SCHEMAS.values() for name in schema.names}
 _FORMULA_STARTS = tuple("=+-@")
@@ -35,6 +34,10 @@ def _widened(name: str, rows: Sequence[Row]) -> Sequence[Row]:
     return [row | params for row, params in zip(rows, parameter_columns(name, rows), strict=True)]
 
 
+def decoded(row: Row) -> Row:
+    return row | {key: json.loads(row[key]) for key in JSON_COLUMNS if row.get(key)}
+
+
 def _cell(value: Any) -> Any:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
@@ -52,8 +55,5 @@ def as_csv(name: str, rows: Sequence[Row]) -> bytes:
 
 
 def as_json(name: str, rows: Sequence[Row]) -> bytes:
-    lines = (
-        json.dumps(row | {key: json.loads(row[key]) for key in JSON_COLUMNS if row.get(key)})
-        for row in _widened(name, rows)
-    )
+    lines = (json.dumps(decoded(row)) for row in _widened(name, rows))
     return ("[\n" + ",\n".join(lines) + "\n]\n").encode()

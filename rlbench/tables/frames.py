@@ -9,6 +9,7 @@ import pandas as pd
 from rlbench.records import Record
 from rlbench.tables.export import parameter_columns
 from rlbench.tables.results import read_manifest, read_table
+from rlbench.tables.schemas import DERIVED_TABLES
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Frames:
 
 def load(folder: Path) -> Frames:
     manifest, frames, added = read_manifest(folder), {}, {}
-    for name in ("summary", "comparisons"):
+    for name in DERIVED_TABLES:
         table = read_table(folder, name)
         params = pd.DataFrame(parameter_columns(name, table.select(["params"]).to_pylist()))
         frames[name], added[name] = table.to_pandas().join(params), list(params)

@@ -4,6 +4,8 @@ import pyarrow as pa
 
 FORMAT_VERSION = 1
 VERSION_KEY = b"rlbench.format_version"
+DERIVED_TABLES = ("summary", "comparisons")  # they follow from the samples
+JSON_COLUMNS = ("params", "counts", "metrics", "phases", "warnings", "difference")
 
 _TYPES = {"text": pa.string(), "int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
 
