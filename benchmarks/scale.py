@@ -21,14 +21,15 @@ class Sum:
     def __init__(self, **labels): pass
     def run(self): return sum(range(10_000))
 """
-TIMING = {"processes": 5, "samples": 100}
+TIMING = {"processes": 5, "max_processes": 5, "samples": 100}
+ARMS = {"a": {"x": 0}, "b": {"x": 1}}
 RUN = [str(BIN / "rlbench"), "run"]
 
 
-def write_suite(name: str, benchmarks: int, backends: int, sizes: int) -> Path:
+def write_suite(name: str, benchmarks: int, backends: int, sizes: int, **more: object) -> Path:
     sweep = {"backend": list("abcd"[:backends]), "num_envs": [4**n for n in range(sizes)]}
     listed = [
-        {"name": f"b{n}", "workload": "work:Sum", "params": {"n": n}, "sweep": sweep}
+        {"name": f"b{n}", "workload": "work:Sum", "params": {"n": n}, "sweep": sweep, **more}
         for n in range(benchmarks)
     ]
     path = Path(f"{name}.yaml")
@@ -36,12 +37,29 @@ def write_suite(name: str, benchmarks: int, backends: int, sizes: int) -> Path:
     return path
 
 
-def commands_at(cases: int, attempt: Path) -> dict[str, list[str]]:
-    name = f"of-{cases}"
-    config = write_suite(name, cases // 20, 4, 5)
+def measured_once(config: Path) -> Path:
+    cost([*RUN, str(config)])
+    (entry,) = load_suite([config]).entries
+    return Path(shutil.move(CACHE / entry.job.key / "1", config.stem))
+
+
+def run_on_copies(config: Path, attempt: Path) -> Path:
     for entry in load_suite([config]).entries:
         shutil.copytree(attempt, CACHE / entry.job.key / "1", dirs_exist_ok=True)
     cost([*RUN, str(config)])
+    return config
+
+
+def regenerate_pairs(benchmarks: int, attempt: Path) -> dict[str, list[str]]:
+    """200 cases as comparisons, which have the most figures."""
+    name = f"pairs-in-{benchmarks}"
+    run_on_copies(write_suite(name, benchmarks, 1, 100 // benchmarks, compare=ARMS), attempt)
+    return {f"regenerate: {name}": [str(BIN / "rlbench"), "regenerate", f"results/{name}"]}
+
+
+def commands_at(cases: int, attempt: Path) -> dict[str, list[str]]:
+    name = f"of-{cases}"
+    config = run_on_copies(write_suite(name, cases // 20, 4, 5), attempt)
     job = [sys.executable, str(LAUNCHER), "rlbench.pipeline.jobs", "--log", "log"]
     folder = RENDERINGS / name / "1"
     commands = {
@@ -56,11 +74,11 @@ def commands_at(cases: int, attempt: Path) -> dict[str, list[str]]:
 
 def main() -> None:
     Path("work.py").write_text(WORKLOAD)
-    cost([*RUN, str(write_suite("one", 1, 1, 1))])
-    (measured,) = CACHE.glob("sum-*/1")
-    attempt = shutil.move(measured, "measured")
-    small, large = (commands_at(cases, Path(attempt)) for cases in (200, 2000))
-    report(dict(sorted((small | large).items())), 3)
+    one = measured_once(write_suite("one", 1, 1, 1))
+    pair = measured_once(write_suite("pair", 1, 1, 1, compare=ARMS))
+    small, large = (commands_at(cases, one) for cases in (200, 2000))
+    few, many = (regenerate_pairs(benchmarks, pair) for benchmarks in (10, 100))
+    report(dict(sorted((small | large | few | many).items())), 3)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,9 @@ def _requirements(manifest: Record) -> bytes:
 
 
 @_expecting_damage()
-def derived_files(results: Results, templates: Mapping[str, str]) -> dict[str, bytes]:
+def derived_files(
+    results: Results, templates: Mapping[str, str], cpus: int = 1
+) -> dict[str, bytes]:
     files = {
         f"{name}.parquet": table_bytes(name, getattr(results, name)) for name in DERIVED_TABLES
     }
@@ -77,4 +79,4 @@ def derived_files(results: Results, templates: Mapping[str, str]) -> dict[str, b
             "config.yaml": config.encode(),
             "requirements.txt": _requirements(results.manifest),
         }
-    return files | render(results, templates)
+    return files | render(results, templates, cpus)

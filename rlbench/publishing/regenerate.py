@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 from rlbench.errors import UsageError
+from rlbench.measure.machine import usable_cpus
 from rlbench.publishing import folder as folders
 from rlbench.publishing.derived import derived_files, other_versions, recomputed
 from rlbench.records import write_together
@@ -23,7 +24,7 @@ def regenerate(folder: Path, own_template: Path | None = None, output: Path | No
         if name in _SOURCES or (name.startswith(folders.TEMPLATE_FOLDER) and not own_template):
             print(f"{folder / name} is {problem}, so this is not the report that was published.")
             return 1
-    files = derived_files(results, with_own(templates, own_template))
+    files = derived_files(results, with_own(templates, own_template), len(usable_cpus()))
     differing = [n for n in files if hashlib.sha256(files[n]).hexdigest() != listed.get(n)]
 
     if output is not None and output.resolve() != folder.resolve():

@@ -10,15 +10,14 @@ from jinja2 import DictLoader, StrictUndefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from rlbench.records import key_of
-from rlbench.report import figures, grids
+from rlbench.report import grids
 from rlbench.report.backends import backend_choice
-from rlbench.report.layout import Benchmark, profiles_of
+from rlbench.report.drawing import draw_all
 from rlbench.report.overview import Overview
 from rlbench.report.ratios import ratio_grid
 from rlbench.report.templates import MAIN, TemplateFailure, read_templates
 from rlbench.specs import slug
 from rlbench.tables.results import Results
-from rlbench.tables.summarise import Processes, by_case_and_process
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>{}|$#&~]|(?<![^\W_])_|_(?![^\W_])")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
@@ -55,14 +54,6 @@ def _table(grid: grids.Grid) -> _Markdown:
     return _Markdown("\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *rows]))
 
 
-def _draw(benchmark: Benchmark, samples: dict[str, Processes]) -> dict[str, bytes]:
-    if not benchmark.comparisons:
-        return {"throughput": figures.throughput(benchmark)} if benchmark.measured else {}
-    if all(row["speedup"] is None for row in benchmark.comparisons):
-        return {}
-    return {"speedup": figures.forest(benchmark), "samples": figures.timelines(benchmark, samples)}
-
-
 def _measured_on(results: Results) -> str:
     moments = [moment for case in results.manifest["cases"] for moment in case["measure_span"]]
     days = sorted({f"{datetime.fromtimestamp(t, timezone.utc):%Y-%m-%d}" for t in moments})
@@ -91,18 +82,17 @@ def _fill(templates: Mapping[str, str], **context: Any) -> str:
         ) from None
 
 
-def render(results: Results, templates: Mapping[str, str] | None = None) -> dict[str, bytes]:
+def render(
+    results: Results, templates: Mapping[str, str] | None = None, cpus: int = 1
+) -> dict[str, bytes]:
     """report.md and its figures, by relative path."""
-    overview, samples = Overview(results), by_case_and_process(results.samples)
+    overview = Overview(results)
+    images = draw_all(overview, results.samples, cpus)
     files: dict[str, bytes] = {}
     sections = []
-    for benchmark in overview.benchmarks:
+    for benchmark, drawn in zip(overview.benchmarks, images, strict=True):
         stem = slug(benchmark.name)
         stem += "" if stem == benchmark.name else f"-{key_of(benchmark.name, 6)}"
-        with figures.styled():
-            drawn = _draw(benchmark, samples)
-            if profiles := profiles_of(benchmark, overview.notes):
-                drawn["phases"] = figures.phases(benchmark, profiles)
         paths = {kind: f"figures/{stem}-{kind}.png" for kind in drawn}
         files |= {paths[kind]: image for kind, image in drawn.items()}
         sections.append(

@@ -31,6 +31,15 @@ def test_the_published_one_verifies():
     assert main(["verify", str(PUBLISHED)]) == 0
 
 
+def test_figures_drawn_side_by_side_are_those_drawn_in_turn(project):
+    reference = ROOT / "results/published/reference"
+    assert project.rlbench("regenerate", reference, "--output", "again").status == 0
+    in_turn = render(read_results(project.folder / "again"))
+    drawn = {name: image for name, image in in_turn.items() if name.endswith(".png")}
+    assert len(drawn) == 18
+    assert [n for n in drawn if (project.folder / "again" / n).read_bytes() != drawn[n]] == []
+
+
 def test_old_results_can_be_published(project):
     shutil.copytree(RESULTS, project.folder / "results/old")
     assert main(["publish", "old", "new"]) == main(["verify", "results/published/new"]) == 0
