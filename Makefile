@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: report test lint verify setup schema
+.PHONY: report test test-slow lint verify setup schema
 
 report: $(READY)
 	$(BIN)/snakemake --cores 8
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

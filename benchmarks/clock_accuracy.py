@@ -5,16 +5,16 @@ Both take turns on one CPU, each in a process of its own, so that drift falls on
 
 import multiprocessing
 import time
-from dataclasses import asdict
 from multiprocessing.connection import Connection
 
 from rlbench.measure.machine import ranked_cpus
-from rlbench.measure.process import Worker
-from rlbench.specs import Subject
+from rlbench.measure.process import Worker, arguments_of
+from rlbench.model.specs import CaseSpec
 from rlbench.stats.intervals import ALPHA
 from rlbench.stats.order import balanced_orders
-from rlbench.stats.paired import Process, speedup
+from rlbench.stats.paired import Work, speedup
 from rlbench.worker.lifetime import pin
+from rlbench.worker.messages import FirstRun, SetUp, TakeSample
 from rlbench.workloads.planted import Planted
 
 TARGET = "rlbench.workloads.planted:Planted"
@@ -31,23 +31,22 @@ def bare_loop(channel: Connection, cpu: int, passes: int) -> None:
         channel.send(time.perf_counter() - start)
 
 
-def time_in_turns(cpu: int, passes: int, runs: int) -> tuple[Process, Process]:
+def time_in_turns(cpu: int, passes: int, runs: int) -> tuple[Work, Work]:
     """The harness's samples, and the bare loop's."""
-    subject = Subject(TARGET, {"size": SIZE, "passes": passes})
+    spec = CaseSpec(TARGET, {"size": SIZE, "passes": passes})
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     bare = context.Process(target=bare_loop, args=(theirs, cpu, passes))
     bare.start()
     samples: tuple[list[tuple[float, float]], ...] = ([], [])
-    with Worker(subject) as worker:
-        request = {"target": TARGET, "subject": asdict(subject), "corpus": None}
-        worker.call("set_up", TIMEOUT, cpus=[cpu], watch_files=False, **request)
-        worker.call("first_run", TIMEOUT)
+    with Worker(spec) as worker:
+        worker.ask(SetUp(spec, arguments_of(spec), [cpu]), TIMEOUT)
+        worker.ask(FirstRun(), TIMEOUT)
         for _, order in zip(range(ROUNDS + 4), balanced_orders([0, 1], 0), strict=False):
             for side in order:
                 if side == 0:
-                    reply = worker.call("sample", TIMEOUT, runs=runs, share_clock=False, check=True)
-                    samples[0].append((runs, reply["seconds"]))
+                    reply = worker.ask(TakeSample(runs, share_clock=False, check=True), TIMEOUT)
+                    samples[0].append((runs, reply.sample.seconds))
                 else:
                     ours.send(runs)
                     samples[1].append((runs, ours.recv()))

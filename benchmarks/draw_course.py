@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from rlbench.workloads.parkour.follower import Follower
-from rlbench.workloads.parkour.maps import AGENT_RADIUS, make_maps
-from rlbench.workloads.parkour.numba_env import NumbaParkour
-from rlbench.workloads.parkour.task import Settings
-from rlbench.workloads.steps.policies import make_corpus
+from rlbench.workloads.envs.parkour.follower import Follower
+from rlbench.workloads.envs.parkour.maps import AGENT_RADIUS, make_maps
+from rlbench.workloads.envs.parkour.numba_env import NumbaParkour
+from rlbench.workloads.envs.parkour.task import Settings
+from rlbench.workloads.envs.steps.policies import make_corpus
 
 MAP = 3
 

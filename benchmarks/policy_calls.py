@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rlbench.workloads.cfr.workload import Traversal
+from rlbench.workloads.studies.cfr.workload import Traversal
 
 
 class PerState(Traversal):

@@ -39,13 +39,13 @@ def write_suite(name: str, benchmarks: int, backends: int, sizes: int, **more: o
 
 def measured_once(config: Path) -> Path:
     cost([*RUN, str(config)])
-    (entry,) = load_suite([config]).entries
-    return Path(shutil.move(CACHE / entry.job.key / "1", config.stem))
+    (combination,) = load_suite([config]).combinations
+    return Path(shutil.move(CACHE / combination.experiment.key / "1", config.stem))
 
 
 def run_on_copies(config: Path, attempt: Path) -> Path:
-    for entry in load_suite([config]).entries:
-        shutil.copytree(attempt, CACHE / entry.job.key / "1", dirs_exist_ok=True)
+    for combination in load_suite([config]).combinations:
+        shutil.copytree(attempt, CACHE / combination.experiment.key / "1", dirs_exist_ok=True)
     cost([*RUN, str(config)])
     return config
 

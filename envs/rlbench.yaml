@@ -11,6 +11,7 @@ dependencies:
       - jaxlib==0.10.2
       - Jinja2==3.1.6
       - matplotlib==3.11.2
+      - msgspec==0.23.0
       - numba==0.68.1
       - numpy==2.4.6
       - pandas==3.1.2
@@ -18,5 +19,6 @@ dependencies:
       - pyarrow==27.0.0
       - pydantic==2.14.4
       - PyYAML==6.0.5
+      - rich==15.0.0
       - scipy==1.17.1
       - torch==2.13.0

@@ -4,7 +4,7 @@ TYPE_CHECKING = False  # every worker loads this file, so it imports nothing
 if TYPE_CHECKING:
     from os import PathLike
 
-    from rlbench.tables.frames import Frames
+    from rlbench.store.frames import Frames
 
 __version__ = "0.1.0"
 
@@ -13,7 +13,7 @@ def load(path: "str | PathLike[str]") -> "Frames":
     """A results folder's `samples`, `summary` and `comparisons` frames, and its `manifest`."""
     from pathlib import Path
 
-    from rlbench.tables import frames
+    from rlbench.store import frames
 
     return frames.load(Path(path))
 

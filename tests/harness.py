@@ -14,8 +14,12 @@ from pathlib import Path
 import psutil
 import yaml
 
-from rlbench.commands.direct import measure_all, planned, warm_up_all
-from rlbench.tables.results import read_results
+from rlbench.commands import direct
+from rlbench.model.results import Results
+from rlbench.report.wording import Wording
+from rlbench.store.codec import to_plain
+from rlbench.store.folder import read_plain_manifest, read_rows
+from rlbench.store.rows import derived_rows, sample_rows
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
@@ -28,6 +32,7 @@ class Run:
     status: int
     out: str
     err: str
+    log: str = ""  # Snakemake's, from the file that the run named
 
     @property
     def text(self):
@@ -35,12 +40,34 @@ class Run:
 
     @property
     def jobs(self):
-        return Counter(re.findall(r"Finished jobid: \d+ \(Rule: (\w+)\)", self.text))
+        return Counter(re.findall(r"Finished jobid: \d+ \(Rule: (\w+)\)", self.log or self.text))
 
     @property
     def timed(self):
         """The workload and arguments of each measure job."""
-        return sorted(re.findall(r": measure ([a-z0-9-]+)-[0-9a-f]{16}", self.text))
+        return sorted(re.findall(r": measure ([a-z0-9-]+)-[0-9a-f]{16}", self.log or self.text))
+
+
+@dataclass
+class Stored:
+    """Results as a user's program reads them: by the documented columns and keys."""
+
+    manifest: dict
+    samples: list
+    summary: list
+    comparisons: list
+    typed: Results | None = None
+
+    @staticmethod
+    def read(folder):
+        tables = (read_rows(folder, name) for name in ("samples", "summary", "comparisons"))
+        return Stored(read_plain_manifest(folder), *tables)
+
+    @staticmethod
+    def of(results):
+        tables = derived_rows(results, Wording().warning)
+        samples = list(sample_rows(results.manifest, results.samples))
+        return Stored(to_plain(results.manifest), samples, **to_plain(tables), typed=results)
 
 
 @dataclass
@@ -71,7 +98,9 @@ class Project:
             text=True,
             timeout=600,
         )
-        return Run(done.returncode, done.stdout, done.stderr)
+        named = re.search(r"^Log: (.*)", done.stderr, re.MULTILINE)
+        log = (self.folder / named[1]).read_text() if named else ""
+        return Run(done.returncode, done.stdout, done.stderr, log)
 
     def rlbench(self, *arguments, env=None):
         return self.call(BIN / "rlbench", *arguments, env=env)
@@ -111,7 +140,7 @@ class Project:
         self.git("commit", "--quiet", "--allow-empty", "--message=work")
 
     def results(self, suite="default"):
-        return read_results(self.folder / "results" / suite)
+        return Stored.read(self.folder / "results" / suite)
 
     def report(self, suite="default"):
         return (self.folder / "results" / suite / "report.md").read_text()
@@ -136,9 +165,7 @@ def wait_until(condition, seconds=120):
 def measure(*benchmarks, **suite):
     """The real stages and workers in the working directory, without Snakemake's seconds."""
     named = [{"name": f"b{index}", **benchmark} for index, benchmark in enumerate(benchmarks)]
-    with planned({"timing": QUICK, **suite, "benchmarks": named}, "test") as plan:
-        warm_up_all(plan)
-        return measure_all(plan)
+    return Stored.of(direct.measure({"timing": QUICK, **suite, "benchmarks": named}, "test"))
 
 
 def by(rows, column):

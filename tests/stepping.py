@@ -3,7 +3,7 @@
 from functools import cache
 
 from rlbench.worker.digest import digest_of, flatten
-from rlbench.workloads.steps.workload import Steps
+from rlbench.workloads.envs.steps.workload import Steps
 
 corpus = cache(Steps.make_corpus)
 

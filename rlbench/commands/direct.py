@@ -1,55 +1,54 @@
-"""The pipeline's own stages, called in turn without Snakemake, in a folder that is thrown away."""
+"""A plan's tasks run in turn, without Snakemake, in a folder that is thrown away."""
 
+import contextlib
+import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlbench.config.expand import expand
 from rlbench.config.source import Source
-from rlbench.measure.corpus import build_corpus
-from rlbench.measure.integrity import check_integrity
-from rlbench.measure.sampling import measure
-from rlbench.measure.warmup import warm_up
-from rlbench.pipeline.prepare import prepare
+from rlbench.model.codes import Stage
+from rlbench.model.results import Results
 from rlbench.plan.planner import Plan, make_plan
+from rlbench.plan.provenance import planned_header
+from rlbench.report.progress import Progress
+from rlbench.stages import run_stage
 
-if TYPE_CHECKING:
-    from rlbench.tables.results import Results
 
-
-@contextmanager
+@contextlib.contextmanager
 def planned(config: Mapping[str, Any], origin: str) -> Iterator[Plan]:
-    """A plan whose corpora are built. `origin` stands for the config in error messages."""
+    """`origin` stands for the config in error messages."""
     suite = expand(Source(dict(config), {(): origin}, names_places=False))
     with tempfile.TemporaryDirectory(prefix="rlbench-") as folder:
-        plan = make_plan(suite, may_write=False, cache=Path(folder))
-        plan.write_orders()
-        for attempt in sorted(plan.preparations.to_make):  # python-… sorts before source-…
-            prepare(attempt / "prepared.json")
-        for corpus in plan.corpora:
-            build_corpus(corpus)
+        plan = make_plan(suite, may_write=False, cache=Path(folder), checks_parity=False)
+        plan.write_instructions()
         yield plan
 
 
-def warm_up_all(plan: Plan) -> None:
-    for key, order in plan.orders.items():
-        for index in range(len(order.job.arms)):
-            warm_up(plan.progress[key].attempt, index, with_trace=False)
+def run_tasks(plan: Plan, stages: Collection[Stage] = tuple(Stage)) -> None:
+    tasks = [task for task in plan.tasks.values() if task.stage in stages]
+    # Stage by stage, so that cases which are not paired are at least timed close together.
+    tasks.sort(key=lambda task: list(Stage).index(task.stage))
+    with contextlib.closing(Progress(plan)) as progress:
+        for task in tasks:
+            if sys.stderr.isatty():
+                progress.started(task.output)
+            run_stage(task.stage, task.output)
+            progress.finished(task.output)
 
 
-def measure_all(plan: Plan) -> "Results":
-    for progress in plan.progress.values():
-        measure(progress.attempt)
-    return results_of(plan)
-
-
-def results_of(plan: Plan) -> "Results":
-    """Of a plan whose jobs have been measured."""
-    from rlbench.tables.collect import collect
+def results_of(plan: Plan) -> Results:
+    """Of a plan whose tasks have run."""
+    from rlbench.analysis.collect import collect
+    from rlbench.analysis.summarise import summarise  # NumPy starts threads, so not while timing
 
     attempts = {key: progress.attempt for key, progress in plan.progress.items()}
-    for attempt in attempts.values():
-        check_integrity(attempt)
-    return collect(plan.suite.entries, attempts, {"config": plan.suite.config.model_dump()})
+    return summarise(*collect(plan.suite.combinations, attempts, planned_header(plan.suite, "")))
+
+
+def measure(config: Mapping[str, Any], origin: str) -> Results:
+    with planned(config, origin) as plan:
+        run_tasks(plan)
+        return results_of(plan)

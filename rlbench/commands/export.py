@@ -4,17 +4,22 @@ import sys
 from pathlib import Path
 
 from rlbench.publishing.folder import beside_results, require_unpublished
-from rlbench.records import write_together
-from rlbench.tables.export import as_csv, as_json
-from rlbench.tables.results import read_manifest, read_table
-from rlbench.tables.schemas import SCHEMAS
+from rlbench.store.columns import COLUMNS
+from rlbench.store.export import as_csv, as_json
+from rlbench.store.files import write_together
+from rlbench.store.folder import read_plain_manifest, read_table
+
+
+def _converted(folder: Path, name: str, form: str) -> bytes:
+    table = read_table(folder, name)
+    if form == "csv":
+        return as_csv(name, table.column_names, table.to_pylist())
+    return as_json(name, table.to_pylist())
 
 
 def export(folder: Path, form: str, table: str | None, output: Path | None) -> int:
-    read_manifest(folder)
-    convert = as_csv if form == "csv" else as_json
-    names = [table] if table else list(SCHEMAS)
-    texts = {name: convert(name, read_table(folder, name).to_pylist()) for name in names}
+    read_plain_manifest(folder)
+    texts = {name: _converted(folder, name, form) for name in ([table] if table else COLUMNS)}
     if table and output is None:
         sys.stdout.buffer.write(texts[table])
         return 0

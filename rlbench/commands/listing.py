@@ -8,7 +8,7 @@ from importlib import metadata
 from rlbench.config.schema import HarnessKeys
 from rlbench.locations import PACKAGE
 from rlbench.measure.machine import fingerprint
-from rlbench.specs import BUILT_IN_WORKLOADS
+from rlbench.model.built_in import BUILT_IN_WORKLOADS
 from rlbench.worker.protocol import PROVIDED
 
 # The backends of `steps`, by the distribution that each needs, with the extra that installs it.
@@ -61,7 +61,7 @@ def print_listing() -> int:
     print(f"  {'batched':<10} your own batched env")
 
     machine = fingerprint()
-    print(f"\nDevices\n  {'cpu':<10} {machine['cpu']}, {machine['cpus']} usable")
-    print(f"  {'cuda':<10} {'; '.join(machine['gpus']) or 'none found'}")
+    print(f"\nDevices\n  {'cpu':<10} {machine.cpu}, {machine.cpus} usable")
+    print(f"  {'cuda':<10} {'; '.join(machine.gpus) or 'none found'}")
     print(f"  {'mps':<10} {'if torch finds it' if sys.platform == 'darwin' else 'needs macOS'}")
     return 0

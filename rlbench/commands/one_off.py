@@ -5,12 +5,18 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rlbench.commands.direct import measure_all, planned, warm_up_all
+from rlbench.commands.direct import measure
 from rlbench.config.source import parse_value
 from rlbench.errors import UsageError
-from rlbench.measure.process import Failure, Worker
+from rlbench.measure.failure import Failure
+from rlbench.measure.process import Worker
+from rlbench.model.built_in import BUILT_IN_WORKLOADS
+from rlbench.model.specs import CaseSpec, Timing
 from rlbench.pipeline.signals import supervise
-from rlbench.specs import BUILT_IN_WORKLOADS, Subject, Timing
+from rlbench.report.overview import Overview
+from rlbench.report.terminal import Terminal
+from rlbench.store.rows import decoded, derived_rows
+from rlbench.worker.messages import Cause, Describe
 
 _NEVER_SWEPT = ("build",)  # a command may hold commas
 
@@ -43,12 +49,13 @@ def _is_workload(name: str, params: Mapping[str, Any]) -> bool:
     source = source if isinstance(source, list) else [str(source)]
     python = str(params.get("python", ""))
     python = "" if python.endswith((".txt", ".yaml", ".yml")) else python
+    spec = CaseSpec(name, source=source, python=python or None)
     try:
-        with Worker(Subject(name, source=source, python=python or None), preload=False) as worker:
-            worker.call("describe", Timing.timeout, target=name, cases=[])
+        with Worker(spec, loads_numpy=False) as worker:
+            worker.ask(Describe(spec.target), Timing.timeout)
     except Failure as failure:
-        # Otherwise its module cannot be imported here; as a workload, the case will say why.
-        return failure.status != "unknown" or "no module" in failure.reason
+        # If its module cannot be imported here, the case will say why.
+        return failure.cause is not Cause.NO_WORKLOAD
     return True
 
 
@@ -65,21 +72,14 @@ def _config(subject: str, given: Mapping[str, str]) -> dict[str, Any]:
 
 def time_once(subject: str, flags: Mapping[str, str], words: Sequence[str], as_json: bool) -> int:
     supervise()
-    with planned(_config(subject, {**flags, **parse_parameters(words)}), "time") as plan:
-        warm_up_all(plan)
-        results = measure_all(plan)
-
-    from rlbench.report.overview import Overview
-    from rlbench.tables.export import decoded
-    from rlbench.tables.summarise import exit_status
-
-    overview = Overview(results)
-    for case in overview.failures:  # their logs went with the folder
-        print(f"{case['name']}:\n{case['log_tail']}", file=sys.stderr)
+    results = measure(_config(subject, {**flags, **parse_parameters(words)}), "time")
+    overview, terminal = Overview(results), Terminal()
+    if overview.failures:
+        print(terminal.logs_that_are_gone(overview), end="", file=sys.stderr)
     if as_json:
-        rows = [decoded(row) | {"log": None} for row in results.summary]
-        print(json.dumps(rows, indent=1))
+        rows = derived_rows(results, terminal.warning)["summary"]
+        print(json.dumps([decoded("summary", row) | {"log": None} for row in rows], indent=1))
     else:
-        print(overview.one_off_text())
+        print(terminal.one_off(overview))
     # Someone who asked for one figure and got none has not succeeded.
-    return exit_status(results) or int(not overview.statuses["ok"])
+    return results.exit_status or int(not overview.measured)

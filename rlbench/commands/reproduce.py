@@ -7,29 +7,30 @@ from pathlib import Path
 
 import yaml
 
-from rlbench.commands.diff import side_by_side
+from rlbench.analysis.differences import Change, Differences, Digests, Fate
 from rlbench.commands.run import snakemake_call, split_configs
 from rlbench.errors import UsageError
 from rlbench.locations import CACHE
-from rlbench.publishing.derived import config_of
+from rlbench.model.codes import Status
+from rlbench.publishing.derived import config_of, read_results
 from rlbench.publishing.folder import beside_results
 from rlbench.publishing.privacy import restored
-from rlbench.records import write_atomically
-from rlbench.report.differences import Differences
-from rlbench.tables.results import read_results
+from rlbench.report.terminal import Terminal
+from rlbench.store.files import write_atomically
 from rlbench.worker.facts import file_digest
 
 
 def _objections(differences: Differences) -> list[str]:
-    cases = differences.cases
-    claims = [*differences.verdicts, *differences.rankings]
+    cases, now = differences.cases, differences.new.cases
+    fates = [claim.fate for claim in differences.verdicts]
+    fates += [claim.fate for claim in differences.rankings]
     found = {
-        "a case now fails": any(pair.change == "now fails" for pair in cases),
-        "no case could be measured here": not any(p.new and p.new["status"] == "ok" for p in cases),
+        "a case now fails": any(pair.change == Change.NOW_FAILS for pair in cases),
+        "no case could be measured here": all(case.status != Status.OK for case in now),
         "outputs differ on like hardware with the same versions": any(
-            pair.outputs == "differ" and differences.is_like_setup(pair) for pair in cases
+            pair.digests == Digests.DIFFER and differences.is_like_setup(pair) for pair in cases
         ),
-        "a verdict or ranking is contradicted": any(c.outcome == "contradicted" for c in claims),
+        "a verdict or ranking is contradicted": Fate.CONTRADICTED in fates,
     }
     return [objection for objection, applies in found.items() if applies]
 
@@ -39,10 +40,8 @@ def reproduce(folder: Path, words: Sequence[str]) -> int:
     own_configs, options = split_configs(words)
     config = {"name": destination.name}
     if not own_configs:
-        redacted = old.manifest.get("published", {}).get("redacted")
-        config = (
-            restored(config_of(old.manifest)) if redacted else config_of(old.manifest)
-        ) | config
+        stored, published = config_of(old.manifest), old.manifest.published
+        config = (restored(stored) if published and published.redacted else stored) | config
     path = CACHE / "reproduce" / f"{destination.name}.yaml"
     write_atomically(path, yaml.safe_dump(config, sort_keys=False).encode())
 
@@ -58,9 +57,9 @@ def reproduce(folder: Path, words: Sequence[str]) -> int:
         return status
 
     new = read_results(destination)
-    same_config = not own_configs and len(old.summary) == len(new.summary)
+    same_config = not own_configs and len(old.cases) == len(new.cases)
     differences = Differences(old, new, same_config)
     objections = _objections(differences)
-    print(f"old: {folder}\nnew: {destination}\n\n{side_by_side(differences)}\n")
+    print(Terminal().side_by_side(differences, folder, destination), end="\n\n")
     print(f"Not reproduced: {'; '.join(objections)}." if objections else "Nothing is contradicted.")
     return int(bool(objections))

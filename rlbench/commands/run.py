@@ -69,9 +69,22 @@ def snakemake_call(
     return [*command, *options], {**os.environ, RUN_VARIABLE: request}
 
 
-def run(words: Sequence[str], fresh: list[str] | None) -> NoReturn:
-    configs, options = split_configs(words)
-    if fresh:  # `--fresh suite.yaml`
-        configs += [word for word in fresh if word.lower().endswith(_CONFIG_SUFFIXES)]
-        fresh = [word for word in fresh if word not in configs]
-    os.execve(sys.executable, *snakemake_call(configs, options, fresh))
+def split_fresh(words: Sequence[str]) -> tuple[list[str] | None, list[str]]:
+    """The benchmarks named after --fresh, if it is there, and the other words."""
+    fresh: list[str] | None = None
+    others, is_after_fresh = [], False
+    for word in words:
+        flag, _, name = word.partition("=")
+        if flag == "--fresh":
+            fresh, is_after_fresh = [name] if name else [], not name
+        elif word.startswith("-") or not is_after_fresh or fresh is None:
+            others.append(word)
+            is_after_fresh = False
+        else:  # `--fresh suite.yaml` names a config
+            (others if word.lower().endswith(_CONFIG_SUFFIXES) else fresh).append(word)
+    return fresh, others
+
+
+def run(words: Sequence[str]) -> NoReturn:
+    fresh, words = split_fresh(words)
+    os.execve(sys.executable, *snakemake_call(*split_configs(words), fresh))

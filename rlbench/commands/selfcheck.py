@@ -12,17 +12,25 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from rlbench.commands.direct import planned, results_of, warm_up_all
+from rlbench.analysis.benchmarks import grouped
+from rlbench.commands.direct import planned, results_of, run_tasks
 from rlbench.locations import LAUNCHER
 from rlbench.measure.machine import usable_cpus
-from rlbench.measure.sampling import rates_of
+from rlbench.model.codes import Stage, Verdict
+from rlbench.model.estimates import Speedup
+from rlbench.model.records import Warmup
+from rlbench.model.results import Comparison
+from rlbench.model.specs import Criteria, Timing
 from rlbench.pipeline.signals import supervise
-from rlbench.records import Record, read_record
-from rlbench.report.grids import grid
-from rlbench.specs import Rules, Timing
+from rlbench.report.table import Table
+from rlbench.report.terminal import text_table
 from rlbench.stats.intervals import ALPHA
 from rlbench.stats.sensitivity import POWER, Recording, smallest_detected_gain
+from rlbench.store.records import read_record
 
+Config = dict[str, Any]
+
+_UNTIL_WARM = (Stage.PREPARE, Stage.CORPUS, Stage.WARMUP)
 WORKLOAD = "rlbench.workloads.planted:Planted"
 PASSES = 200  # so a gain is planted to the nearest 0.5%
 _RUN_SECONDS = 0.01
@@ -35,7 +43,8 @@ _IDENTICAL, _WRONG = "identical arms", "10% gain, one wrong element"
 class Trial:
     kind: str
     expected: str
-    row: Record  # of the comparisons table
+    comparison: Comparison
+    speedup: Speedup
     seconds: float  # the measure job's wall time
     recording: Recording
 
@@ -44,7 +53,7 @@ def slower_passes(gain_percent: float) -> int:
     return PASSES + max(round(PASSES * gain_percent / 100), 1)
 
 
-def _config(size: int, timing: Record, **comparison: Any) -> Record:
+def _config(size: int, timing: Config, **comparison: Any) -> Config:
     benchmark = {"name": "planted", "workload": WORKLOAD, "timing": timing, **comparison}
     return {"benchmarks": [{**benchmark, "params": {"size": size, "passes": PASSES}}]}
 
@@ -53,42 +62,46 @@ def calibrated_size() -> int:
     """The array length at which a run takes about 10 ms here."""
     size = 3000
     with planned(_config(size, {}), "selfcheck") as plan:
-        warm_up_all(plan)
+        run_tasks(plan, _UNTIL_WARM)
         (progress,) = plan.progress.values()
-        seconds = read_record(progress.attempt.warmup(0))["calibration"]["run_seconds"]
-    return max(int(round(size * _RUN_SECONDS / seconds, -2)), 100)
+        warmup = read_record(progress.attempt.warmup(0), Warmup)
+    if warmup.found is None:
+        raise ChildProcessError(f"the self-check's workload failed: {warmup.fault}")
+    return max(int(round(size * _RUN_SECONDS / warmup.found.calibration.run_seconds, -2)), 100)
 
 
-def _recording(measured: Record, started: float) -> Recording:
-    arms, in_time = measured["arms"], 0
-    for processes in zip(*(arm["processes"] for arm in arms), strict=True):
-        lasts = (process["samples"][-1] for process in processes)
-        in_time += max(s["started"] + s["seconds"] for s in lasts) - started <= _DETECTION_SECONDS
+def _recording(comparison: Comparison, alpha: float, started: float) -> Recording:
+    old, new, in_time = comparison.baseline.processes, comparison.candidate.processes, 0
+    for processes in zip(old, new, strict=True):
+        lasts = (process.samples[-1] for process in processes)
+        in_time += max(s.started + s.seconds for s in lasts) - started <= _DETECTION_SECONDS
     looks = range(Timing.processes, in_time + 1)
-    return Recording(rates_of(arms[0]), rates_of(arms[1]), looks, measured["stopping"]["alpha"])
+    return Recording([p.work for p in old], [p.work for p in new], looks, alpha)
 
 
-def _trials(kind: str, expected: str, count: int, config: Record) -> Iterator[Trial]:
+def _trials(kind: str, expected: str, count: int, config: Config) -> Iterator[Trial]:
     with planned(config, "selfcheck") as plan:
-        warm_up_all(plan)
+        run_tasks(plan, _UNTIL_WARM)
         (attempt,) = (progress.attempt for progress in plan.progress.values())
-        job = [sys.executable, str(LAUNCHER), "rlbench.pipeline.jobs", "measure"]
+        job = [sys.executable, str(LAUNCHER), "rlbench.pipeline.jobs", Stage.MEASURE]
         job += [str(attempt.measure), "--log", str(attempt.folder / "measure.log")]
         for number in range(1, count + 1):
             started = time.time()
             subprocess.run(job, check=True)
             seconds = time.time() - started
-            results = results_of(plan)
-            if broken := [row["reason"] for row in results.summary if row["status"] != "ok"]:
-                raise ChildProcessError(f"the self-check's workload failed: {broken[0]}")
-            (row,) = results.comparisons
+            run_tasks(plan, [Stage.INTEGRITY])
+            (comparison,) = results_of(plan).comparisons
+            speedup, stopping = comparison.speedup, comparison.notes.stopping
+            if speedup is None or stopping is None:
+                reason = comparison.baseline.notes.reason or comparison.candidate.notes.reason
+                raise ChildProcessError(f"the self-check's workload failed: {reason}")
             print(
-                f"{kind}, {number} of {count}: {row['verdict']}, {row['speedup']:.3f}× "
+                f"{kind}, {number} of {count}: {comparison.verdict}, {speedup.value:.3f}× "
                 f"in {seconds:.1f} s",
                 file=sys.stderr,
             )
-            recording = _recording(read_record(attempt.measure), started)
-            yield Trial(kind, expected, row, seconds, recording)
+            recording = _recording(comparison, stopping.alpha, started)
+            yield Trial(kind, expected, comparison, speedup, seconds, recording)
 
 
 @contextlib.contextmanager
@@ -104,8 +117,8 @@ def _competing_load() -> Iterator[None]:
             process.wait()
 
 
-def _all_trials(count: int, gains: Sequence[float], timing: Record, size: int) -> Iterator[Trial]:
-    def config(passes: int, wrong: bool = False) -> Record:
+def _all_trials(count: int, gains: Sequence[float], timing: Config, size: int) -> Iterator[Trial]:
+    def config(passes: int, wrong: bool = False) -> Config:
         arms = {"baseline": {"passes": passes}, "candidate": {"wrong": wrong}}
         return _config(size, timing, compare=arms)
 
@@ -118,10 +131,10 @@ def _all_trials(count: int, gains: Sequence[float], timing: Record, size: int) -
 
 
 def is_right(trial: Trial) -> bool:
-    verdict = trial.row["verdict"]
-    if trial.expected == "no alarm":
-        return verdict in ("same", "inconclusive")
-    return trial.row["accepted"] if trial.expected == "accepted" else verdict == "mismatch"
+    verdict = trial.comparison.verdict
+    if trial.kind == _IDENTICAL:
+        return verdict in (Verdict.SAME, Verdict.INCONCLUSIVE)
+    return verdict == Verdict.MISMATCH if trial.kind == _WRONG else trial.comparison.accepted
 
 
 def too_many_alarms(alarms: int, trials: int) -> bool:
@@ -132,23 +145,28 @@ def too_many_alarms(alarms: int, trials: int) -> bool:
 
 
 def _table(trials: Sequence[Trial]) -> str:
-    kinds = [
-        [t for t in trials if t.kind == kind] for kind in dict.fromkeys(t.kind for t in trials)
-    ]
+    table = Table()
+    for kind, group in grouped(trials, lambda trial: trial.kind).items():
+        verdicts = Counter(trial.comparison.verdict for trial in group).most_common()
+        table.row().text("trial", kind).text("expected", group[0].expected)
+        table.text("verdicts", ", ".join(f"{count} {verdict}" for verdict, count in verdicts))
+        table.number("right", f"{sum(map(is_right, group))} of {len(group)}")
+        table.number("median speed-up", f"{median(t.speedup.value for t in group):.3f}×")
+        table.number("median time", f"{median(t.seconds for t in group):.1f} s")
+    return text_table(table)
 
-    def verdicts(group: list[Trial]) -> str:
-        counts = Counter(trial.row["verdict"] for trial in group)
-        return ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
 
-    return grid(
-        kinds,
-        {"trial": lambda g: g[0].kind, "expected": lambda g: g[0].expected, "verdicts": verdicts},
-        {
-            "right": lambda g: f"{sum(map(is_right, g))} of {len(g)}",
-            "median speed-up": lambda g: f"{median(t.row['speedup'] for t in g):.3f}×",
-            "median time": lambda g: f"{median(t.seconds for t in g):.1f} s",
-        },
-    ).as_text()
+def _as_json(trial: Trial) -> dict[str, object]:
+    return {
+        "trial": trial.kind,
+        "seconds": trial.seconds,
+        "verdict": trial.comparison.verdict,
+        "accepted": trial.comparison.accepted,
+        "speedup": trial.speedup.value,
+        "low": trial.speedup.low,
+        "high": trial.speedup.high,
+        "processes": len(trial.comparison.candidate.processes),
+    }
 
 
 def selfcheck(
@@ -160,13 +178,9 @@ def selfcheck(
         trials = list(_all_trials(count, gains, timing, size))
     identical = [trial for trial in trials if trial.kind == _IDENTICAL]
     alarms = sum(not is_right(trial) for trial in identical)
-    smallest = smallest_detected_gain([trial.recording for trial in identical], Rules.threshold)
+    smallest = smallest_detected_gain([trial.recording for trial in identical], Criteria.threshold)
     if as_json:
-        columns = ("verdict", "accepted", "speedup", "low", "high", "processes")
-        rows = [
-            {"trial": t.kind, "seconds": t.seconds, **{name: t.row[name] for name in columns}}
-            for t in trials
-        ]
+        rows = list(map(_as_json, trials))
         found = {"false_alarms": alarms, "identical_trials": count, "smallest_gain": smallest}
         print(json.dumps({**found, "size": size, "trials": rows}, indent=1))
     else:

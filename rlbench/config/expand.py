@@ -1,10 +1,10 @@
-"""Expands a validated config into entries: lone cases and comparisons."""
+"""Expands a validated config into combinations: lone cases and comparisons."""
 
 import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence, Sized
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,10 @@ from rlbench.config.schema import (
     validate,
 )
 from rlbench.config.source import Place, Source, deep_merge, read_source, suggestion
-from rlbench.records import canonical, key_of
-from rlbench.specs import PLACING, Case, Entry, Job, Rules, Subject, Timing, slug
+from rlbench.model import specs
+from rlbench.model.codes import Gate, OutputRule
+from rlbench.model.keys import canonical, key_of, slug
+from rlbench.model.specs import Case, CaseSpec, Combination, Criteria, Experiment, Resources, Timing
 
 MOST_CASES = 100_000
 _ABSENT = object()
@@ -49,7 +51,7 @@ class Values:
 class Suite:
     source: Source
     config: SuiteConfig
-    entries: tuple[Entry, ...]
+    combinations: tuple[Combination, ...]
     places: dict[str, dict[str, Place]]  # by case and parameter; "" is the benchmark itself
 
     def error(self, case: Case, key: str, message: str) -> Exception:
@@ -65,12 +67,12 @@ def expand(source: Source) -> Suite:
     config = validate(source)
     _check_suite(source, config)
     places: dict[str, dict[str, Place]] = {}
-    entries = [
-        entry
+    combinations = tuple(
+        combination
         for index in range(len(config.benchmarks))
-        for entry in _Expansion(source, config, index, places).entries()
-    ]
-    return Suite(source, config, tuple(entries), places)
+        for combination in _Expansion(source, config, index, places).combinations()
+    )
+    return Suite(source, config, combinations, places)
 
 
 def _check_suite(source: Source, config: SuiteConfig) -> None:
@@ -143,17 +145,17 @@ class _Expansion:
             raise self._source.error(place, message)
         return timing
 
-    def entries(self) -> Iterator[Entry]:
+    def combinations(self) -> Iterator[Combination]:
         seen = set()
-        for combination in self._without_excluded(list(self._combinations())):
+        for combination in self._without_excluded(list(self._swept())):
             text = canonical(combination.values)
             if text in seen:
                 message = f"the case {text} occurs twice; remove the repeated value"
                 raise self._source.error(self._place, message)
             seen.add(text)
-            yield self._entry(combination)
+            yield self._combination(combination)
 
-    def _combinations(self) -> Iterator[Values]:
+    def _swept(self) -> Iterator[Values]:
         benchmark, place = self._benchmark, self._place
         sweep = benchmark.sweep or {}
         base = Values(places={"": place, "workload": (*place, "workload")})
@@ -181,7 +183,7 @@ class _Expansion:
         words = slug("-".join([name, *(part for part in parts if isinstance(part, str))]))
         return f"{words}-{key_of([name, *parts], 10)}"
 
-    def _entry(self, combination: Values) -> Entry:
+    def _combination(self, combination: Values) -> Combination:
         benchmark = self._benchmark
         arms: dict[str | None, Values] = {None: combination}
         if benchmark.compare:
@@ -189,33 +191,44 @@ class _Expansion:
                 name: combination.updated(arm, (*self._place, "compare", name))
                 for name, arm in benchmark.compare.items()
             }
-        subjects = {name: self._subject(values) for name, values in arms.items()}
+        case_specs = {name: self._spec(values) for name, values in arms.items()}
         # Candidates in a fixed order: rearranging them in the config measures nothing again.
-        baseline, *candidates = subjects
-        order = [baseline, *sorted(candidates, key=lambda name: canonical(asdict(subjects[name])))]
+        baseline, *candidates = case_specs
+        order = [baseline, *sorted(candidates, key=lambda name: canonical(case_specs[name]))]
         cases = []
         for name, values in arms.items():
             case_id = self._id(combination.values, name)
             cases.append(Case(case_id, benchmark.name, name, values.values, order.index(name)))
             self._places[case_id] = values.places
-        outputs = benchmark.outputs
-        rules = Rules(
-            outputs.model_dump() if isinstance(outputs, Tolerance) else outputs,
+        target = self._target(list(arms.values()))
+        of_target = self._config.targets[target].model_dump(exclude_none=True) if target else {}
+        experiment = Experiment(
+            tuple(case_specs[name] for name in order),
+            self._timing,
+            self._criteria(),
+            target,
+            Resources(**of_target).placing,
+        )
+        resources = Resources(
+            **self._config.resources.model_dump(exclude_none=True)
+            | benchmark.resources.model_dump(exclude_none=True)
+            | of_target
+        )
+        shared = combination.values
+        return Combination(
+            self._id(shared), benchmark.name, shared, experiment, tuple(cases), resources
+        )
+
+    def _criteria(self) -> Criteria:
+        benchmark, outputs = self._benchmark, self._benchmark.outputs
+        return Criteria(
+            specs.Tolerance(outputs.rtol, outputs.atol)
+            if isinstance(outputs, Tolerance)
+            else OutputRule(outputs),
             benchmark.threshold,
-            benchmark.require,
+            Gate(benchmark.require) if benchmark.require else None,
             benchmark.margin,
         )
-        target = self._target(list(arms.values()))
-        given = self._config.targets[target].model_dump(exclude_none=True) if target else {}
-        place = {key: given[key] for key in PLACING if key in given}
-        job = Job(tuple(subjects[name] for name in order), self._timing, rules, target, place)
-        resources = {
-            **self._config.resources.model_dump(exclude_none=True),
-            **benchmark.resources.model_dump(exclude_none=True),
-            **given,
-        }
-        entry_id = self._id(combination.values)
-        return Entry(entry_id, benchmark.name, combination.values, job, tuple(cases), resources)
 
     def _target(self, arms: Sequence[Values]) -> str | None:
         """Without `targets`, a parameter of this name is the workload's own."""
@@ -231,31 +244,33 @@ class _Expansion:
             raise self._source.error(arms[0].places["target"], message)
         return str(name)
 
-    def _subject(self, merged: Values) -> Subject:
+    def _spec(self, merged: Values) -> CaseSpec:
         values = {
             k: v for k, v in merged.values.items() if k != "target" or not self._config.targets
         }
-        own = {key: value for key, value in values.items() if key in HarnessKeys.model_fields}
+        ours = {key: value for key, value in values.items() if key in HarnessKeys.model_fields}
         try:
-            keys = HarnessKeys.model_validate(own).model_dump()
+            keys = HarnessKeys.model_validate(ours)
         except ValidationError as error:
             (key, *_), message = first_problem(error, HarnessKeys)
             raise self._source.error(merged.places[str(key)], message) from None
-        keys["workload"] = keys["workload"] or self._benchmark.workload
-        if keys["workload"] is None:
+        workload = keys.workload or self._benchmark.workload
+        if workload is None:
             message = "this key is required; name a built-in workload or module:Class"
             raise self._source.error((*self._place, "workload"), message)
-        keys["args"] = deep_merge({k: v for k, v in values.items() if k not in own}, keys["args"])
-        keys["seed"] = self._config.seed if keys["seed"] is None else keys["seed"]
-        highest, limit = keys["seed"] + self._timing.seeds - 1, self._config.seed_limit
+        seed = self._config.seed if keys.seed is None else keys.seed
+        highest, limit = seed + self._timing.seeds - 1, self._config.seed_limit
         if highest >= limit:
             raise self._source.error(
                 merged.places.get("seed", ("seed",)),
                 f"seed {highest:,} reaches seed_limit ({limit:,}), where the seeds reserved for "
                 "final evaluation begin; lower `seed`",
             )
-        for folder in keys["source"]:
+        for folder in keys.source:
             if not Path(folder).is_dir():
                 message = f"there is no folder {folder!r}; paths start at the working directory"
                 raise self._source.error(merged.places["source"], message)
-        return Subject(**keys)
+        args = deep_merge({k: v for k, v in values.items() if k not in ours}, keys.args)
+        return CaseSpec(
+            workload, args, seed, **keys.model_dump(exclude={"workload", "args", "seed"})
+        )

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from rlbench.config.expand import Suite, matches
 from rlbench.config.schema import CaseChoice
 from rlbench.config.source import Place, suggestion
-from rlbench.records import Record, canonical
-from rlbench.specs import Case
+from rlbench.model.keys import canonical
+from rlbench.model.manifest import RatioSide, RatioSpec
+from rlbench.model.specs import Case
 
 
 def _chosen(suite: Suite, choice: CaseChoice, place: Place) -> list[Case]:
@@ -16,8 +17,8 @@ def _chosen(suite: Suite, choice: CaseChoice, place: Place) -> list[Case]:
         raise suite.source.error((*place, "benchmark"), message)
     cases = [
         case
-        for entry in suite.entries
-        for case in entry.cases
+        for combination in suite.combinations
+        for case in combination.cases
         if case.benchmark == choice.benchmark
         and choice.arm in (None, case.arm)
         and matches(choice.params, case.params)
@@ -27,7 +28,7 @@ def _chosen(suite: Suite, choice: CaseChoice, place: Place) -> list[Case]:
     return cases
 
 
-def resolved_ratios(suite: Suite) -> Iterator[Record]:
+def resolved_ratios(suite: Suite) -> Iterator[RatioSpec]:
     """One for each case under `over`, with the cases that are set against it."""
     for name, ratio in suite.config.ratios.items():
         place: Place = ("ratios", name)
@@ -42,9 +43,5 @@ def resolved_ratios(suite: Suite) -> Iterator[Record]:
             ids = [a.id for a in aboves if all(a.params.get(k) == v for k, v in shared.items())]
             if not ids:
                 raise suite.source.error((*place, "by"), f"`time_of` has no case with {shared}")
-            yield {
-                "name": name,
-                "by": shared,
-                "time_of": [{"case": case, "per": ratio.time_of.per} for case in ids],
-                "over": {"case": below.id, "per": ratio.over.per},
-            }
+            time_of = [RatioSide(case, ratio.time_of.per) for case in ids]
+            yield RatioSpec(name, shared, time_of, RatioSide(below.id, ratio.over.per))

@@ -16,7 +16,8 @@ from pydantic import (
 )
 
 from rlbench.config.source import ConfigError, Place, Source, suggestion
-from rlbench.specs import BUILT_IN_WORKLOADS, Rules, Timing
+from rlbench.model.built_in import BUILT_IN_WORKLOADS
+from rlbench.model.specs import Criteria, Timing
 
 _RESERVED_SUITE_NAMES = ("cache", "published")
 
@@ -155,9 +156,9 @@ class BenchmarkConfig(_Model):
     outputs: Annotated[Tolerance | Literal["identical", "ignore"], BeforeValidator(_outputs)] = (
         "identical"
     )
-    threshold: Ratio = Rules.threshold
+    threshold: Ratio = Criteria.threshold
     require: Literal["faster", "not-slower"] | None = None
-    margin: Ratio = Rules.margin
+    margin: Ratio = Criteria.margin
 
 
 class CaseChoice(_Model):

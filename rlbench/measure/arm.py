@@ -1,82 +1,77 @@
 """Starting an arm's workload: the steps that a warm-up and a timed process have in common."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 
-from rlbench.measure.corpus import Corpus
+from rlbench.measure.failure import Failure
 from rlbench.measure.machine import thread_count
-from rlbench.measure.process import Failure, Worker
-from rlbench.records import Record, read_record
-from rlbench.specs import Attempt, Order
-from rlbench.worker.facts import CHANGED_IN_USE, Facts
+from rlbench.measure.process import Worker, arguments_of
+from rlbench.model.codes import Status
+from rlbench.model.folders import Attempt, Corpus
+from rlbench.model.observations import Facts
+from rlbench.model.records import Instructions, MadeCorpus
+from rlbench.store.records import read_record
+from rlbench.worker import messages as m
+from rlbench.worker.facts import CHANGED_IN_USE
 
 
 class Arm:
-    def __init__(self, attempt: Attempt, order: Order, index: int, cpus: list[int]) -> None:
+    def __init__(
+        self, attempt: Attempt, instructions: Instructions, index: int, cpus: list[int]
+    ) -> None:
         self.index = index
-        self.subject = order.job.arms[index]
+        self.spec = instructions.experiment.arms[index]
         self.log = attempt.worker_log(index)
-        self.timeout = order.job.timing.timeout
+        self.timeout = instructions.experiment.timing.timeout
         self.facts: Facts = {}
-        self.corpus_origins: list[Record] = []  # facts, which may be from another import context
+        self.corpora: dict[int, MadeCorpus] = {}  # by seed, those that it was given
         self.seeds_used: list[int] = []
-        self._attempt, self._order, self._cpus = attempt, order, cpus
+        self._attempt, self._instructions, self._cpus = attempt, instructions, cpus
 
     @property
     def cpus(self) -> list[int]:
-        return self._cpus[: thread_count(self.subject.threads)]
+        return self._cpus[: thread_count(self.spec.threads)]
 
-    def corpus(self, seed: int) -> tuple[Corpus, Record] | None:
-        folder = self._order.corpora[self.index].get(str(seed))
+    def start(self) -> Worker:
+        threads, experiment = thread_count(self.spec.threads), self._instructions.experiment
+        if experiment.placing and not experiment.site:
+            reason = (
+                f"the target {experiment.target!r} is on a cluster; run with a cluster's --profile"
+            )
+            raise Failure(reason, Status.SKIPPED, {})
+        if threads > len(self._cpus):
+            reason = f"needs {threads} CPUs, and this machine offers {len(self._cpus)}"
+            raise Failure(reason, Status.SKIPPED, {})
+        return Worker(self.spec, self.log, self._attempt.compile_cache(self.index))
+
+    def _corpus(self, seed: int) -> m.StoredArrays | None:
+        folder = self._instructions.corpora[self.index].get(seed)
         if folder is None:
             return None
         corpus = Corpus(Path(folder))
-        return corpus, read_record(corpus.record)
-
-    def start(self) -> Worker:
-        threads, job = thread_count(self.subject.threads), self._order.job
-        if job.place and not job.on_cluster:
-            reason = f"the target {job.target!r} is on a cluster; run with a cluster's --profile"
-            raise Failure("skipped", reason, {})
-        if threads > len(self._cpus):
-            reason = f"needs {threads} CPUs, and this machine offers {len(self._cpus)}"
-            raise Failure("skipped", reason, {})
-        return Worker(self.subject, self.log, self._attempt.compile_cache(self.index))
+        self.corpora[seed] = made = read_record(corpus.record, MadeCorpus)
+        if made.fault:
+            raise Failure(made.fault.reason, made.fault.status, {}, made.fault.log)
+        return m.StoredArrays(str(corpus.arrays.absolute()), made.sha256) if made.sha256 else None
 
     def set_up(self, worker: Worker, seed: int, watch_files: bool) -> float:
         """Build the workload. Returns the seconds that it took."""
-        threads, arrays = thread_count(self.subject.threads), None
-        if found := self.corpus(seed):
-            corpus, record = found
-            origin = {"context": record["context"], "facts": record["facts"]}
-            self.corpus_origins += [] if origin in self.corpus_origins else [origin]
-            if record["status"] != "ok":
-                raise Failure(record["status"], record["reason"], {}, record["log"])
-            if record["sha256"]:
-                arrays = {"path": str(corpus.arrays.absolute()), "sha256": record["sha256"]}
-        reply = worker.call(
-            "set_up",
-            self.timeout,
-            cpus=self.cpus,
-            watch_files=watch_files,
-            target=self.subject.target,
-            subject={**asdict(self.subject), "seed": seed, "threads": threads},
-            corpus=arrays,
-        )
-        low, high = reply["seeds_used"]
-        if low < 0 or high >= self._order.seed_limit:
+        arguments = replace(arguments_of(self.spec), seed=seed)
+        request = m.SetUp(self.spec, arguments, self.cpus, self._corpus(seed), watch_files)
+        built = worker.ask(request, self.timeout)
+        low, high, limit = built.lowest_seed, built.highest_seed, self._instructions.seed_limit
+        if low < 0 or high >= limit:
             raise Failure(
-                "failed",
                 f"refused: it would use seeds {low:,} to {high:,}, and only 0 to "
-                f"{self._order.seed_limit - 1:,} lie below seed_limit; lower `seed`",
+                f"{limit - 1:,} lie below seed_limit; lower `seed`"
             )
         self.seeds_used = [min([low, *self.seeds_used]), max([high, *self.seeds_used])]
-        return reply["seconds"]
+        return built.seconds
 
-    def finish(self, worker: Worker) -> Record:
-        reply = worker.call("finish", self.timeout)
-        self._note(reply.pop("facts"))
-        return reply
+    def finish(self, worker: Worker) -> m.Finished:
+        finished = worker.ask(m.Finish(), self.timeout)
+        self._note(finished.facts)
+        return finished
 
     def confirm_files(self, worker: Worker) -> None:
         """A timed process does not watch what it opens, so look at the warm-up's files again."""
@@ -85,15 +80,13 @@ class Arm:
             for key, value in self.facts.items()
             if key.startswith(("file:", "inputs:")) and value != CHANGED_IN_USE
         ]
-        self._note(worker.call("observe", self.timeout, keys=keys))
+        self._note(worker.ask(m.Observe(keys), self.timeout))
 
     def _note(self, facts: Facts) -> None:
         for key, value in facts.items():
             if self.facts.setdefault(key, value) != value:
                 name = key.partition(":")[2] or "Python"
-                raise Failure("failed", f"{name} changed while the case was being measured")
+                raise Failure(f"{name} changed while the case was being measured")
 
-    def failed(self, failure: Failure) -> Record:
-        if failure.facts is not None:
-            failure.facts = {**failure.facts, **self.facts}
-        return {**failure.as_record(self.log), "corpus_origins": self.corpus_origins}
+    def facts_behind(self, failure: Failure) -> Facts | None:
+        return None if failure.facts is None else failure.facts | self.facts

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from rlbench.locations import PACKAGE
 from rlbench.measure.machine import fingerprint, thread_count
-from rlbench.records import key_of, tree_digest
-from rlbench.specs import Job, Subject
+from rlbench.model.keys import key_of
+from rlbench.model.records import Conditions
+from rlbench.model.specs import CaseSpec, Experiment
+from rlbench.store.files import tree_digest
 
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -45,19 +47,19 @@ def inherited_settings() -> dict[str, str]:
     }
 
 
-def imposed_settings(subject: Subject) -> dict[str, str]:
-    settings = dict.fromkeys(_THREAD_LIMITS, str(thread_count(subject.threads)))
+def imposed_settings(spec: CaseSpec) -> dict[str, str]:
+    settings = dict.fromkeys(_THREAD_LIMITS, str(thread_count(spec.threads)))
     settings["PYTHONHASHSEED"] = "0"  # or the order of a set of strings changes the outputs
     settings["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # arms share the GPU
     settings["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     # They live in TMPDIR, so every process would spend ten seconds building them again.
     settings["TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"] = "0"
-    if subject.device == "cpu":  # work on a GPU that nobody waits for would look free
+    if spec.device == "cpu":  # work on a GPU that nobody waits for would look free
         settings |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
     return settings
 
 
-def worker_environment(subject: Subject, scratch: Path, compile_cache: Path) -> Mapping[str, str]:
+def worker_environment(spec: CaseSpec, scratch: Path, compile_cache: Path) -> Mapping[str, str]:
     # Private compile caches: a warm-up is always cold, and no stale kernel can be loaded.
     compile_cache = compile_cache.absolute()
     if shlex.quote(str(compile_cache)) != str(compile_cache):  # torch's compile command would split
@@ -66,21 +68,18 @@ def worker_environment(subject: Subject, scratch: Path, compile_cache: Path) -> 
         compile_cache = scratch / "compiled"
     caches = {name: str(compile_cache / name.lower()) for name in COMPILE_CACHES}
     private = {**caches, "TMPDIR": str(scratch)}
-    return {**os.environ, **imposed_settings(subject), **private, **subject.environ}
+    return {**os.environ, **imposed_settings(spec), **private, **spec.environ}
 
 
 @cache
 def measuring_code() -> str:
-    parts = ("launch.py", "specs.py", "worker", "measure", "stats")
+    parts = ["launch.py", "worker", "measure", "stats"]
+    parts += [f"model/{name}.py" for name in ("specs", "observations", "records", "built_in")]
+    parts += [f"stages/{name}.py" for name in ("corpus", "warmup", "measure", "integrity")]
     return tree_digest(PACKAGE / part for part in parts)[:16]
 
 
-def conditions(job: Job) -> dict[str, str]:
-    """What a timing depends on outside the worker's own facts."""
-    if job.on_cluster:  # a login node cannot know the rest; the job's key stands for it
-        return {"code": measuring_code()}
-    return {
-        "machine": fingerprint()["id"],
-        "code": measuring_code(),
-        "settings": key_of(inherited_settings()),
-    }
+def conditions(experiment: Experiment) -> Conditions:
+    if experiment.site:  # a login node cannot know the rest; the experiment's key stands for it
+        return Conditions(measuring_code())
+    return Conditions(measuring_code(), fingerprint().id, key_of(inherited_settings()))

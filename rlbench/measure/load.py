@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import psutil
 
 from rlbench.measure.machine import usable_cpus
+from rlbench.model.observations import Load
 
 
 def _own_cpu_seconds() -> float:
@@ -46,15 +47,11 @@ class Reading:
         own = _own_cpu_seconds()
         return Reading(time.monotonic(), own, _busy_by_cpu())
 
-    def others_since(self, start: "Reading", pinned: Sequence[int]) -> dict[str, float]:
+    def others_since(self, start: "Reading", pinned: Sequence[int]) -> Load:
         """Seconds per CPU. All of our own time is taken off both, so they err on the low side."""
 
         def others(cpus: Sequence[int]) -> float:
             busy = sum(self.busy.get(cpu, 0.0) - start.busy.get(cpu, 0.0) for cpu in cpus)
             return (busy - (self.own - start.own)) / len(cpus)
 
-        return {
-            "seconds": self.moment - start.moment,
-            "on_its_cpus": others(pinned),
-            "on_all_cpus": others(usable_cpus()),
-        }
+        return Load(self.moment - start.moment, others(pinned), others(usable_cpus()))

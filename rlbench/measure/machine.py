@@ -5,14 +5,15 @@ import os
 import platform
 import subprocess
 import time
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import psutil
 
-from rlbench.records import key_of
-from rlbench.specs import Job
+from rlbench.model.keys import key_of
+from rlbench.model.observations import Machine
+from rlbench.model.specs import Experiment
 
 
 def _read(path: str) -> str:
@@ -47,36 +48,41 @@ def thread_count(threads: int | str) -> int:
     return len(usable_cpus()) if threads == "all" else int(threads)
 
 
+def _hardware(machine: Machine) -> dict[str, object]:
+    return {name: getattr(machine, name) for name in ("cpu", "cpus", "memory_gib", "gpus", "os")}
+
+
+def _named(machine: Machine, *place: object) -> Machine:
+    hardware = _hardware(machine)
+    return replace(machine, id=key_of([hardware, *place], 12), kind=key_of(hardware, 12))
+
+
 @cache
-def fingerprint() -> dict[str, Any]:
-    """`id` names this very machine without naming the host; `kind` names all like it."""
+def fingerprint() -> Machine:
     query = "--query-gpu=name,memory.total,driver_version"
-    hardware = {
-        "cpu": _cpu_model(),
-        "cpus": len(usable_cpus()),
-        "memory_gib": round(psutil.virtual_memory().total / 2**30),
-        "gpus": _output("nvidia-smi", query, "--format=csv,noheader").splitlines(),
-        "os": f"{platform.system()} {platform.release()} {platform.machine()}",
-    }
-    return {"id": key_of([hardware, _host()], 12), "kind": key_of(hardware, 12), **hardware}
+    machine = Machine(
+        id="",
+        kind="",
+        cpu=_cpu_model(),
+        cpus=len(usable_cpus()),
+        memory_gib=round(psutil.virtual_memory().total / 2**30),
+        gpus=_output("nvidia-smi", query, "--format=csv,noheader").splitlines(),
+        os=f"{platform.system()} {platform.release()} {platform.machine()}",
+    )
+    return _named(machine, _host())
 
 
 def _host() -> list[str]:
     return [platform.node(), _read("/etc/machine-id")]
 
 
-def fingerprint_for(job: Job) -> dict[str, Any]:
+def fingerprint_for(experiment: Experiment) -> Machine:
     """On a cluster, the nodes of one target that have the same hardware count as one machine."""
-    if not job.on_cluster:
+    if experiment.site is None:
         return fingerprint()
-    hardware = {key: value for key, value in fingerprint().items() if key not in ("id", "kind")}
-    hardware["cpus"] = os.cpu_count()  # a job sees only those that it asked for
-    return {
-        "id": key_of([hardware, job.place["site"], job.target], 12),
-        "kind": key_of(hardware, 12),
-        **hardware,
-        "target": job.target,
-    }
+    cpus = os.cpu_count() or 1  # a job sees only those that it asked for
+    node = replace(fingerprint(), cpus=cpus, target=experiment.target)
+    return _named(node, experiment.site, experiment.target)
 
 
 def node_id() -> str:

@@ -2,8 +2,8 @@
 
 import contextlib
 import errno
-import json
 import os
+import pickle
 import select
 import signal
 import socket
@@ -15,60 +15,40 @@ from types import TracebackType
 from typing import Any
 
 from rlbench.locations import CORPORA, LAUNCHER
+from rlbench.measure.artifacts import require_made
 from rlbench.measure.environment import worker_environment
+from rlbench.measure.failure import Failure
 from rlbench.measure.guard import Guard
-from rlbench.measure.prepared import Prepared
-from rlbench.records import Record
-from rlbench.specs import Subject
-from rlbench.worker.facts import Facts
+from rlbench.measure.machine import thread_count
+from rlbench.model.codes import Status
+from rlbench.model.specs import CaseSpec
+from rlbench.worker import messages
+from rlbench.worker.messages import Arguments, Cause, Launch, Raised, Reply, Request
 
 OUTPUT_LIMIT_BYTES = 16 * 2**20
 _LOG_END_BYTES = 64 * 2**10  # kept from each end of a process's output
 _START_SECONDS = 120.0
 
 
-class Failure(Exception):
-    """A case cannot be measured. `status` is failed, timeout, skipped or unknown."""
-
-    def __init__(
-        self, status: str, reason: str, facts: Facts | None = None, log: str | None = None
-    ) -> None:
-        super().__init__(reason)
-        self.status, self.reason, self.facts = status, reason, facts
-        self.log = log  # if the cause lies in an earlier stage
-
-    def as_record(self, log: Path | None) -> Record:
-        log = Path(self.log) if self.log else log
-        lines = log.read_text(errors="replace").splitlines() if log and log.exists() else []
-        return {
-            "status": "failed" if self.status == "unknown" else self.status,
-            "reason": self.reason,
-            "facts": self.facts,
-            "log": log and str(log),
-            "log_tail": "\n".join(line[:300] for line in lines[-25:]),
-        }
+def arguments_of(spec: CaseSpec) -> Arguments:
+    return Arguments(spec.args, spec.seed, spec.device, thread_count(spec.threads))
 
 
-def require_prepared(needs: list[str]) -> None:
-    for folder in needs:
-        record = Prepared(Path(folder)).latest() or {
-            "status": "failed",
-            "reason": f"{folder} is missing",
-        }
-        if record["status"] != "ok":
-            raise Failure(record["status"], record["reason"], log=record.get("log"))
+def _is_whole(message: bytearray) -> bool:
+    size = messages.LENGTH.size
+    return len(message) >= size and len(message) >= size + messages.LENGTH.unpack_from(message)[0]
 
 
 class Worker:
     def __init__(
         self,
-        subject: Subject,
+        spec: CaseSpec,
         log: Path | None = None,
         compile_cache: Path | None = None,
-        preload: bool = True,
+        loads_numpy: bool = True,
     ) -> None:
         """Starts the interpreter and returns at once, so that several can start side by side."""
-        require_prepared(subject.needs)
+        require_made(spec.needs)
         self._log = log
         self._head, self._tail, self._output_bytes = b"", b"", 0
         self._is_ready = self._is_closed = self._is_paused = False
@@ -76,19 +56,11 @@ class Worker:
         scratch = self._guard.scratch
         compile_cache = compile_cache or scratch
         self._channel, theirs = socket.socketpair()
-        launch = {
-            "channel": theirs.fileno(),
-            "source": subject.source,
-            "copy": subject.copy,
-            "own_module": subject.target.partition(":")[0] if subject.revision else None,
-            "scratch": [str(path) for path in (scratch, compile_cache, CORPORA)],
-            "preload": ["rlbench.worker.session"] if preload else [],
-        }
-        environment = worker_environment(subject, scratch, compile_cache)
-        python = subject.python or sys.executable
+        environment = worker_environment(spec, scratch, compile_cache)
+        python = spec.python or sys.executable
         try:
             self._process = subprocess.Popen(
-                [python, str(LAUNCHER), "rlbench.worker.server", json.dumps(launch)],
+                [python, str(LAUNCHER), "rlbench.worker.server", str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -99,12 +71,15 @@ class Worker:
         except OSError as error:
             self._channel.close()
             self._guard.close()
-            raise Failure("failed", f"cannot start {python}: {error.strerror}") from None
+            raise Failure(f"cannot start {python}: {error.strerror}") from None
         finally:
             theirs.close()
         assert self._process.stdout is not None
         self._output = self._process.stdout
         os.set_blocking(self._output.fileno(), False)
+        own_module = spec.target.partition(":")[0] if spec.revision else None
+        untracked = [str(path) for path in (scratch, compile_cache, CORPORA)]
+        self._send(Launch(spec.source, spec.copy, own_module, untracked, loads_numpy))
 
     def __enter__(self) -> "Worker":
         return self
@@ -115,40 +90,42 @@ class Worker:
     def wait_until_ready(self) -> None:
         if not self._is_ready:
             self._is_ready = True
-            self.call("ready", _START_SECONDS)
+            self._receive(Launch, _START_SECONDS)
 
-    def call(self, name: str, timeout: float, **request: Any) -> Record:
+    def ask(self, request: Request[Reply], timeout: float) -> Reply:
         self.wait_until_ready()
         self._resume()
-        with contextlib.suppress(BrokenPipeError, ConnectionResetError):  # explained below
-            self._channel.sendall(json.dumps([name, request]).encode() + b"\n")
-        reply = json.loads(self._receive(name.replace("_", " "), timeout))
-        if reply.get("status") == "disk full":  # not the case's fault, and the next would fail too
+        self._send(request)
+        reply = self._receive(type(request), timeout)
+        if not isinstance(reply, Raised):
+            return reply
+        if reply.cause is Cause.DISK_FULL:  # not the case's fault, and the next would fail too
             folders = (
                 f"{self._log.parent if self._log else CORPORA} or {self._guard.scratch.parent}"
             )
-            raise OSError(errno.ENOSPC, reply["reason"], folders)
-        if "ok" not in reply:
-            raise Failure(reply["status"], reply["reason"], reply["facts"])
-        return reply["ok"]
+            raise OSError(errno.ENOSPC, reply.reason, folders)
+        status = Status.SKIPPED if reply.cause is Cause.UNAVAILABLE else Status.FAILED
+        raise Failure(reply.reason, status, reply.facts, cause=reply.cause)
 
-    def _receive(self, activity: str, timeout: float) -> bytes:
-        deadline, message = time.monotonic() + timeout, b""
+    def _send(self, request: Request[Any]) -> None:
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError):  # receiving says why
+            self._channel.sendall(messages.encoded(request))
+
+    def _receive(self, asked: type[Request[Any]], timeout: float) -> Any:
+        deadline, message = time.monotonic() + timeout, bytearray()
         streams: list[Any] = [self._channel, self._output]
-        while not message.endswith(b"\n"):
+        while not _is_whole(message):
             left = deadline - time.monotonic()
             if left <= 0:
                 self._process.send_signal(signal.SIGUSR1)
                 time.sleep(0.2)
-                raise Failure(
-                    "timeout", f"{activity} took longer than timing.timeout ({timeout:g} s)"
-                )
+                reason = f"{asked.activity} took longer than timing.timeout ({timeout:g} s)"
+                raise Failure(reason, Status.TIMEOUT)
             readable = select.select(streams, [], [], min(left, 1.0))[0]
             if self._output in readable and self._drain_output() == b"":
                 streams.remove(self._output)
             if self._output_bytes > OUTPUT_LIMIT_BYTES:
                 raise Failure(
-                    "failed",
                     f"the workload flooded its output with over {OUTPUT_LIMIT_BYTES >> 20} MiB; "
                     "print less, since printing is timed too",
                 )
@@ -157,11 +134,11 @@ class Worker:
                 with contextlib.suppress(ConnectionResetError):
                     part = self._channel.recv(1 << 16)
                 if not part:
-                    raise self._death(activity)
+                    raise self._death(asked)
                 message += part
             elif self._process.poll() is not None:  # a forked child holds the channel open
-                raise self._death(activity)
-        return message
+                raise self._death(asked)
+        return pickle.loads(message[messages.LENGTH.size :])
 
     def _drain_output(self) -> bytes | None:
         """What was waiting; None if nothing, and empty once every writer has gone."""
@@ -175,20 +152,21 @@ class Worker:
         self._output_bytes += len(text)
         return text
 
-    def _death(self, activity: str) -> Failure:
+    def _death(self, asked: type[Request[Any]]) -> Failure:
+        activity = asked.activity
         try:
             code = self._process.wait(5)
         except subprocess.TimeoutExpired:
-            return Failure("failed", f"the workload closed the worker's channel during {activity}")
-        if activity == "ready":
+            return Failure(f"the workload closed the worker's channel during {activity}")
+        if asked is Launch:
             self._drain_output()
             last_words = self._head.decode(errors="replace").strip().rpartition("\n")[2]
-            return Failure("failed", f"the interpreter cannot run a worker: {last_words or code}")
+            return Failure(f"the interpreter cannot run a worker: {last_words or code}")
         if code >= 0:
-            return Failure("failed", f"the worker exited with status {code} during {activity}")
+            return Failure(f"the worker exited with status {code} during {activity}")
         hint = ", probably for lack of memory" if -code == signal.SIGKILL else ""
         cause = f"{signal.Signals(-code).name} ({signal.strsignal(-code)})"
-        return Failure("failed", f"the worker died of {cause} during {activity}{hint}")
+        return Failure(f"the worker died of {cause} during {activity}{hint}")
 
     def _signal_all(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):

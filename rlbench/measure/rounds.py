@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rlbench.measure.warmup import SAMPLE_SECONDS, Calibration
-from rlbench.specs import Job
+from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
+from rlbench.model.observations import Calibration
+from rlbench.model.specs import Experiment
 
 _REWARM_SECONDS = 0.03
 _LONG_RUN_SECONDS = 0.5
@@ -20,18 +21,18 @@ class Rounds:
     warm_runs: dict[int, int]  # by arm, after a process's first run
 
 
-def plan_rounds(job: Job, arms: Mapping[int, Calibration]) -> Rounds:
-    timing = job.timing
+def plan_rounds(experiment: Experiment, arms: Mapping[int, Calibration]) -> Rounds:
+    timing = experiment.timing
     budget = timing.seconds / timing.processes
     slowest = max(arm.run_seconds for arm in arms.values())
     length = max(SAMPLE_SECONDS, slowest, budget / _MOST_ROUNDS)
-    runs = {index: arm.runs_for(length) for index, arm in arms.items()}
+    runs = {index: runs_for(length, arm) for index, arm in arms.items()}
     warm_runs = {
         index: _warm_runs(arm) if timing.warmup is None else timing.warmup
         for index, arm in arms.items()
     }
     # A run that carries state forward must be at the same step in every arm.
-    stateful = [index for index in arms if not job.arms[index].repeatable]
+    stateful = [index for index in arms if not experiment.arms[index].repeatable]
     runs |= dict.fromkeys(stateful, min((runs[i] for i in stateful), default=1))
     warm_runs |= dict.fromkeys(stateful, max((warm_runs[i] for i in stateful), default=0))
 
@@ -48,4 +49,4 @@ def plan_rounds(job: Job, arms: Mapping[int, Calibration]) -> Rounds:
 def _warm_runs(arm: Calibration) -> int:
     if arm.run_seconds >= _LONG_RUN_SECONDS:
         return arm.settle_runs
-    return math.ceil(arm.settle_runs * 1.25) + arm.runs_for(_REWARM_SECONDS)
+    return math.ceil(arm.settle_runs * 1.25) + runs_for(_REWARM_SECONDS, arm)

@@ -1,230 +1,196 @@
-"""The measure stage: arms take turns in fresh processes until the job is decided."""
+"""Arms take turns in fresh processes until their experiment is decided."""
 
 import contextlib
-import shutil
-import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rlbench.measure.arm import Arm
-from rlbench.measure.environment import conditions
+from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
+from rlbench.measure.failure import Failure
 from rlbench.measure.load import Reading
-from rlbench.measure.machine import fingerprint_for, node_id, ranked_cpus
-from rlbench.measure.process import Failure, Worker
+from rlbench.measure.machine import ranked_cpus
+from rlbench.measure.process import Worker
 from rlbench.measure.rounds import plan_rounds
-from rlbench.measure.warmup import SAMPLE_SECONDS, Calibration
-from rlbench.records import Record, read_record, write_record
-from rlbench.specs import Attempt, Order
+from rlbench.model.codes import OutputRule, Outputs
+from rlbench.model.estimates import Stopping
+from rlbench.model.folders import Attempt
+from rlbench.model.observations import Difference
+from rlbench.model.records import Instructions, TimedArm, TimedProcess, WarmArm, Warmup
 from rlbench.stats.order import balanced_orders
-from rlbench.stats.stopping import Budget, Pair, Stopping, sample_until_settled
+from rlbench.stats.paired import Work
+from rlbench.stats.stopping import Budget, Pair, sample_until_settled
+from rlbench.store.records import read_record
+from rlbench.worker import messages as m
 
 
 @dataclass
-class _Timed:
-    """An arm in a measure job, and what it has produced so far."""
+class _LiveArm:
+    """An arm that is being timed, and what it has produced so far."""
 
     arm: Arm
-    warmup: Record
-    failure: Record | None = None
-    processes: list[Record] = field(default_factory=list)
-    difference: Record | None = None  # the worst, between a run and the arm's reference
-
-    def note_difference(self, reply: Record, process: int) -> None:
-        found = reply.get("difference")
-        if found and (self.difference is None or _severity(found) > _severity(self.difference)):
-            self.difference = {**found, "process": process}
-
-    def as_record(self) -> Record:
-        if self.failure is not None:
-            return self.failure
-        return {
-            "status": "ok",
-            "processes": self.processes,
-            "difference": self.difference,
-            "seeds_used": self.arm.seeds_used,
-            "facts": self.arm.facts,
-        }
-
-
-def _severity(difference: Record) -> tuple[int, float]:
-    rank = ("identical", "close", "unverified", "differ").index(difference["outputs"])
-    return rank, difference.get("largest_error", 0.0)
-
-
-def rates_of(arm: Record) -> list[list[tuple[float, float]]]:
-    """An arm's (count, seconds) by process and round."""
-    return [
-        [(next(iter(s["counts"].values())), s["seconds"]) for s in process["samples"]]
-        for process in arm["processes"]
-    ]
-
-
-class _Supervisor:
-    def __init__(self, attempt: Attempt) -> None:
-        self.attempt, self.order = attempt, Order.read(attempt)
-        self.job, cpus = self.order.job, ranked_cpus()
-        self.arms = [
-            _Timed(Arm(attempt, self.order, index, cpus), read_record(attempt.warmup(index)))
-            for index in range(len(self.job.arms))
-        ]
-        baseline = self.arms[0].warmup
-        for timed in self.arms:
-            warmup = timed.warmup
-            if warmup["status"] != "ok":
-                keys = ("status", "reason", "facts", "log", "log_tail")
-                timed.failure = {key: warmup[key] for key in keys}
-            elif baseline["status"] == "ok" and warmup["unit"] != baseline["unit"]:
-                reason = (
-                    f"it counts {warmup['unit']!r} but the baseline counts {baseline['unit']!r}; "
-                    "arms must have the same first key in counts()"
-                )
-                timed.failure = Failure("failed", reason, warmup["facts"]).as_record(None)
-            else:
-                timed.arm.facts = dict(warmup["facts"])
+    warm: WarmArm
+    processes: list[TimedProcess] = field(default_factory=list)
+    difference: Difference | None = None  # the worst, between a run and the arm's reference
 
     @property
-    def live(self) -> list[_Timed]:
-        return [timed for timed in self.arms if timed.failure is None]
+    def work(self) -> list[Work]:
+        return [process.work for process in self.processes]
+
+    def note_difference(self, found: Difference | None) -> None:
+        if found and (self.difference is None or found.severity > self.difference.severity):
+            self.difference = replace(found, process=len(self.processes) - 1)
+
+    def take_sample(self, worker: Worker, runs: int, check: bool) -> m.Sampled:
+        request = m.TakeSample(runs, self.warm.calibration.share_clock, check)
+        return worker.ask(request, self.arm.timeout)
+
+    def record(self) -> TimedArm:
+        return TimedArm(self.arm.facts, None, self.processes, self.difference, self.arm.seeds_used)
+
+
+class Supervisor:
+    def __init__(self, attempt: Attempt, instructions: Instructions) -> None:
+        self._attempt, self._experiment = attempt, instructions.experiment
+        self._live: dict[int, _LiveArm] = {}
+        self._dropped: dict[int, TimedArm] = {}
+        cpus, indices = ranked_cpus(), range(len(self._experiment.arms))
+        warmups = [read_record(attempt.warmup(index), Warmup) for index in indices]
+        baseline = warmups[0].found
+        for index, warmup in enumerate(warmups):
+            if warmup.found is None:
+                self._dropped[index] = TimedArm(warmup.facts, warmup.fault)
+            elif baseline and warmup.found.unit != baseline.unit:
+                failure = Failure(
+                    f"it counts {warmup.found.unit!r} but the baseline counts {baseline.unit!r}; "
+                    "arms must have the same first key in counts()"
+                )
+                self._dropped[index] = TimedArm(warmup.facts, failure.as_fault(None))
+            else:
+                arm = Arm(attempt, instructions, index, cpus)
+                arm.facts = dict(warmup.facts or {})
+                self._live[index] = _LiveArm(arm, warmup.found)
+
+    def records(self) -> list[TimedArm]:
+        """By arm."""
+        found = self._dropped | {index: live.record() for index, live in self._live.items()}
+        return [found[index] for index in sorted(found)]
 
     def run(self) -> Stopping | None:
-        if not self.live:
+        if not self._live:
             return None
-        self.calibrations = {t.arm.index: Calibration(**t.warmup["calibration"]) for t in self.live}
-        self.rounds = plan_rounds(self.job, self.calibrations)
-        indices, seed = list(self.calibrations), self.job.arms[0].seed
-        self.start_orders = balanced_orders(indices, seed)
-        self.round_orders = balanced_orders(indices, seed + 1)
-        timing, rules = self.job.timing, self.job.rules
-        least = max(timing.processes, timing.seeds)
-        most = max(timing.max_processes, least) if len(self.arms) > 1 else least
-        budget = Budget(least, most, timing.max_seconds, len(self.arms) - 1)
+        experiment = self._experiment
+        calibrations = {index: live.warm.calibration for index, live in self._live.items()}
+        self._rounds = plan_rounds(experiment, calibrations)
+        indices, seed = list(self._live), experiment.arms[0].seed
+        self._start_orders = balanced_orders(indices, seed)
+        self._round_orders = balanced_orders(indices, seed + 1)
+        timing, criteria = experiment.timing, experiment.criteria
+        candidates, least = len(experiment.arms) - 1, max(timing.processes, timing.seeds)
+        most = max(timing.max_processes, least) if candidates else least
+        budget = Budget(least, most, timing.max_seconds, candidates)
         return sample_until_settled(
-            self.add_process, budget, rules.threshold, rules.require, rules.margin
+            self._add_process, budget, criteria.threshold, criteria.require, criteria.margin
         )
 
-    def add_process(self, process: int) -> list[Pair] | None:
+    def _add_process(self, process: int) -> list[Pair] | None:
         """Time every arm in one more process. Returns the pairs that more timing could decide."""
-        order = [t for index in next(self.start_orders) if (t := self.arms[index]).failure is None]
-        if self.job.timing.resident == "all":
-            self._time_together(order, process, lambda: next(self.round_orders))
+        order = [index for index in next(self._start_orders) if index in self._live]
+        if self._experiment.timing.resident == "all":
+            self._time_together(order, process, lambda: next(self._round_orders))
         else:
-            for timed in order:
-                self._time_together([timed], process, lambda: [t.arm.index for t in order])
-        if not self.live:
+            for index in order:
+                self._time_together([index], process, lambda: order)
+        if not self._live:
             return None
-        baseline, *candidates = self.arms
+        baseline = self._live.get(0)
         return [
-            (rates_of(baseline.as_record()), rates_of(candidate.as_record()))
-            for candidate in candidates
-            if not (baseline.failure or candidate.failure or self._mismatch(baseline, candidate))
+            (baseline.work, candidate.work)
+            for index, candidate in self._live.items()
+            if index > 0 and baseline and not self._mismatch(baseline, candidate)
         ]
 
-    def _mismatch(self, *pair: _Timed) -> bool:
+    def _mismatch(self, *pair: _LiveArm) -> bool:
         """Whether the verdict is already lost. Tolerances between arms wait for integrity."""
-        if self.job.rules.outputs == "ignore":
+        rule = self._experiment.criteria.outputs
+        if rule == OutputRule.IGNORE:
             return False
-        if any(timed.difference and timed.difference["outputs"] == "differ" for timed in pair):
+        if any(live.difference and live.difference.outputs == Outputs.DIFFER for live in pair):
             return True
-        old, new = ([r["digest"] for r in t.warmup["references"].values()] for t in pair)
-        return self.job.rules.outputs == "identical" and old != new and None not in old + new
+        old, new = ([found.digest for found in live.warm.references.values()] for live in pair)
+        return rule == OutputRule.IDENTICAL and old != new and None not in old + new
 
     def _time_together(
-        self, arms: Sequence[_Timed], process: int, next_order: Callable[[], list[int]]
+        self, indices: Sequence[int], process: int, next_order: Callable[[], list[int]]
     ) -> None:
         with contextlib.ExitStack() as stack:
             workers: dict[int, Worker] = {}
 
             @contextlib.contextmanager
-            def guarded(timed: _Timed) -> Iterator[None]:
+            def guarded(index: int) -> Iterator[None]:
                 """An arm that fails drops out, and the others go on."""
                 try:
                     yield
                 except Failure as failure:
-                    if worker := workers.pop(timed.arm.index, None):
+                    if worker := workers.pop(index, None):
                         worker.close()
-                    timed.failure = timed.arm.failed(failure)
+                    arm = self._live.pop(index).arm
+                    fault = failure.as_fault(arm.log)
+                    self._dropped[index] = TimedArm(arm.facts_behind(failure), fault)
 
-            def for_each(step: Callable[[_Timed, Worker], None], order: Sequence[_Timed]) -> None:
-                for timed in order:
-                    if worker := workers.get(timed.arm.index):
-                        with guarded(timed):
-                            step(timed, worker)
+            def for_each(step: Callable[[_LiveArm, Worker], None], order: Sequence[int]) -> None:
+                for index in order:
+                    if worker := workers.get(index):
+                        with guarded(index):
+                            step(self._live[index], worker)
                             if len(workers) > 1:
                                 worker.pause()
 
-            for timed in arms:
-                with guarded(timed):
-                    workers[timed.arm.index] = stack.enter_context(timed.arm.start())
-            for_each(lambda timed, worker: worker.wait_until_ready(), arms)
-            for_each(lambda timed, worker: self._begin(timed, worker, process), arms)
+            for index in indices:
+                with guarded(index):
+                    workers[index] = stack.enter_context(self._live[index].arm.start())
+            for_each(lambda live, worker: worker.wait_until_ready(), indices)
+            for_each(lambda live, worker: self._begin(live, worker, process), indices)
             start = Reading.now()
-            for_each(self._warm, arms)
-            for _ in range(self.rounds.count):
-                order = [self.arms[index] for index in next_order()]
-                for_each(lambda timed, worker: self._sample(timed, worker, order), order)  # noqa: B023
+            for_each(self._warm, indices)
+            for _ in range(self._rounds.count):
+                order = next_order()
+                for_each(lambda live, worker: self._sample(live, worker, order), order)  # noqa: B023
             end = Reading.now()
-            for timed in arms:
-                if timed.failure is None:
-                    timed.processes[-1]["load"] = end.others_since(start, timed.arm.cpus)
-            for_each(self._end, arms)
+            for live in (self._live[index] for index in workers):
+                live.processes[-1].load = end.others_since(start, live.arm.cpus)
+            for_each(self._end, indices)
 
-    def _begin(self, timed: _Timed, worker: Worker, process: int) -> None:
-        arm = timed.arm
-        seeds = self.job.seeds(arm.index)
+    def _begin(self, live: _LiveArm, worker: Worker, process: int) -> None:
+        arm = live.arm
+        seeds = self._experiment.seeds(arm.index)
         seed = seeds[process % len(seeds)]
         arm.set_up(worker, seed, watch_files=False)
-        expect = {
-            "path": str(self.attempt.reference(arm.index, seed).absolute()),
-            "digest": timed.warmup["references"][str(seed)]["digest"],
-            "tolerance": self.job.rules.tolerance,
-        }
-        first = worker.call("first_run", arm.timeout, expect=expect)
-        timed.note_difference(first, process)
-        timed.processes.append({"seed": seed, "first_digest": first["digest"], "samples": []})
-
-    def _take(self, timed: _Timed, worker: Worker, runs: int, check: bool) -> Record:
-        share_clock = self.calibrations[timed.arm.index].share_clock
-        return worker.call(
-            "sample", timed.arm.timeout, runs=runs, share_clock=share_clock, check=check
+        expected = m.Expected(
+            str(self._attempt.reference(arm.index, seed).absolute()),
+            live.warm.references[seed].digest,
+            self._experiment.criteria.tolerance,
         )
+        first = worker.ask(m.FirstRun(expected), arm.timeout)
+        live.processes.append(TimedProcess(seed, [], first.sample.digest))
+        live.note_difference(first.difference)
 
-    def _warm(self, timed: _Timed, worker: Worker) -> None:
-        left = self.rounds.warm_runs[timed.arm.index]
-        at_once = self.calibrations[timed.arm.index].runs_for(10 * SAMPLE_SECONDS)
+    def _warm(self, live: _LiveArm, worker: Worker) -> None:
+        left = self._rounds.warm_runs[live.arm.index]
+        at_once = runs_for(10 * SAMPLE_SECONDS, live.warm.calibration)
         while left > 0:  # in pieces, since the timeout is for one sample
-            left -= self._take(timed, worker, min(left, at_once), check=False)["runs"]
+            left -= live.take_sample(worker, min(left, at_once), check=False).sample.runs
 
-    def _sample(self, timed: _Timed, worker: Worker, order: Sequence[_Timed]) -> None:
-        reply = self._take(timed, worker, self.rounds.runs[timed.arm.index], check=True)
-        timed.note_difference(reply, len(timed.processes) - 1)
-        sample = {k: v for k, v in reply.items() if k not in ("difference", "can_share_clock")}
-        position = [other.arm.index for other in order].index(timed.arm.index)
-        timed.processes[-1]["samples"].append({**sample, "position": position})
+    def _sample(self, live: _LiveArm, worker: Worker, order: Sequence[int]) -> None:
+        taken = live.take_sample(worker, self._rounds.runs[live.arm.index], check=True)
+        live.note_difference(taken.difference)
+        taken.sample.position = order.index(live.arm.index)
+        live.processes[-1].samples.append(taken.sample)
 
-    def _end(self, timed: _Timed, worker: Worker) -> None:
-        if len(timed.processes) <= self.job.timing.processes:
-            timed.processes[-1] |= worker.call("time_parts", timed.arm.timeout)
-        timed.processes[-1] |= timed.arm.finish(worker)
-        timed.arm.confirm_files(worker)
-        if not any(count for count, _ in rates_of(timed.as_record())[-1]):
-            unit = timed.warmup["unit"]
-            raise Failure("failed", f"counts() reported 0 {unit}, so there is no rate")
-
-
-def measure(attempt: Attempt) -> None:
-    started = time.time()
-    supervisor = _Supervisor(attempt)
-    before = conditions(supervisor.job)  # an edit while it runs is not what measured
-    stopping = supervisor.run()
-    record = {
-        "conditions": before,
-        "machine": fingerprint_for(supervisor.job),
-        "node": node_id(),
-        "started": started,
-        "finished": time.time(),
-        "stopping": stopping and vars(stopping),
-        "arms": [timed.as_record() for timed in supervisor.arms],
-    }
-    write_record(attempt.measure, record)
-    for index in range(len(supervisor.arms)):
-        shutil.rmtree(attempt.compile_cache(index), ignore_errors=True)
+    def _end(self, live: _LiveArm, worker: Worker) -> None:
+        process = live.processes[-1]
+        if len(live.processes) <= self._experiment.timing.processes:
+            process.parts = worker.ask(m.TimeParts(), live.arm.timeout)
+        process.peaks = live.arm.finish(worker).peaks
+        live.arm.confirm_files(worker)
+        if not any(sample.count for sample in process.samples):
+            raise Failure(f"counts() reported 0 {live.warm.unit}, so there is no rate")

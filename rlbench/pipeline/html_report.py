@@ -7,13 +7,16 @@ from snakemake.io import report
 
 from rlbench.errors import UsageError
 from rlbench.locations import RENDERINGS, RESULTS
-from rlbench.records import numbered_folders, try_record
+from rlbench.model.folders import Rendering
+from rlbench.model.records import Reported
+from rlbench.store.files import numbered_folders
+from rlbench.store.records import try_record
 
 
 def marked_files(suite: str) -> list[Any]:
     for rendering in numbered_folders(RENDERINGS / suite):
-        if record := try_record(rendering / "report.json"):
-            paths = [RESULTS / suite / name for name in record["files"]]
+        if record := try_record(Rendering(rendering).report, Reported):
+            paths = [RESULTS / suite / name for name in record.files]
             return list(map(_marked, [*paths, *sorted(rendering.glob("*.csv"))]))
     raise UsageError(f"the suite {suite!r} has no results yet; run it first")
 

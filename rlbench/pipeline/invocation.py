@@ -12,10 +12,10 @@ from typing import Any
 from rlbench.config.expand import Suite
 from rlbench.errors import UsageError
 from rlbench.measure.machine import fingerprint
+from rlbench.model.specs import PLACING
 from rlbench.pipeline.resources import PROFILE_NAMES
 from rlbench.plan import slurm
 from rlbench.plan.cluster import Cluster
-from rlbench.specs import PLACING
 
 _LOCAL_EXECUTORS = (None, "local", "dryrun", "touch")
 
@@ -87,13 +87,13 @@ class Invocation:
             if self.executes and not slurm.has_accounting():  # it would ask sacct for ever
                 self._workflow.executor_settings.status_command = "squeue"
             return Cluster(slurm.site(), defaults, slurm.partitions())
-        return Cluster(fingerprint()["id"], defaults)
+        return Cluster(fingerprint().id, defaults)
 
     def require_submit_command_to_place(self, suite: Suite) -> None:
         """Or two targets could land on the same nodes, and be reported as different ones."""
         command = self._options and getattr(self._options, "cluster_generic_submit_cmd", None)
         if command and self._options.executor == "cluster-generic":
-            for key in {key for entry in suite.entries for key in entry.resources} & set(PLACING):
+            for key in {key for each in suite.combinations for key in each.resources.placing}:
                 if f"resources.{key}" not in command:
                     raise UsageError(
                         f"the config sets `{key}`, but the profile's submit command does not use "

@@ -18,27 +18,22 @@ from typing import Any
 from rlbench.config.expand import Suite, expand
 from rlbench.config.source import ConfigError, read_source, suggestion
 from rlbench.errors import UsageError, in_words
-from rlbench.locations import (
-    CACHE,
-    CORPORA,
-    DEFAULT_CONFIG,
-    LAUNCHER,
-    PREPARED,
-    PROFILES,
-    RUN_VARIABLE,
-)
-from rlbench.measure.corpus import Corpus
+from rlbench.locations import CACHE, DEFAULT_CONFIG, LAUNCHER, PROFILES, RUN_VARIABLE
 from rlbench.measure.machine import fingerprint
-from rlbench.pipeline import rendering
+from rlbench.model.codes import Stage
+from rlbench.model.folders import Attempt
+from rlbench.model.records import Instructions
+from rlbench.model.specs import Resources
 from rlbench.pipeline.html_report import marked_files
 from rlbench.pipeline.invocation import Invocation
+from rlbench.pipeline.job_log import JobLog
 from rlbench.pipeline.lock import lock_results
 from rlbench.pipeline.resources import snakemake_resources
 from rlbench.pipeline.signals import tie_jobs_to_this_process
 from rlbench.plan.planner import Plan, make_plan
+from rlbench.plan.rendering import PlannedRendering, plan_rendering
 from rlbench.plan.usage import note_usage
-from rlbench.records import write_record
-from rlbench.specs import Attempt, Order
+from rlbench.store.records import read_record, write_record
 
 SLOTS = 1000  # a timed job takes all, every other job one
 
@@ -63,6 +58,7 @@ class Schedule:
         self.is_module = not workflow.modifier.is_main_snakefile()
         self._run = json.loads(os.environ.get(RUN_VARIABLE, "{}"))
         self._invocation = Invocation(workflow)
+        self._log = JobLog(workflow, lambda: self._invocation.executes)
         workflow.register_resource("slots", SLOTS)
         tie_jobs_to_this_process(workflow)
 
@@ -109,7 +105,7 @@ class Schedule:
 
     def _fresh_benchmarks(self) -> list[str]:
         names = [benchmark.name for benchmark in self._suite.config.benchmarks]
-        if self._is_forced("corpus", "warmup", "measure"):
+        if self._is_forced(Stage.CORPUS, Stage.WARMUP, Stage.MEASURE):
             return names
         asked = self._run.get("fresh")
         for name in set(asked or []) - set(names):
@@ -117,7 +113,7 @@ class Schedule:
         return [] if asked is None else asked or names
 
     @cached_property
-    def _planned(self) -> tuple[Plan, rendering.Rendering, bool]:
+    def _planned(self) -> tuple[Plan, PlannedRendering]:
         invocation, executes = self._invocation, self._invocation.executes
         with _without_traceback():
             suite, fresh, cluster = self._suite, self._fresh_benchmarks(), invocation.cluster
@@ -126,88 +122,66 @@ class Schedule:
             plan = make_plan(suite, fresh, executes, CACHE, cluster, invocation.conda_python)
             if cluster:
                 invocation.require_submit_command_to_place(plan.suite)
-                for name in {p.name for e in plan.suite.entries if (p := cluster.lacks_gpus(e))}:
+                lacking = filter(None, map(cluster.lacks_gpus, plan.suite.combinations))
+                for name in {partition.name for partition in lacking}:
                     print(
                         f"rlbench: the partition {name!r} has too few GPUs for some cases, so its "
                         "nodes will skip them; name another in `resources.partition`",
                         file=sys.stderr,
                     )
-            order = rendering.rendering_order(plan, self._command())
-            again = self._is_forced("aggregate", "report")
-            chosen, is_done = rendering.choose_rendering(plan, order, again)
+            again = self._is_forced(Stage.AGGREGATE, Stage.REPORT)
+            report = plan_rendering(plan, self._command(), again)
             if executes:
-                note_usage(plan, cluster.site if cluster else fingerprint()["id"])
-            if executes and not is_done:
-                plan.write_orders()
-                write_record(chosen.order, rendering.with_entries(order, plan))
-        return plan, chosen, is_done
+                note_usage(plan, cluster.site if cluster else fingerprint().id)
+                self._log.follow(plan)
+            if executes and report.instructions:
+                plan.write_instructions()
+                write_record(report.rendering.instructions, report.instructions)
+        return plan, report
 
     @property
     def _plan(self) -> Plan:
         return self._planned[0]
 
-    def prepare_inputs(self, wildcards: Any) -> list[str]:
-        preparations = self._plan.preparations
-        order = preparations.to_make[PREPARED / wildcards.prepared / wildcards.attempt]
-        return list(map(str, preparations.missing(order["needs"])))
+    @property
+    def _report(self) -> PlannedRendering:
+        return self._planned[1]
 
-    def corpus_inputs(self, wildcards: Any) -> list[str]:
-        order = self._plan.corpora[Corpus(CORPORA / wildcards.corpus / wildcards.attempt)]
-        return list(map(str, self._plan.preparations.missing(order["subject"]["needs"])))
+    def inputs_of(self, output: Path) -> Callable[[Any], list[str]]:
+        """The input function of the rule that has this output pattern."""
 
-    def warmup_inputs(self, wildcards: Any) -> list[str]:
-        return list(map(str, self._plan.missing_inputs(wildcards.job, [int(wildcards.arm)])))
+        def inputs(wildcards: Any) -> list[str]:
+            if self._invocation.is_submitted_job:
+                return []
+            task = self._plan.tasks[Path(str(output).format(**wildcards))]
+            return list(map(str, task.inputs))
 
-    def _arms(self, wildcards: Any) -> range:
-        return range(len(self._plan.orders[wildcards.job].job.arms))
-
-    def measure_inputs(self, wildcards: Any) -> list[str]:
-        if self._invocation.is_submitted_job:
-            return []
-        progress, arms = self._plan.progress[wildcards.job], self._arms(wildcards)
-        paths = [progress.attempt.warmup(arm) for arm in arms if arm not in progress.warmed]
-        paths = [] if self._invocation.cluster else paths  # the job warms up on its own node
-        return list(map(str, paths + self._plan.missing_inputs(wildcards.job, arms)))
+        return inputs
 
     def cluster_resources(self) -> dict[str, Callable[[Any], Any]]:
         def value_of(name: str) -> Callable[[Any], Any]:
             return lambda wildcards: snakemake_resources(self._request(wildcards)).get(name)
 
-        return {name: value_of(name) for name in snakemake_resources({"cpus": 1, "gpus": 0})}
+        return {name: value_of(name) for name in snakemake_resources(Resources())}
 
-    def _request(self, wildcards: Any) -> dict[str, Any]:
+    def _request(self, wildcards: Any) -> Resources | None:
         if self._invocation.is_submitted_job:
-            return Order.read(Attempt(CACHE / wildcards.job / wildcards.attempt)).request
-        return self._plan.orders[wildcards.job].request
-
-    def integrity_inputs(self, wildcards: Any) -> list[str]:
-        progress = self._plan.progress[wildcards.job]
-        if progress.measured:
-            return list(map(str, self._plan.missing_inputs(wildcards.job, self._arms(wildcards))))
-        return [str(progress.attempt.measure)]
+            attempt = Attempt(CACHE / wildcards.job / wildcards.attempt)
+            return read_record(attempt.instructions, Instructions).resources
+        return self._plan.unfinished[wildcards.job].resources
 
     def aggregate_inputs(self, wildcards: Any) -> list[str]:
-        unfinished = (self._plan.progress[key] for key in self._plan.orders)
-        return [
-            # A cluster job checks integrity itself.
-            str(
-                p.attempt.measure
-                if self._invocation.cluster and not p.measured
-                else p.attempt.integrity
-            )
-            for p in unfinished
-        ]
+        return list(map(str, self._plan.last_outputs))
 
     def summary_inputs(self, wildcards: Any) -> list[str]:
         invocation = self._invocation
         # Under --report-after-run, this is asked a second time once the report is there.
         if invocation.makes_html_report and (
-            not invocation.executes or self._planned[1].report.exists()
+            not invocation.executes or self._report.rendering.report.exists()
         ):
             with _without_traceback():
                 return marked_files(self._suite.config.name)
-        _, chosen, is_done = self._planned
-        return [] if is_done else [str(chosen.report)]
+        return [self.report_record(wildcards)] if self._report.instructions else []
 
     def report_record(self, wildcards: Any) -> str:
-        return str(self._planned[1].report)
+        return str(self._report.rendering.report)

@@ -10,7 +10,7 @@ from typing import Any
 import psutil
 
 from rlbench.locations import PARENT_VARIABLE
-from rlbench.records import STOPS
+from rlbench.store.files import STOPS
 from rlbench.worker.lifetime import adopt_orphans, die_with_parent
 
 

@@ -1,12 +1,16 @@
-"""Picks a job's attempt: the newest that still holds, or the next number."""
+"""Picks an experiment's attempt: the newest that still holds, or the next number."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from rlbench.measure.environment import conditions
+from rlbench.model.folders import Attempt
+from rlbench.model.records import Integrity, Measurement, Outcome, Warmup
+from rlbench.model.specs import CaseSpec, Experiment
 from rlbench.plan.validity import FactChecker
-from rlbench.records import Record, next_folder, numbered_folders, try_record
-from rlbench.specs import Attempt, Job, Subject
+from rlbench.store.files import next_folder, numbered_folders
+from rlbench.store.records import try_record
 from rlbench.worker.facts import file_digest
 
 
@@ -19,56 +23,73 @@ class Progress:
 
 
 def choose_attempt(
-    job: Job, cache: Path, seed_limit: int, checker: FactChecker, fresh: bool
+    experiment: Experiment, cache: Path, seed_limit: int, checker: FactChecker, fresh: bool
 ) -> Progress:
-    parent = cache / job.key
+    parent = cache / experiment.key
     for age, folder in enumerate([] if fresh else numbered_folders(parent)):
-        found = _inspect(Attempt(folder), job, seed_limit, checker)
-        if found == "retry":
+        stored = _StoredAttempt(Attempt(folder), experiment)
+        if not (stored.is_whole() and stored.holds(checker, seed_limit)):
+            continue
+        if stored.has_failed():  # on the code that is here now, so no older success stands
             break
         # Attempts are append-only: only the newest may be unfinished and go on.
-        if isinstance(found, Progress) and (found.checked or age == 0):
-            return found
+        if stored.integrity or (age == 0 and stored.has_its_arrays()):
+            return stored.progress()
     return Progress(Attempt(next_folder(parent)))
 
 
-def _inspect(attempt: Attempt, job: Job, seed_limit: int, checker: FactChecker) -> Progress | str:
-    """Its progress; "stale"; or "retry" if it failed on the code that is here now."""
-    paths = [*map(attempt.warmup, range(len(job.arms))), attempt.measure, attempt.integrity]
-    records = [try_record(path) for path in paths]
-    if any(record is None and path.exists() for path, record in zip(paths, records, strict=True)):
-        return "stale"
-    *warmups, measured, checked = records
-    if (measured and None in warmups) or (checked and not measured):
-        return "stale"
-    if any(record and record["conditions"] != conditions(job) for record in (*warmups, measured)):
-        return "stale"
+class _StoredAttempt:
+    def __init__(self, attempt: Attempt, experiment: Experiment) -> None:
+        self._attempt, self._experiment = attempt, experiment
+        arms = range(len(experiment.arms))
+        found = {index: try_record(attempt.warmup(index), Warmup) for index in arms}
+        self.warmups = {index: warmup for index, warmup in found.items() if warmup}
+        self.measurement = try_record(attempt.measure, Measurement)
+        self.integrity = try_record(attempt.integrity, Integrity)
 
-    # A measure record repeats the facts of its warm-ups.
-    arms: list[Record | None] = measured["arms"] if measured else warmups
-    stages = list(zip(job.arms, arms, strict=True))
-    stages += zip(job.arms, checked["parity"], strict=True) if checked else []
-    origins = [origin for warmup in warmups if warmup for origin in warmup["corpus_origins"]]
-    for subject, arm in [*stages, *((Subject(**o["context"]), o) for o in origins)]:
-        if arm and (arm["facts"] is None or not checker.hold(subject, arm["facts"])):
-            return "stale"
-        if arm and max(arm.get("seeds_used", [0])) >= seed_limit:
-            return "stale"
-    if any(arm and arm["status"] in ("failed", "timeout") for _, arm in stages):
-        return "retry"
-    if not checked and not _arrays_are_whole(attempt, warmups):
-        return "stale"
-    warmed = frozenset(index for index, warmup in enumerate(warmups) if warmup)
-    return Progress(
-        attempt, warmed, measured["finished"] if measured else None, checked is not None
-    )
+    def is_whole(self) -> bool:
+        """No record is damaged, and none is there without those that come before it."""
+        attempt = self._attempt
+        unwarmed = [i for i in range(len(self._experiment.arms)) if i not in self.warmups]
+        if unwarmed and (self.measurement or any(attempt.warmup(i).exists() for i in unwarmed)):
+            return False
+        if self.measurement is None:
+            return not (attempt.measure.exists() or attempt.integrity.exists())
+        return self.integrity is not None or not attempt.integrity.exists()
 
+    def _outcomes(self) -> Iterator[tuple[CaseSpec, Outcome]]:
+        arms = self._experiment.arms
+        if self.measurement:  # it repeats the facts of its warm-ups
+            yield from zip(arms, self.measurement.arms, strict=True)
+        else:
+            yield from ((arms[index], warmup) for index, warmup in self.warmups.items())
+        if self.integrity:
+            yield from ((arms[i], check) for i, check in enumerate(self.integrity.parity) if check)
 
-def _arrays_are_whole(attempt: Attempt, warmups: list[Record | None]) -> bool:
-    expected = {}
-    for index, warmup in enumerate(warmups):
-        if warmup and warmup["status"] == "ok":
-            expected[attempt.trace(index)] = warmup["trace"]
-            for seed, entry in warmup["references"].items():
-                expected[attempt.reference(index, seed)] = entry["sha256"]
-    return all(file_digest(path) == sha256 for path, sha256 in expected.items())
+    def holds(self, checker: FactChecker, seed_limit: int) -> bool:
+        warmups, now = list(self.warmups.values()), conditions(self._experiment)
+        seeds = [seed for each in warmups if each.found for seed in each.found.seeds_used]
+        if self.measurement:
+            seeds += [seed for arm in self.measurement.arms for seed in arm.seeds_used or []]
+            if self.measurement.conditions != now:
+                return False
+        if any(each.conditions != now for each in warmups) or max(seeds, default=0) >= seed_limit:
+            return False
+        corpora = [(corpus.context, corpus) for each in warmups for corpus in each.corpora]
+        return all(checker.hold(spec, made.facts) for spec, made in [*self._outcomes(), *corpora])
+
+    def has_failed(self) -> bool:
+        return any(each.fault and each.fault.status.is_broken for _, each in self._outcomes())
+
+    def has_its_arrays(self) -> bool:
+        expected = {}
+        for index, warmup in self.warmups.items():
+            if warmup.found:
+                expected[self._attempt.trace(index)] = warmup.found.trace
+                for seed, reference in warmup.found.references.items():
+                    expected[self._attempt.reference(index, seed)] = reference.sha256
+        return all(file_digest(path) == sha256 for path, sha256 in expected.items())
+
+    def progress(self) -> Progress:
+        measured = self.measurement.finished if self.measurement else None
+        return Progress(self._attempt, frozenset(self.warmups), measured, bool(self.integrity))

@@ -7,8 +7,8 @@ from typing import Any
 
 from rlbench.config.expand import Suite
 from rlbench.measure.environment import inherited_settings
-from rlbench.records import key_of
-from rlbench.specs import PLACING, Entry, Job
+from rlbench.model.keys import key_of
+from rlbench.model.specs import Combination, Experiment, Resources
 
 _MEMORY_MB_PER_ARM = 8000
 _SPARE_MINUTES = 5
@@ -28,46 +28,48 @@ class Partition:
 @dataclass(frozen=True)
 class Cluster:
     site: str  # tells this cluster from another
-    defaults: Mapping[str, str] = field(default_factory=dict)  # from the Snakemake profile
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # from the Snakemake profile
     partitions: Mapping[str, Partition] = field(default_factory=dict)  # "" is the default one
 
     def placed(self, suite: Suite) -> Suite:
-        def place(entry: Entry) -> Entry:
-            resources = {**self.defaults, **entry.resources}
-            where = {key: resources[key] for key in PLACING if key in resources}
-            where |= {"site": self.site, "settings": key_of(inherited_settings())}
-            return replace(entry, job=replace(entry.job, place=where), resources=resources)
+        def place(combination: Combination) -> Combination:
+            resources = Resources(**{**self.defaults, **combination.resources.given})
+            placing = resources.placing | {"settings": key_of(inherited_settings())}
+            experiment = replace(combination.experiment, placing=placing, site=self.site)
+            return replace(combination, experiment=experiment, resources=resources)
 
-        return replace(suite, entries=tuple(map(place, suite.entries)))
+        return replace(suite, combinations=tuple(map(place, suite.combinations)))
 
-    def request(self, entries: Sequence[Entry]) -> dict[str, Any]:
-        """For entries that share a job. `cpus` is None for all of a node's."""
-        given: dict[str, Any] = {}
-        for key, value in (item for entry in entries for item in entry.resources.items()):
-            given[key] = max(value, given.get(key, value))
-        needs = _needs(entries[0].job)
-        if "gpu_model" in given:
-            given.setdefault("gpus", max(needs["gpus"], 1))
-        if partition := self.partitions.get(given.get("partition", "")):
+    def request(self, sharing: Sequence[Combination]) -> Resources:
+        """For combinations that share an experiment. `cpus` is None for all of a node's."""
+        values: dict[str, Any] = {}
+        for key, value in (item for each in sharing for item in each.resources.given.items()):
+            values[key] = max(value, values.get(key, value))
+        given, needs = Resources(**values), _needs(sharing[0].experiment)
+        if given.gpu_model and given.gpus is None:
+            given = replace(given, gpus=needs.gpus or 1)
+        if partition := self.partitions.get(given.partition or ""):
             # More would never start. With less, the node skips the case and says what it lacks.
-            for key, wanted in needs.items():
-                most = getattr(partition, key)
-                needs[key] = wanted if None in (wanted, most) else min(wanted, most)
-        return needs | given
+            for key, wanted in needs.given.items():
+                if (most := getattr(partition, key)) is not None:
+                    needs = replace(needs, **{key: min(wanted, most)})
+        return replace(needs, **given.given)
 
-    def lacks_gpus(self, entry: Entry) -> Partition | None:
-        partition = self.partitions.get(entry.resources.get("partition", ""))
-        return partition if partition and _needs(entry.job)["gpus"] > partition.gpus else None
+    def lacks_gpus(self, combination: Combination) -> Partition | None:
+        partition = self.partitions.get(combination.resources.partition or "")
+        wanted = _needs(combination.experiment).gpus or 0
+        return partition if partition and wanted > partition.gpus else None
 
 
-def _needs(job: Job) -> dict[str, Any]:
-    threads, timing = [arm.threads for arm in job.arms], job.timing
-    devices = [arm.device.partition(":") for arm in job.arms]
+def _needs(experiment: Experiment) -> Resources:
+    arms, timing = experiment.arms, experiment.timing
+    threads = [arm.threads for arm in arms]
+    devices = [arm.device.partition(":") for arm in arms]
     # Each arm's warm-ups, and the process that may start just before max_seconds.
-    seconds = timing.max_seconds + timing.timeout * len(job.arms) * (timing.seeds + 1)
-    return {
-        "cpus": None if "all" in threads else max(map(int, threads)),
-        "gpus": max(int(index or 0) + 1 if kind == "cuda" else 0 for kind, _, index in devices),
-        "mem_mb": _MEMORY_MB_PER_ARM * (len(job.arms) if timing.resident == "all" else 1),
-        "runtime": math.ceil(seconds / 60) + _SPARE_MINUTES,
-    }
+    seconds = timing.max_seconds + timing.timeout * len(arms) * (timing.seeds + 1)
+    return Resources(
+        cpus=None if "all" in threads else max(map(int, threads)),
+        gpus=max(int(index or 0) + 1 if kind == "cuda" else 0 for kind, _, index in devices),
+        mem_mb=_MEMORY_MB_PER_ARM * (len(arms) if timing.resident == "all" else 1),
+        runtime=math.ceil(seconds / 60) + _SPARE_MINUTES,
+    )

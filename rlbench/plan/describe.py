@@ -8,90 +8,85 @@ from rlbench.config.expand import Suite
 from rlbench.config.schema import HarnessKeys
 from rlbench.config.source import suggestion
 from rlbench.locations import DESCRIPTIONS
-from rlbench.measure.corpus import provided_values
 from rlbench.measure.environment import measuring_code
-from rlbench.measure.process import Failure, Worker
-from rlbench.plan.preparations import Preparations
+from rlbench.measure.failure import Failure
+from rlbench.measure.process import Worker, arguments_of
+from rlbench.model.codes import Status
+from rlbench.model.keys import canonical, key_of
+from rlbench.model.specs import Case, CaseSpec
+from rlbench.plan.artifacts import Artifacts
 from rlbench.plan.validity import FactChecker
-from rlbench.records import Record, canonical, key_of, try_record, write_record
-from rlbench.specs import Case, Subject
+from rlbench.store.records import try_record, write_record
+from rlbench.worker.messages import Cause, Describe, Description, Signature
 from rlbench.worker.protocol import PROVIDED
 
 
-def _context(subject: Subject) -> Subject:
-    return replace(subject, args={}, seed=0, device="cpu", threads=1, repeatable=True, inputs=[])
+def _context(spec: CaseSpec) -> CaseSpec:
+    return replace(spec, args={}, seed=0, device="cpu", threads=1, repeatable=True, inputs=[])
 
 
-class Descriptions:
+class Signatures:
     """Raises a ConfigError for an unknown workload, or a parameter that it does not take."""
 
     def __init__(
-        self, suite: Suite, preparations: Preparations, checker: FactChecker, may_write: bool
+        self, suite: Suite, artifacts: Artifacts, checker: FactChecker, may_write: bool
     ) -> None:
         self._suite, self._checker, self._may_write = suite, checker, may_write
         self.files: set[Path] = set()
-        groups: dict[str, list[tuple[Case, Subject, float]]] = defaultdict(list)
-        for entry in suite.entries:
-            for case in entry.cases:
-                subject = preparations.in_work_tree(entry.job.arms[case.index])
-                groups[self._key(subject)].append((case, subject, entry.job.timing.timeout))
+        groups: dict[str, list[tuple[Case, CaseSpec, float]]] = defaultdict(list)
+        for combination in suite.combinations:
+            experiment = combination.experiment
+            for case in combination.cases:
+                spec = artifacts.in_work_tree(experiment.arms[case.index])
+                groups[canonical(_context(spec))].append((case, spec, experiment.timing.timeout))
         self._found = {key: self._describe(members) for key, members in groups.items()}
 
-    @staticmethod
-    def _key(subject: Subject) -> str:
-        return canonical(vars(_context(subject)))
-
-    def of(self, subject: Subject) -> Record | None:
+    def of(self, spec: CaseSpec) -> Signature | None:
         """None if the workload's module cannot be imported; its cases will then say why."""
-        return self._found[self._key(subject)]
+        return self._found[canonical(_context(spec))]
 
-    def _describe(self, members: list[tuple[Case, Subject, float]]) -> Record | None:
-        cases = [{"args": s.args, "provided": provided_values(s)} for _, s, _ in members]
-        first, subject, timeout = members[0]
+    def _describe(self, members: list[tuple[Case, CaseSpec, float]]) -> Signature | None:
+        first, spec, timeout = members[0]
+        request = Describe(spec.target, [arguments_of(each) for _, each, _ in members])
         try:
-            found = self._ask(_context(subject), cases, timeout)
+            found = self._ask(_context(spec), request, timeout)
         except Failure as failure:
-            if failure.status == "unknown":
+            if failure.cause in (Cause.NO_MODULE, Cause.NO_WORKLOAD):
                 raise self._suite.error(first, "workload", failure.reason) from None
             return None
-        if "parameters" not in found:
-            return None
-        for case, subject, _ in members:
-            self._check_names(case, subject, found)
-        if refused := found.get("refused"):
-            case, subject, _ = members[refused["case"]]
-            culprit = refused["reason"].split(" ")[0].strip("`:")
-            raise self._suite.error(case, culprit, refused["reason"])
-        return found
+        if found.signature:
+            for case, spec, _ in members:
+                self._check_names(case, spec, found.signature)
+        if refused := found.refused:
+            raise self._suite.error(members[refused.index][0], refused.parameter, refused.reason)
+        return found.signature
 
-    def _ask(self, context: Subject, cases: list[Record], timeout: float) -> Record:
-        path = DESCRIPTIONS / f"{key_of([vars(context), cases, measuring_code()])}.json"
+    def _ask(self, context: CaseSpec, request: Describe, timeout: float) -> Description:
+        path = DESCRIPTIONS / f"{key_of([context, request, measuring_code()])}.json"
         self.files.add(path)
-        found = try_record(path)
-        if found is not None and self._checker.hold(context, found["facts"]):
+        found = try_record(path, Description)
+        if found is not None and self._checker.hold(context, found.facts):
             return found
         try:
-            with Worker(context, preload=False) as worker:
-                found = worker.call("describe", timeout, target=context.target, cases=cases)
+            with Worker(context, loads_numpy=False) as worker:
+                found = worker.ask(request, timeout)
         except Failure as failure:
-            if failure.status != "skipped":
+            if failure.status != Status.SKIPPED or failure.facts is None:
                 raise
-            found = {"facts": failure.facts}
+            found = Description(failure.facts)
         if self._may_write:
             write_record(path, found)
         return found
 
-    def _check_names(self, case: Case, subject: Subject, found: Record) -> None:
-        parameters = found["parameters"]
-        for name in subject.args:
-            if name not in parameters and not found["takes_any"]:
+    def _check_names(self, case: Case, spec: CaseSpec, signature: Signature) -> None:
+        parameters = signature.parameters
+        for name in spec.args:
+            if name not in parameters and not signature.takes_any:
                 choices = [*(p for p in parameters if p not in PROVIDED), *HarnessKeys.model_fields]
-                message = (
-                    f"{subject.workload} has no parameter {name!r}; {suggestion(name, choices)}"
-                )
+                message = f"{spec.workload} has no parameter {name!r}; {suggestion(name, choices)}"
                 raise self._suite.error(case, name, message)
         for name in parameters:
-            if name not in (*subject.args, *found["defaults"], *PROVIDED):
+            if name not in (*spec.args, *signature.defaults, *PROVIDED):
                 section = "params.args" if name in HarnessKeys.model_fields else "params"
-                message = f"{subject.workload} needs the parameter {name!r}; add it to `{section}`"
+                message = f"{spec.workload} needs the parameter {name!r}; add it to `{section}`"
                 raise self._suite.error(case, "", message)

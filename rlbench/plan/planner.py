@@ -1,48 +1,100 @@
-"""A suite's plan: for each job its attempt, and what that attempt still lacks."""
+"""A suite's plan: for each experiment its attempt, and the tasks that are still to do."""
 
-from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from rlbench.config.expand import Suite
 from rlbench.locations import CACHE, CORPORA, PREPARED
-from rlbench.measure.corpus import Corpus
+from rlbench.model.codes import Stage
+from rlbench.model.folders import Corpus
+from rlbench.model.records import CorpusInstructions, Instructions
+from rlbench.model.specs import Combination
+from rlbench.plan.artifacts import Artifacts
 from rlbench.plan.attempts import Progress, choose_attempt
 from rlbench.plan.cluster import Cluster
 from rlbench.plan.corpora import Corpora
-from rlbench.plan.describe import Descriptions
-from rlbench.plan.preparations import Preparations
+from rlbench.plan.describe import Signatures
 from rlbench.plan.validity import FactChecker
-from rlbench.records import Record, write_record
-from rlbench.specs import Entry, Order
+from rlbench.store.records import write_record
+
+
+@dataclass(frozen=True)
+class Task:
+    """One run of a stage."""
+
+    stage: Stage
+    output: Path
+    inputs: list[Path]  # the outputs of other tasks; what is finished is never named
+    experiment: str | None = None  # its key
+    arms: Collection[int] = ()  # those that it times
 
 
 @dataclass(frozen=True)
 class Plan:
     suite: Suite
-    progress: dict[str, Progress]  # by job key
-    orders: dict[str, Order]  # of the unfinished jobs
-    corpora: dict[Corpus, Record]  # to build, with their orders
-    preparations: Preparations
+    progress: dict[str, Progress]  # by experiment
+    unfinished: dict[str, Instructions]  # by experiment
+    corpora: dict[Corpus, CorpusInstructions]  # to build
+    artifacts: Artifacts
     descriptions: Collection[Path]
 
-    def missing_inputs(self, key: str, arms: Collection[int]) -> list[Path]:
-        """The records of the corpora and prepared folders that these arms still lack."""
-        order = self.orders[key]
-        folders = {
-            folder for arm in arms if order.corpora for folder in order.corpora[arm].values()
-        }
-        corpora = (Corpus(Path(folder)) for folder in sorted(folders))
-        prepared = self.preparations.missing(n for arm in arms for n in order.job.arms[arm].needs)
-        return [corpus.record for corpus in corpora if corpus in self.corpora] + prepared
+    @cached_property
+    def tasks(self) -> dict[Path, Task]:
+        """By output, each after those that it needs. They end with the integrity checks."""
+        missing = self.artifacts.missing
+        tasks = [
+            Task(Stage.PREPARE, attempt.record, missing(recipe.needs))
+            for attempt, recipe in self.artifacts.to_make.items()
+        ]
+        tasks += [
+            Task(Stage.CORPUS, corpus.record, missing(instructions.spec.needs))
+            for corpus, instructions in self.corpora.items()
+        ]
+        tasks += [task for key in self.unfinished for task in self._tasks_of(key)]
+        return {task.output: task for task in tasks}
 
-    def write_orders(self) -> None:
-        for key, order in self.orders.items():
-            write_record(self.progress[key].attempt.order, asdict(order))
-        for corpus, record in self.corpora.items():
-            write_record(corpus.order, record)
-        for folder, record in self.preparations.to_make.items():
-            write_record(folder / "order.json", record)
+    def _tasks_of(self, key: str) -> Iterator[Task]:
+        experiment, progress = self.unfinished[key].experiment, self.progress[key]
+        attempt, arms = progress.attempt, range(len(experiment.arms))
+        if progress.measured:
+            yield Task(Stage.INTEGRITY, attempt.integrity, self._materials(key, arms), key)
+        elif experiment.site:  # one job, which also warms up and checks integrity on its node
+            yield Task(Stage.MEASURE, attempt.measure, self._materials(key, arms), key, arms)
+        else:
+            cold = [arm for arm in arms if arm not in progress.warmed]
+            for arm in cold:
+                yield Task(
+                    Stage.WARMUP, attempt.warmup(arm), self._materials(key, [arm]), key, [arm]
+                )
+            inputs = [*map(attempt.warmup, cold), *self._materials(key, arms)]
+            yield Task(Stage.MEASURE, attempt.measure, inputs, key, arms)
+            yield Task(Stage.INTEGRITY, attempt.integrity, [attempt.measure], key)
+
+    def _materials(self, key: str, arms: Iterable[int]) -> list[Path]:
+        """The records of the corpora and artifacts that these arms still lack."""
+        instructions, paths = self.unfinished[key], []
+        for arm in arms:
+            folders = instructions.corpora[arm].values() if instructions.corpora else []
+            corpora = (Corpus(Path(folder)) for folder in folders)
+            paths += [corpus.record for corpus in corpora if corpus in self.corpora]
+            paths += self.artifacts.missing(instructions.experiment.arms[arm].needs)
+        return list(dict.fromkeys(paths))
+
+    @property
+    def last_outputs(self) -> list[Path]:
+        """Of each unfinished experiment's last task."""
+        last = {task.experiment: task.output for task in self.tasks.values() if task.experiment}
+        return list(last.values())
+
+    def write_instructions(self) -> None:
+        for key, instructions in self.unfinished.items():
+            write_record(self.progress[key].attempt.instructions, instructions)
+        for corpus, of_corpus in self.corpora.items():
+            write_record(corpus.instructions, of_corpus)
+        for attempt, recipe in self.artifacts.to_make.items():
+            write_record(attempt.instructions, recipe)
 
 
 def make_plan(
@@ -52,38 +104,32 @@ def make_plan(
     cache: Path = CACHE,
     cluster: Cluster | None = None,
     python: str | None = None,
+    checks_parity: bool = True,
 ) -> Plan:
     """`fresh` names the benchmarks to measure again, whatever the cache holds."""
     suite = cluster.placed(suite) if cluster else suite
-    preparations = Preparations(suite, cache / PREPARED.name, python)
-    suite = preparations.resolved_suite()
-    sharing: dict[str, list[Entry]] = {}
-    for entry in suite.entries:
-        sharing.setdefault(entry.job.key, []).append(entry)
-    jobs = {key: entries[0].job for key, entries in sharing.items()}
-    again = {entry.job.key for entry in suite.entries if entry.benchmark in fresh}
-    limit = suite.config.seed_limit
+    artifacts = Artifacts(suite, cache / PREPARED.name, python)
+    suite = artifacts.resolved_suite()
+    sharing: dict[str, list[Combination]] = {}
+    for combination in suite.combinations:
+        sharing.setdefault(combination.experiment.key, []).append(combination)
+    limit, progress, unfinished = suite.config.seed_limit, {}, {}
     with FactChecker() as checker:
-        descriptions = Descriptions(suite, preparations, checker, may_write)
-        corpora = Corpora(cache / CORPORA.name, preparations, descriptions, checker)
-        progress = {
-            key: choose_attempt(job, cache, limit, checker, key in again)
-            for key, job in jobs.items()
-        }
-        orders = {
-            key: Order(
-                job,
-                limit,
-                [] if progress[key].measured else corpora.for_job(job),
-                cluster.request(sharing[key]) if cluster else {},
-            )
-            for key, job in jobs.items()
-            if not progress[key].checked
-        }
-    preparations.require(
-        n for order in orders.values() for arm in order.job.arms for n in arm.needs
-    )
-    preparations.require(
-        n for order in corpora.to_build.values() for n in order["subject"]["needs"]
-    )
-    return Plan(suite, progress, orders, corpora.to_build, preparations, descriptions.files)
+        signatures = Signatures(suite, artifacts, checker, may_write)
+        corpora = Corpora(cache / CORPORA.name, artifacts, signatures, checker)
+        for key, combinations in sharing.items():
+            experiment = combinations[0].experiment
+            is_fresh = any(combination.benchmark in fresh for combination in combinations)
+            progress[key] = found = choose_attempt(experiment, cache, limit, checker, is_fresh)
+            if not found.checked:
+                unfinished[key] = Instructions(
+                    experiment,
+                    limit,
+                    [] if found.measured else corpora.for_experiment(experiment),
+                    cluster.request(combinations) if cluster else None,
+                    checks_parity,
+                )
+    specs = [arm for each in unfinished.values() for arm in each.experiment.arms]
+    specs += [each.spec for each in corpora.to_build.values()]
+    artifacts.require(folder for spec in specs for folder in spec.needs)
+    return Plan(suite, progress, unfinished, corpora.to_build, artifacts, signatures.files)

@@ -7,8 +7,8 @@ from collections import defaultdict
 from functools import cache
 
 from rlbench.errors import UsageError
+from rlbench.model.keys import key_of
 from rlbench.plan.cluster import Partition
-from rlbench.records import key_of
 
 _USABLE_MEMORY = 0.9  # sites keep some for the system
 

@@ -2,30 +2,34 @@
 
 import contextlib
 
-from rlbench.measure.process import Failure, Worker
-from rlbench.records import canonical
-from rlbench.specs import Subject
-from rlbench.worker.facts import Facts
+from rlbench.measure.failure import Failure
+from rlbench.measure.process import Worker
+from rlbench.model.keys import canonical
+from rlbench.model.observations import Facts
+from rlbench.model.specs import CaseSpec
+from rlbench.worker.messages import Observe
 
 _OBSERVE_SECONDS = 3600.0  # inputs may be large
 
 
 class FactChecker(contextlib.ExitStack):
-    """One light worker per import context, which imports nothing; each fact is asked once."""
+    """Keeps one worker for each import context. It loads no workload, so it starts quickly."""
 
     def __init__(self) -> None:
         super().__init__()
         self._observers: dict[str, tuple[Worker, Facts]] = {}
 
-    def hold(self, subject: Subject, facts: Facts) -> bool:
-        context = subject.import_context()
-        key = canonical(vars(context))
+    def hold(self, spec: CaseSpec, facts: Facts | None) -> bool:
+        if facts is None:
+            return False
+        context = spec.import_context()
+        key = canonical(context)
         try:
             if key not in self._observers:
-                self._observers[key] = self.enter_context(Worker(context, preload=False)), {}
+                self._observers[key] = self.enter_context(Worker(context, loads_numpy=False)), {}
             worker, known = self._observers[key]
             if unknown := [name for name in facts if name not in known]:
-                known.update(worker.call("observe", _OBSERVE_SECONDS, keys=unknown))
+                known.update(worker.ask(Observe(unknown), _OBSERVE_SECONDS))
         except Failure:
             return False  # the case's own worker will fail too, and say why
         return all(known[name] == value for name, value in facts.items())

@@ -6,13 +6,17 @@ import os
 import re
 import socket
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import is_dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from rlbench.errors import UsageError
-from rlbench.records import Record
-from rlbench.specs import slug
-from rlbench.tables.results import Row
+from rlbench.model.fields import Privacy
+from rlbench.model.keys import slug
+from rlbench.model.manifest import Manifest
+from rlbench.model.results import Samples
+from rlbench.store.codec import to_plain
 
 _SECRET_NAME = re.compile(
     r"secret|pass(word|wd|phrase)|credential|(api|access|private).?key|token(?![a-z])"
@@ -24,9 +28,6 @@ _TOKEN = re.compile(r"(?=.*?(?=[^\W_]*\d)(?=[^\W_]*[a-zA-Z])[^\W_]{12})\w[\w+=/-
 _VARIABLES = ("environ", "settings")
 _SHORTEST_SECRET = 5
 _MARKER = re.compile(r"\[(secret \d+|credentials|email)\]")
-# Where a manifest holds text from the user or their code. The rest is ours.
-_TOP_FIELDS = ("name", "title", "command", "config")
-_CASE_FIELDS = ("benchmark", "arm", "params", "workload", "reason", "metrics", "settings", "phases")
 
 
 def _user_names() -> list[str]:
@@ -68,9 +69,16 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
     return [_mapped(item, change) for item in value] if isinstance(value, list) else change(value)
 
 
+@cache
+def _privacy_of(kind: Any) -> dict[str, Privacy | None]:
+    """What each field of a dataclass says of itself."""
+    hints = get_type_hints(kind, include_extras=True)
+    return {name: getattr(hint, "__metadata__", [None])[0] for name, hint in hints.items()}
+
+
 class Redactor:
-    def __init__(self, manifest: Record) -> None:
-        found = [*_secrets(manifest["config"]), *_secrets(manifest["cases"])]
+    def __init__(self, manifest: Manifest) -> None:
+        found = [*_secrets(manifest.config), *_secrets(to_plain(manifest.cases))]
         self._secrets = list(dict.fromkeys([*found, *_secrets(dict(os.environ), "environ")]))
         self._names = [*_user_names(), *_host_names()]
         self.kinds: set[str] = set()  # of what was found
@@ -111,47 +119,30 @@ class Redactor:
             return self._pattern.sub(self._replacement, str(value))
         return value
 
-    def _fields(self, record: Record | None, names: tuple[str, ...]) -> Any:
-        return record and record | {
-            n: _mapped(record[n], self._scalar) for n in names if n in record
-        }
-
     def _id(self, text: str) -> str:
         words, _, digest = text.rpartition("-")
         for name in self._names:
             words = re.sub(_word(slug(name)), "x", words)
         return f"{words}-{digest}"
 
-    def _case(self, case: Record) -> Record:
-        # A log may hold anything, and the cache that it lies in is not published.
-        return self._fields(case, _CASE_FIELDS) | {
-            "log": None,
-            "log_tail": None,
-            "integrity": self._fields(case["integrity"], ("difference",)),
-            "parity": self._fields(case["parity"], ("note", "against")),
-        }
+    def _cleaned(self, value: Any, privacy: Privacy | None = None) -> Any:
+        if privacy is Privacy.UNPUBLISHED or value is None:
+            return None
+        if privacy is Privacy.USER_TEXT:
+            return _mapped(value, self._scalar)
+        if privacy is Privacy.NAMED_ID and isinstance(value, str):
+            return self._id(value)
+        if isinstance(value, list):
+            return [self._cleaned(item) for item in value]
+        if isinstance(value, Mapping):
+            return {self._cleaned(key, privacy): self._cleaned(item) for key, item in value.items()}
+        if is_dataclass(value) and not isinstance(value, type):
+            fields = _privacy_of(type(value)).items()
+            return replace(value, **{n: self._cleaned(getattr(value, n), p) for n, p in fields})
+        return value
 
-    def _comparison(self, notes: Record) -> Record:
-        told = ("path", "expected", "actual", "note")
-        candidates = {case: self._fields(pair, told) for case, pair in notes["candidates"].items()}
-        return self._fields(notes, ("benchmark", "params")) | {"candidates": candidates}
-
-    def redacted(self, manifest: Record, samples: list[Row]) -> tuple[Record, list[Row]]:
-        ids = [c[key] for c in manifest["cases"] for key in ("case", "comparison") if c[key]]
-        renamed = {old: new for old in ids if (new := self._id(old)) != old}
-        manifest = self._fields(manifest, _TOP_FIELDS) | {
-            "machines": {k: self._fields(m, ("target",)) for k, m in manifest["machines"].items()},
-            "cases": list(map(self._case, manifest["cases"])),
-            "comparisons": list(map(self._comparison, manifest["comparisons"])),
-            "ratios": [self._fields(r, ("name", "by")) for r in manifest.get("ratios", [])],
-        }
-        if renamed:
-            manifest = _mapped(manifest, lambda value: renamed.get(value, value))
-            samples = [
-                row | {key: renamed.get(row[key], row[key]) for key in ("case", "comparison")}
-                for row in samples
-            ]
-        return manifest, samples
+    def redacted(self, manifest: Manifest, samples: Samples) -> tuple[Manifest, Samples]:
+        return self._cleaned(manifest), {self._id(case): found for case, found in samples.items()}
 
 
 def restored(value: Any, name: str = "") -> Any:

@@ -3,18 +3,24 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+from rlbench.analysis.summarise import summarise
 from rlbench.errors import UsageError
 from rlbench.locations import PUBLISHED, RESULTS
-from rlbench.publishing.derived import derived_files, recomputed, rendering_versions
+from rlbench.model.manifest import FORMAT_VERSION, Publication
+from rlbench.model.results import Results
+from rlbench.publishing.derived import derived_files, read_results, rendering_versions
 from rlbench.publishing.folder import CHECKSUMS, TEMPLATE_FOLDER, checksum_text
 from rlbench.publishing.privacy import Redactor
-from rlbench.records import write_together
 from rlbench.report.overview import Overview
 from rlbench.report.templates import read_templates, with_own
-from rlbench.tables.results import Results, read_table, result_files
-from rlbench.tables.summarise import summarise
+from rlbench.report.wording import Wording
+from rlbench.store.columns import column_names
+from rlbench.store.files import write_together
+from rlbench.store.folder import read_rows, source_files
+from rlbench.store.rows import derived_rows
 
 
 def _plain_name(name: str) -> str:
@@ -30,9 +36,10 @@ def _suite_results(suite: str) -> Results:
         raise UsageError(
             f"{folder} holds no results; run the suite first (here: {known or 'none'})"
         )
-    results, stored = recomputed(folder), read_table(folder, "summary").to_pylist()
+    results, stored = read_results(folder), read_rows(folder, "summary")
+    expected = derived_rows(results, sentence=str)["summary"]
     keys = ("case", "samples", "setup_seconds", "seconds_max")
-    if [[r[k] for k in keys] for r in stored] != [[r[k] for k in keys] for r in results.summary]:
+    if [[r[k] for k in keys] for r in stored] != [[r[k] for k in keys] for r in expected]:
         raise UsageError(f"the files in {folder} are not from one run; run the suite again")
     return results
 
@@ -54,21 +61,23 @@ def publish(suite: str, name: str, own_template: Path | None) -> int:
     redactor = Redactor(found.manifest)
     manifest, samples = redactor.redacted(found.manifest, found.samples)
     redacted = sorted(redactor.kinds)
-    manifest["published"] = {
-        "name": name,
-        "redacted": redacted,
-        "rendered_with": rendering_versions(),
-    }
+    manifest = replace(
+        manifest,
+        format_version=FORMAT_VERSION,
+        columns=column_names(FORMAT_VERSION),
+        published=Publication(name, redacted, rendering_versions()),
+    )
     results = summarise(manifest, samples)
 
-    files = result_files(results) | derived_files(results, templates)
+    files = source_files(manifest, samples) | derived_files(results, templates)
     files |= {f"{TEMPLATE_FOLDER}/{file}": text.encode() for file, text in templates.items()}
     _freeze(files | {CHECKSUMS: checksum_text(files)}, destination)
 
     size = sum(map(len, files.values())) / 1e6
-    print(f"Published {destination} ({size:.1f} MB). {Overview(results).tally}")
+    tally = Wording().phrase("findings", "tally", Overview(results))
+    print(f"Published {destination} ({size:.1f} MB). {tally}")
     if redacted:
         print(f"Taken out: {', '.join(redacted)}.")
-    if not manifest["git"] or manifest["git"]["dirty"] or not manifest["git"]["commit"]:
+    if not manifest.git or manifest.git.dirty or not manifest.git.commit:
         print("No commit holds the code that was measured, and the report says so.")
     return 0

@@ -5,26 +5,26 @@ from pathlib import Path
 
 from rlbench.errors import UsageError
 from rlbench.measure.machine import usable_cpus
+from rlbench.model.results import Results
 from rlbench.publishing import folder as folders
-from rlbench.publishing.derived import derived_files, other_versions, recomputed
-from rlbench.records import write_together
-from rlbench.report.templates import read_templates, with_own
-from rlbench.tables.results import read_manifest
-
-_SOURCES = ("samples.parquet", "manifest.json")
+from rlbench.publishing import format_1
+from rlbench.publishing.derived import derived_files, other_versions, read_results
+from rlbench.report.templates import TemplateFailure, read_templates, with_own
+from rlbench.store.files import write_together
+from rlbench.store.folder import SOURCES
 
 
 def regenerate(folder: Path, own_template: Path | None = None, output: Path | None = None) -> int:
     if irregular := folders.irregular_files(folder):
         raise UsageError(f"{folder / irregular[0]} is not a plain file, so nothing was read")
-    published = "published" in read_manifest(folder) and folders.is_published(folder)
-    templates = read_templates(folder / folders.TEMPLATE_FOLDER) if published else read_templates()
-    results, listed = recomputed(folder), folders.read_checksums(folder)
+    results, listed = read_results(folder), folders.read_checksums(folder)
+    published = results.manifest.published is not None and folders.is_published(folder)
     for name, problem in folders.checksum_problems(folder).items() if published else []:
-        if name in _SOURCES or (name.startswith(folders.TEMPLATE_FOLDER) and not own_template):
+        if name in SOURCES or (name.startswith(folders.TEMPLATE_FOLDER) and not own_template):
             print(f"{folder / name} is {problem}, so this is not the report that was published.")
             return 1
-    files = derived_files(results, with_own(templates, own_template), len(usable_cpus()))
+    stored = read_templates(folder / folders.TEMPLATE_FOLDER) if published else None
+    files = _rendered(results, stored, own_template)
     differing = [n for n in files if hashlib.sha256(files[n]).hexdigest() != listed.get(n)]
 
     if output is not None and output.resolve() != folder.resolve():
@@ -33,22 +33,44 @@ def regenerate(folder: Path, own_template: Path | None = None, output: Path | No
         destination = folders.beside_results(folder, "regenerated")
     else:
         destination = folder
-    if destination != folder:
-        files |= {name: (folder / name).read_bytes() for name in _SOURCES}
-    changed = {
-        destination / name: content
-        for name, content in files.items()
-        if not (destination / name).is_file() or (destination / name).read_bytes() != content
-    }
-    write_together(changed)
+    sources = {name: (folder / name).read_bytes() for name in SOURCES}
+    _write_changed(files | sources, destination)
 
     print(f"Regenerated {destination / 'report.md'}.")
-    if published and not differing:
-        print(f"All {len(set(files) - set(_SOURCES))} files are byte for byte the published ones.")
-    elif published:
+    if published and results.manifest.format_version == 1:
+        print(
+            "The published files are unchanged. They are in format 1, whose own wording only the "
+            f"release at commit {format_1.RELEASE} gives."
+        )
+    elif published and differing:
         print(
             f"These differ from the published files, which are unchanged: {', '.join(differing)}."
         )
         if versions := other_versions(results.manifest):
             print(f"It was rendered with {', '.join(f'{n} {v}' for n, v in versions.items())}.")
+    elif published:
+        print(f"All {len(files)} files are byte for byte the published ones.")
     return 0
+
+
+def _rendered(
+    results: Results, stored: dict[str, str] | None, own_template: Path | None
+) -> dict[str, bytes]:
+    def render(templates: dict[str, str]) -> dict[str, bytes]:
+        return derived_files(results, with_own(templates, own_template), len(usable_cpus()))
+
+    if stored is not None and results.manifest.format_version > 1:
+        return render(stored)
+    if publishers := format_1.users_own(stored or {}):
+        try:
+            return render(read_templates() | publishers)
+        except TemplateFailure as failure:
+            print(f"Using this release's templates in place of {', '.join(publishers)}: {failure}")
+    return render(read_templates())
+
+
+def _write_changed(files: dict[str, bytes], folder: Path) -> None:
+    paths = {folder / name: content for name, content in files.items()}
+    write_together(
+        {path: new for path, new in paths.items() if not path.is_file() or path.read_bytes() != new}
+    )

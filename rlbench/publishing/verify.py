@@ -3,8 +3,9 @@
 import difflib
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,19 @@ import yaml
 from PIL import Image
 
 from rlbench.errors import UsageError
+from rlbench.model.results import Results
 from rlbench.publishing import folder as folders
-from rlbench.publishing.derived import derived_files, other_versions, recomputed
+from rlbench.publishing import format_1
+from rlbench.publishing.derived import (
+    derived_files,
+    other_versions,
+    read_results,
+    reproduction_files,
+)
 from rlbench.report.templates import TemplateFailure, read_templates
-from rlbench.tables.results import NewerFormatError, Results, ResultsError, read_table
-from rlbench.tables.schemas import DERIVED_TABLES
+from rlbench.report.wording import Wording
+from rlbench.store.folder import SOURCES, NewerFormatError, ResultsError, read_rows
+from rlbench.store.rows import Row, derived_rows, sample_rows
 
 _ROUNDING = 1e-9  # the last bits of a logarithm differ between CPUs and versions
 _SHADES = 8  # and with them, the shade of a smoothed edge
@@ -28,8 +37,12 @@ _MOST_LINES = 5
 @dataclass
 class _Findings:
     problems: list[str]
-    unchecked: list[str] = field(default_factory=list)  # figures that other versions drew
     notes: list[str] = field(default_factory=list)
+    checked: str = "tables, report and figures"
+    exception: str = ""  # what could not be checked
+
+    def wrong(self, name: str, problems: Iterable[str]) -> None:
+        self.problems += [f"wrong: {name} {problem}" for problem in islice(problems, _MOST_LINES)]
 
 
 def _agree(stored: Any, expected: Any) -> bool:
@@ -38,13 +51,16 @@ def _agree(stored: Any, expected: Any) -> bool:
     return stored == expected
 
 
-def _table_problems(folder: Path, name: str, results: Results) -> Iterator[str]:
-    stored, expected = read_table(folder, name).to_pylist(), getattr(results, name)
+def _table_problems(stored: list[Row], expected: list[Row], ignored: str = "") -> Iterator[str]:
     if len(stored) != len(expected):
         yield f"has {len(stored)} rows, and the samples give {len(expected)}"
     for number, (row, right) in enumerate(zip(stored, expected, strict=False)):
+        if row.keys() != right.keys():
+            yield f"has the wrong columns: {', '.join(sorted(row.keys() ^ right.keys()))}"
+            return
         for column, value in row.items():
-            if not _agree(value, due := right.get(column)):
+            if column != ignored and not _agree(value, due := right[column]):
+                due = str(due) if isinstance(due, str) else due  # a code, as it is stored
                 yield f"row {number}: {column} is {value!r}, and the samples give {due!r}"
 
 
@@ -57,6 +73,8 @@ def _line_problems(stored: bytes, expected: bytes) -> Iterator[str]:
 
 
 def _look_alike(stored: bytes, expected: bytes) -> bool:
+    if stored == expected:
+        return True
     try:
         images = [Image.open(io.BytesIO(png), formats=["PNG"]) for png in (stored, expected)]
         if images[0].size != images[1].size or getattr(images[0], "is_animated", False):
@@ -74,45 +92,66 @@ def _same_yaml(stored: bytes, expected: bytes) -> bool:
         return False
 
 
-def _check_contents(folder: Path, findings: _Findings) -> None:
-    problems, unchecked, notes = findings.problems, findings.unchecked, findings.notes
-    results, templates = recomputed(folder), read_templates(folder / folders.TEMPLATE_FOLDER)
-    expected, versions = derived_files(results, templates), other_versions(results.manifest)
-    for name, content in expected.items():
-        if not (folder / name).is_file():
-            problems.append(f"missing: {name}")
-            continue
-        stored, found = (folder / name).read_bytes(), []
-        if stored == content or (name == "config.yaml" and _same_yaml(stored, content)):
-            continue
-        if (table := name.removesuffix(".parquet")) in DERIVED_TABLES:
-            found = list(_table_problems(folder, table, results))
-        elif not name.endswith(".png"):
-            found = list(_line_problems(stored, content))
-        elif _look_alike(stored, content):
-            continue
-        elif _DRAWING & set(versions):
-            unchecked.append(name)
-        else:
-            found = ["is not the figure that the samples give"]
-        problems += [f"wrong: {name} {problem}" for problem in found[:_MOST_LINES]]
-    own = {
-        "samples.parquet",
-        "manifest.json",
-        *(f"{folders.TEMPLATE_FOLDER}/{t}" for t in templates),
-    }
-    problems += [
-        f"extra: {name}" for name in folders.read_checksums(folder) if name not in {*own, *expected}
-    ]
+def _check_tables(
+    folder: Path, results: Results, wording: Wording, findings: _Findings, ignored: str = ""
+) -> None:
+    samples = list(sample_rows(results.manifest, results.samples))
+    for table, rows in {"samples": samples, **derived_rows(results, wording.warning)}.items():
+        if (folder / f"{table}.parquet").is_file():
+            problems = _table_problems(read_rows(folder, table), rows, ignored)
+            findings.wrong(f"{table}.parquet", problems)
 
-    if unchecked:
-        notes.append(f"NOT CHECKED against the samples: {', '.join(unchecked)}.")
-    if versions and (unchecked or problems):
+
+def _check_texts(folder: Path, expected: dict[str, bytes], findings: _Findings) -> None:
+    for name, content in expected.items():
+        if not name.endswith((".png", ".parquet")) and (folder / name).is_file():
+            stored = (folder / name).read_bytes()
+            if stored != content and not (name == "config.yaml" and _same_yaml(stored, content)):
+                findings.wrong(name, _line_problems(stored, content))
+
+
+def _check_names(folder: Path, expected: Iterable[str], findings: _Findings) -> None:
+    templates = (folder / folders.TEMPLATE_FOLDER).glob("*.j2")
+    names = [*SOURCES, *expected, *(path.relative_to(folder).as_posix() for path in templates)]
+    findings.problems += [f"missing: {name}" for name in names if not (folder / name).is_file()]
+    findings.problems += [f"extra: {n}" for n in folders.read_checksums(folder) if n not in names]
+
+
+def _check_format_1(folder: Path, results: Results, findings: _Findings) -> None:
+    expected = reproduction_files(results.manifest)
+    figures = [n for n in folders.read_checksums(folder) if Path(n).match("figures/*.png")]
+    others = ["summary.parquet", "comparisons.parquet", "report.md"]
+    _check_names(folder, [*expected, *figures, *others], findings)
+    _check_tables(folder, results, Wording(), findings, ignored="warnings")
+    _check_texts(folder, expected, findings)
+    findings.checked, findings.exception = "tables' numbers", " except for its wording"
+    findings.notes.append(
+        "It is in format 1, so its wording was not checked against the samples: report.md, the "
+        f"figures and the warnings' sentences. The release at commit {format_1.RELEASE} can."
+    )
+
+
+def _check_everything(folder: Path, results: Results, findings: _Findings) -> None:
+    templates = read_templates(folder / folders.TEMPLATE_FOLDER)
+    expected, versions = derived_files(results, templates), other_versions(results.manifest)
+    _check_names(folder, expected, findings)
+    _check_tables(folder, results, Wording(templates), findings)
+    _check_texts(folder, expected, findings)
+    figures = [name for name in expected if name.endswith(".png") and (folder / name).is_file()]
+    unlike = [n for n in figures if not _look_alike((folder / n).read_bytes(), expected[n])]
+    if unlike and _DRAWING & set(versions):
+        findings.checked, findings.exception = "tables and report", " except for those figures"
+        findings.notes.append(f"NOT CHECKED against the samples: {', '.join(unlike)}.")
+    else:
+        for name in unlike:
+            findings.wrong(name, ["is not the figure that the samples give"])
+
+    if versions and (unlike or findings.problems):
         used = ", ".join(f"{name} {version}" for name, version in versions.items())
-        notes.append(f"It was rendered with {used}. For an exact check, install the same.")
+        findings.notes.append(f"It was rendered with {used}. For an exact check, install the same.")
     shipped = read_templates()
     if changed := [name for name, text in templates.items() if shipped.get(name) != text]:
-        notes.append(
+        findings.notes.append(
             f"Not this release's own: {', '.join(changed)}. A template can print anything, "
             f"so read {'it' if len(changed) == 1 else 'them'} in {folders.TEMPLATE_FOLDER}/."
         )
@@ -126,7 +165,9 @@ def verify(folder: Path) -> int:
     if not problems:
         problems += [f"{kind}: {name}" for name, kind in folders.checksum_problems(folder).items()]
         try:
-            _check_contents(folder, findings)
+            results = read_results(folder)
+            is_old = results.manifest.format_version == 1
+            (_check_format_1 if is_old else _check_everything)(folder, results, findings)
         except NewerFormatError:
             raise
         except (ResultsError, TemplateFailure) as error:
@@ -134,11 +175,9 @@ def verify(folder: Path) -> int:
     verdict = f"{folder} FAILED verification."
     if not problems:
         count = len(folders.read_checksums(folder))
-        state = "verified except for those figures" if findings.unchecked else "verified"
-        parts = "tables and report" if findings.unchecked else "tables, report and figures"
         verdict = (
-            f"{folder} is {state}: {count} files match their checksums, and its {parts} follow "
-            "from the samples."
+            f"{folder} is verified{findings.exception}: {count} files match their checksums, and "
+            f"its {findings.checked} follow from the samples."
         )
     print("\n".join([*dict.fromkeys(problems), *findings.notes, verdict]))
     return int(bool(problems))

@@ -1,259 +1,202 @@
-"""The report's figures. Each function returns a PNG."""
+"""A benchmark's figures, as PNGs. Their words are in figures.txt.j2."""
 
-import io
-import math
-from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib.style
-from matplotlib.axes import Axes
-from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import EngFormatter, FuncFormatter
 
-from rlbench.report.layout import Benchmark, describe, grouped, show
-from rlbench.tables.results import Row
-from rlbench.tables.summarise import Processes
+from rlbench.analysis.benchmarks import Benchmark, grouped, show
+from rlbench.model.codes import Verdict
+from rlbench.model.results import MeasuredCase
+from rlbench.report.plotting import (
+    COLOURS,
+    MARKERS,
+    error_bars,
+    log_ticks,
+    panels,
+    png,
+    short,
+    spaced,
+)
+from rlbench.report.wording import Wording
 
-STYLE: dict[Any, Any] = {
-    "font.size": 9,
-    "text.parse_math": False,  # labels are the user's text
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#e4e4e4",
-    "legend.frameon": False,
-    "figure.constrained_layout.use": True,
-    # A margin, since on a dark page the figure's edge shows.
-    "figure.constrained_layout.h_pad": 0.1,
-    "figure.constrained_layout.w_pad": 0.1,
+_VERDICT_COLOURS = {
+    Verdict.FASTER: "#009e73",
+    Verdict.SLOWER: "#d55e00",
+    Verdict.MISMATCH: "#b0004f",
 }
-# Okabe and Ito's colours, which colour-blind readers can tell apart, and one more.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7a4fa3")
-_DPI = 110
-_MARKERS = "osD^vPX"
-_VERDICT_COLOURS = {"faster": "#009e73", "slower": "#d55e00", "mismatch": "#b0004f"}
 _MOST_SERIES, _MOST_PANELS, _MOST_ROWS, _MOST_TIMELINES = 16, 12, 40, 8
 
 
-def _png(figure: Figure) -> bytes:
-    # savefig would lay it out by drawing it one more time.
-    figure.set_dpi(_DPI)
-    if engine := figure.get_layout_engine():
-        engine.execute(figure)
-    with matplotlib.rc_context({"figure.constrained_layout.use": False}):
-        figure.set_layout_engine(None)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=_DPI, facecolor="white", metadata={"Software": None})
-    return buffer.getvalue()
+def _fastest_first(cases: list[MeasuredCase]) -> list[MeasuredCase]:
+    return sorted(cases, key=lambda case: -case.rate.value)
 
 
-def _short(text: str, width: int = 48) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= width else f"{text[: width - 1]}…"
+class Figures:
+    def __init__(self, benchmark: Benchmark, wording: Wording) -> None:
+        self.benchmark, self._wording = benchmark, wording
 
+    def _say(self, macro: str, *arguments: Any) -> str:
+        return self._wording.phrase("figures", macro, *arguments)
 
-def _panels(count: int, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
-    columns = 1 if count == 1 else 2
-    rows = math.ceil(count / columns)
-    figure = Figure(figsize=(8.6, height * rows + 0.5))
-    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
-    for spare in axes[count:]:
-        spare.remove()
-    return figure, axes[:count]
+    def _note_omitted(self, figure: Figure, shown: int, total: int, what: str) -> None:
+        if total > shown:
+            figure.suptitle(self._say("omitted", shown, total, what), fontsize=9)
 
+    def _name(self, case: MeasuredCase) -> str:
+        return short(self.benchmark.label(case) or self.benchmark.name)
 
-def _log_ticks(axis: Axis, formatter: Any) -> None:
-    """Labels that read as plain numbers, however few decades the axis spans."""
-    low, high = axis.get_view_interval()
-    span = high / low
-    steps = (1.0,) if span > 300 else (1.0, 2.0, 5.0)
-    axis.set_major_locator(
-        LogLocator(subs=steps) if span > 6 else MaxNLocator(6, steps=[1, 2, 5, 10])
-    )
-    axis.set_major_formatter(formatter)
-    axis.set_minor_formatter(NullFormatter())
+    def throughput(self) -> bytes:
+        return self._lines(self.benchmark.axis) if self.benchmark.axis else self._dots()
 
+    def _lines(self, axis: str) -> bytes:
+        benchmark = self.benchmark
 
-def _errors(rows: Sequence[Row], value: str, low: str, high: str) -> list[list[float]]:
-    return [
-        [row[value] - (row[low] or row[value]) for row in rows],
-        [(row[high] or row[value]) - row[value] for row in rows],
-    ]
+        def series_of(case: MeasuredCase) -> str:
+            return benchmark.describe(case, benchmark.series_keys)
 
+        def size_of(case: MeasuredCase) -> float:
+            return benchmark.params(case)[axis]
 
-def _rate_errors(rows: Sequence[Row]) -> list[list[float]]:
-    return _errors(rows, "per_second", "per_second_low", "per_second_high")
-
-
-def _note_omitted(figure: Figure, shown: int, total: int, what: str) -> None:
-    if total > shown:
-        figure.suptitle(f"{shown} of {total} {what}; the table has all", fontsize=9)
-
-
-def throughput(benchmark: Benchmark) -> bytes:
-    return _lines(benchmark, benchmark.axis) if benchmark.axis else _dots(benchmark)
-
-
-def _spaced(points: Sequence[float]) -> list[float]:
-    """Those whose labels have room on a log axis."""
-    kept, room = [points[-1]], (points[-1] / points[0]) ** (1 / 7)
-    for point in reversed(points[:-1]):
-        kept += [point] if kept[-1] / point >= room else []
-    return kept
-
-
-def _lines(benchmark: Benchmark, axis: str) -> bytes:
-    keys, all_panels = benchmark.series_keys, benchmark.panels()
-    panels = list(all_panels.items())[:_MOST_PANELS]
-    best_first = sorted(benchmark.measured, key=lambda row: -row["per_second"])
-    all_series = list(dict.fromkeys(describe(row["flat"], keys) for row in best_first))
-    series = all_series[:_MOST_SERIES]
-    # Colours follow the config's order, so that they stay put when the ranking changes.
-    in_order = dict.fromkeys(describe(row["flat"], keys) for row in benchmark.measured)
-    styles = {name: index for index, name in enumerate(n for n in in_order if n in series)}
-    one_unit = len({unit for _, unit in all_panels}) == 1
-    figure, all_axes = _panels(len(panels), 3.9 if len(panels) < 3 else 2.9, sharey=one_unit)
-    handles: dict[str, Any] = {}
-    for axes, ((title, unit), rows) in zip(all_axes, panels, strict=True):
-        points = sorted({row["flat"][axis] for row in rows})
-        for name, line in grouped(rows, lambda row: describe(row["flat"], keys)).items():
-            if name in styles:
+        all_panels = benchmark.panels()
+        shown = list(all_panels.items())[:_MOST_PANELS]
+        all_series = list(grouped(_fastest_first(benchmark.measured), series_of))
+        series = all_series[:_MOST_SERIES]
+        # Colours follow the config's order, so that they stay put when the ranking changes.
+        in_order = (name for name in grouped(benchmark.measured, series_of) if name in series)
+        styles = {name: index for index, name in enumerate(in_order)}
+        one_unit = len({unit for _, unit in all_panels}) == 1
+        figure, all_axes = panels(len(shown), 3.9 if len(shown) < 3 else 2.9, sharey=one_unit)
+        handles: dict[str, Any] = {}
+        for axes, ((title, unit), cases) in zip(all_axes, shown, strict=True):
+            points = sorted(set(map(size_of, cases)))
+            for name, line in grouped(cases, series_of).items():
+                if name not in styles:
+                    continue
                 # At a single size, side by side: they would hide each other.
                 shift = 1.02 ** (styles[name] - len(styles) / 2 + 0.5) if len(points) == 1 else 1
-                line.sort(key=lambda row: row["flat"][axis])
+                line.sort(key=size_of)
                 handles[name] = axes.errorbar(
-                    [row["flat"][axis] * shift for row in line],
-                    [row["per_second"] for row in line],
-                    _rate_errors(line),
-                    color=_COLOURS[styles[name] % len(_COLOURS)],
-                    marker=_MARKERS[styles[name] % len(_MARKERS)],
+                    [size_of(case) * shift for case in line],
+                    [case.rate.value for case in line],
+                    error_bars([case.rate for case in line]),
+                    color=COLOURS[styles[name] % len(COLOURS)],
+                    marker=MARKERS[styles[name] % len(MARKERS)],
                     markersize=4.5,
                     linewidth=1.3,
                     capsize=2.5,
                 )
-        axes.set(xscale="log", yscale="log", xlabel=_short(axis), title=_short(title))
-        axes.set_ylabel(_short(f"{unit} per second"))
-        points = _spaced(points)
-        axes.set_xticks(points, [show(point) for point in points])
-        axes.set_xticks([], minor=True)
-    for axes in all_axes:
-        _log_ticks(axes.yaxis, EngFormatter())
-    if keys:
-        shown = [name for name in series if name in handles]
-        figure.legend(
-            [handles[name] for name in shown],
-            [_short(name) or "default" for name in shown],
-            loc="outside right upper" if len(panels) == 1 else "outside lower center",
-            ncols=1 if len(panels) == 1 else 3,
-        )
-    _note_omitted(figure, len(panels), len(all_panels), "panels")
-    _note_omitted(figure, len(series), len(all_series), "series")
-    return _png(figure)
-
-
-def _dots(benchmark: Benchmark) -> bytes:
-    panels = benchmark.panels().values()  # only cases of one panel are ranked against each other
-    rows = [row for panel in panels for row in sorted(panel, key=lambda row: -row["per_second"])]
-    rows = rows[:_MOST_ROWS]
-    units = grouped(rows, lambda row: row["unit"])
-    figure = Figure(figsize=(8.6, 0.3 * len(rows) + 0.9 * len(units)))
-    heights = [len(group) + 1 for group in units.values()]
-    all_axes = figure.subplots(len(units), squeeze=False, height_ratios=heights).flat
-    for axes, (unit, group) in zip(all_axes, units.items(), strict=True):
-        places, rates = range(len(group)), [row["per_second"] for row in group]
-        axes.errorbar(
-            rates, places, xerr=_rate_errors(group), fmt="o", color=_COLOURS[0], capsize=3
-        )
-        axes.set_yticks(places, [_short(benchmark.label(row) or benchmark.name) for row in group])
-        axes.set(xscale="log", xlabel=_short(f"{unit} per second"), ylim=(len(group) - 0.4, -0.6))
-        _log_ticks(axes.xaxis, EngFormatter())
-    _note_omitted(figure, len(rows), len(benchmark.measured), "cases")
-    return _png(figure)
-
-
-def forest(benchmark: Benchmark) -> bytes:
-    measured = [row for row in benchmark.comparisons if row["speedup"] is not None]
-    rows, threshold = measured[:_MOST_ROWS], measured[0]["threshold"]
-    figure = Figure(figsize=(8.6, 0.38 * len(rows) + 1.3))
-    axes = figure.subplots()
-    axes.axvspan(1 / threshold, threshold, color="#dddddd", label=f"within {threshold:g}×")
-    axes.axvline(1, color="#555555", linewidth=0.8)
-    for place, row in enumerate(rows):
-        colour = _VERDICT_COLOURS.get(row["verdict"], "#555555")
-        errors = _errors([row], "speedup", "low", "high")
-        axes.errorbar(row["speedup"], place, xerr=errors, fmt="o", color=colour, capsize=3)
-        axes.text(
-            1.01,
-            place,
-            row["verdict"],
-            transform=axes.get_yaxis_transform(),
-            va="center",
-            color=colour,
-        )
-    medians = [row["median_speedup"] for row in rows]
-    axes.plot(medians, range(len(rows)), "|", color="black", markersize=13, label="median speed-up")
-    names = [", ".join(filter(None, [benchmark.setting(row), row["candidate"]])) for row in rows]
-    axes.set_yticks(range(len(rows)), [_short(name) for name in names])
-    axes.set(xscale="log", ylim=(len(rows) - 0.4, -0.6))
-    axes.set_xlabel(f"speed-up over {_short(rows[0]['baseline'])}, with 95% interval")
-    _log_ticks(axes.xaxis, FuncFormatter(lambda value, _: f"{value:.4g}×"))
-    figure.legend(loc="outside lower center", ncols=2)
-    _note_omitted(figure, len(rows), len(measured), "candidates")
-    return _png(figure)
-
-
-def timelines(benchmark: Benchmark, samples: Mapping[str, Processes]) -> bytes:
-    comparisons = grouped(benchmark.measured, lambda row: row["comparison"])
-    settings = {row["comparison"]: benchmark.setting(row) for row in benchmark.comparisons}
-    shown = list(comparisons.items())[:_MOST_TIMELINES]
-    figure, all_axes = _panels(len(shown), 2.7)
-    colours = {arm: index for index, arm in enumerate(grouped(benchmark.rows, lambda r: r["arm"]))}
-    handles = {}
-    for axes, (comparison, arms) in zip(all_axes, shown, strict=True):
-        start = min(samples[arm["case"]][0][0]["started"] for arm in arms)
-        for arm in arms:
-            taken = [sample for process in samples[arm["case"]] for sample in process]
-            colour = _COLOURS[colours[arm["arm"]] % len(_COLOURS)]
-            (handles[arm["arm"]],) = axes.plot(
-                [sample["started"] - start for sample in taken],
-                [sample["seconds"] / sample["runs"] for sample in taken],
-                ".",
-                markersize=3.5,
-                alpha=0.65,
-                color=colour,
+            axes.set(xscale="log", yscale="log", xlabel=short(axis), title=short(title))
+            axes.set_ylabel(short(self._say("rate", unit)))
+            points = spaced(points)
+            axes.set_xticks(points, [show(point) for point in points])
+            axes.set_xticks([], minor=True)
+        for axes in all_axes:
+            log_ticks(axes.yaxis, EngFormatter())
+        if benchmark.series_keys:
+            drawn = [name for name in series if name in handles]
+            figure.legend(
+                [handles[name] for name in drawn],
+                [short(name) or self._say("unnamed") for name in drawn],
+                loc="outside right upper" if len(shown) == 1 else "outside lower center",
+                ncols=1 if len(shown) == 1 else 3,
             )
-            axes.axhline(arm["seconds_median"], color=colour, linewidth=1)
-        axes.set(yscale="log", xlabel="seconds since the first sample", ylabel="time per run")
-        axes.set_title(_short(settings[comparison]))
-        _log_ticks(axes.yaxis, EngFormatter("s"))
-    labels = [_short(arm) for arm in handles]
-    figure.legend(handles.values(), labels, loc="outside lower center", ncols=4, markerscale=3)
-    _note_omitted(figure, len(shown), len(comparisons), "comparisons")
-    return _png(figure)
+        self._note_omitted(figure, len(shown), len(all_panels), "panels")
+        self._note_omitted(figure, len(series), len(all_series), "series")
+        return png(figure)
 
+    def _dots(self) -> bytes:
+        by_panel = self.benchmark.panels().values()
+        cases = [case for panel in by_panel for case in _fastest_first(panel)][:_MOST_ROWS]
+        units = grouped(cases, lambda case: case.unit)
+        figure = Figure(figsize=(8.6, 0.3 * len(cases) + 0.9 * len(units)))
+        heights = [len(group) + 1 for group in units.values()]
+        all_axes = figure.subplots(len(units), squeeze=False, height_ratios=heights).flat
+        for axes, (unit, group) in zip(all_axes, units.items(), strict=True):
+            places, rates = range(len(group)), [case.rate for case in group]
+            values, errors = [rate.value for rate in rates], error_bars(rates)
+            axes.errorbar(values, places, xerr=errors, fmt="o", color=COLOURS[0], capsize=3)
+            axes.set_yticks(places, list(map(self._name, group)))
+            axes.set(xscale="log", ylim=(len(group) - 0.4, -0.6))
+            axes.set_xlabel(short(self._say("rate", unit)))
+            log_ticks(axes.xaxis, EngFormatter())
+        self._note_omitted(figure, len(cases), len(self.benchmark.measured), "cases")
+        return png(figure)
 
-def phases(benchmark: Benchmark, profiles: Mapping[str, Mapping[str, float]]) -> bytes:
-    rows = [row for row in benchmark.measured if row["case"] in profiles][:_MOST_ROWS]
-    names = dict.fromkeys(name for row in rows for name in profiles[row["case"]])
-    figure = Figure(figsize=(8.6, 0.38 * len(rows) + 1.3))
-    axes, places, starts = figure.subplots(), range(len(rows)), [0.0] * len(rows)
-    bars: list[Any] = []
-    for index, name in enumerate(names):
-        widths = [profiles[row["case"]].get(name, 0.0) for row in rows]
-        hatch = "/" * 3 * (index // len(_COLOURS))
-        colour = _COLOURS[index % len(_COLOURS)]
-        bars.append(axes.barh(places, widths, 0.7, starts, color=colour, hatch=hatch))
-        starts = [start + width for start, width in zip(starts, widths, strict=True)]
-    axes.set_yticks(places, [_short(benchmark.label(row) or benchmark.name) for row in rows])
-    axes.set(xlabel="time per run", xlim=(0, 1.02 * max(starts)), ylim=(len(rows) - 0.4, -0.6))
-    axes.xaxis.set_major_formatter(EngFormatter("s"))
-    figure.legend(bars, [_short(name, 28) for name in names], loc="outside lower center", ncols=3)
-    _note_omitted(figure, len(rows), len(profiles), "cases")
-    return _png(figure)
+    def speedups(self) -> bytes:
+        measured = [(each, each.speedup) for each in self.benchmark.comparisons if each.speedup]
+        shown, first = measured[:_MOST_ROWS], measured[0][0]
+        threshold, places = first.notes.rules.threshold, range(len(shown))
+        figure = Figure(figsize=(8.6, 0.38 * len(shown) + 1.3))
+        axes = figure.subplots()
+        axes.axvspan(1 / threshold, threshold, color="#dddddd", label=self._say("band", threshold))
+        axes.axvline(1, color="#555555", linewidth=0.8)
+        for place, (comparison, speedup) in enumerate(shown):
+            colour = _VERDICT_COLOURS.get(comparison.verdict, "#555555")
+            errors, beside = error_bars([speedup]), axes.get_yaxis_transform()
+            axes.errorbar(speedup.value, place, xerr=errors, fmt="o", color=colour, capsize=3)
+            verdict = self._say("verdict", comparison)
+            axes.text(1.01, place, verdict, transform=beside, va="center", color=colour)
+        medians = [speedup.median for _, speedup in shown]
+        axes.plot(medians, places, "|", color="black", markersize=13, label=self._say("median"))
+        axes.set_yticks(places, [short(self.benchmark.label(each.candidate)) for each, _ in shown])
+        axes.set(xscale="log", ylim=(len(shown) - 0.4, -0.6))
+        axes.set_xlabel(self._say("speedup", short(first.baseline.notes.arm or "")))
+        log_ticks(axes.xaxis, FuncFormatter(lambda value, _: f"{value:.4g}×"))
+        figure.legend(loc="outside lower center", ncols=2)
+        self._note_omitted(figure, len(shown), len(measured), "candidates")
+        return png(figure)
 
+    def timelines(self) -> bytes:
+        benchmark = self.benchmark
+        comparisons = list(grouped(benchmark.measured, lambda arm: arm.notes.comparison).values())
+        shown = comparisons[:_MOST_TIMELINES]
+        figure, all_axes = panels(len(shown), 2.7)
+        names = list(grouped(benchmark.cases, lambda arm: arm.notes.arm))
+        handles = {}
+        for axes, arms in zip(all_axes, shown, strict=True):
+            start = min(arm.processes[0].samples[0].started for arm in arms)
+            for arm in arms:
+                taken = [sample for process in arm.processes for sample in process.samples]
+                colour = COLOURS[names.index(arm.notes.arm) % len(COLOURS)]
+                (handles[arm.notes.arm or ""],) = axes.plot(
+                    [sample.started - start for sample in taken],
+                    [sample.seconds_per_run for sample in taken],
+                    ".",
+                    markersize=3.5,
+                    alpha=0.65,
+                    color=colour,
+                )
+                axes.axhline(arm.seconds.median, color=colour, linewidth=1)
+            axes.set(yscale="log", xlabel=self._say("elapsed"), ylabel=self._say("run_time"))
+            axes.set_title(short(benchmark.setting(arms[0])))
+            log_ticks(axes.yaxis, EngFormatter("s"))
+        labels = list(map(short, handles))
+        figure.legend(handles.values(), labels, loc="outside lower center", ncols=4, markerscale=3)
+        self._note_omitted(figure, len(shown), len(comparisons), "comparisons")
+        return png(figure)
 
-def styled() -> Any:
-    """The same figures whatever the user's matplotlibrc says."""
-    return matplotlib.style.context(["default", STYLE])
+    def phases(self) -> bytes:
+        cases, outside = self.benchmark.profiled[:_MOST_ROWS], self._say("outside_phases")
+        profiles = [
+            {**(case.notes.phases or {}), outside: case.notes.outside_phases or 0.0}
+            for case in cases
+        ]
+        names = dict.fromkeys(name for profile in profiles for name in profile)
+        figure = Figure(figsize=(8.6, 0.38 * len(cases) + 1.3))
+        axes, places, starts = figure.subplots(), range(len(cases)), [0.0] * len(cases)
+        bars: list[Any] = []
+        for index, name in enumerate(names):
+            widths = [profile.get(name, 0.0) for profile in profiles]
+            hatch, colour = "/" * 3 * (index // len(COLOURS)), COLOURS[index % len(COLOURS)]
+            bars.append(axes.barh(places, widths, 0.7, starts, color=colour, hatch=hatch))
+            starts = [start + width for start, width in zip(starts, widths, strict=True)]
+        axes.set_yticks(places, list(map(self._name, cases)))
+        axes.set(xlim=(0, 1.02 * max(starts)), ylim=(len(cases) - 0.4, -0.6))
+        axes.set_xlabel(self._say("run_time"))
+        axes.xaxis.set_major_formatter(EngFormatter("s"))
+        figure.legend(
+            bars, [short(name, 28) for name in names], loc="outside lower center", ncols=3
+        )
+        self._note_omitted(figure, len(cases), len(self.benchmark.profiled), "cases")
+        return png(figure)

@@ -3,11 +3,25 @@
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
+
+from rlbench.model.estimates import Estimate
 
 NOTHING = "–"
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
 _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 _MOST_DIGITS = 4
+
+
+@dataclass(frozen=True)
+class Shown:
+    """Prints as its value."""
+
+    value: str
+    interval: str | None
+
+    def __str__(self) -> str:
+        return self.value
 
 
 def _magnitude(value: float) -> int:
@@ -29,34 +43,32 @@ def _digits(value: float, place: int, rounding: Callable[[float], int] = round) 
     return f"{rounding(round(value / 10.0**place, 6)) * 10.0**place:,.{max(-place, 0)}f}"
 
 
-def _scaled(
-    value: float, low: float | None, high: float | None, scale: float
-) -> tuple[str, str | None]:
-    if low is None or high is None:
-        return _digits(value / scale, _last_place(value / scale, None, None)), None
-    value, low, high = value / scale, low / scale, high / scale
+def _shown(estimate: Estimate, scale: float, suffix: str) -> Shown:
+    value, bounds = estimate.value / scale, [bound / scale for bound in estimate.bounds]
+    if not bounds:
+        return Shown(_digits(value, _last_place(value, None, None)) + suffix, None)
+    low, high = bounds
     place = _last_place(value, low, high)
-    return _digits(
-        value, place
-    ), f"{_digits(low, place, math.floor)}–{_digits(high, place, math.ceil)}"
+    interval = f"{_digits(low, place, math.floor)}–{_digits(high, place, math.ceil)}"
+    return Shown(_digits(value, place) + suffix, interval + suffix)
 
 
-def rate(value: float, low: float | None = None, high: float | None = None) -> tuple[str, str]:
-    """The value and its interval, such as `9.3 M` and `8.9–9.8 M`."""
-    scale, prefix = next((unit for unit in _PREFIXES if value >= unit[0]), (1.0, ""))
-    centre, interval = _scaled(value, low, high, scale)
-    return f"{centre} {prefix}".strip(), f"{interval} {prefix}".strip() if interval else NOTHING
+def rate(estimate: Estimate) -> Shown:
+    """Such as `9.3 M`, with the interval `8.9–9.8 M`."""
+    for scale, prefix in _PREFIXES:
+        if estimate.value >= scale:
+            return _shown(estimate, scale, f" {prefix}")
+    return _shown(estimate, 1.0, "")
 
 
-def ratio(value: float, low: float | None = None, high: float | None = None) -> tuple[str, str]:
-    centre, interval = _scaled(value, low, high, 1.0)
-    return f"{centre}×", f"{interval}×" if interval else NOTHING
+def ratio(estimate: Estimate) -> Shown:
+    return _shown(estimate, 1.0, "×")
 
 
-def duration(seconds: float | None, spread: float | None = None) -> str:
+def duration(seconds: float | None, spread: float | None = None) -> str | None:
     """`spread` is the relative half-width of the interval that goes with it."""
     if seconds is None:
-        return NOTHING
+        return None
     scale, unit = next((u for u in _TIME_UNITS if seconds >= u[0]), _TIME_UNITS[-1])
     value = seconds / scale
     bounds = (None, None) if spread is None else (value * (1 - spread), value * (1 + spread))
@@ -66,16 +78,16 @@ def duration(seconds: float | None, spread: float | None = None) -> str:
     return f"{digits} {unit}"
 
 
-def size(count: int | None) -> str:
+def size(count: int | None) -> str | None:
     if count is None:
-        return NOTHING
+        return None
     return f"{count / 2**30:.1f} GiB" if count >= 2**30 else f"{count / 2**20:.0f} MiB"
 
 
-def per(unit: str) -> str:
-    """`policy_calls` as `per policy call`."""
-    singular = re.sub(r"(?<=ch|sh|ss)es$|(?<!s)s$", "", re.sub(r"ies$", "y", unit))
-    return f"per {singular.replace('_', ' ')}"
+def singular(unit: str) -> str:
+    """`policy_calls` as `policy call`."""
+    one = re.sub(r"(?<=ch|sh|ss)es$|(?<!s)s$", "", re.sub(r"ies$", "y", unit))
+    return one.replace("_", " ")
 
 
 def plural(count: int, noun: str) -> str:

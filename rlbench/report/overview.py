@@ -1,143 +1,172 @@
-"""What the report and the terminal say about a suite as a whole."""
+"""What templates are given: a suite's results, in the order that a reader needs them.
 
-import json
+Folders that are published read these names from their own templates, so none may go.
+"""
+
+import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime, timezone
+from functools import cached_property
+from typing import Generic, TypeVar
 
-from rlbench.report import numbers
-from rlbench.report.decisions import decision, difference_in_words
-from rlbench.report.grids import headline_grid, speed_grid
-from rlbench.report.layout import Benchmark, benchmarks_of
-from rlbench.report.rankings import findings
-from rlbench.report.ratios import ratios_of
-from rlbench.tables.results import Results, Row
+from rlbench.analysis.benchmarks import Benchmark, benchmarks_of, grouped
+from rlbench.analysis.parity import ParitySummary, parity_summaries
+from rlbench.analysis.rankings import Ranking, rankings
+from rlbench.analysis.ratios import Ratio, ratios_of
+from rlbench.model.codes import Code, Outputs, Status, Verdict
+from rlbench.model.observations import Difference, Machine
+from rlbench.model.results import CaseResult, CaseWarning, Comparison, MeasuredCase, Results
 
-_MOST_TERMINAL_ROWS = 60
+T = TypeVar("T")
+
+_FRAME = re.compile(r'^ *File ".*", line \d+', re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Shared:
-    """One remark, and the cases that it is about."""
+class Shared(Generic[T]):
+    """One thing to say, and the labels of the cases that it is about."""
 
-    text: str
+    subject: T
     cases: list[str]
+
+
+def _shared(found: Iterable[tuple[T, str]]) -> list[Shared[T]]:
+    groups = grouped(found, lambda pair: pair[0])
+    return [Shared(subject, [label for _, label in pairs]) for subject, pairs in groups.items()]
+
+
+class Kind(Code):
+    FAILURE = "failure"
+    COMPARISON = "comparison"
+    RANKING = "ranking"
+    RATES = "rates"  # of cases that have no alternative to be ranked against
+    RATIO = "ratio"
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    title: str
+    subject: Shared[CaseResult] | Comparison | Ranking | list[MeasuredCase] | Ratio
+    benchmark: Benchmark | None = None
+
+
+def _urgency(finding: Finding) -> int:
+    """Mismatches, gates that failed, gates that passed, other verdicts, and then the rest."""
+    if not isinstance(finding.subject, Comparison):
+        return 4
+    if finding.subject.verdict == Verdict.MISMATCH:
+        return 0
+    return {False: 1, True: 2, None: 3}[finding.subject.passed]
+
+
+def _findings_of(benchmark: Benchmark) -> list[Finding]:
+    if benchmark.comparisons:
+        return [
+            Finding(
+                Kind.COMPARISON,
+                benchmark.qualified(benchmark.setting(comparison.candidate)),
+                comparison,
+                benchmark,
+            )
+            for comparison in benchmark.comparisons
+        ]
+    ranked = rankings(benchmark)
+    found = [Finding(Kind.RANKING, benchmark.qualified(r.where), r, benchmark) for r in ranked]
+    in_a_ranking = {case for ranking in ranked for case in ranking.cases}
+    if others := [case for case in benchmark.measured if case not in in_a_ranking]:
+        title = benchmark.full_label(others[0]) if len(others) == 1 else benchmark.name
+        found.append(Finding(Kind.RATES, title, others, benchmark))
+    return found
 
 
 class Overview:
     def __init__(self, results: Results) -> None:
+        self.manifest, self.cases = results.manifest, results.cases
         self.benchmarks = benchmarks_of(results)
-        self.cases = {row["case"]: row for row in results.summary}
-        self.notes = {case["case"]: case for case in results.manifest["cases"]}
-        self.ratios = ratios_of(results.manifest, self.benchmarks)
-        self._machines = results.manifest["machines"]
-        self.statuses = Counter(row["status"] for row in results.summary)
+        self.measured = [case for benchmark in self.benchmarks for case in benchmark.measured]
+        self.ratios = ratios_of(results.manifest.ratios, self.benchmarks)
+        self.statuses = Counter(case.status for case in results.cases)
+        self._labels = {case: b.full_label(case) for b in self.benchmarks for case in b.cases}
 
-    def _named(self, *statuses: str) -> list[tuple[str, Row]]:
+    def label(self, case: CaseResult) -> str:
+        return self._labels[case]
+
+    @cached_property
+    def findings_by_benchmark(self) -> dict[str, list[Finding]]:
+        return {benchmark.name: _findings_of(benchmark) for benchmark in self.benchmarks}
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """What needs a decision comes first."""
+        measured = (finding for found in self.findings_by_benchmark.values() for finding in found)
         return [
-            (benchmark.full_label(row), row)
-            for benchmark in self.benchmarks
-            for row in benchmark.rows
-            if row["status"] in statuses
+            *(Finding(Kind.FAILURE, shared.cases[0], shared) for shared in self.failures),
+            *sorted(measured, key=_urgency),
+            *(Finding(Kind.RATIO, r.name, r) for r in self.ratios if r.costs and r.over),
         ]
 
-    @staticmethod
-    def _shared(remarks: list[tuple[str, str]]) -> list[Shared]:
-        cases: dict[str, list[str]] = {}
-        for text, name in remarks:
-            cases.setdefault(text, []).append(name)
-        return [Shared(text, names) for text, names in cases.items()]
+    @cached_property
+    def failures(self) -> list[Shared[CaseResult]]:
+        """One case stands for all that failed for its reason, at the same lines."""
 
-    def findings(self, benchmark: Benchmark) -> list[str]:
-        if not benchmark.comparisons:
-            return findings(benchmark) or ["Nothing was measured."]
+        def cause(case: CaseResult) -> tuple[object, ...]:
+            return case.status, case.notes.reason, *_FRAME.findall(case.notes.log_tail or "")
+
+        groups = grouped((case for case in self.cases if case.status.is_broken), cause)
+        return [Shared(cases[0], list(map(self.label, cases))) for cases in groups.values()]
+
+    @property
+    def warnings(self) -> list[Shared[CaseWarning]]:
+        return _shared((w, self.label(case)) for case in self.measured for w in case.warnings)
+
+    @property
+    def skipped(self) -> list[Shared[str | None]]:
+        cases = (case for case in self.cases if case.status == Status.SKIPPED)
+        return _shared((case.notes.reason, self.label(case)) for case in cases)
+
+    @property
+    def unrepeatable(self) -> list[tuple[str, Difference]]:
+        """The lone cases that differ from themselves. For an arm, its comparison says so."""
         return [
-            (f"At {setting}: " if (setting := benchmark.setting(row)) else "")
-            + decision(row, self.cases)
-            for row in benchmark.comparisons
+            (self.label(case), found)
+            for case in self.measured
+            if (found := case.integrity.difference) and found.outputs == Outputs.DIFFER
+            if not case.notes.comparison
         ]
 
-    @property
-    def warnings(self) -> list[Shared]:
-        named = self._named("ok")
-        return self._shared([(w, name) for name, row in named for w in json.loads(row["warnings"])])
+    @cached_property
+    def parity(self) -> list[ParitySummary]:
+        return parity_summaries(self.benchmarks)
 
     @property
-    def skipped(self) -> list[Shared]:
-        return self._shared([(row["reason"], name) for name, row in self._named("skipped")])
+    def parity_notes(self) -> list[Shared[str]]:
+        notes = (((case.notes.parity or {}).get("note"), case) for case in self.measured)
+        return _shared((str(note), self.label(case)) for note, case in notes if note)
 
-    @property
-    def failures(self) -> list[Row]:
-        named = self._named("failed", "timeout")
-        return [{**self.notes[row["case"]], "name": name} for name, row in named]
-
-    @property
-    def unrepeatable(self) -> list[tuple[str, str]]:
-        found = [
-            (n, self.notes[r["case"]]["integrity"]["difference"]) for n, r in self._named("ok")
-        ]
-        return [
-            (name, difference_in_words(difference, "the reference run", "a later run"))
-            for name, difference in found
-            if difference and difference["outputs"] == "differ"
-        ]
-
-    @property
-    def parity_notes(self) -> list[Shared]:
-        found = [(name, self.notes[row["case"]]["parity"] or {}) for name, row in self._named("ok")]
-        return self._shared(
-            [(parity["note"], name) for name, parity in found if parity.get("note")]
-        )
-
-    @property
-    def machines(self) -> list[Row]:
+    @cached_property
+    def machines(self) -> list[tuple[Machine, int]]:
         """Those that timed something, or else all; each with the number of its nodes."""
-        nodes: dict[str, set[str | None]] = {}
-        timed = [case for case in self.notes.values() if case["status"] == "ok"]
-        for case in timed or self.notes.values():
-            nodes.setdefault(case["machine"], set()).add(case.get("node"))
-        return [{**self._machines[name], "nodes": len(found)} for name, found in nodes.items()]
+        cases = grouped(self.measured or self.cases, lambda case: case.notes.machine)
+        return [
+            (self.manifest.machines[name], len({case.notes.node for case in found}))
+            for name, found in cases.items()
+        ]
 
     @property
-    def tally(self) -> str:
-        words = {"ok": "measured", "skipped": "skipped", "failed": "failed", "timeout": "timed out"}
-        parts = [f"{self.statuses[s]:,} {word}" for s, word in words.items() if self.statuses[s]]
-        warned = sum(row["warnings"] != "[]" for row in self.cases.values())
-        note = f"; {warned:,} with warnings" if warned else ""
-        if differing := sum(row["parity"] == "differs" for row in self.cases.values()):
-            note += f", {differing:,} of them for a task that differs from its reference"
-        return f"{numbers.plural(len(self.cases), 'case')}: {', '.join(parts)}{note}."
+    def days(self) -> list[str]:
+        """On which it was measured, in UTC."""
+        moments = {moment for case in self.cases for moment in case.notes.measure_span}
+        return sorted({f"{datetime.fromtimestamp(t, timezone.utc):%Y-%m-%d}" for t in moments})
 
-    def terminal_text(self) -> str:
-        table = headline_grid(self.benchmarks)
-        lines = table.as_text().splitlines() if table.rows else []
-        if (left := len(table.rows) - _MOST_TERMINAL_ROWS) > 0:
-            lines[-left:] = [f"… and {left:,} more"]
-        lines.append("")
-        for benchmark in self.benchmarks:
-            if benchmark.comparisons:
-                lines += [f"{benchmark.name}: {text}" for text in self.findings(benchmark)]
-        lines += [f"{ratio.name}: {ratio.sentence()}" for ratio in self.ratios if ratio.costs]
-        return "\n".join([*lines, *self._remarks(with_logs=True), self.tally])
-
-    def one_off_text(self) -> str:
-        (benchmark,) = self.benchmarks
-        table = [speed_grid(benchmark).as_text()] if benchmark.measured else []
-        heading = f"{benchmark.rows[0]['workload']}: {benchmark.constants}".rstrip(": ")
-        return "\n".join([heading, *table, *self._remarks(with_logs=False)])
-
-    def _remarks(self, with_logs: bool) -> list[str]:
-        lines = [f"warning: {w.text} ({_some(w.cases)})" for w in self.warnings]
-        lines += [
-            f"note: {b.name} was timed on {len(b.machines)} machines; compare only within one"
-            for b in self.benchmarks
-            if b.apart
-        ]
-        lines += [f"skipped: {s.text} ({_some(s.cases)})" for s in self.skipped]
-        for case in self.failures[:_MOST_TERMINAL_ROWS]:
-            log = f" (log: {case['log']})" if case["log"] and with_logs else ""
-            lines.append(f"{case['status']}: {case['name']}: {case['reason']}{log}")
-        return lines
-
-
-def _some(cases: list[str]) -> str:
-    return cases[0] if len(cases) == 1 else numbers.plural(len(cases), "case")
+    @property
+    def backend_wins(self) -> list[tuple[str | None, int]]:
+        """How many rankings of backends each leads alone, the most first. None is a tie."""
+        wins: Counter[str | None] = Counter()
+        for ranking in (finding.subject for finding in self.findings):
+            if isinstance(ranking, Ranking) and "backend" in ranking.way_keys:
+                names = {ranking.benchmark.describe(case, ["backend"]) for case in ranking.leaders}
+                wins[names.pop() if len(names) == 1 else None] += 1
+        return sorted(wins.most_common(), key=lambda win: win[0] is None)

@@ -2,25 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
+from rlbench.model.estimates import Estimate
+
 ALPHA = 0.05
-
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    low: float | None  # None with a single process
-    high: float | None
-
-    @property
-    def bounds(self) -> list[float]:
-        return [bound for bound in (self.low, self.high) if bound is not None]
-
-    def includes(self, value: float) -> bool:
-        return self.low is None or self.high is None or self.low <= value <= self.high
 
 
 @cache
@@ -35,7 +22,7 @@ def geometric_estimate(values: Sequence[float], alpha: float = ALPHA) -> Estimat
     logs = [math.log(value) for value in values]
     centre = fmean(logs)
     if len(logs) < 2:
-        return Estimate(math.exp(centre), None, None)
+        return Estimate(math.exp(centre))
     variance = math.fsum((log - centre) ** 2 for log in logs) / (len(logs) - 1)
     reach = t_quantile(alpha, len(logs) - 1) * math.sqrt(variance / len(logs))
     reach = min(reach, 100.0)  # as good as unbounded, and still finite

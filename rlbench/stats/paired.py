@@ -2,32 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import median, stdev
 
+from rlbench.model.codes import Gate, Outputs, Verdict
+from rlbench.model.estimates import Speedup
 from rlbench.stats.intervals import geometric_estimate, t_quantile
 
 # One process's samples, by round, as (count, seconds).
-Process = Sequence[tuple[float, float]]
+Work = Sequence[tuple[float, float]]
 
 _UNEVEN_ALPHA = 0.2  # generous: a false sign costs a little precision, a missed one costs truth
 
 
-@dataclass(frozen=True)
-class Speedup:
-    value: float
-    low: float | None
-    high: float | None
-    median: float  # of the rounds' ratios
-    process_ratios: tuple[float, ...]
-
-
-def rate(process: Process) -> float:
+def rate(process: Work) -> float:
     """Totals, not a median: a cost that comes every tenth run is still a cost."""
     return sum(count for count, _ in process) / sum(seconds for _, seconds in process)
 
 
-def _round_ratios(old: Process, new: Process) -> list[float]:
+def _round_ratios(old: Work, new: Work) -> list[float]:
     return [
         (new_count / new_seconds) / (old_count / old_seconds)
         for (old_count, old_seconds), (new_count, new_seconds) in zip(old, new, strict=True)
@@ -35,7 +27,7 @@ def _round_ratios(old: Process, new: Process) -> list[float]:
     ]
 
 
-def speedup(baseline: Sequence[Process], candidate: Sequence[Process], alpha: float) -> Speedup:
+def speedup(baseline: Sequence[Work], candidate: Sequence[Work], alpha: float) -> Speedup:
     """Each pair of processes gives one ratio: of its typical round, or of its totals.
 
     The typical round shrugs off a neighbour's interruptions, but is blind to an arm's own uneven
@@ -60,37 +52,37 @@ def speedup(baseline: Sequence[Process], candidate: Sequence[Process], alpha: fl
     return Speedup(value, min(bounds), max(bounds), middle, tuple(ratios))
 
 
-def speed_verdict(found: Speedup, threshold: float) -> str:
+def speed_verdict(found: Speedup, threshold: float) -> Verdict:
     if found.low is None or found.high is None:
-        return "inconclusive"
+        return Verdict.INCONCLUSIVE
     if found.low > 1 and min(found.value, found.median) >= threshold:
-        return "faster"
+        return Verdict.FASTER
     if found.high < 1 and max(found.value, found.median) <= 1 / threshold:
-        return "slower"
+        return Verdict.SLOWER
     if 1 / threshold <= found.low and found.high <= threshold:
-        return "same"
-    return "inconclusive"
+        return Verdict.SAME
+    return Verdict.INCONCLUSIVE
 
 
-def is_settled(found: Speedup, threshold: float, require: str | None, margin: float) -> bool:
-    if found.low is None or found.high is None:
-        return False
-    gate_open = require == "not-slower" and found.low <= 1 / margin <= found.high
-    return speed_verdict(found, threshold) != "inconclusive" and not gate_open
+def is_settled(found: Speedup, threshold: float, require: Gate | None, margin: float) -> bool:
+    gate_open = require == Gate.NOT_SLOWER and found.includes(1 / margin)
+    return speed_verdict(found, threshold) != Verdict.INCONCLUSIVE and not gate_open
 
 
-def verdict(found: Speedup | None, outputs: str | None, threshold: float) -> str:
+def verdict(found: Speedup | None, outputs: Outputs, threshold: float) -> Verdict:
     if found is None:
-        return "unmeasured"
-    return "mismatch" if outputs == "differ" else speed_verdict(found, threshold)
+        return Verdict.UNMEASURED
+    return Verdict.MISMATCH if outputs == Outputs.DIFFER else speed_verdict(found, threshold)
 
 
 def passes(
-    require: str, decision: str, outputs: str | None, low: float | None, margin: float
+    require: Gate, decision: Verdict, outputs: Outputs, low: float | None, margin: float
 ) -> bool:
-    if decision in ("unmeasured", "mismatch") or outputs == "unverified":
+    if decision in (Verdict.UNMEASURED, Verdict.MISMATCH) or outputs == Outputs.UNVERIFIED:
         return False
-    return decision == "faster" if require == "faster" else low is not None and low > 1 / margin
+    if require == Gate.FASTER:
+        return decision == Verdict.FASTER
+    return low is not None and low > 1 / margin
 
 
 def processes_to_decide(found: Speedup, threshold: float, alpha: float) -> int | None:

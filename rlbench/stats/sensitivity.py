@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rlbench.stats.paired import Process, speed_verdict, speedup
+from rlbench.model.codes import Verdict
+from rlbench.stats.paired import Work, speed_verdict, speedup
 
 POWER = 0.8
 _GAINS = [round(0.001 * 1.05**step, 4) for step in range(150)]  # 0.1% to 140%
@@ -13,8 +14,8 @@ _GAINS = [round(0.001 * 1.05**step, 4) for step in range(150)]  # 0.1% to 140%
 class Recording:
     """A comparison of identical arms."""
 
-    baseline: Sequence[Process]
-    candidate: Sequence[Process]
+    baseline: Sequence[Work]
+    candidate: Sequence[Work]
     looks: Sequence[int]  # the numbers of processes at which it could stop within the time allowed
     alpha: float
 
@@ -24,8 +25,8 @@ def is_detected(recording: Recording, gain: float, threshold: float) -> bool:
     faster = [[(count, s / (1 + gain)) for count, s in process] for process in recording.candidate]
     for done in recording.looks:
         found = speedup(recording.baseline[:done], faster[:done], recording.alpha)
-        if (verdict := speed_verdict(found, threshold)) != "inconclusive":
-            return verdict == "faster"
+        if (verdict := speed_verdict(found, threshold)) != Verdict.INCONCLUSIVE:
+            return verdict == Verdict.FASTER
     return False
 
 

@@ -4,11 +4,13 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from rlbench.model.codes import Gate, StopReason
+from rlbench.model.estimates import Stopping
 from rlbench.stats.intervals import ALPHA
-from rlbench.stats.paired import Process, is_settled, speedup
+from rlbench.stats.paired import Work, is_settled, speedup
 from rlbench.stats.sequential import look_alpha
 
-Pair = tuple[Sequence[Process], Sequence[Process]]  # baseline, candidate
+Pair = tuple[Sequence[Work], Sequence[Work]]  # baseline, candidate
 
 
 @dataclass(frozen=True)
@@ -19,20 +21,11 @@ class Budget:
     candidates: int
 
 
-@dataclass(frozen=True)
-class Stopping:
-    """With the samples, this is enough to compute the same interval again."""
-
-    processes: int
-    alpha: float  # of each look's two-sided interval
-    reason: str  # settled, max_processes, max_seconds or failed
-
-
 def sample_until_settled(
     add_process: Callable[[int], Sequence[Pair] | None],
     budget: Budget,
     threshold: float,
-    require: str | None,
+    require: Gate | None,
     margin: float,
     clock: Callable[[], float] = time.monotonic,
 ) -> Stopping:
@@ -43,14 +36,16 @@ def sample_until_settled(
     for done in range(1, budget.most_processes + 1):
         pairs = add_process(done - 1)
         if pairs is None:
-            return Stopping(done, alpha, "failed")
+            return Stopping(done, alpha, StopReason.FAILED)
         if done >= budget.least_processes and all(
             is_settled(speedup(*pair, alpha), threshold, require, margin) for pair in pairs
         ):
-            return Stopping(done, alpha, "settled")
+            return Stopping(done, alpha, StopReason.SETTLED)
         if done < budget.most_processes and clock() - start >= budget.seconds:
             only_look = done < budget.least_processes
             return Stopping(
-                done, ALPHA / max(budget.candidates, 1) if only_look else alpha, "max_seconds"
+                done,
+                ALPHA / max(budget.candidates, 1) if only_look else alpha,
+                StopReason.MAX_SECONDS,
             )
-    return Stopping(budget.most_processes, alpha, "max_processes")
+    return Stopping(budget.most_processes, alpha, StopReason.MAX_PROCESSES)

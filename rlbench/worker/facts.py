@@ -18,9 +18,8 @@ import sys
 import sysconfig
 from importlib.machinery import ModuleSpec, PathFinder
 
+from rlbench.model.observations import Facts
 from rlbench.worker.libraries import describe_libraries
-
-Facts = dict[str, "str | None"]
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 STDLIB = os.path.dirname(os.path.abspath(sysconfig.__file__)).removesuffix(os.sep + "sysconfig")

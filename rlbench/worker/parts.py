@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from rlbench.model.observations import CallTimes, Phases
+
 Clock = Callable[[], float]
 Wait = Callable[[Any], None] | None  # for the device, given a result; None if nothing can lag
 T = TypeVar("T")
@@ -18,7 +20,7 @@ _LEAST_SECONDS = 0.1
 _MOST_CALLS = 1_000_000  # in one pass
 
 
-class _Phases:
+class _PhaseClock:
     """What `profile` gets as `phase`. Time in a nested phase counts for the inner one alone."""
 
     def __init__(self, wait: Wait, clock: Clock) -> None:
@@ -33,8 +35,8 @@ class _Phases:
         self.seconds[name] = self.seconds.get(name, 0.0) + now - self._since
         self._since = now
 
-    def __call__(self, name: str) -> _Phases:
-        self._next = str(name)
+    def __call__(self, name: str) -> _PhaseClock:
+        self._next = f"{name}"
         return self
 
     def __enter__(self) -> None:
@@ -61,11 +63,11 @@ def time_phases(
     prepare: Callable[[], None],
     wait: Wait,
     clock: Clock = time.perf_counter,
-) -> dict[str, Any]:
+) -> Phases:
     """Seconds per run in each phase, and outside them."""
 
     def one_pass() -> dict[str | None, float]:
-        phases = _Phases(wait, clock)
+        phases = _PhaseClock(wait, clock)
         profile(phases)
         phases.charge()
         return phases.seconds
@@ -74,7 +76,8 @@ def time_phases(
     for seconds in passes:
         totals.update(seconds)
     means = {name: total / len(passes) for name, total in totals.items()}
-    return {"outside_phases": means.pop(None), "phases": means}
+    outside = means.pop(None)
+    return Phases(means, outside)
 
 
 def time_calls(
@@ -82,7 +85,7 @@ def time_calls(
     prepare: Callable[[], None],
     wait: Wait,
     clock: Clock = time.perf_counter,
-) -> dict[str, float]:
+) -> CallTimes:
     """The median and 95th percentile of single calls, less what reading the clock costs."""
 
     def one_pass() -> list[tuple[float, float]]:
@@ -103,4 +106,4 @@ def time_calls(
 
     seconds, clock_costs = np.concatenate(_warm_passes(prepare, one_pass, clock)).T
     median, p95 = np.percentile(np.maximum(seconds - np.median(clock_costs), 0), [50, 95])
-    return {"call_seconds_median": float(median), "call_seconds_p95": float(p95)}
+    return CallTimes(float(median), float(p95))

@@ -5,14 +5,20 @@ from __future__ import annotations
 import difflib
 import importlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from rlbench.worker.messages import Arguments, CorpusMaker, RefusedCase, Signature
 
 PROVIDED = ("seed", "device", "threads", "corpus")
 
 
-class UnknownWorkloadError(Exception):
-    """The name leads to no workload class."""
+class NoModuleError(Exception):
+    """A workload's module does not exist."""
+
+
+class NoWorkloadError(Exception):
+    """The module has no workload of that name."""
 
 
 def load_class(target: str) -> type:
@@ -21,7 +27,7 @@ def load_class(target: str) -> type:
         found: Any = importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         if f"{module_name}.".startswith(f"{error.name}."):
-            raise UnknownWorkloadError(
+            raise NoModuleError(
                 f"there is no module {error.name!r}; "
                 "run from the folder that holds it, or name that folder in `source`"
             ) from None
@@ -30,10 +36,10 @@ def load_class(target: str) -> type:
         if not hasattr(found, part):
             close = difflib.get_close_matches(part, dir(found), n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""
-            raise UnknownWorkloadError(f"{module_name} has no {class_name!r}{hint}")
+            raise NoWorkloadError(f"{module_name} has no {class_name!r}{hint}")
         found = getattr(found, part)
     if not isinstance(found, type) or not callable(getattr(found, "run", None)):
-        raise UnknownWorkloadError(f"{target} is not a class with a run() method")
+        raise NoWorkloadError(f"{target} is not a class with a run() method")
     return found
 
 
@@ -48,39 +54,42 @@ def _defaults(cls: type) -> dict[str, Any]:
     return {name: p.default for name, p in _parameters(cls)[0].items() if p.default is not p.empty}
 
 
-def constructor_arguments(
-    cls: type, args: Mapping[str, Any], provided: Mapping[str, Any]
-) -> dict[str, Any]:
-    named = _parameters(cls)[0]
-    return {**{name: value for name, value in provided.items() if name in named}, **args}
+def construct(cls: type, arguments: Arguments, **more: Any) -> Any:
+    """Build a workload from its own arguments, and those of ours that it names."""
+    named, offered = _parameters(cls)[0], arguments.offered | more
+    return cls(**{name: value for name, value in offered.items() if name in named} | arguments.own)
 
 
-def call_static(cls: type, name: str, args: Mapping[str, Any], provided: Mapping[str, Any]) -> Any:
+def call_static(cls: type, name: str, arguments: Arguments, **more: Any) -> Any:
     """Call a static method with the parameters that it names, as the constructor would see them."""
     function = getattr(cls, name)
     named, takes_any = _parameters(function)
-    values = {**_defaults(cls), **provided, **args}
+    values = _defaults(cls) | arguments.offered | more | arguments.own
     return function(**{key: value for key, value in values.items() if takes_any or key in named})
 
 
-def is_static(cls: type, name: str) -> bool:
-    return isinstance(inspect.getattr_static(cls, name, None), staticmethod | classmethod)
+def first_refused(cls: type, cases: Sequence[Arguments]) -> RefusedCase | None:
+    """By the workload's check_params(), whose message starts with the parameter at fault."""
+    check = inspect.getattr_static(cls, "check_params", None)
+    if not isinstance(check, staticmethod | classmethod):
+        return None
+    named, takes_any = _parameters(cls)
+    for index, case in enumerate(cases):
+        if takes_any or case.own.keys() <= named.keys():
+            try:
+                call_static(cls, "check_params", case)
+            except (ValueError, TypeError) as error:
+                return RefusedCase(index, str(error).split(" ")[0].strip("`:"), str(error))
+    return None
 
 
-def describe(cls: type) -> dict[str, Any]:
+def signature_of(cls: type) -> Signature:
     named, takes_any = _parameters(cls)
     corpus = None
-    if hasattr(cls, "make_corpus"):
-        maker = cls.make_corpus
+    if maker := getattr(cls, "make_corpus", None):
         maker_named, maker_takes_any = _parameters(maker)
         owner = getattr(maker, "__self__", maker)
-        corpus = {
-            "maker": f"{owner.__module__}:{owner.__qualname__}",
-            "parameters": None if maker_takes_any else list(maker_named),
-        }
-    return {
-        "parameters": list(named),
-        "defaults": {name: repr(value) for name, value in _defaults(cls).items()},
-        "takes_any": takes_any,
-        "corpus": corpus,
-    }
+        name = f"{owner.__module__}:{owner.__qualname__}"
+        corpus = CorpusMaker(name, None if maker_takes_any else list(maker_named))
+    defaults = {name: repr(value) for name, value in _defaults(cls).items()}
+    return Signature(list(named), defaults, takes_any, corpus)

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rlbench.model.codes import Obstacle, Outputs
+from rlbench.model.observations import Difference
+from rlbench.model.specs import Tolerance
 from rlbench.worker.digest import Leaf
 
 FORMAT_VERSION = 1
@@ -61,11 +65,10 @@ def load(path: str | os.PathLike[str]) -> list[Kept]:
 
 
 def compare(
-    expected: Sequence[Kept], actual: Sequence[Kept], tolerance: Mapping[str, float] | None
-) -> dict[str, Any]:
-    """`outputs` is identical, close, differ or unverified; the rest says where."""
-    first: dict[str, Any] | None = None
-    unverified = None
+    expected: Sequence[Kept], actual: Sequence[Kept], tolerance: Tolerance | None
+) -> Difference:
+    first: Difference | None = None
+    too_large = None
     errors = []
     for old, new in zip_longest(expected, actual):
         if old is None or new is None or old[:3] != new[:3]:
@@ -74,29 +77,31 @@ def compare(
         if old.digest == new.digest:
             continue
         if old.values is None or new.values is None:
-            unverified = unverified or {"path": old.path, "note": "too large to keep"}
+            too_large = too_large or old.path
             continue
         wrong, error = _wrong_elements(old.values, new.values, tolerance)
         errors += [] if error is None else [error]
         if first is None and wrong.any():
             index = np.unravel_index(int(wrong.argmax()), wrong.shape)
-            first = {
-                "path": old.path,
-                "index": [int(i) for i in index],
-                "expected": _show(old.values[index]),
-                "actual": _show(new.values[index]),
-                "elements": int(wrong.sum()),
-                "of": int(wrong.size),
-            }
-    largest = {"largest_error": max(errors)} if errors else {}
+            first = Difference(
+                Outputs.DIFFER,
+                old.path,
+                index=[int(i) for i in index],
+                expected=_show(old.values[index]),
+                actual=_show(new.values[index]),
+                elements=int(wrong.sum()),
+                of=int(wrong.size),
+            )
+    largest = max(errors, default=None)
     if first is not None:
-        return {"outputs": "differ", **first, **largest}
-    if unverified is not None:
-        return {"outputs": "unverified" if tolerance else "differ", **unverified}
-    return {"outputs": "close" if errors else "identical", **largest}
+        return replace(first, largest_error=largest)
+    if too_large is not None:
+        outputs = Outputs.UNVERIFIED if tolerance else Outputs.DIFFER
+        return Difference(outputs, too_large, note=Obstacle.TOO_LARGE)
+    return Difference(Outputs.CLOSE if errors else Outputs.IDENTICAL, largest_error=largest)
 
 
-def _structural_difference(old: Kept | None, new: Kept | None) -> dict[str, Any]:
+def _structural_difference(old: Kept | None, new: Kept | None) -> Difference:
     def describe(leaf: Kept | None) -> str:
         if leaf is None:
             return "nothing"
@@ -104,11 +109,11 @@ def _structural_difference(old: Kept | None, new: Kept | None) -> dict[str, Any]
         return f"{leaf.path}: {leaf.kind}{shape}"
 
     path = next(leaf.path for leaf in (old, new) if leaf is not None)
-    return {"path": path, "expected": describe(old), "actual": describe(new)}
+    return Difference(Outputs.DIFFER, path, expected=describe(old), actual=describe(new))
 
 
 def _wrong_elements(
-    old: NDArray[Any], new: NDArray[Any], tolerance: Mapping[str, float] | None
+    old: NDArray[Any], new: NDArray[Any], tolerance: Tolerance | None
 ) -> tuple[NDArray[np.bool_], float | None]:
     if old.dtype.kind not in "biufc":
         return np.asarray(old != new), None
@@ -119,7 +124,7 @@ def _wrong_elements(
         error = float(np.where(equal, 0.0, np.where(np.isnan(gap), np.inf, gap)).max())
     # A tolerance is for rounding. An action or a count that is off by one is wrong.
     if tolerance and old.dtype.kind in "fc":
-        close = np.isclose(new, old, tolerance["rtol"], tolerance["atol"], equal_nan=True)
+        close = np.isclose(new, old, tolerance.rtol, tolerance.atol, equal_nan=True)
         return np.asarray(~close), error
     as_bytes = [np.frombuffer(a.tobytes(), np.uint8).reshape(a.size, -1) for a in (old, new)]
     return np.reshape(np.not_equal(*as_bytes).any(axis=1), old.shape), error

@@ -7,13 +7,15 @@ import random
 import sys
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from rlbench.model.observations import Sample
 from rlbench.worker.devices import Device
 from rlbench.worker.usage import children_cpu_seconds
+
+T = TypeVar("T")
 
 
 def seed_globals(seed: int) -> None:
@@ -26,16 +28,6 @@ def seed_globals(seed: int) -> None:
             torch.cuda.manual_seed_all(seed)
         if sys.platform == "darwin" and torch.backends.mps.is_available():
             torch.mps.manual_seed(seed)
-
-
-@dataclass
-class Sample:
-    started: float  # Unix seconds
-    runs: int = 0
-    seconds: float = 0.0
-    cpu_seconds: float = 0.0
-    cpu_wall_seconds: float = 0.0  # the span of cpu_seconds: a little more than the clock's
-    counts: dict[str, float] = field(default_factory=dict)  # summed over the runs
 
 
 class Runner:
@@ -59,15 +51,15 @@ class Runner:
         # Only the last outputs of a shared interval can be counted.
         self.can_share_clock = self._reset is None and (repeatable or self._counts is None)
 
-    def sample(self, runs: int, share_clock: bool, inspect: Callable[[Any], None]) -> Sample:
+    def sample(self, runs: int, share_clock: bool, inspect: Callable[[Any], T]) -> tuple[Sample, T]:
         """Time `runs` runs. `inspect` sees the first one's outputs, outside the clock."""
         sample = Sample(started=time.time())
         children_before = children_cpu_seconds()
-        inspect(self._interval(sample, 1))
+        inspected = inspect(self._interval(sample, 1))
         while sample.runs < runs:
             self._interval(sample, runs - sample.runs if share_clock else 1)
         sample.cpu_seconds += max(children_cpu_seconds() - children_before, 0.0)
-        return sample
+        return sample, inspected
 
     def prepare(self) -> None:
         if self._reseeds:
@@ -121,7 +113,7 @@ class Runner:
 
 def _checked(counts: Any) -> dict[str, float]:
     try:
-        numbers = {str(name): float(count) for name, count in counts.items()}
+        numbers = {f"{name}": float(count) for name, count in counts.items()}
     except (AttributeError, TypeError, ValueError):
         numbers = {}
     valid = numbers and all(math.isfinite(count) and count >= 0 for count in numbers.values())

@@ -1,165 +1,161 @@
-"""A worker's main loop: one JSON request in, one JSON reply out, on a socket of its own."""
+"""A worker's main loop: one request in, one reply out, on a socket of its own."""
 
 from __future__ import annotations
 
 import atexit
-import errno
 import faulthandler
 import importlib
 import io
-import json
 import os
+import pickle
 import signal
 import socket
 import sys
-import textwrap
-import traceback
+from collections.abc import Iterator
+from functools import singledispatchmethod
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from rlbench.worker import lifetime, protocol
-from rlbench.worker.aside import Redirect
+from rlbench.model.observations import Facts, Parts
+from rlbench.worker import exceptions, lifetime, protocol
+from rlbench.worker import messages as m
+from rlbench.worker.redirect import Redirect
 from rlbench.worker.tracking import Tracker, compile_from_source
 
 if TYPE_CHECKING:
     from rlbench.worker.session import Session
 
-Reply = dict[str, Any]
-REDIRECT_VARIABLE = "RLBENCH_REDIRECT"
-_OUT_OF_MEMORY = ("DefaultCPUAllocator", "RESOURCE_EXHAUSTED")  # torch and XLA raise plain errors
-
 
 class Server:
-    """Each public method is a request."""
+    """Answers each kind of request. A worker that only plans never imports NumPy."""
 
     _session: Session
 
-    def __init__(self, tracker: Tracker, redirect: Redirect | None) -> None:
-        self._tracker, self._redirect = tracker, redirect
+    def __init__(self, launch: m.Launch) -> None:
+        sys.path[:0] = map(os.path.abspath, launch.source)
+        self._redirect = None
+        if launch.copy:
+            self._redirect = Redirect(launch.copy.origin, launch.copy.folder, launch.own_module)
+        self._tracker = Tracker(launch.scratch)
+        if self._redirect:
+            self._redirect.install()
+        if launch.loads_numpy:
+            importlib.import_module("rlbench.worker.session")
 
-    def ready(self) -> Reply:
-        return {}
+    def reply_to(self, request: m.Request[Any]) -> object:
+        try:
+            return self._answer(request)
+        except BaseException as error:
+            exceptions.print_traceback(error)
+            cause, reason = exceptions.explain(error, is_timing=isinstance(request, m.TakeSample))
+            return m.Raised(cause, reason, self._tracker.facts())
 
-    def observe(self, keys: list[str]) -> Reply:
-        return {key: self._tracker.observer.observe(key) for key in keys}
+    @singledispatchmethod
+    def _answer(self, request: object) -> object:
+        raise NotImplementedError(request)
 
-    def describe(self, target: str, cases: list[Reply]) -> Reply:
+    @_answer.register(m.Observe)
+    def _observe(self, request: m.Observe) -> Facts:
+        return {key: self._tracker.observer.observe(key) for key in request.keys}
+
+    @_answer.register(m.Describe)
+    def _describe(self, request: m.Describe) -> m.Description:
         self._tracker.watch_files()
-        cls = protocol.load_class(target)
-        description = protocol.describe(cls)
-        for index, case in enumerate(cases if protocol.is_static(cls, "check_params") else []):
-            if description["takes_any"] or set(case["args"]) <= set(description["parameters"]):
-                try:
-                    protocol.call_static(cls, "check_params", case["args"], case["provided"])
-                except (ValueError, TypeError) as error:
-                    description["refused"] = {"case": index, "reason": str(error)}
-                    break
-        return {**description, "facts": self._tracker.facts()}
+        cls = protocol.load_class(request.target)
+        refused = protocol.first_refused(cls, request.cases)
+        return m.Description(self._tracker.facts(), protocol.signature_of(cls), refused)
 
-    def make_corpus(self, inputs: list[str], **request: Any) -> Reply:
+    @_answer.register(m.MakeCorpus)
+    def _make_corpus(self, request: m.MakeCorpus) -> m.SavedCorpus:
         from rlbench.worker.session import make_corpus
 
         self._tracker.watch_files()
-        self._tracker.declare(inputs)
-        return {**make_corpus(**request), "facts": self._tracker.facts()}
+        self._tracker.declare(request.inputs)
+        sha256, digest = make_corpus(request)
+        return m.SavedCorpus(sha256, digest, self._tracker.facts())
 
-    def set_up(self, cpus: list[int], watch_files: bool, **request: Any) -> Reply:
+    @_answer.register(m.SetUp)
+    def _set_up(self, request: m.SetUp) -> m.Built:
         from rlbench.worker.session import Session
 
-        lifetime.pin(cpus)
-        if watch_files:
-            self._tracker.declare(request["subject"]["inputs"])
+        lifetime.pin(request.cpus)
+        if request.watch_files:
+            self._tracker.declare(request.spec.inputs)
             self._tracker.watch_files()
-        self._session = Session(self._tracker, **request)
-        if watch_files:
-            self._session.declare_inputs()
-        return {"seconds": self._session.setup_seconds, "seeds_used": self._session.seeds_used}
+        self._session = Session(request)
+        if request.watch_files:
+            self._tracker.declare(self._session.declared_inputs())
+        return self._session.built
 
-    def first_run(self, **request: Any) -> Reply:
-        reply = self._session.first_run(**request)
-        if self._redirect:
-            self._redirect.verify(self._tracker.modules())
+    @_answer.register(m.ReferenceRun)
+    def _reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
+        reply = self._session.reference_run(request)
+        self._require_the_copy_ran()
         return reply
 
-    def sample(self, **request: Any) -> Reply:
-        return self._session.sample(**request)
+    @_answer.register(m.FirstRun)
+    def _first_run(self, request: m.FirstRun) -> m.Sampled:
+        reply = self._session.first_run(request.expected)
+        self._require_the_copy_ran()
+        return reply
 
-    def time_parts(self) -> Reply:
+    def _require_the_copy_ran(self) -> None:
+        if self._redirect:
+            self._redirect.verify(self._tracker.modules())
+
+    @_answer.register(m.TakeSample)
+    def _sample(self, request: m.TakeSample) -> m.Sampled:
+        return self._session.sample(request)
+
+    @_answer.register(m.TimeParts)
+    def _time_parts(self, request: m.TimeParts) -> Parts:
         return self._session.time_parts()
 
-    def trace(self, path: str) -> Reply:
-        return self._session.trace(path)
+    @_answer.register(m.SaveTrace)
+    def _save_trace(self, request: m.SaveTrace) -> str | None:
+        return self._session.save_trace(request.path)
 
-    def check_trace(self, **request: Any) -> Reply:
+    @_answer.register(m.CheckTrace)
+    def _check_trace(self, request: m.CheckTrace) -> m.CheckedTrace:
         from rlbench.worker.session import check_trace
 
         self._tracker.watch_files()
-        return {"found": check_trace(**request), "facts": self._tracker.facts()}
+        return m.CheckedTrace(check_trace(request), self._tracker.facts())
 
-    def finish(self) -> Reply:
-        return {**self._session.finish(), "facts": self._tracker.facts()}
-
-
-def _classify(error: BaseException, request: str) -> tuple[str, str]:
-    """A status and a one-line reason."""
-    names = {cls.__name__ for cls in type(error).__mro__}
-    if names & {"UnavailableError", "SkipTest"}:
-        return "skipped", str(error)
-    if isinstance(error, protocol.UnknownWorkloadError):
-        return "unknown", str(error)
-    if isinstance(error, ModuleNotFoundError) and request != "sample":
-        library = error.name or ""
-        if library and "." not in library:
-            return "skipped", f"the module {library!r} is not installed here"
-    if isinstance(error, SystemExit):
-        return "failed", f"the workload called exit({error.code!r})"
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return "disk full", str(error.strerror)
-    said_so = any(words in str(error) for words in _OUT_OF_MEMORY)
-    if isinstance(error, MemoryError) or "OutOfMemoryError" in names or said_so:
-        return "failed", f"out of memory: {error}"
-    return "failed", f"{type(error).__name__}: {error}"
+    @_answer.register(m.Finish)
+    def _finish(self, request: m.Finish) -> m.Finished:
+        peaks, device_name = self._session.finish()
+        return m.Finished(peaks, device_name, self._tracker.facts())
 
 
 def prepare_child() -> None:
     """A process that a workload spawned must see the same code as the workload."""
     compile_from_source({})
-    if redirect := os.environ.get(REDIRECT_VARIABLE):
-        sys.meta_path.insert(0, Redirect(**json.loads(redirect)))
+    if redirect := Redirect.inherited():
+        redirect.install()
+
+
+def _requests(channel: socket.socket) -> Iterator[Any]:
+    stream = channel.makefile("rb")
+    while header := stream.read(m.LENGTH.size):
+        yield pickle.loads(stream.read(*m.LENGTH.unpack(header)))
 
 
 def main(arguments: list[str]) -> NoReturn:
-    launch = json.loads(arguments[0])
     lifetime.die_with_parent(signal.SIGKILL)
     lifetime.die_first_when_memory_runs_out()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)  # the supervisor asks where a hung workload is
-    channel = socket.socket(fileno=launch["channel"])
+    channel = socket.socket(fileno=int(arguments[0]))
     channel.set_inheritable(False)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # the last words before a crash reach the log
     del sys.argv[1:]  # a workload's module may parse them
-    sys.path[:0] = map(os.path.abspath, launch["source"])
-    redirect = launch["copy"] and Redirect(**launch["copy"], own_module=launch["own_module"])
-    tracker = Tracker(launch["scratch"])
-    if redirect:
-        sys.meta_path.insert(0, redirect)
-        os.environ[REDIRECT_VARIABLE] = json.dumps(
-            {**launch["copy"], "own_module": launch["own_module"]}
-        )
-    server = Server(tracker, redirect)
-    for module in launch["preload"]:
-        importlib.import_module(module)
 
-    for line in channel.makefile("rb"):
-        name, request = json.loads(line)
-        try:
-            reply = {"ok": getattr(server, name)(**request)}
-        except BaseException as error:
-            traceback.print_exc()
-            status, reason = _classify(error, name)
-            reason = textwrap.shorten(reason, 600, placeholder=" …")  # the log has all of it
-            reply = {"status": status, "reason": reason, "facts": tracker.facts()}
-        channel.sendall(json.dumps(reply).encode() + b"\n")
+    requests = _requests(channel)
+    server = Server(next(requests))
+    channel.sendall(m.encoded(None))
+    for request in requests:
+        channel.sendall(m.encoded(server.reply_to(request)))
 
     # Libraries release shared memory and semaphores here. The rest of a normal exit takes a second.
     atexit._run_exitfuncs()

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import copy
 import gc
+import json
 import sys
 import time
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from rlbench.model.codes import ParityStatus
+from rlbench.model.observations import Difference, Parts, Peaks, Sample
+from rlbench.worker import messages as m
 from rlbench.worker import parts, protocol, reference
 from rlbench.worker.devices import Device
 from rlbench.worker.digest import digest_of, flatten
 from rlbench.worker.facts import file_digest
 from rlbench.worker.runner import Runner, seed_globals
 from rlbench.worker.stored_arrays import load_arrays, save_arrays
-from rlbench.worker.tracking import Tracker
 from rlbench.worker.usage import CompileCounter, peak_rss_bytes
-
-Reply = dict[str, Any]
 
 
 def _seed_libraries(seed: int) -> None:
@@ -30,20 +30,20 @@ def _seed_libraries(seed: int) -> None:
         torch.manual_seed(seed)  # reaches devices that are not initialised yet
 
 
-def make_corpus(target: str, args: Reply, provided: Reply, path: str) -> Reply:
-    cls = protocol.load_class(target)
+def make_corpus(request: m.MakeCorpus) -> tuple[str | None, str | None]:
+    """The file's SHA-256 and the arrays' digest; None for a workload with no corpus."""
+    cls = protocol.load_class(request.target)
     if not hasattr(cls, "make_corpus"):
-        return {"sha256": None, "digest": None}
-    _seed_libraries(provided["seed"])
-    corpus = protocol.call_static(cls, "make_corpus", args, provided)
-    return save_arrays(path, corpus, "make_corpus")
+        return None, None
+    _seed_libraries(request.arguments.seed)
+    corpus = protocol.call_static(cls, "make_corpus", request.arguments)
+    return save_arrays(request.path, corpus, "make_corpus")
 
 
-def check_trace(target: str, args: Reply, provided: Reply, trace: Reply) -> Reply:
-    cls = protocol.load_class(target)
-    offered = {**provided, "trace": load_arrays(**trace)}
-    found = _plain(protocol.call_static(cls, "check_trace", args, offered))
-    if not isinstance(found, dict) or found.get("status") not in ("ok", "differs", "unchecked"):
+def check_trace(request: m.CheckTrace) -> dict[str, Any]:
+    cls, trace = protocol.load_class(request.target), load_arrays(request.trace)
+    found = _plain(protocol.call_static(cls, "check_trace", request.arguments, trace=trace))
+    if not isinstance(found, dict) or found.get("status") not in list(ParityStatus):
         raise ValueError("check_trace() must return a dict with a status: ok, differs or unchecked")
     return found
 
@@ -55,120 +55,122 @@ def _seed_span(seeds: Any) -> list[int]:
 
 
 def _plain(value: Any) -> Any:
-    """Metrics as JSON values."""
+    """Metrics as JSON values, with no class of the workload's left in them."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {_plain(str(key)): _plain(item) for key, item in value.items()}
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, float) and not np.isfinite(value):
         return str(value)
-    return value if isinstance(value, str | int | float | None) else str(value)
+    return json.loads(json.dumps(value, default=str))
 
 
 class Session:
     """One workload, from set-up to clean-up."""
 
-    def __init__(self, tracker: Tracker, target: str, subject: Reply, corpus: Reply | None) -> None:
-        self._tracker = tracker
-        self._device = device = Device(subject["device"])
-        self._repeatable, seed = subject["repeatable"], subject["seed"]
+    def __init__(self, request: m.SetUp) -> None:
+        spec, seed = request.spec, request.arguments.seed
+        self._device = device = Device(spec.device)
+        self._repeatable = spec.repeatable
         device.require_hardware()
-        arrays = corpus and load_arrays(**corpus)
+        corpus = {"corpus": load_arrays(request.corpus)} if request.corpus else {}
 
         start = time.perf_counter()
         seed_globals(seed)
-        cls = protocol.load_class(target)
+        cls = protocol.load_class(spec.target)
         device.select()
         _seed_libraries(seed)
-        provided = {"seed": seed, "device": device.name, "threads": subject["threads"]}
-        provided.update({} if arrays is None else {"corpus": arrays})
-        arguments = protocol.constructor_arguments(cls, copy.deepcopy(subject["args"]), provided)
-        self._workload = workload = cls(**arguments)
+        self._workload = workload = protocol.construct(
+            cls, copy.deepcopy(request.arguments), **corpus
+        )
         device.select()  # again, for a library that the constructor imported
         device.drain()
-        self.setup_seconds = time.perf_counter() - start
+        seconds = time.perf_counter() - start
 
-        self._runner = Runner(workload, device, seed, self._repeatable)
+        self._runner = Runner(workload, device, seed, spec.repeatable)
         self._compiles = CompileCounter()
         seeds = [seed, *(_seed_span(workload.seeds_used()) if hasattr(cls, "seeds_used") else [])]
-        self.seeds_used = [min(seeds), max(seeds)]
-        self._expected: Reply = {}
-        self._differences: dict[str, Reply] = {}
+        self.built = m.Built(seconds, min(seeds), max(seeds))
+        self._expected: m.Expected | None = None
+        self._differences: dict[str | None, Difference] = {}
 
-    def declare_inputs(self) -> None:
-        if callable(getattr(self._workload, "inputs", None)):
-            self._tracker.declare(self._workload.inputs())
+    def _method(self, name: str) -> Callable[..., Any] | None:
+        found = getattr(self._workload, name, None)
+        return found if callable(found) else None
 
-    def first_run(self, keep: Reply | None = None, expect: Reply | None = None) -> Reply:
-        """`keep` stores the outputs as the reference; `expect` names one to hold runs against."""
-        self._expected = expect or {}
-        reply: Reply = {}
+    def declared_inputs(self) -> Iterable[str]:
+        inputs = self._method("inputs")
+        return inputs() if inputs else []
 
-        def inspect(outputs: Any) -> None:
-            reply.update(self._check(outputs))
-            if keep is not None:
-                reference.save(keep["path"], reference.keep(flatten(outputs), keep["cap_bytes"]))
-                reply["sha256"] = file_digest(keep["path"])
-                metrics = getattr(self._workload, "metrics", None)
-                reply["metrics"] = _plain(metrics(outputs)) if callable(metrics) else {}
+    def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
+        def keep(outputs: Any) -> tuple[str | None, Any]:
+            leaves, metrics = flatten(outputs), self._method("metrics")
+            reference.save(request.path, reference.keep(leaves, request.cap_bytes))
+            digest = None if outputs is None else digest_of(leaves)
+            return digest, _plain(metrics(outputs)) if metrics else {}
 
-        sample = self._runner.sample(1, False, inspect)
+        sample, (digest, metrics) = self._runner.sample(1, False, keep)
+        sample.digest = digest
+        self._after_first_run()
+        return m.KeptOutputs(sample, file_digest(request.path), metrics)
+
+    def first_run(self, expected: m.Expected | None) -> m.Sampled:
+        self._expected = expected
+        reply = self._sampled(*self._runner.sample(1, False, self._check))
+        self._after_first_run()
+        return reply
+
+    def _after_first_run(self) -> None:
         self._device.require_use()
         gc.collect()  # or set-up's garbage is collected on some sample's time
-        return {**asdict(sample), **reply}
 
-    def sample(self, runs: int, share_clock: bool, check: bool) -> Reply:
-        reply: Reply = {"digest": None}
-
-        def inspect(outputs: Any) -> None:
-            if check and self._repeatable:
-                reply.update(self._check(outputs))
+    def sample(self, request: m.TakeSample) -> m.Sampled:
+        def inspect(outputs: Any) -> tuple[str | None, Difference | None]:
+            return self._check(outputs) if request.check and self._repeatable else (None, None)
 
         compiled_before = self._compiles.total()
-        share_clock = share_clock and self._runner.can_share_clock
-        sample = self._runner.sample(runs, share_clock, inspect)
-        reply["compiles"] = self._compiles.total() - compiled_before
-        return {**asdict(sample), **reply, "can_share_clock": self._runner.can_share_clock}
+        share_clock = request.share_clock and self._runner.can_share_clock
+        sample, checked = self._runner.sample(request.runs, share_clock, inspect)
+        sample.compiles = self._compiles.total() - compiled_before
+        return self._sampled(sample, checked)
 
-    def _check(self, outputs: Any) -> Reply:
-        leaves = flatten(outputs)
+    def _sampled(self, sample: Sample, checked: tuple[str | None, Difference | None]) -> m.Sampled:
+        sample.digest, difference = checked
+        return m.Sampled(sample, self._runner.can_share_clock, difference)
+
+    def _check(self, outputs: Any) -> tuple[str | None, Difference | None]:
+        """The outputs' digest, and how they differ from the reference."""
+        leaves, expected = flatten(outputs), self._expected
         digest = None if outputs is None else digest_of(leaves)
-        expected = self._expected
-        if not expected or digest == expected["digest"]:
-            return {"digest": digest}
+        if expected is None or digest == expected.digest:
+            return digest, None
         # Without a tolerance one explanation is enough; with one, every variant must be held to it.
-        key = str(digest) if expected["tolerance"] else ""
+        key = digest if expected.tolerance else None
         if key not in self._differences:
-            stored = reference.load(expected["path"])
-            found = reference.compare(stored, reference.keep(leaves), expected["tolerance"])
-            self._differences[key] = found
-        return {"digest": digest, "difference": self._differences[key]}
+            stored, now = reference.load(expected.path), reference.keep(leaves)
+            self._differences[key] = reference.compare(stored, now, expected.tolerance)
+        return digest, self._differences[key]
 
-    def time_parts(self) -> Reply:
-        reply: Reply = {}
-        profile, calls = (getattr(self._workload, name, None) for name in ("profile", "calls"))
+    def time_parts(self) -> Parts:
+        profile, calls = self._method("profile"), self._method("calls")
         prepare = self._runner.prepare
-        wait = self._device.waiter() and self._device.await_result
-        if callable(profile):
-            reply |= parts.time_phases(profile, prepare, wait)
-        if callable(calls):
-            reply |= parts.time_calls(calls, prepare, wait)
-        return reply
+        wait = self._device.await_result if self._device.waiter() else None
+        return Parts(
+            parts.time_phases(profile, prepare, wait) if profile else None,
+            parts.time_calls(calls, prepare, wait) if calls else None,
+        )
 
-    def trace(self, path: str) -> Reply:
+    def save_trace(self, path: str) -> str | None:
         if not (hasattr(self._workload, "trace") and hasattr(self._workload, "check_trace")):
-            return {"sha256": None}
+            return None
         trace = self._workload.trace()
-        return {"sha256": None} if trace is None else save_arrays(path, trace, "trace")
+        return None if trace is None else save_arrays(path, trace, "trace")[0]
 
-    def finish(self) -> Reply:
-        reply = {
-            "peak_rss_bytes": peak_rss_bytes(),
-            "peak_device_bytes": self._device.peak_bytes(),
-            "device_name": self._device.model(),
-        }
-        if callable(getattr(self._workload, "close", None)):
-            self._workload.close()
-        return reply
+    def finish(self) -> tuple[Peaks, str | None]:
+        """Its memory and its device's name, read before the workload lets go of them."""
+        found = Peaks(peak_rss_bytes(), self._device.peak_bytes()), self._device.model()
+        if close := self._method("close"):
+            close()
+        return found

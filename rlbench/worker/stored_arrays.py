@@ -9,12 +9,13 @@ import numpy as np
 
 from rlbench.worker.digest import digest_of, flatten
 from rlbench.worker.facts import file_digest
+from rlbench.worker.messages import StoredArrays
 
 FORMAT_VERSION = 1
 _PREFIX = "array."  # np.savez keeps names such as `file` for itself
 
 
-def save_arrays(path: str, named: Any, method: str) -> dict[str, str | None]:
+def save_arrays(path: str, named: Any, method: str) -> tuple[str | None, str]:
     """Returns the file's SHA-256, and the digest of the arrays in it."""
     if not isinstance(named, Mapping):
         raise TypeError(f"{method}() must return a dict of arrays, not {type(named).__name__}")
@@ -25,12 +26,12 @@ def save_arrays(path: str, named: Any, method: str) -> dict[str, str | None]:
     stored: dict[str, Any] = {_PREFIX + name: values for name, values in arrays.items()}
     with open(path, "wb") as file:
         np.savez(file, format_version=FORMAT_VERSION, **stored)
-    return {"sha256": file_digest(path), "digest": digest_of(flatten(arrays))}
+    return file_digest(path), digest_of(flatten(arrays))
 
 
-def load_arrays(path: str, sha256: str) -> dict[str, Any]:
-    if file_digest(path) != sha256:
-        raise OSError(f"{path} is damaged; run again to rebuild it")
-    with np.load(path, allow_pickle=False) as stored:
+def load_arrays(file: StoredArrays) -> dict[str, Any]:
+    if file_digest(file.path) != file.sha256:
+        raise OSError(f"{file.path} is damaged; run again to rebuild it")
+    with np.load(file.path, allow_pickle=False) as stored:
         names = [name for name in stored.files if name.startswith(_PREFIX)]
         return {name.removeprefix(_PREFIX): stored[name] for name in names}

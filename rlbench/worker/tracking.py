@@ -10,10 +10,10 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType
 from typing import Any
 
+from rlbench.model.observations import Facts
 from rlbench.worker.facts import (
     CHANGED_IN_USE,
     LIBRARY_PREFIX,
-    Facts,
     Observer,
     file_digest,
     is_library,

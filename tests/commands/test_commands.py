@@ -2,11 +2,13 @@ import json
 import sys
 
 import pytest
+from harness import ROOT
 
+from rlbench import __version__, cli
 from rlbench.commands.listing import BACKEND_LIBRARIES
-from rlbench.commands.run import split_configs
+from rlbench.commands.run import split_configs, split_fresh
 from rlbench.commands.selfcheck import too_many_alarms
-from rlbench.workloads.steps.backends import BACKENDS
+from rlbench.workloads.envs.steps.backends import BACKENDS
 
 BRIEF = ("--timing.samples", "2", "--timing.warmup", "0", "--timing.processes", "2")
 
@@ -17,6 +19,69 @@ def test_help_and_list_import_no_heavy_library(project):
     assert "num_envs=1" in out
     assert not {"numpy", "snakemake", "pyarrow", "scipy"} & set(out.splitlines()[-1].split())
     assert {*BACKEND_LIBRARIES, "batched"} == set(BACKENDS)
+
+
+@pytest.mark.parametrize("name", cli.rlbench.commands)
+def test_each_command_has_help_that_names_its_options_and_is_in_the_manual(name, capsys):
+    command = cli.rlbench.commands[name]
+    assert cli.main([name, "--help"]) == cli.main([name, "-h"]) == 0
+    text = " ".join(capsys.readouterr().out.split())
+    assert f"Usage: rlbench {name}" in text
+    assert command.help.splitlines()[0] in text
+    flags = [flag for option in command.params for flag in option.opts if flag[:2] == "--"]
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("commands", "publishing"))
+    assert [flag for flag in flags if flag not in text or flag not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "text"),
+    [
+        ("--version", 0, f"rlbench {__version__}"),
+        ("", 2, "regenerate"),
+        ("tim", 2, "No such command"),
+        ("verify a b", 2, "unexpected extra argument"),
+        ("selfcheck --gains 3,-1", 2, "expected a number above 0"),
+        ("selfcheck --trials 0", 2, "--trials"),
+    ],
+)
+def test_usage(words, status, text, capsys):
+    assert cli.main(words.split()) == status
+    assert text in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("words", "fresh", "others"),
+    [
+        ("a.yaml -n", None, "a.yaml -n"),
+        ("--fresh", [], ""),
+        ("--fresh x y --cores 2", ["x", "y"], "--cores 2"),
+        ("--fresh a.yaml x", ["x"], "a.yaml"),
+        ("--fresh=x summary", ["x"], "summary"),
+    ],
+)
+def test_fresh_takes_the_names_that_follow_it(words, fresh, others):
+    assert split_fresh(words.split()) == (fresh, others.split())
+
+
+def test_time_prints_phases_and_a_shared_traceback_once(project):
+    project.write(
+        "mine.py",
+        """
+        class Step:
+            def __init__(self, n):
+                self.n = n
+            def run(self):
+                return 1 / (self.n == 0)
+            def profile(self, phase):
+                with phase("actor"):
+                    self.run()
+        """,
+    )
+    run = project.rlbench("time", "mine:Step", "--n", "0,1,2,3", *BRIEF)
+    assert (run.status, run.text.count("Traceback"), "rlbench/worker" in run.text) == (1, 1, False)
+    assert "Failed, with 2 more cases: ZeroDivisionError" in run.out
+    header, _, row = run.out.split("Phases of a run")[1].splitlines()[1:4]
+    assert (header.split()[:2], row.count("%)")) == (["n", "actor"], 2)
 
 
 def test_init_never_overwrites(project):
@@ -90,12 +155,14 @@ def test_time_says_why_there_is_no_figure(project, words, status, message):
     assert "Traceback" not in run.text
 
 
-def test_selfcheck_runs_every_kind_of_trial(project):
-    options = "--trials 1 --gains 50 --max-seconds 0.01 --json"
-    found = json.loads(project.rlbench("selfcheck", *options.split()).out)
-    assert [(trial["trial"], trial["verdict"]) for trial in found["trials"]] == [
-        ("identical arms", "inconclusive"),  # one process decides nothing about speed
-        ("50% gain", "inconclusive"),
-        ("10% gain, one wrong element", "mismatch"),
-    ]
+@pytest.mark.slow
+def test_selfcheck_finds_a_planted_gain_and_a_wrong_output(project):
+    run = project.rlbench("selfcheck", "--trials", "1", "--gains", "50", "--json")
+    same, gain, wrong = json.loads(run.out)["trials"]
+    assert (same["trial"], 0.8 < same["speedup"] < 1.25) == ("identical arms", True)
+    assert (gain["trial"], gain["verdict"], gain["accepted"]) == ("50% gain", "faster", True)
+    assert (wrong["trial"], wrong["verdict"]) == ("10% gain, one wrong element", "mismatch")
+
+
+def test_selfcheck_fails_only_on_more_alarms_than_chance_explains():
     assert (too_many_alarms(4, 40), too_many_alarms(7, 40)) == (False, True)

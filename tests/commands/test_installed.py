@@ -7,6 +7,8 @@ import zipfile
 import pytest
 from harness import ONCE, ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def installed(shared_project, tmp_path_factory):
@@ -36,18 +38,21 @@ def test_init_then_run_gives_a_report(installed, project):
     assert project.call(rlbench, "init").status == 0
     run = project.call(rlbench, "run")
     assert run.status == 0, run.text
+    assert len(run.text.splitlines()) <= 35
     assert {row["status"] for row in project.results().summary} == {"ok"}
     assert project.results().comparisons[0]["outputs"] == "identical"
     assert project.report().startswith("# My benchmarks")
     assert "not installed (the `torch` extra has it)" in project.call(rlbench, "list").out
 
 
-def test_the_reference_report_regenerates_without_torch_or_jax(installed, project):
-    shutil.copytree(ROOT / "results/published/reference", project.folder / "copy")
-    (project.folder / "copy/report.md").unlink()
-    run = project.call(installed[1] / "rlbench", "regenerate", "copy", "--output", "again")
-    assert run.status == 0, run.text
-    published = (ROOT / "results/published/reference/report.md").read_bytes()
+def test_published_reports_regenerate_without_torch_or_jax(installed, project):
+    for folder in ("results/published/reference", "tests/fixtures/published-v2"):
+        shutil.copytree(ROOT / folder, project.folder / "copy")
+        (project.folder / "copy/report.md").unlink()
+        run = project.call(installed[1] / "rlbench", "regenerate", "copy", "--output", "again")
+        assert run.status == 0, run.text
+        shutil.rmtree(project.folder / "copy")
+    published = (ROOT / folder / "report.md").read_bytes()
     assert (project.folder / "again/report.md").read_bytes() == published
 
 

@@ -45,10 +45,14 @@ def load(project):
     ids=range(11),
 )
 def test_configs_as_people_write_them(load, text):
-    (expected,), (entry,) = load(CLEAN).entries, load(text).entries
-    assert (entry.id, entry.job.key) == (expected.id, expected.job.key)
-    assert entry.job.arms[0].args == {"env": "CartPole-v1", "total_steps": 10**6, "num_envs": 64}
-    assert entry.job.arms[0].device == "cuda"
+    (expected,), (found,) = load(CLEAN).combinations, load(text).combinations
+    assert (found.id, found.experiment.key) == (expected.id, expected.experiment.key)
+    assert found.experiment.arms[0].args == {
+        "env": "CartPole-v1",
+        "total_steps": 10**6,
+        "num_envs": 64,
+    }
+    assert found.experiment.arms[0].device == "cuda"
 
 
 @pytest.mark.parametrize(
@@ -92,15 +96,15 @@ benchmarks:
     exclude: [{threads: 1}]
     compare: {off: {}, on: {k.a: 3, workload: m:V}}
 """)
-    (entry,) = suite.entries
-    assert [case.arm for case in entry.cases] == ["off", "on"]
-    candidate = entry.job.arms[1]
+    (found,) = suite.combinations
+    assert [case.arm for case in found.cases] == ["off", "on"]
+    candidate = found.experiment.arms[1]
     assert candidate.args == {"k": {"p": 0, "c": 1, "s": 2, "a": 3}, "device": "own"}
     assert (candidate.workload, candidate.threads, candidate.device) == ("m:V", 2, "cpu")
 
 
 def test_nested_overrides_are_not_left_as_strings(load):
     benchmarks = [{"name": "a", "workload": "m:W", "params": {"reuse": "false", "games": "1e3"}}]
-    (entry,) = load(CLEAN, benchmarks=benchmarks, timing={"processes": "5"}).entries
-    assert entry.job.arms[0].args == {"reuse": False, "games": 1000}
-    assert entry.job.timing.processes == 5
+    (found,) = load(CLEAN, benchmarks=benchmarks, timing={"processes": "5"}).combinations
+    assert found.experiment.arms[0].args == {"reuse": False, "games": 1000}
+    assert found.experiment.timing.processes == 5

@@ -1,16 +1,16 @@
 """Comparisons through real workers. Nothing here depends on how long anything takes."""
 
-import json
 from collections import Counter
 
 import pytest
-from harness import ONCE, QUICK, by, measure
+from harness import ONCE, QUICK, Stored, by, measure
 
-from rlbench.report.markdown import render
-from rlbench.tables.summarise import exit_status, summarise
+from rlbench.publishing.derived import read_results
+from rlbench.report.files import Report
+from rlbench.store.folder import source_files
 
 WORKLOADS = """
-import os
+import contextlib, os, subprocess, time
 import numpy as np
 
 class Work:
@@ -49,6 +49,21 @@ class Greedy:
         return range(self.seed, self.seed + 101)
     def run(self):
         open("ran", "w").close()
+
+class Watcher:
+    "Notes the state of the other arm's child, which would spin for ever."
+    def __init__(self, name, other):
+        child = subprocess.Popen(["sh", "-c", "while :; do :; done"])
+        open(name, "w").write(str(child.pid))
+        self.name, self.other = name, other
+    def close(self):
+        os.remove(self.name)
+    def run(self):
+        time.sleep(0.05)  # a signal takes a moment to arrive
+        with contextlib.suppress(OSError):  # a warm-up has no other arm beside it
+            state = open(f"/proc/{open(self.other).read()}/stat").read().split()[2]
+            print(state, file=open("states", "a"))
+        return 1
 
 class Lodger:
     def __init__(self):
@@ -102,12 +117,11 @@ def test_outputs_and_verdicts(many):
     for name in ("wrong", "raises", "silent", "absent"):
         assert (rows[name]["passed"], rows[name]["accepted"]) == (False, False)
     assert (rows["less work"]["same_work"], rows["twin"]["same_work"]) == (False, True)
-    assert exit_status(many) == 1
+    assert many.typed.exit_status == 1
 
 
 def test_the_report_explains_each_decision(many):
-    header = {"title": "t", "command": "c", "git": None, "pipeline": {"rlbench": "0"}}
-    files = render(summarise(many.manifest | header, many.samples))
+    files = Report(many.typed).files()
     report = files.pop("report.md").decode().replace("\\", "")
     assert "the outputs of wrong and base differ; outputs['x'] at index [5] is 0.91275" in report
     assert "the largest error is 1e-09" in report
@@ -115,12 +129,38 @@ def test_the_report_explains_each_decision(many):
     assert "different amounts of work: 0.5 against 1 rows a run" in report
     assert "it counts 'games' but the baseline counts 'rows'" in report
     assert "ValueError: no good" in report
-    assert sorted(files) == ["figures/b0-samples.png", "figures/b0-speedup.png"]
+    assert sorted(n for n in files if n.endswith(".png")) == [
+        "figures/b0-samples.png",
+        "figures/b0-speedup.png",
+    ]
 
 
-def test_the_tables_follow_from_the_samples_and_the_manifest(many):
-    stored = json.loads(json.dumps(many.manifest))
-    assert summarise(stored, many.samples).comparisons == many.comparisons
+def test_what_needs_a_decision_comes_first_and_the_short_form_keeps_it(many):
+    files = Report(many.typed).files()
+    findings = files["report.md"].decode().split("\n## ")[1].splitlines()
+    lines = [line for line in findings if line.startswith("- ")]
+    assert ["Failed:" in line for line in lines] == [True] * 2 + [False] * 10
+    assert ["Rejected: " in line for line in lines[2:]] == [True] * 3 + [False] * 7
+    gates = ["FAILED" in line for line in lines[2:]]
+    assert gates == sorted(gates, reverse=True)
+    short = files["summary.md"].decode().splitlines()
+    assert (len(short), short[2:12]) == (15, lines[:10])
+    assert "2 more findings" in short[12]
+    assert "![" not in "".join(short)
+
+
+def test_a_waiting_arm_is_really_stopped(work):
+    compare = {"a": {"name": "a", "other": "b"}, "b": {"name": "b", "other": "a"}}
+    measure({"workload": "work:Watcher", "compare": compare}, timing={**ONCE, "samples": 4})
+    states = (work.folder / "states").read_text().split()
+    assert (len(states), set(states)) == (9, {"T"})  # all but the very first run
+
+
+def test_the_tables_follow_from_the_samples_and_the_manifest(many, tmp_path):
+    for name, content in source_files(many.typed.manifest, many.typed.samples).items():
+        (tmp_path / name).write_bytes(content)
+    again = Stored.of(read_results(tmp_path))
+    assert (again.summary, again.comparisons) == (many.summary, many.comparisons)
     assert by(many.comparisons, "candidate")["twin"]["alpha"] == pytest.approx(0.05 / 10)
 
 
@@ -164,7 +204,7 @@ def test_a_lone_case_that_does_not_repeat_gets_a_warning_with_the_likely_cause(w
     assert carries["deterministic"] is unseeded["deterministic"] is False
     assert "state carries over" in carries["warnings"]
     assert "unseeded generator" in unseeded["warnings"]
-    assert exit_status(results) == 0
+    assert results.typed.exit_status == 0
 
 
 @pytest.mark.parametrize(("resident", "failures"), [("one", 0), ("all", 1)])

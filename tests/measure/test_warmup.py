@@ -1,8 +1,10 @@
 import pytest
 
+from rlbench.measure.calibration import calibrate, runs_for
 from rlbench.measure.rounds import plan_rounds
-from rlbench.measure.warmup import Calibration, calibrate
-from rlbench.specs import Job, Subject, Timing
+from rlbench.model.observations import Calibration, Sample
+from rlbench.model.specs import CaseSpec, Experiment, Timing
+from rlbench.worker.messages import Sampled
 
 
 class Scripted:
@@ -16,7 +18,7 @@ class Scripted:
         seconds = sum(map(self.cost, runs))
         self.now, self.runs = self.now + seconds, self.runs + count
         compiles = sum(map(self.compiles, runs))
-        return {"seconds": seconds, "compiles": compiles, "can_share_clock": True}
+        return Sampled(Sample(0, count, seconds, compiles=compiles), can_share_clock=True)
 
     def calibrate(self, fixed=None):
         return calibrate(self.sample, self.cost(0), fixed, lambda: self.now)
@@ -42,20 +44,20 @@ def test_a_late_compilation_belongs_to_the_warm_up():
 def test_short_runs_are_repeated_within_a_sample():
     found = Scripted(lambda run: 1e-5).calibrate()
     assert found.share_clock
-    assert found.runs_for(0.005) == 500
+    assert runs_for(0.005, found) == 500
 
 
 def test_a_20_second_run_is_made_only_as_often_as_the_config_says():
     workload = Scripted(lambda run: 20.0)
     found = workload.calibrate(fixed=0)
-    job = Job((Subject("a:A"), Subject("a:B")), Timing(samples=1, warmup=0))
-    rounds = plan_rounds(job, {0: found, 1: found})
+    experiment = Experiment((CaseSpec("a:A"), CaseSpec("a:B")), Timing(samples=1, warmup=0))
+    rounds = plan_rounds(experiment, {0: found, 1: found})
     assert (workload.runs, rounds.count) == (0, 1)
     assert (rounds.runs, rounds.warm_runs) == ({0: 1, 1: 1}, {0: 0, 1: 0})
 
 
 @pytest.mark.parametrize(("repeatable", "runs"), [(True, {0: 1, 1: 10}), (False, {0: 1, 1: 1})])
 def test_samples_are_equally_long_unless_the_arms_must_stay_in_step(repeatable, runs):
-    job = Job((Subject("a:A", repeatable=repeatable),) * 2)
+    experiment = Experiment((CaseSpec("a:A", repeatable=repeatable),) * 2)
     arms = {0: Calibration(0.01, 0, False), 1: Calibration(0.001, 0, False)}
-    assert plan_rounds(job, arms).runs == runs
+    assert plan_rounds(experiment, arms).runs == runs

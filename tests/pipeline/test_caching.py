@@ -87,11 +87,13 @@ def test_one_more_sweep_value_times_the_new_case(copy):
     assert run.jobs == {"warmup": 1, "measure": 1, "integrity": 1, **RENDERING}
 
 
+@pytest.mark.slow
 def test_swapped_values_are_another_case(copy):
     copy.configure({**FIRST, "params": {"a": 2}, "sweep": {"b": [1]}}, SECOND, timing=ONCE)
     assert copy.run().timed == ["first-2-1"]
 
 
+@pytest.mark.slow
 def test_a_helper_edit_of_the_same_size_and_time_is_seen_and_reverting_it_is_free(copy):
     before, helper = digests(copy), copy.folder / "helper.py"
     copy.call("python3", "-m", "compileall", "helper.py")
@@ -121,13 +123,14 @@ def test_only_cases_that_loaded_something_follow_it(copy, name, text, expected):
     assert copy.run("--dry-run").timed == expected
 
 
+@pytest.mark.slow
 def test_a_template_or_report_code_only_renders_again(copy, tmp_path_factory):
     checkout = tmp_path_factory.mktemp("checkout")
     for part in ("rlbench", "workflow", "profiles", "envs"):
         shutil.copytree(ROOT / part, checkout / part)
     for name, mark in (
         ("workflow/templates/report.md.j2", "Mine"),
-        ("rlbench/report/grids.py", ""),
+        ("rlbench/report/table.py", ""),
     ):
         with (checkout / name).open("a") as file:
             file.write(f"{mark}\n")
@@ -135,6 +138,7 @@ def test_a_template_or_report_code_only_renders_again(copy, tmp_path_factory):
         assert copy.report().endswith("Mine\n")
 
 
+@pytest.mark.slow
 def test_a_damaged_record_is_measured_again_on_a_rebuilt_corpus(copy):
     before, cache = digests(copy), copy.folder / "results/cache"
     (corpus,) = cache.glob("corpus/*/1/corpus.npz")

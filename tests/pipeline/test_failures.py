@@ -75,6 +75,12 @@ def test_a_fault_is_a_row_with_its_cause_and_log(broken, shared_project, how):
     assert log.stat().st_size < 200_000
 
 
+def test_the_findings_are_the_last_words_of_a_run_that_failed(broken):
+    run = broken[0]
+    assert ("RuleException" in run.text, "RuleException" in run.log) == (False, True)
+    assert run.err.splitlines()[-1].startswith("[20 of 20")
+
+
 def test_the_other_cases_finish_and_no_process_is_left(broken):
     _, rows, _, processes = broken
     assert (rows["fine"]["status"], rows["library"]["status"]) == ("ok", "skipped")
@@ -82,6 +88,7 @@ def test_the_other_cases_finish_and_no_process_is_left(broken):
     assert processes == []
 
 
+@pytest.mark.slow
 def test_failures_are_retried_and_a_skip_only_once_its_cause_is_gone(broken, shared_project):
     retried = sorted(f"faulty-{how}" for how in EXPECTED)
     assert shared_project.run("-n").timed == retried
@@ -91,6 +98,7 @@ def test_failures_are_retried_and_a_skip_only_once_its_cause_is_gone(broken, sha
     assert {row["status"] for row in shared_project.results().summary} == {"ok"}
 
 
+@pytest.mark.slow
 def test_a_second_run_is_refused_and_a_killed_one_leaves_nothing_behind(project):
     project.write("faulty.py", WORKLOAD)
     benchmark = {"name": "a", "workload": "faulty:Faulty", "params": {"how": "hangs"}}

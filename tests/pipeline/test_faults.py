@@ -14,7 +14,10 @@ import pytest
 from harness import BIN, ONCE, measure, wait_until
 
 from rlbench.measure.load import Reading
-from rlbench.records import try_record
+from rlbench.model.records import Measurement
+from rlbench.store.records import try_record
+
+pytestmark = pytest.mark.slow
 
 WORKLOAD = """
 import os, subprocess, time
@@ -60,7 +63,7 @@ def contents(folder):
 
 def measured(project):
     records = project.folder.glob("results/cache/work-*/*/measure.json")
-    return {path: try_record(path) for path in records}
+    return {path: try_record(path, Measurement) for path in records}
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("RLBENCH_KILLS", 3))))
@@ -71,7 +74,7 @@ def test_the_same_command_finishes_a_killed_run(finished, project, seed):
     chance, stage = random.Random(seed), STAGES[seed % len(STAGES)]
     pattern = "Building DAG" if stage == "planning" else rf"Job \d+: {stage}"
     count = chance.choice([1, 2]) if stage in ("warmup", "measure", "integrity") else 1
-    with project.started() as run:
+    with project.started("--verbose") as run:
         log = project.folder / "run.log"
         wait_until(lambda: len(re.findall(pattern, log.read_text())) >= count)
         time.sleep(chance.uniform(0, 1.2 if stage == "report" else 0.3))

@@ -3,7 +3,10 @@
 import json
 import shutil
 
+import pytest
 from harness import ONCE, ROOT, measure
+
+pytestmark = pytest.mark.slow
 
 MOTRIX_TASK = """
 import gymnasium
@@ -71,7 +74,7 @@ def test_an_interpreter_with_numpy_1_sees_none_of_our_libraries(project):
 
 def test_a_motrixlab_env_runs_under_the_shipped_requirements(project):
     project.write("task.py", MOTRIX_TASK)
-    shutil.copy(ROOT / "rlbench/workloads/physics/models/cartpole.xml", project.folder)
+    shutil.copy(ROOT / "rlbench/workloads/envs/physics/models/cartpole.xml", project.folder)
     params = {"env": "task:make", "env_kwargs": {"name": "idle"}, "num_envs": 3, "steps": 8}
     params |= {"policy": "mlp", "python": str(ROOT / "envs/motrixlab.txt")}
     (row,) = measure({"workload": "steps", "params": params}, timing=ONCE).summary

@@ -129,6 +129,7 @@ setup(name="game", packages=["game"], ext_modules=cythonize("game/rules.pyx"))
 """
 
 
+@pytest.mark.slow
 def test_editing_a_pyx_file_builds_and_measures_again(project):
     project.write("game/__init__.py", "")
     project.write("game/rules.pyx", "def score():\n    return 1\n")

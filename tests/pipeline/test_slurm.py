@@ -9,6 +9,8 @@ import pytest
 from harness import BIN, ONCE, ROOT, by, by_param, measure, wait_until
 from loopback_slurm import CPUS, running_slurm, why_unavailable
 
+pytestmark = pytest.mark.slow
+
 WORKLOADS = """
 import os, time
 import numpy as np

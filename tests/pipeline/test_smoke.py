@@ -30,6 +30,20 @@ def test_every_stage_runs_and_cases_share_a_corpus(smoke):
     assert "Report: results/smoke/report.md" in smoke.out
 
 
+def test_the_terminal_shows_progress_and_findings_in_place_of_the_job_log(smoke):
+    steps = [line for line in smoke.err.splitlines() if line.startswith("[")]
+    assert [line.split()[0] for line in steps] == [f"[{n}" for n in range(1, 9)]
+    assert all(" left] " in line for line in steps[1:])
+    assert sum("Measuring cartpole (numpy, num_envs=16)" in line for line in steps) == 1
+    assert ("jobid" in smoke.text, len(smoke.text.splitlines()) <= 20) == (False, True)
+    assert smoke.out.endswith("Report: results/smoke/report.md\n")
+
+
+def test_verbose_brings_the_job_log_back(smoke, shared_project):
+    run = snakemake(shared_project, "--configfile", "smoke.yaml", "--verbose")
+    assert "(Rule: summary)" in run.err
+
+
 def test_rates_follow_from_the_raw_samples(smoke, shared_project):
     folder = shared_project.folder / "results/smoke"
     summary = pd.read_parquet(folder / "summary.parquet").set_index("case")
@@ -46,8 +60,9 @@ def test_timed_jobs_never_overlap_any_other_job(smoke, shared_project):
     cases = shared_project.results("smoke").manifest["cases"]
     spans = sorted(case[key] for case in cases for key in ("warmup_span", "measure_span"))
     assert all(first[1] <= second[0] for first, second in pairwise(spans))
+    assert "Finished jobid" in smoke.log
     running = {}
-    for words in map(str.split, smoke.err.splitlines()):
+    for words in map(str.split, smoke.log.splitlines()):
         if words[:1] == ["Job"] and words[1].rstrip(":").isdigit():
             running[words[1].rstrip(":")] = words[2]
             assert len(running) == 1 or not {"warmup", "measure"} & set(running.values())
@@ -68,9 +83,10 @@ def test_the_manifest_says_what_produced_the_figures(smoke, shared_project):
 
 def test_the_report_opens_with_findings_and_ends_with_its_command(smoke, shared_project):
     report = shared_project.report("smoke")
-    assert [line[3:] for line in report.splitlines() if line.startswith("## ")] == [
-        *("Findings", "cartpole", "Integrity", "Warnings", "Skipped cases", "Failed cases"),
-        *("Machine", "Reproduce"),
+    headings = [line[3:] for line in report.splitlines() if line.startswith("## ")]
+    warned = any(row["warnings"] != "[]" for row in shared_project.results("smoke").summary)
+    assert headings == [
+        *("Findings", "cartpole", *["Warnings"] * warned, "Integrity", "Machine", "Reproduce"),
     ]
     assert "snakemake --cores 8 --configfile smoke.yaml" in report
     assert "(figures/cartpole-throughput.png)" in report

@@ -3,6 +3,7 @@ from harness import ONCE, by_param, measure
 
 from rlbench.config.expand import load_suite
 from rlbench.config.source import ConfigError
+from rlbench.model.specs import Resources
 from rlbench.plan.cluster import Cluster, Partition
 from rlbench.plan.slurm import read_partitions
 
@@ -33,17 +34,19 @@ def test_a_partition_is_read_from_its_nodes():
 
 def test_a_request_follows_the_arms_and_never_exceeds_the_partition(project):
     arms = {"x": {"threads": 4}, "y": {"threads": 16, "device": "cuda:1"}}
-    (entry,) = suite_of(project, {**CASE, "compare": arms}).entries
-    assert Cluster("c").request([entry]) == {"cpus": 16, "gpus": 2, "mem_mb": 16000, "runtime": 55}
+    (found,) = suite_of(project, {**CASE, "compare": arms}).combinations
+    assert Cluster("c").request([found]) == Resources(cpus=16, gpus=2, mem_mb=16000, runtime=55)
     small = Cluster("c", partitions={"": Partition("p", 8, 0, 900, 30)})
-    assert small.request([entry]) == {"cpus": 8, "gpus": 0, "mem_mb": 900, "runtime": 30}
-    assert small.lacks_gpus(entry)
+    assert small.request([found]) == Resources(cpus=8, gpus=0, mem_mb=900, runtime=30)
+    assert small.lacks_gpus(found)
 
 
 def test_results_follow_where_a_job_may_run_but_not_how_much_it_asks_for(project):
     def key(cluster, **resources):
         return (
-            cluster.placed(suite_of(project, {**CASE, "resources": resources})).entries[0].job.key
+            cluster.placed(suite_of(project, {**CASE, "resources": resources}))
+            .combinations[0]
+            .experiment.key
         )
 
     here = Cluster("here")
@@ -85,7 +88,7 @@ def test_configs_that_use_these_names_for_their_own_ends_keep_their_meaning(proj
           - {name: a, workload: "echo:Echo", params: *resources, sweep: {target: *targets}}
     """
     suite = load_suite([project.write("old.yaml", text)])
-    assert suite.entries[1].job.arms[0].args == {"wood": 3, "target": 0.9}
+    assert suite.combinations[1].experiment.arms[0].args == {"wood": 3, "target": 0.9}
 
 
 def test_a_typo_under_an_anchor_is_named(project, capsys):
@@ -93,8 +96,8 @@ def test_a_typo_under_an_anchor_is_named(project, capsys):
         resources: &resources {%s: gpu}
         benchmarks: [{name: a, workload: "echo:Echo"}]
     """
-    (entry,) = load_suite([project.write("right.yaml", text % "partition")]).entries
-    assert (entry.resources, capsys.readouterr().err) == ({"partition": "gpu"}, "")
+    (found,) = load_suite([project.write("right.yaml", text % "partition")]).combinations
+    assert (found.resources.given, capsys.readouterr().err) == ({"partition": "gpu"}, "")
     load_suite([project.write("wrong.yaml", text % "partion")])
     warning = capsys.readouterr().err
     assert "ignoring all of `resources`" in warning

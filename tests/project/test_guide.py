@@ -8,6 +8,8 @@ import pytest
 import yaml
 from harness import ONCE, ROOT
 
+pytestmark = pytest.mark.slow
+
 GUIDE = (ROOT / "docs/your-own-code.md").read_text()
 
 

@@ -13,8 +13,10 @@ from rlbench.config.schema import (
     SuiteConfig,
     TimingConfig,
 )
+from rlbench.model.built_in import target_of
 from rlbench.plan.planner import make_plan
-from rlbench.tables.schemas import SCHEMAS
+from rlbench.store.columns import COLUMNS
+from rlbench.worker.protocol import load_class
 
 
 def names_in(page):
@@ -25,7 +27,9 @@ def names_in(page):
 def test_every_shipped_suite_can_be_planned(path, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     plan = make_plan(load_suite([path]), may_write=False, cache=tmp_path)
-    assert len(plan.orders) == len({entry.job.key for entry in plan.suite.entries}) > 0
+    assert (
+        len(plan.unfinished) == len({each.experiment.key for each in plan.suite.combinations}) > 0
+    )
 
 
 def test_the_stored_schema_is_current():
@@ -38,7 +42,7 @@ def test_the_conda_file_has_the_same_pins():
 
 
 def test_the_docs_name_every_column_and_config_key():
-    columns = {name for schema in SCHEMAS.values() for name in schema.names}
+    columns = {name for names in COLUMNS.values() for name in names}
     assert columns - names_in("docs/results.md") == set()
     models = (SuiteConfig, BenchmarkConfig, TimingConfig, HarnessKeys)
     keys = {key for model in models for key in model.model_fields}
@@ -50,3 +54,10 @@ def test_the_docs_links_lead_somewhere():
     for page in [ROOT / "README.md", ROOT / "config/README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
             assert (page.parent / target).exists(), (page, target)
+
+
+@pytest.mark.parametrize(
+    "name", ["cfr.openspiel_baseline:Traversal", "planted:Planted", "steps.workload:Steps"]
+)
+def test_the_names_in_released_configs_still_load(name):
+    assert load_class(target_of(f"rlbench.workloads.{name}")).__name__ == name.partition(":")[2]

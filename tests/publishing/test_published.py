@@ -11,14 +11,13 @@ from importlib.metadata import version
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from harness import BIN, ROOT
+from harness import BIN, ROOT, Stored
 from markdown_it import MarkdownIt
 from PIL import Image
 
 import rlbench
 from rlbench.cli import main
 from rlbench.publishing.folder import CHECKSUMS, checksum_text
-from rlbench.tables.results import read_results
 
 WORKLOAD = """
 import getpass, os, socket, time
@@ -101,7 +100,7 @@ def test_it_holds_nothing_private_and_the_same_numbers(published, shared_project
     def text_of(results):
         return json.dumps(vars(results), ensure_ascii=False)
 
-    before, after = shared_project.results(), read_results(published)
+    before, after = shared_project.results(), Stored.read(published)
     texts = [
         c.decode() for n, c in contents(published).items() if not n.endswith(("png", "parquet"))
     ]
@@ -149,6 +148,28 @@ def test_it_regenerates_byte_for_byte_in_another_zone_and_locale(copy, project):
     target = ["--cores", "1", "-s", ROOT / "Snakefile", "regenerate", "--config", "published=copy"]
     run = project.call(BIN / "snakemake", *target, env={**os.environ, **elsewhere})
     assert (run.status, contents(copy) == before) == (0, True), run.text
+
+
+def test_rewording_every_template_leaves_it_verifying_and_regenerating_its_own_text(
+    copy, project, tmp_path_factory
+):
+    later = tmp_path_factory.mktemp("later-release")
+    for part in ("rlbench", "workflow"):
+        shutil.copytree(ROOT / part, later / part)
+    for template in (later / "workflow/templates").glob("*.j2"):
+        text = template.read_text()
+        for old in ("runs at", "One process gives", "95% interval", "per second", "## Findings"):
+            text = text.replace(old, f"{old} REWORDED")
+        template.write_text(text)
+    before, env = contents(copy), {**os.environ, "PYTHONPATH": str(later)}
+    assert project.rlbench("verify", copy, env=env).status == 0
+    assert "byte for byte" in project.rlbench("regenerate", copy, env=env).out
+    assert contents(copy) == before
+    own = ["--template", later / "workflow/templates", "--output", "reworded"]
+    assert project.rlbench("regenerate", copy, *own).status == 0
+    reworded = contents(project.folder / "reworded")
+    changed = {name for name in reworded if reworded[name] != before[name]}
+    assert {"report.md", "summary.md", "summary.parquet", "figures/pair-speedup.png"} <= changed
 
 
 def test_ones_own_template_renders_beside_the_published_report(copy, project, capsys):
@@ -235,9 +256,9 @@ def test_a_link_in_the_folder_is_not_followed(copy, project, capsys):
 
 @pytest.mark.parametrize("name", ["verify", "regenerate", "export", "reproduce"])
 def test_a_newer_format_is_refused(copy, project, capsys, name):
-    project.edit("copy/manifest.json", '"format_version": 1', '"format_version": 2')
+    project.edit("copy/manifest.json", '"format_version": 2', '"format_version": 3')
     status, text = command(capsys, name, copy)
-    assert (status, "format version 2" in text, "upgrade rlbench" in text) == (2, True, True)
+    assert (status, "format version 3" in text, "upgrade rlbench" in text) == (2, True, True)
 
 
 def test_users_text_stays_text_on_the_page(published):
@@ -255,7 +276,7 @@ def test_users_text_stays_text_on_the_page(published):
 def test_exports_keep_every_value_and_start_no_formula(copy, project, capsys):
     for form in ("csv", "json"):
         assert command(capsys, "export", copy, "--format", form)[0] == 0
-    files, summary = contents(project.folder / "results/copy-exported"), read_results(copy).summary
+    files, summary = contents(project.folder / "results/copy-exported"), Stored.read(copy).summary
     rows = list(csv.DictReader(io.StringIO(files["summary.csv"].decode(), newline="")))
     assert [row["text"] for row in rows[:4]] == [*AWKWARD[:3], "'=1+1"]
     assert (rows[-1]["arm"], float(rows[-1]["per_second"])) == (
@@ -276,6 +297,7 @@ def test_load_gives_parameters_as_columns(published):
     assert list(frames["comparisons"].verdict) == ["faster"]
 
 
+@pytest.mark.slow
 def test_reproduce_measures_again_and_names_what_no_longer_holds(published, shared_project, env):
     assert "WANDB_API_KEY" in shared_project.rlbench("reproduce", published, env=env).err
     shared_project.write("turned", "")

@@ -1,96 +1,129 @@
 """Folders that releases wrote. Never replace one: a later release must keep opening them."""
 
-import copy
+import json
 import shutil
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
-from harness import ROOT
+from edited_results import FIXTURES, REFERENCE
+from harness import Stored
 
 import rlbench
 from rlbench.cli import main
-from rlbench.commands.diff import side_by_side
-from rlbench.report.differences import Differences
-from rlbench.report.markdown import render
-from rlbench.tables.results import read_results
-from rlbench.tables.summarise import summarise
+from rlbench.publishing.derived import read_results
+from rlbench.publishing.folder import CHECKSUMS, checksum_text
+from rlbench.report.files import Report
 
-RESULTS, PUBLISHED = ROOT / "tests/fixtures/results-v1", ROOT / "tests/fixtures/published-v1"
+RESULTS, PUBLISHED, FORMAT_2 = (
+    FIXTURES / name for name in ("results-v1", "published-v1", "published-v2")
+)
 
 
-@pytest.mark.parametrize("folder", [RESULTS, PUBLISHED], ids=lambda folder: folder.name)
-def test_it_opens_whole_and_its_tables_follow_from_its_samples(folder, project):
+def reseal(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != CHECKSUMS)
+    contents = {str(path.relative_to(folder)): path.read_bytes() for path in files}
+    (folder / CHECKSUMS).write_bytes(checksum_text(contents))
+
+
+@pytest.mark.parametrize("folder", [RESULTS, PUBLISHED, FORMAT_2], ids=lambda folder: folder.name)
+def test_it_opens_whole_and_regenerates(folder, project):
     stored = rlbench.load(folder)
     assert (len(stored.samples), len(stored.summary), len(stored.comparisons)) == (24, 5, 1)
+    assert stored.manifest == json.loads((folder / "manifest.json").read_text())
     assert main(["regenerate", str(folder), "--output", "again"]) == 0
     again = rlbench.load("again")
     for name, column in (("summary", "per_second"), ("comparisons", "speedup")):
         assert list(again[name][column]) == pytest.approx(list(stored[name][column]), nan_ok=True)
 
 
-def test_the_published_one_verifies():
+@pytest.mark.parametrize("folder", [RESULTS, PUBLISHED, REFERENCE], ids=lambda folder: folder.name)
+def test_the_same_samples_give_every_value_that_the_first_release_stored(folder):
+    stored, now = Stored.read(folder), Stored.of(read_results(folder))
+    for table in ("samples", "summary", "comparisons"):
+        for old, new in zip(getattr(stored, table), getattr(now, table), strict=True):
+            near = {k: pytest.approx(v, rel=1e-12) for k, v in old.items() if type(v) is float}
+            assert new == old | near
+
+
+def test_format_1_verifies_and_says_what_was_not_checked(capsys):
     assert main(["verify", str(PUBLISHED)]) == 0
+    text = capsys.readouterr().out
+    assert ("wording was not checked" in text, "7a00b56" in text) == (True, True)
+
+
+def test_a_number_edited_in_format_1_is_caught_behind_fresh_checksums(project, capsys):
+    copy = shutil.copytree(PUBLISHED, project.folder / "copy")
+    table = pq.read_table(copy / "comparisons.parquet")
+    table = table.set_column(table.column_names.index("low"), "low", pa.array([9.0]))
+    pq.write_table(table, copy / "comparisons.parquet")
+    reseal(copy)
+    assert main(["verify", "copy"]) == 1
+    assert "wrong: comparisons.parquet row 0: low is 9.0" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        (None, "# Results of the first release\n\n## Findings\n\n- **planted**"),
+        (
+            "{{ manifest.name }} {{ summary[0].unit }} {{ comparisons[0].candidate }}\n"
+            "{% for s in sections %}{{ s.benchmark.name }} {{ s.figures | list | length }} "
+            "{{ s.findings | length }} {{ (s.speed | table)[:5] }}{% endfor %}"
+            "{{ sections[1].verdicts | table }}{{ sections[1].cost | table }}",
+            "first-release steps quick\ncartpole 1 1 \\| bacplanted 2 1 \\| arm| candidate |",
+        ),
+        ("{{ overview.notes }}", "# Results of the first release"),
+    ],
+    ids=["shipped", "documented names", "internal names"],
+)
+def test_format_1_regenerates_aside_with_its_publishers_own_template(project, template, expected):
+    copy = shutil.copytree(PUBLISHED, project.folder / "copy")
+    if template:
+        (copy / "templates/report.md.j2").write_text(template)
+        reseal(copy)
+    assert main(["regenerate", "copy"]) == 0
+    assert project.report("copy-regenerated").startswith(expected)
+    assert (copy / "report.md").read_bytes() == (PUBLISHED / "report.md").read_bytes()
+
+
+def test_format_2_verifies_whole_and_gives_its_own_bytes_back(project, capsys):
+    shutil.copytree(FORMAT_2, "copy")
+    assert main(["verify", "copy"]) == main(["regenerate", "copy"]) == 0
+    text = capsys.readouterr().out
+    assert ("copy is verified: " in text, "byte for byte" in text) == (True, True)
 
 
 def test_figures_drawn_side_by_side_are_those_drawn_in_turn(project):
-    reference = ROOT / "results/published/reference"
-    assert project.rlbench("regenerate", reference, "--output", "again").status == 0
-    in_turn = render(read_results(project.folder / "again"))
+    assert project.rlbench("regenerate", REFERENCE, "--output", "again").status == 0
+    in_turn = Report(read_results(project.folder / "again")).files()
     drawn = {name: image for name, image in in_turn.items() if name.endswith(".png")}
     assert len(drawn) == 18
     assert [n for n in drawn if (project.folder / "again" / n).read_bytes() != drawn[n]] == []
 
 
-def test_old_results_can_be_published(project):
+def test_old_results_are_published_in_todays_format(project, capsys):
     shutil.copytree(RESULTS, project.folder / "results/old")
     assert main(["publish", "old", "new"]) == main(["verify", "results/published/new"]) == 0
+    assert "tables, report and figures follow" in capsys.readouterr().out
+    assert rlbench.load("results/published/new").manifest["format_version"] == 2
 
 
+def test_a_parameter_keeps_its_name_beside_a_later_column(project, capsys):
+    shutil.copytree(RESULTS, project.folder / "results/old")
+    project.edit("results/old/manifest.json", '"size"', '"warning_codes"')
+    assert main(["publish", "old", "new"]) == 0
+    capsys.readouterr()
+    main(["export", "results/published/new", "--table", "summary", "--format", "json"])
+    exported = json.loads(capsys.readouterr().out)[-1]
+    loaded = rlbench.load("results/published/new").summary.iloc[-1]
+    assert exported["warning_codes"] == loaded["warning_codes"] == 500
+    assert exported["harness.warning_codes"] == json.loads(loaded["harness.warning_codes"])
+
+
+@pytest.mark.slow
 def test_it_can_be_measured_again(project):
     run = project.rlbench("reproduce", PUBLISHED)
     assert (run.status, len(run.timed)) == (0, 4), run.text
     assert "Nothing is contradicted." in run.out
     assert "weaker evidence than a comparison" in run.out
-
-
-def altered(factors, elsewhere=()):
-    """The fixture with steady rates, times a factor by case; and some cases on another machine."""
-    results = read_results(RESULTS)
-    manifest = copy.deepcopy(results.manifest)
-    ids = [case["case"] for case in manifest["cases"]]
-    (machine,) = manifest["machines"].values()
-    for index in elsewhere:
-        manifest["machines"]["other"] = {**machine, "id": "other"}
-        manifest["cases"][index]["machine"] = "other"
-    over, time_of = ({"case": case, "per": None} for case in ids[:2])
-    manifest["ratios"] = [{"name": "r", "by": {}, "time_of": [time_of], "over": over}]
-    samples = [
-        {
-            **s,
-            "seconds": s["count"] / factors.get(ids.index(s["case"]), 1) * (1 + s["process"] / 1e3),
-        }
-        for s in results.samples
-    ]
-    return summarise(manifest, samples)
-
-
-def test_diff_puts_regressions_first():
-    differences = Differences(altered({}), altered({0: 2, 1: 0.5, 3: 1.05, 4: 0.25}))
-    found = [(pair.change, pair.speed and round(pair.speed[0], 2)) for pair in differences.cases]
-    assert found == [
-        *[("slower", 0.25), ("slower", 0.5), ("faster", 2.0), ("tie", 1.05)],
-        ("not measured", None),
-    ]
-
-
-def test_no_ratio_is_taken_across_machines():
-    alone, mixed = altered({1: 7}), altered({1: 7}, elsewhere=[1])
-    one, two = (render(results)["report.md"].decode() for results in (alone, mixed))
-    assert ("7.0" in one.split("## cartpole")[0], "is fastest" in one, "0.14" in one) == (True,) * 3
-    assert ("is fastest" in two, "0.14" in two.split("## Integrity")[0].split("## Ratios")[1]) == (
-        False,
-    ) * 2
-    assert "Its tables mix 2 machines" in two
-    assert "timed on another machine" in two
-    differences = Differences(altered({}), mixed)
-    assert [pair.speed for pair in differences.cases if pair.change == "other machine"] == [None]
-    assert "No ratio is taken across machines." in side_by_side(differences)

@@ -51,6 +51,7 @@ def is_alarm(found):
     return speed_verdict(found, 1.01) in ("faster", "slower")
 
 
+@pytest.mark.slow
 def test_10000_identical_arms_keep_the_error_rate_and_the_coverage():
     found = [Machine(seed, NOISES[seed % 4], [1, 1]).compare()[0] for seed in range(10_000)]
     assert np.mean([is_alarm(one) for one in found]) <= 0.05

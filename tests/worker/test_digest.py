@@ -6,6 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
+from rlbench.model.codes import Outputs
+from rlbench.model.observations import Difference
+from rlbench.model.specs import Tolerance
 from rlbench.worker import reference
 from rlbench.worker.digest import digest_of, flatten
 
@@ -46,10 +49,10 @@ def test_a_mismatch_names_the_output_the_index_and_both_values(place):
     new = old.copy()
     new.flat[place] += 0.5
     found = compare({"a": 1, "b": Batch(old)}, {"a": 1, "b": Batch(new)})
-    assert found["path"] == "outputs['b'].rewards"
-    assert found["index"] == list(divmod(place, 4))
-    assert (found["expected"], found["actual"]) == (f"{place}.0", f"{place}.5")
-    assert found["largest_error"] == 0.5
+    assert found.path == "outputs['b'].rewards"
+    assert found.index == list(divmod(place, 4))
+    assert (found.expected, found.actual) == (f"{place}.0", f"{place}.5")
+    assert found.largest_error == 0.5
 
 
 @pytest.mark.parametrize(
@@ -63,14 +66,14 @@ def test_a_mismatch_names_the_output_the_index_and_both_values(place):
     ],
 )
 def test_a_tolerance_forgives_rounding_and_nothing_else(old, new, expected):
-    tolerance = {"rtol": 1e-5, "atol": 0}
-    assert compare(np.array(old), np.array(new), tolerance)["outputs"] == expected
+    tolerance = Tolerance(rtol=1e-5)
+    assert compare(np.array(old), np.array(new), tolerance).outputs == expected
 
 
 def test_outputs_too_large_to_keep_are_never_called_close():
     old, new = np.zeros(100), np.ones(100)
-    assert compare(old, new, {"rtol": 0, "atol": 2}, cap=10)["outputs"] == "unverified"
-    assert compare(old, new, cap=10)["outputs"] == "differ"
+    assert compare(old, new, Tolerance(atol=2), cap=10).outputs == "unverified"
+    assert compare(old, new, cap=10).outputs == "differ"
 
 
 def test_a_stored_reference_reads_back(tmp_path):
@@ -79,7 +82,7 @@ def test_a_stored_reference_reads_back(tmp_path):
     found = reference.compare(
         reference.load(tmp_path / "r.npz"), reference.keep(flatten(outputs)), None
     )
-    assert found == {"outputs": "identical"}
+    assert found == Difference(Outputs.IDENTICAL)
 
 
 def test_an_object_that_cannot_be_hashed_is_named():

@@ -1,5 +1,6 @@
 import pytest
 
+from rlbench.model.observations import Phases
 from rlbench.worker.parts import time_calls, time_phases
 
 
@@ -30,7 +31,7 @@ def test_phases_add_up_exclude_what_they_nest_and_wait_for_the_device():
                     clock.queued += 100
 
     found = time_phases(profile, lambda: clock.spend(1000), clock.drain, clock)
-    assert found == {"outside_phases": 1, "phases": {"outer": 20, "inner": 200}}
+    assert found == Phases({"outer": 20, "inner": 200}, outside=1)
 
 
 def test_calls_are_timed_without_the_clocks_own_cost_or_the_generators():
@@ -42,7 +43,7 @@ def test_calls_are_timed_without_the_clocks_own_cost_or_the_generators():
             yield lambda index=index: clock.spend(9e-7 if index < 10 else 2e-7)
 
     found = time_calls(calls, lambda: None, None, clock)
-    assert found == pytest.approx({"call_seconds_median": 2e-7, "call_seconds_p95": 9e-7})
+    assert (found.median, found.p95) == pytest.approx((2e-7, 9e-7))
 
 
 def test_no_calls_is_an_error():

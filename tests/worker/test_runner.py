@@ -28,7 +28,7 @@ class Costly:
 
 def sample(workload, runs, device="cpu", inspect=lambda outputs: None):
     runner = Runner(workload, Device(device), 3, True, lambda: workload.now)
-    return runner.sample(runs, runner.can_share_clock, inspect)
+    return runner.sample(runs, runner.can_share_clock, inspect)[0]
 
 
 def test_only_run_is_timed_and_every_run_is_counted():

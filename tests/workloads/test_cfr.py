@@ -8,15 +8,16 @@ import pytest
 from harness import ONCE, measure
 
 from rlbench.config.source import ConfigError
+from rlbench.model.specs import Tolerance
 from rlbench.worker import reference
 from rlbench.worker.digest import digest_of, flatten
-from rlbench.workloads.cfr.boundary import PolicyBoundary
-from rlbench.workloads.cfr.policies import masked_softmax, match_regrets
-from rlbench.workloads.cfr.walkers import Game, PythonWalkers
-from rlbench.workloads.cfr.workload import Traversal
-from rlbench.workloads.lost_cities import rules
-from rlbench.workloads.lost_cities.information import information_state
-from rlbench.workloads.lost_cities.sizes import Sizes
+from rlbench.workloads.studies.cfr.boundary import PolicyBoundary
+from rlbench.workloads.studies.cfr.policies import masked_softmax, match_regrets
+from rlbench.workloads.studies.cfr.walkers import Game, PythonWalkers
+from rlbench.workloads.studies.cfr.workload import Traversal
+from rlbench.workloads.studies.lost_cities import rules
+from rlbench.workloads.studies.lost_cities.information import information_state
+from rlbench.workloads.studies.lost_cities.sizes import Sizes
 
 SMALL = {"colours": 2, "top_value": 5, "handshakes": 1, "hand": 2, "cost": 4}
 
@@ -134,8 +135,8 @@ def test_with_rounding_networks_the_engines_agree_within_a_tolerance(game):
         reference.keep(flatten(build(False, game=game, engine=engine, hidden=64).run()))
         for engine in ("sequential", "interleaved")
     )
-    found = reference.compare(one, other, {"rtol": 1e-3, "atol": 1e-3})
-    assert found["outputs"] in ("close", "identical")
+    found = reference.compare(one, other, Tolerance(1e-3, 1e-3))
+    assert found.outputs in ("close", "identical")
 
 
 def test_counts_limits_and_the_choice_of_strategy_samples():

@@ -8,9 +8,9 @@ import pytest
 from harness import ROOT
 from stepping import build, play
 
-from rlbench.workloads.classic import polynomials
-from rlbench.workloads.classic.parity import check_trace, record_trace
-from rlbench.workloads.classic.registry import TASKS
+from rlbench.workloads.envs.classic import polynomials
+from rlbench.workloads.envs.classic.parity import check_trace, record_trace
+from rlbench.workloads.envs.classic.registry import TASKS
 
 OURS = ("numpy", "torch", "jax", "numba")
 
@@ -114,7 +114,7 @@ def test_a_torch_step_never_needs_a_value_on_the_host(env):
     """Meta tensors have no values, so `item`, a branch or a data-dependent shape would raise."""
     import torch
 
-    from rlbench.workloads.classic.torch_env import TorchEnv
+    from rlbench.workloads.envs.classic.torch_env import TorchEnv
 
     made = TorchEnv(TASKS[env], 4, "cpu", compile=False)
     made._low, made._span = made._low.to("meta"), made._span.to("meta")
@@ -124,6 +124,7 @@ def test_a_torch_step_never_needs_a_value_on_the_host(env):
     assert [values.shape[0] for values in transition] == [4] * 4
 
 
+@pytest.mark.slow
 def test_compiled_torch_is_one_graph_and_keeps_parity():
     found = parity("MountainCar-v0", "torch", compile=True, num_envs=40)
     assert (found["status"], found["missed"]) == ("ok", [])

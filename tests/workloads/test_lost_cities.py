@@ -4,13 +4,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rlbench.workloads.kernels import compiled
-from rlbench.workloads.lost_cities import native_rules as native
-from rlbench.workloads.lost_cities.information import information_state
-from rlbench.workloads.lost_cities.native_information import encode
-from rlbench.workloads.lost_cities.players import HOLDER_FIELDS, heuristic_action, random_action
-from rlbench.workloads.lost_cities.rules import Game
-from rlbench.workloads.lost_cities.sizes import Sizes, checked_sizes
-from rlbench.workloads.streams import Stream, stream_states
+from rlbench.workloads.studies.lost_cities import native_rules as native
+from rlbench.workloads.studies.lost_cities.information import information_state
+from rlbench.workloads.studies.lost_cities.native_information import encode
+from rlbench.workloads.studies.lost_cities.players import (
+    HOLDER_FIELDS,
+    heuristic_action,
+    random_action,
+)
+from rlbench.workloads.studies.lost_cities.rules import Game
+from rlbench.workloads.studies.lost_cities.sizes import Sizes, checked_sizes
+from rlbench.workloads.studies.streams import Stream, stream_states
 
 SIZES = [Sizes(), Sizes(2, 4, 1, 2, 3, 7, 3), Sizes(8, 15, 4, 16), Sizes(1, 9, 0, 1)]
 

@@ -6,11 +6,11 @@ from stepping import build, corpus, play, repeatable_counts
 
 from rlbench.config.source import ConfigError
 from rlbench.workloads.arrays import to_numpy, tree_map
-from rlbench.workloads.parkour import task
-from rlbench.workloads.parkour.follower import Follower
-from rlbench.workloads.parkour.maps import Maps, make_maps
-from rlbench.workloads.parkour.numba_env import NumbaParkour
-from rlbench.workloads.parkour.torch_env import TorchParkour
+from rlbench.workloads.envs.parkour import task
+from rlbench.workloads.envs.parkour.follower import Follower
+from rlbench.workloads.envs.parkour.maps import Maps, make_maps
+from rlbench.workloads.envs.parkour.numba_env import NumbaParkour
+from rlbench.workloads.envs.parkour.torch_env import TorchParkour
 
 SETTINGS = task.Settings()
 MAPS = make_maps(SETTINGS, corpus(0)["uniform"])

@@ -10,14 +10,19 @@ from hypothesis import strategies as st
 
 from rlbench.config.source import ConfigError
 from rlbench.worker.digest import digest_of, flatten
-from rlbench.workloads.pesten import cards
-from rlbench.workloads.pesten.actor import Actor
-from rlbench.workloads.pesten.cards import FIRST_SUIT, JACK, JOKER, PASS
-from rlbench.workloads.pesten.opponents import smart
-from rlbench.workloads.pesten.rules import Game
-from rlbench.workloads.pesten.sampling import illegal_in_torch
-from rlbench.workloads.pesten.workload import SWITCHES, PestenRollout, make_engine, make_opponent
-from rlbench.workloads.streams import Stream, stream_states
+from rlbench.workloads.studies.pesten import cards
+from rlbench.workloads.studies.pesten.actor import Actor
+from rlbench.workloads.studies.pesten.cards import FIRST_SUIT, JACK, JOKER, PASS
+from rlbench.workloads.studies.pesten.opponents import smart
+from rlbench.workloads.studies.pesten.rules import Game
+from rlbench.workloads.studies.pesten.sampling import illegal_in_torch
+from rlbench.workloads.studies.pesten.workload import (
+    SWITCHES,
+    PestenRollout,
+    make_engine,
+    make_opponent,
+)
+from rlbench.workloads.studies.streams import Stream, stream_states
 
 RANKS = ["A", "2", "3", "4", "5", "6", "7", "8", "9", "10", "Q", "K"]
 

@@ -55,6 +55,7 @@ def test_mujocos_threads_change_nothing():
     assert one == two
 
 
+@pytest.mark.slow
 def test_editing_the_file_an_include_or_an_asset_measures_again(rock):
     rock.configure({"name": "a", "workload": "steps", "params": {"env": "rock.xml"}}, timing=ONCE)
     rock.run()

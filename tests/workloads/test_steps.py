@@ -9,7 +9,7 @@ from sample_envs import SPACES
 from stepping import build, corpus, play, repeatable_counts
 
 from rlbench.workloads.arrays import arrays_for, to_numpy
-from rlbench.workloads.steps import policies
+from rlbench.workloads.envs.steps import policies
 
 LIBRARIES = ("numpy", "torch", "jax")
 
@@ -91,6 +91,7 @@ def test_atari_keeps_frames_apart_from_steps():
 
 
 @pytest.mark.parametrize("env", [e for e in gymnax.registered_envs if e != "MNISTBandit-bsuite"])
+@pytest.mark.slow
 def test_every_gymnax_env_that_needs_no_download(env):
     assert repeatable_counts(build(env, backend="gymnax"))["steps"] == 48
 
@@ -138,8 +139,8 @@ def test_a_policy_with_a_generator_is_rebuilt_for_each_run_and_never_frozen_in_a
 def test_a_scan_computes_the_observations_of_every_step():
     import jax
 
-    from rlbench.workloads.envs import PureEnv
-    from rlbench.workloads.steps.jax_loop import JaxLoop
+    from rlbench.workloads.envs.batched import PureEnv
+    from rlbench.workloads.envs.steps.jax_loop import JaxLoop
 
     computed = []
 

@@ -1,5 +1,5 @@
 rule aggregate:
-    """The Parquet tables and the manifest."""
+    """The samples table and the manifest."""
     input:
         schedule.aggregate_inputs,
     output:

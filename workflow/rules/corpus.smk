@@ -1,7 +1,7 @@
 rule corpus:
     """Seeded inputs, shared by the cases that need the same ones."""
     input:
-        schedule.corpus_inputs,
+        schedule.inputs_of(CORPUS / "corpus.json"),
     output:
         record=CORPUS / "corpus.json",
     log:

@@ -1,7 +1,7 @@
 rule integrity:
     """Holds the timed outputs against the reference, and the arms against each other."""
     input:
-        schedule.integrity_inputs,
+        schedule.inputs_of(ATTEMPT / "integrity.json"),
     output:
         record=ATTEMPT / "integrity.json",
     log:

@@ -1,7 +1,7 @@
 rule measure:
     """Samples of a case, or of a comparison's arms in turns, in fresh processes. Timed."""
     input:
-        schedule.measure_inputs,
+        schedule.inputs_of(ATTEMPT / "measure.json"),
     output:
         record=ATTEMPT / "measure.json",
     log:

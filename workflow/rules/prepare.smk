@@ -1,7 +1,7 @@
 rule prepare:
     """A checkout, a build or a Python environment, once per content."""
     input:
-        schedule.prepare_inputs,
+        schedule.inputs_of(PREPARATION / "prepared.json"),
     output:
         record=PREPARATION / "prepared.json",
     log:

@@ -1,5 +1,5 @@
 rule report:
-    """Markdown and figures; puts them and the tables in results/<suite>/."""
+    """The other tables, Markdown and figures; puts all in results/<suite>/."""
     input:
         RENDERING / "tables.json",
     output:

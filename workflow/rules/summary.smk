@@ -1,5 +1,5 @@
 rule summary:
-    """Prints the headline table. It has no output, so it always runs and sets the exit status."""
+    """Prints the findings. It has no output, so it always runs and sets the exit status."""
     input:
         schedule.summary_inputs,
     log:

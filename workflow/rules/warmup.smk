@@ -1,7 +1,7 @@
 rule warmup:
     """A cold start, a steady state and the reference outputs of one case. Timed."""
     input:
-        schedule.warmup_inputs,
+        schedule.inputs_of(ATTEMPT / "warmup-{arm}.json"),
     output:
         record=ATTEMPT / "warmup-{arm}.json",
     log:

@@ -1,0 +1,145 @@
+"""How a benchmark's cases are arranged: what varies, what goes on the axis, what makes a panel."""
+
+import json
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results, flattened
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+_BATCH_KEYS = ("num_envs", "batch_size")
+_PANEL_KEYS = ("env", "policy")  # cases that differ in these do different work
+_MACHINE = "machine id"
+_SELF_EXPLAINING = ("env", "backend", "device", "vectorization", "workload", "component")
+
+
+def show(value: Any) -> str:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def describe(params: Mapping[str, Any], keys: Iterable[str]) -> str:
+    return ", ".join(
+        show(params[key]) if key in _SELF_EXPLAINING else f"{key}={show(params[key])}"
+        for key in keys
+        if key in params
+    )
+
+
+def varying_keys(all_params: Sequence[Mapping[str, Any]]) -> list[str]:
+    keys = dict.fromkeys(key for params in all_params for key in params)
+    return [key for key in keys if len({repr(params.get(key, ...)) for params in all_params}) > 1]
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+class Benchmark:
+    def __init__(
+        self, name: str, cases: list[CaseResult], comparisons: list[Comparison], has_targets: bool
+    ) -> None:
+        self.name, self.cases, self.comparisons = name, cases, comparisons
+        self.measured = [case for case in cases if isinstance(case, MeasuredCase)]
+        self.machines = list(dict.fromkeys(case.notes.machine for case in self.measured))
+        self._params = {case.id: flattened(case.notes.params) for case in cases}
+        # The keys that tell its machines apart. No ratio is taken across them.
+        self.apart = self._keys_of_machines(has_targets)
+        for case in cases:
+            self._params[case.id] |= self._machine_of(case)
+        self.varying = varying_keys(list(self._params.values()))
+
+    def _keys_of_machines(self, has_targets: bool) -> list[str]:
+        if len(self.machines) < 2:
+            return []
+        if not has_targets:
+            return [_MACHINE]
+        targets = {repr(self.params(case).get("target")) for case in self.measured}
+        return ["target"] if len(targets) == len(self.machines) else [_MACHINE, "target"]
+
+    def _machine_of(self, case: CaseResult) -> dict[str, str]:
+        """Where the target does not tell the machine, the machine becomes a parameter."""
+        return {_MACHINE: case.notes.machine} if _MACHINE in self.apart else {}
+
+    def params(self, case: CaseResult) -> dict[str, Any]:
+        """Nested ones under dotted names."""
+        return self._params[case.id]
+
+    def describe(self, case: CaseResult, keys: Iterable[str]) -> str:
+        return describe(self.params(case), keys)
+
+    @cached_property
+    def axis(self) -> str | None:
+        """The parameter that is a size, if one varies."""
+
+        def is_size(key: str) -> bool:
+            values = [params.get(key, 0) for params in self._params.values()]
+            return key != "seed" and all(type(v) in (int, float) and v > 0 for v in values)
+
+        free = [] if self.comparisons else [key for key in self.varying if key not in self.apart]
+        return next((key for key in (*_BATCH_KEYS, *free) if key in free and is_size(key)), None)
+
+    @cached_property
+    def panel_keys(self) -> list[str]:
+        return [key for key in self.varying if key in (*_PANEL_KEYS, *self.apart)]
+
+    @cached_property
+    def series_keys(self) -> list[str]:
+        """What tells apart the measured cases at one point of one panel."""
+        keys = varying_keys([self.params(case) for case in self.measured])
+        return [key for key in keys if key != self.axis and key not in self.panel_keys]
+
+    def panels(self) -> dict[tuple[str, str], list[MeasuredCase]]:
+        """The measured cases, by panel title and unit."""
+        keys = self.panel_keys if self.axis or self.series_keys else self.apart
+        return grouped(self.measured, lambda case: (self.describe(case, keys), case.unit))
+
+    @property
+    def constants(self) -> str:
+        params = self.params(self.cases[0])
+        return ", ".join(f"{k}={show(v)}" for k, v in params.items() if k not in self.varying)
+
+    @cached_property
+    def _settings(self) -> dict[str | None, str]:
+        shared = {
+            each.notes.comparison: flattened(each.notes.params) | self._machine_of(each.baseline)
+            for each in self.comparisons
+        }
+        swept = varying_keys(list(shared.values()))
+        return {comparison: describe(params, swept) for comparison, params in shared.items()}
+
+    def setting(self, arm: CaseResult) -> str:
+        """Names an arm's comparison within its benchmark."""
+        return self._settings[arm.notes.comparison]
+
+    def label(self, case: CaseResult) -> str:
+        """Names a case within its benchmark."""
+        if case.notes.arm is None:
+            return self.describe(case, self.varying)
+        return ", ".join(filter(None, [self.setting(case), case.notes.arm]))
+
+    def qualified(self, label: str) -> str:
+        return f"{self.name} ({label})" if label else self.name
+
+    def full_label(self, case: CaseResult) -> str:
+        return self.qualified(self.label(case))
+
+    @cached_property
+    def profiled(self) -> list[MeasuredCase]:
+        return [case for case in self.measured if case.notes.phases]
+
+
+def benchmarks_of(results: Results) -> list[Benchmark]:
+    has_targets = bool(results.manifest.config.get("targets"))
+    compared = grouped(results.comparisons, lambda comparison: comparison.notes.benchmark)
+    return [
+        Benchmark(name, cases, compared.get(name, []), has_targets)
+        for name, cases in grouped(results.cases, lambda case: case.notes.benchmark).items()
+    ]

@@ -1,0 +1,164 @@
+"""Reads attempts into a suite's samples, and the manifest's notes on cases and comparisons."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean, median
+
+from rlbench.model.built_in import version_of
+from rlbench.model.codes import Status
+from rlbench.model.folders import Attempt
+from rlbench.model.manifest import (
+    DIGEST_VERSION,
+    FORMAT_VERSION,
+    CaseNotes,
+    ComparisonNotes,
+    Header,
+    Manifest,
+    Seeds,
+)
+from rlbench.model.observations import Load
+from rlbench.model.records import Integrity, Measurement, TimedProcess, WarmArm, Warmup
+from rlbench.model.results import Samples
+from rlbench.model.specs import Case, Combination
+from rlbench.store.columns import column_names
+from rlbench.store.records import read_record
+from rlbench.worker.facts import library_versions
+
+
+def collect(
+    combinations: Sequence[Combination], attempts: Mapping[str, Attempt], header: Header
+) -> tuple[Manifest, Samples]:
+    """`attempts` is by the experiment's key."""
+    samples: Samples = {}
+    cases, comparisons, machines = [], [], {}
+    for combination in combinations:
+        attempt = attempts[combination.experiment.key]
+        measured = read_record(attempt.measure, Measurement)
+        checked = read_record(attempt.integrity, Integrity)
+        machines[measured.machine.id] = measured.machine
+        for case in combination.cases:
+            warmup = read_record(attempt.warmup(case.index), Warmup)
+            cases.append(_case_notes(combination, case, warmup, measured, checked))
+            samples[case.id] = list(measured.arms[case.index].processes)
+        if combination.is_comparison:
+            comparisons.append(_comparison_notes(combination, measured, checked))
+
+    seeds = [seed for notes in cases for seed in notes.seeds_used or []]
+    limit, highest = header.config["seed_limit"], max(seeds, default=None)
+    manifest = Manifest(
+        **vars(header),
+        columns=column_names(FORMAT_VERSION),
+        machines=machines,
+        libraries=_libraries(cases),
+        seeds=Seeds(limit, min(seeds, default=None), highest, (highest or 0) >= limit),
+        cases=cases,
+        comparisons=comparisons,
+    )
+    return manifest, samples
+
+
+def _libraries(cases: Sequence[CaseNotes]) -> dict[str, str]:
+    versions: dict[str, set[str]] = {}
+    for notes in cases:
+        for name, version in notes.libraries.items():
+            versions.setdefault(name, set()).add(version)
+    return {name: ", ".join(sorted(versions[name])) for name in sorted(versions)}
+
+
+def _case_notes(
+    combination: Combination, case: Case, warmup: Warmup, measured: Measurement, checked: Integrity
+) -> CaseNotes:
+    experiment, arm = combination.experiment, measured.arms[case.index]
+    spec, facts, parity = experiment.arms[case.index], arm.facts or {}, checked.parity[case.index]
+    notes = CaseNotes(
+        case=case.id,
+        benchmark=case.benchmark,
+        arm=case.arm,
+        comparison=combination.id if combination.is_comparison else None,
+        params=case.params,
+        workload=spec.workload,
+        workload_version=version_of(spec.workload),
+        digest_version=DIGEST_VERSION,
+        device=spec.device,
+        threads=warmup.threads,
+        tree=spec.revision,
+        repeatable=spec.repeatable,
+        timing=experiment.timing,
+        outputs=experiment.criteria.outputs,
+        status=Status.OK,
+        seeds_used=arm.seeds_used,
+        settings=warmup.settings,
+        integrity=checked.against_itself[case.index],
+        parity=parity.found if parity else None,
+        python=(facts.get("python:") or "").partition(" ")[0] or None,
+        libraries=library_versions(facts),
+        machine=measured.machine.id,
+        node=measured.node,
+        warmup_span=[warmup.started, warmup.finished],
+        measure_span=[measured.started, measured.finished],
+    )
+    # A parity check that was skipped leaves the case measured, and unchecked.
+    fault = arm.fault
+    if parity and parity.fault and parity.fault.status.is_broken:
+        fault = parity.fault
+    if fault:
+        notes = replace(
+            notes, status=fault.status, reason=fault.reason, log=fault.log, log_tail=fault.log_tail
+        )
+    if warmup.found:
+        notes = _with_warmup(notes, warmup.found)
+    return _with_processes(notes, arm.processes) if arm.processes else notes
+
+
+def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
+    return replace(
+        notes,
+        unit=warm.unit,
+        metrics=warm.metrics,
+        setup_seconds=warm.setup_seconds,
+        first_run_seconds=warm.first_run_seconds,
+        compile_cache=warm.compile_cache,
+        calibration=warm.calibration,
+        device_name=warm.device_name,
+        corpus=[reference.corpus for reference in warm.references.values()],
+    )
+
+
+def _highest(values: Iterable[int | None]) -> int | None:
+    return max(filter(None, values), default=None)
+
+
+def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> CaseNotes:
+    calls = [process.parts.calls for process in processes if process.parts.calls]
+    profiles = [process.parts.phases for process in processes if process.parts.phases]
+    names = dict.fromkeys(name for profile in profiles for name in profile.inside)
+    loads = [process.load for process in processes]
+    return replace(
+        notes,
+        peak_rss_bytes=_highest(process.peaks.rss_bytes for process in processes),
+        peak_device_bytes=_highest(process.peaks.device_bytes for process in processes),
+        call_seconds_median=median(times.median for times in calls) if calls else None,
+        call_seconds_p95=median(times.p95 for times in calls) if calls else None,
+        outside_phases=fmean(profile.outside for profile in profiles) if profiles else None,
+        phases={name: fmean(p.inside.get(name, 0.0) for p in profiles) for name in names} or None,
+        load=Load(
+            round(sum(load.seconds for load in loads), 3),
+            round(sum(load.on_its_cpus for load in loads), 3),
+            round(sum(load.on_all_cpus for load in loads), 3),
+        ),
+    )
+
+
+def _comparison_notes(
+    combination: Combination, measured: Measurement, checked: Integrity
+) -> ComparisonNotes:
+    baseline, *candidates = combination.cases
+    return ComparisonNotes(
+        comparison=combination.id,
+        benchmark=combination.benchmark,
+        params=combination.params,
+        rules=combination.experiment.criteria,
+        stopping=measured.stopping,
+        baseline=baseline.id,
+        candidates={case.id: checked.against_baseline[case.index] for case in candidates},
+    )

@@ -1,0 +1,263 @@
+"""Two result sets side by side: rates, digests, verdicts and rankings."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+from rlbench.analysis.benchmarks import benchmarks_of
+from rlbench.analysis.rankings import Ranking, is_ahead, rankings
+from rlbench.model.codes import Code, Status, Verdict
+from rlbench.model.estimates import Estimate
+from rlbench.model.keys import canonical
+from rlbench.model.manifest import Manifest
+from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results
+
+
+class Change(Code):
+    """Regressions first."""
+
+    NOW_FAILS = "now fails"
+    SLOWER = "slower"
+    NOW_SKIPPED = "now skipped"
+    FASTER = "faster"
+    TIE = "tie"
+    OTHER_MACHINE = "other machine"
+    OTHER_UNIT = "other unit"
+    NOW_MEASURED = "now measured"
+    NOT_MEASURED = "not measured"
+    REMOVED = "removed"
+    ADDED = "added"
+
+
+class Digests(Code):
+    SAME = "same"
+    DIFFER = "differ"
+    NOT_REPEATABLE = "not repeatable"
+    NOT_COMPARABLE = "not comparable"  # another version of the digest, or of a built-in workload
+
+
+class Fate(Code):
+    """What became of a verdict or a ranking, worst first."""
+
+    CONTRADICTED = "contradicted"
+    NOT_MEASURED = "not measured"
+    NOT_CONFIRMED = "not confirmed"
+    NOW_DECIDED = "now decided"
+    HOLDS = "holds"
+
+    @property
+    def rank(self) -> int:
+        return list(Fate).index(self)
+
+
+@dataclass(frozen=True)
+class CasePair:
+    label: str
+    old: CaseResult | None
+    new: CaseResult | None
+
+    @property
+    def _measured(self) -> tuple[MeasuredCase, MeasuredCase] | None:
+        if isinstance(self.old, MeasuredCase) and isinstance(self.new, MeasuredCase):
+            return self.old, self.new
+        return None
+
+    @property
+    def change(self) -> Change:
+        if self._measured is None:
+            return self._change_of_status()
+        old, new = self._measured
+        if old.unit != new.unit:
+            return Change.OTHER_UNIT
+        if old.notes.machine != new.notes.machine:
+            return Change.OTHER_MACHINE
+        if is_ahead(new.rate, old.rate):
+            return Change.FASTER
+        return Change.SLOWER if is_ahead(old.rate, new.rate) else Change.TIE
+
+    def _change_of_status(self) -> Change:
+        if self.old is None:
+            return Change.ADDED
+        if self.new is None:
+            return Change.REMOVED
+        if self.old.status != Status.OK:
+            return Change.NOW_MEASURED if self.new.status == Status.OK else Change.NOT_MEASURED
+        return Change.NOW_FAILS if self.new.status.is_broken else Change.NOW_SKIPPED
+
+    @property
+    def speed(self) -> Estimate | None:
+        """The new rate over the old, where one machine timed both."""
+        if self._measured and self.change in (Change.SLOWER, Change.FASTER, Change.TIE):
+            old, new = self._measured
+            return new.rate.over(old.rate)
+        return None
+
+    @property
+    def digests(self) -> Digests | None:
+        both = self._measured
+        if both is None or not all(case.integrity.digest for case in both):
+            return None
+        if len({case.integrity.digest for case in both}) == 1:
+            return Digests.SAME
+        if len({(case.notes.digest_version, case.notes.workload_version) for case in both}) > 1:
+            return Digests.NOT_COMPARABLE
+        repeatable = all(case.integrity.deterministic for case in both)
+        return Digests.DIFFER if repeatable else Digests.NOT_REPEATABLE
+
+
+@dataclass(frozen=True)
+class VerdictClaim:
+    label: str
+    old: Comparison
+    new: Comparison | None
+
+    @property
+    def fate(self) -> Fate:
+        old, new = self.old.verdict, self.new.verdict if self.new else Verdict.UNMEASURED
+        if Verdict.UNMEASURED in (old, new):
+            return Fate.NOT_MEASURED
+        if old == new:
+            return Fate.HOLDS
+        if new == Verdict.INCONCLUSIVE:
+            return Fate.NOT_CONFIRMED
+        if old == Verdict.INCONCLUSIVE and new != Verdict.MISMATCH:
+            return Fate.NOW_DECIDED
+        return Fate.CONTRADICTED
+
+
+@dataclass(frozen=True)
+class OrderedPair:
+    faster: MeasuredCase
+    slower: MeasuredCase
+    fate: Fate
+
+
+@dataclass(frozen=True)
+class RankingClaim:
+    """A ranking claims only the order of the pairs that were no tie."""
+
+    label: str
+    old: Ranking
+    pairs: list[OrderedPair]
+
+    @property
+    def fate(self) -> Fate:
+        return min((pair.fate for pair in self.pairs), key=lambda fate: fate.rank)
+
+
+def _identity(case: CaseResult) -> str:
+    return canonical([case.notes.benchmark, case.notes.arm, case.notes.params])
+
+
+class Differences:
+    def __init__(self, old: Results, new: Results, same_config: bool = False) -> None:
+        """Under `same_config` the cases are in one order, even where publishing changed names."""
+        self.old, self.new = old, new
+        self._benchmarks = benchmarks_of(old)
+        known = {key: case for case in new.cases for key in (case.id, _identity(case))}
+        twins = [known.get(case.id) or known.get(_identity(case)) for case in old.cases]
+        if same_config:
+            twins = list(new.cases)
+        self._twins = {case.id: twin for case, twin in zip(old.cases, twins, strict=True)}
+
+    @cached_property
+    def cases(self) -> list[CasePair]:
+        matched = set(self._twins.values())
+        pairs = [
+            CasePair(benchmark.full_label(case), case, self._twins[case.id])
+            for benchmark in self._benchmarks
+            for case in benchmark.cases
+        ]
+        pairs += [
+            CasePair(benchmark.full_label(case), None, case)
+            for benchmark in benchmarks_of(self.new)
+            for case in benchmark.cases
+            if case not in matched
+        ]
+
+        def order(pair: CasePair) -> tuple[int, bool, float]:
+            rank, differs = list(Change).index(pair.change), pair.digests == Digests.DIFFER
+            if differs:
+                rank = min(rank, list(Change).index(Change.NOW_SKIPPED))
+            return rank, not differs, pair.speed.value if pair.speed else 1
+
+        return sorted(pairs, key=order)
+
+    @cached_property
+    def verdicts(self) -> list[VerdictClaim]:
+        now: dict[tuple[CaseResult | None, CaseResult | None], Comparison] = {
+            (each.baseline, each.candidate): each for each in self.new.comparisons
+        }
+        claims = [
+            VerdictClaim(
+                benchmark.full_label(old.candidate),
+                old,
+                now.get((self._twins[old.baseline.id], self._twins[old.candidate.id])),
+            )
+            for benchmark in self._benchmarks
+            for old in benchmark.comparisons
+        ]
+        return sorted(claims, key=lambda claim: claim.fate.rank)
+
+    @cached_property
+    def rankings(self) -> list[RankingClaim]:
+        claims = [
+            RankingClaim(benchmark.qualified(ranking.where), ranking, pairs)
+            for benchmark in self._benchmarks
+            for ranking in rankings(benchmark)
+            if (pairs := list(self._ordered_pairs(ranking)))
+        ]
+        return sorted(claims, key=lambda claim: claim.fate.rank)
+
+    def _ordered_pairs(self, ranking: Ranking) -> Iterator[OrderedPair]:
+        for faster, slower in combinations(ranking.cases, 2):
+            if is_ahead(faster.rate, slower.rate):
+                yield OrderedPair(faster, slower, self._fate_of_order(faster, slower))
+
+    def _fate_of_order(self, faster: CaseResult, slower: CaseResult) -> Fate:
+        first, second = self._twins[faster.id], self._twins[slower.id]
+        if not (isinstance(first, MeasuredCase) and isinstance(second, MeasuredCase)):
+            return Fate.NOT_MEASURED
+        if first.notes.machine != second.notes.machine:
+            return Fate.NOT_MEASURED
+        if is_ahead(first.rate, second.rate):
+            return Fate.HOLDS
+        return Fate.CONTRADICTED if is_ahead(second.rate, first.rate) else Fate.NOT_CONFIRMED
+
+    @property
+    def setups(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The machine and the versions of each side, by name."""
+        return _setup(self.old.manifest), _setup(self.new.manifest)
+
+    def is_like_setup(self, pair: CasePair) -> bool:
+        """Only then must floating-point outputs be equal."""
+        old, new = (
+            case and (side.manifest.machines[case.notes.machine].kind, *_versions(case))
+            for side, case in ((self.old, pair.old), (self.new, pair.new))
+        )
+        return old == new
+
+
+def _versions(case: CaseResult) -> tuple[object, ...]:
+    return case.notes.python, case.notes.libraries
+
+
+def _setup(manifest: Manifest) -> dict[str, str]:
+    def joined(values: Iterable[object]) -> str:
+        return "; ".join(sorted({str(value) for value in values if value})) or "none"
+
+    machines, git = manifest.machines.values(), manifest.git
+    commit = git.commit[:12] if git and git.commit else "none"
+    return {
+        "machine": joined(machine.id for machine in machines),
+        "CPU": joined(machine.cpu for machine in machines),
+        "CPUs": joined(machine.cpus for machine in machines),
+        "memory, GiB": joined(machine.memory_gib for machine in machines),
+        "OS": joined(machine.os for machine in machines),
+        "GPUs": joined(gpu for machine in machines for gpu in machine.gpus),
+        "commit": f"{commit}, dirty" if git and git.dirty else commit,
+        "Python": joined(notes.python for notes in manifest.cases),
+        "rlbench": manifest.pipeline["rlbench"],
+        **manifest.libraries,
+    }

@@ -1,0 +1,142 @@
+"""What can be said of cases that were not timed in turns."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from rlbench.analysis.benchmarks import Benchmark, grouped
+from rlbench.model.codes import ParityStatus
+from rlbench.model.estimates import Estimate
+from rlbench.model.keys import canonical
+from rlbench.model.results import MeasuredCase
+
+TIE_GAP = 1.10
+# These say how a job is done, not which. Any other key has to show that by its outputs.
+_KEYS_OF_WAYS = (
+    *("backend", "vectorization", "compile", "engine"),
+    *("device", "threads", "environ", "revision", "build", "python"),
+)
+_FREE_POLICIES = ("random", "zero", "constant")
+_POLICY_KEYS = ("policy", "hidden", "depth", "action")
+
+
+def is_ahead(first: Estimate, second: Estimate) -> bool:
+    """Whether one unpaired rate is clearly above another."""
+    if first.low is None or second.high is None:
+        return False
+    return first.low > second.high and first.value >= TIE_GAP * second.value
+
+
+def is_tie(first: Estimate, second: Estimate) -> bool:
+    return not (is_ahead(first, second) or is_ahead(second, first))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Two or more ways to do one job."""
+
+    benchmark: Benchmark
+    cases: list[MeasuredCase]  # the fastest first
+    way_keys: Sequence[str]
+
+    @property
+    def where(self) -> str:
+        keys = [key for key in self.benchmark.varying if key not in self.way_keys]
+        return self.benchmark.describe(self.best, keys)
+
+    def name(self, case: MeasuredCase) -> str:
+        return self.benchmark.describe(case, self.way_keys)
+
+    @property
+    def best(self) -> MeasuredCase:
+        return self.cases[0]
+
+    @property
+    def leaders(self) -> list[MeasuredCase]:
+        """The fastest, and those that tie with it."""
+        return [case for case in self.cases if not is_ahead(self.best.rate, case.rate)]
+
+    @property
+    def runner_up(self) -> MeasuredCase | None:
+        """The best case that is clearly behind."""
+        return next((case for case in self.cases if is_ahead(self.best.rate, case.rate)), None)
+
+
+def _by_job(benchmark: Benchmark, way_keys: Collection[str]) -> list[list[MeasuredCase]]:
+    def job(case: MeasuredCase) -> str:
+        params = benchmark.params(case)
+        return canonical([case.unit, {k: v for k, v in params.items() if k not in way_keys}])
+
+    like = [case for case in benchmark.measured if case.parity != ParityStatus.DIFFERS]
+    return [cases for cases in grouped(like, job).values() if len(cases) > 1]
+
+
+def _keep_the_outputs(benchmark: Benchmark, keys: Collection[str]) -> bool:
+    """Whether the cases that differ in these keys alone all count and compute the same."""
+    groups = _by_job(benchmark, keys)
+    return bool(groups) and all(
+        case.integrity.digest
+        and (case.integrity.digest, case.counts) == (cases[0].integrity.digest, cases[0].counts)
+        for cases in groups
+        for case in cases
+    )
+
+
+def _way_keys(benchmark: Benchmark) -> list[str]:
+    free = [key for key in benchmark.varying if key not in ("seed", *benchmark.panel_keys)]
+    unknown = [key for key in free if key.partition(".")[0] not in _KEYS_OF_WAYS]
+    if not _keep_the_outputs(benchmark, unknown):  # together, for values that `cases` links
+        free = [key for key in free if key not in unknown or _keep_the_outputs(benchmark, [key])]
+    return free
+
+
+def rankings(benchmark: Benchmark) -> list[Ranking]:
+    """Parts of one call, other tasks and other amounts of work are not ranked."""
+    if benchmark.comparisons:
+        return []
+    keys = _way_keys(benchmark)
+    return [
+        Ranking(benchmark, sorted(cases, key=lambda case: -case.rate.value), keys)
+        for cases in _by_job(benchmark, keys)
+    ]
+
+
+@dataclass(frozen=True)
+class Plateau:
+    """Where a line of three points or more stops growing."""
+
+    line: str
+    start: MeasuredCase  # the smallest that comes within TIE_GAP of the best
+    best: MeasuredCase
+    starts_at_the_end: bool
+
+
+def plateaus(benchmark: Benchmark) -> Iterator[Plateau]:
+    axis, keys = benchmark.axis, [*benchmark.panel_keys, *benchmark.series_keys]
+    lines = grouped(benchmark.measured, lambda case: benchmark.describe(case, keys))
+    for name, line in lines.items():
+        if axis and len(line) >= 3:
+            line.sort(key=lambda case: benchmark.params(case)[axis])
+            best = max(line, key=lambda case: case.rate.value)
+            # By the rates alone: a wide interval would make any size look like the plateau.
+            start = next(case for case in line if case.rate.value * TIE_GAP >= best.rate.value)
+            yield Plateau(name, start, best, start is line[-1])
+
+
+def policy_shares(benchmark: Benchmark) -> dict[str, float | None]:
+    """By case, the share of its time in its policy, judged from a twin whose actions are free.
+
+    None where the two tie.
+    """
+
+    def twin_key(case: MeasuredCase) -> str:
+        params = benchmark.params(case)
+        return canonical({k: v for k, v in params.items() if not k.startswith(_POLICY_KEYS)})
+
+    cases = [case for case in benchmark.measured if "policy" in benchmark.params(case)]
+    by_cost = grouped(cases, lambda case: benchmark.params(case)["policy"] in _FREE_POLICIES)
+    free = {twin_key(case): case for case in by_cost.get(True, [])}
+    return {
+        case.id: 1 - case.rate.value / twin.rate.value if is_ahead(twin.rate, case.rate) else None
+        for case in by_cost.get(False, [])
+        if (twin := free.get(twin_key(case)))
+    }

@@ -1,0 +1,96 @@
+"""Rates and verdicts, from the samples and the manifest alone."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from rlbench.analysis.warnings import warnings_for
+from rlbench.model.codes import Outputs, Status, Verdict
+from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
+from rlbench.model.observations import Process
+from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results, RunTimes, Samples
+from rlbench.stats import paired
+from rlbench.stats.intervals import geometric_estimate
+
+_WORK_TOLERANCE = 1e-9
+
+
+def summarise(manifest: Manifest, samples: Samples) -> Results:
+    cases = {notes.case: _case(notes, samples.get(notes.case, [])) for notes in manifest.cases}
+    comparisons = [
+        _comparison(notes, cases[notes.baseline], cases[candidate])
+        for notes in manifest.comparisons
+        for candidate in notes.candidates
+    ]
+    return Results(manifest, list(cases.values()), comparisons)
+
+
+def _case(notes: CaseNotes, processes: list[Process]) -> CaseResult:
+    if notes.status != Status.OK:
+        return CaseResult(notes, processes)
+    if notes.unit is None or notes.integrity is None:
+        raise ValueError(f"{notes.case} is ok, but has no unit or no integrity check")
+    samples = [sample for process in processes for sample in process.samples]
+    runs = sum(sample.runs for sample in samples)
+    counts: Counter[str] = Counter()
+    for sample in samples:
+        counts.update(sample.counts)
+    per_run = np.array([sample.seconds_per_run for sample in samples])
+    cpu_seconds = math.fsum(sample.cpu_seconds for sample in samples)
+    case = MeasuredCase(
+        notes,
+        processes,
+        unit=notes.unit,
+        rate=geometric_estimate([paired.rate(process.work) for process in processes]),
+        counts={name: count / runs for name, count in counts.items()},
+        seconds=RunTimes(
+            median=float(np.median(per_run)),
+            mean=math.fsum(sample.seconds for sample in samples) / runs,
+            std=float(per_run.std(ddof=1)) if len(samples) > 1 else None,
+            p95=float(np.percentile(per_run, 95)),
+            max=float(per_run.max()),
+        ),
+        cpu_per_wall=cpu_seconds / math.fsum(sample.cpu_wall_seconds for sample in samples),
+        integrity=notes.integrity,
+    )
+    return replace(case, warnings=list(warnings_for(case)))
+
+
+def _work_per_run(case: CaseResult) -> list[float]:
+    return [
+        sum(s.count for s in process.samples) / sum(s.runs for s in process.samples)
+        for process in case.processes
+    ]
+
+
+def _comparison(notes: ComparisonNotes, baseline: CaseResult, candidate: CaseResult) -> Comparison:
+    rules, difference = notes.rules, notes.candidates[candidate.id]
+    outputs = difference.outputs if difference else Outputs.UNVERIFIED
+    if notes.stopping is None or not baseline.status == candidate.status == Status.OK:
+        passed = False if rules.require else None
+        return Comparison(notes, baseline, candidate, outputs, Verdict.UNMEASURED, passed)
+
+    alpha = notes.stopping.alpha
+    old, new = ([process.work for process in arm.processes] for arm in (baseline, candidate))
+    speedup = paired.speedup(old, new, alpha)
+    verdict = paired.verdict(speedup, outputs, rules.threshold)
+    passed = needed = None
+    if rules.require:
+        passed = paired.passes(rules.require, verdict, outputs, speedup.low, rules.margin)
+    if verdict == Verdict.INCONCLUSIVE:
+        needed = paired.processes_to_decide(speedup, rules.threshold, alpha)
+    same_work = np.allclose(_work_per_run(baseline), _work_per_run(candidate), _WORK_TOLERANCE, 0)
+    return Comparison(
+        notes,
+        baseline,
+        candidate,
+        outputs,
+        verdict,
+        passed,
+        speedup=speedup,
+        difference=difference,
+        same_work=bool(same_work),
+        processes_to_decide=needed,
+    )

@@ -1,0 +1,68 @@
+"""Reasons to distrust a case's figures. warnings.txt.j2 says what to do about each."""
+
+import math
+from collections.abc import Iterator, Sequence
+from statistics import median
+
+from rlbench.model.codes import OutputRule, Outputs, ParityStatus, WarningCode
+from rlbench.model.observations import Load, Process
+from rlbench.model.results import CaseWarning, MeasuredCase
+
+_CPU_SLACK = 1.15
+_DRIFT = 1.2
+_WIDE_INTERVAL = 2.0  # high over low
+_LOAD_ON_ITS_CPUS, _LOAD_ON_ALL_CPUS = 0.10, 0.25  # shares of the wall time
+_LEAST_LOAD_SECONDS = 0.1  # the kernel counts in ticks of 10 ms
+
+
+def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
+    notes, rate = case.notes, case.rate
+    if notes.calibration and notes.calibration.steady is False:
+        yield CaseWarning(WarningCode.UNSTEADY)
+    if drift := _drift(case.processes):
+        yield CaseWarning(WarningCode.DRIFT, drift)
+    if any(sample.compiles for process in case.processes for sample in process.samples):
+        yield CaseWarning(WarningCode.COMPILED)
+    if case.cpu_per_wall > notes.threads * _CPU_SLACK:
+        yield CaseWarning(WarningCode.CPU_ABOVE_THREADS, case.cpu_per_wall, notes.threads)
+    if notes.load and _was_disturbed(notes.load):
+        yield CaseWarning(WarningCode.LOAD)
+    if rate.low is None or rate.high is None:
+        yield CaseWarning(WarningCode.ONE_PROCESS)
+    elif rate.high > _WIDE_INTERVAL * rate.low and not notes.comparison:
+        yield CaseWarning(WarningCode.WIDE_INTERVAL)
+    if case.parity == ParityStatus.DIFFERS:
+        yield CaseWarning(WarningCode.OTHER_TASK)
+    if code := _repeatability(case):
+        yield CaseWarning(code)
+
+
+def _was_disturbed(load: Load) -> bool:
+    limits = (load.on_its_cpus, _LOAD_ON_ITS_CPUS), (load.on_all_cpus, _LOAD_ON_ALL_CPUS)
+    return any(taken >= max(share * load.seconds, _LEAST_LOAD_SECONDS) for taken, share in limits)
+
+
+def _drift(processes: Sequence[Process]) -> float | None:
+    """The last third's time over the first third's, if every process moved far the same way."""
+    ratios = []
+    for process in processes:
+        third = len(process.samples) // 3
+        if third < 2:
+            return None
+        seconds = [sample.seconds_per_run for sample in process.samples]
+        ratios.append(median(seconds[-third:]) / median(seconds[:third]))
+    if min(ratios) > _DRIFT or max(ratios) < 1 / _DRIFT:
+        return math.exp(median(map(math.log, ratios)))
+    return None
+
+
+def _repeatability(case: MeasuredCase) -> WarningCode | None:
+    integrity = case.integrity
+    within_tolerance = integrity.difference and integrity.difference.outputs == Outputs.CLOSE
+    if case.notes.outputs == OutputRule.IGNORE or within_tolerance or integrity.deterministic:
+        return None
+    if integrity.deterministic is None:
+        return WarningCode.NO_OUTPUTS
+    if integrity.first_runs_agree:
+        return WarningCode.STATE_CARRIES_OVER
+    return WarningCode.UNREPEATABLE

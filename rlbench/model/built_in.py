@@ -1,0 +1,29 @@
+"""The built-in workloads' names in configs, and where their code is."""
+
+from __future__ import annotations
+
+_PACKAGE = "rlbench.workloads."
+
+BUILT_IN_WORKLOADS = {
+    "steps": f"{_PACKAGE}envs.steps.workload:Steps",
+    "pesten-rollout": f"{_PACKAGE}studies.pesten.workload:PestenRollout",
+    "traversal": f"{_PACKAGE}studies.cfr.workload:Traversal",
+    "policy-boundary": f"{_PACKAGE}studies.cfr.boundary:PolicyBoundary",
+}
+# Released configs name these packages without the folder that holds them.
+_FOLDERS = {"steps": "envs", "cfr": "studies", "pesten": "studies"}
+# By target, where it is above 1. Raise it when a workload's outputs change for the same config.
+_VERSIONS: dict[str, int] = {}
+
+
+def target_of(workload: str) -> str:
+    """The `module:name` that a config's `workload` stands for."""
+    if workload.startswith(_PACKAGE):
+        inner = workload.removeprefix(_PACKAGE)
+        if folder := _FOLDERS.get(inner.partition(".")[0]):
+            return f"{_PACKAGE}{folder}.{inner}"
+    return BUILT_IN_WORKLOADS.get(workload, workload)
+
+
+def version_of(workload: str) -> int:
+    return _VERSIONS.get(target_of(workload), 1)

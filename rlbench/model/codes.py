@@ -1,0 +1,113 @@
+"""Statuses, verdicts and warnings. The values are stored in tables, so none may change."""
+
+from enum import Enum
+
+
+class Code(str, Enum):
+    """Equal to its value and printed as it, like Python 3.11's StrEnum."""
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Stage(Code):
+    """The pipeline's rules, in order."""
+
+    PREPARE = "prepare"
+    CORPUS = "corpus"
+    WARMUP = "warmup"
+    MEASURE = "measure"
+    INTEGRITY = "integrity"
+    AGGREGATE = "aggregate"
+    REPORT = "report"
+    SUMMARY = "summary"
+
+
+class Status(Code):
+    OK = "ok"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+
+    @property
+    def is_broken(self) -> bool:
+        return self in (Status.FAILED, Status.TIMEOUT)
+
+
+class OutputRule(Code):
+    """What a config may ask of outputs, besides a tolerance."""
+
+    IDENTICAL = "identical"
+    IGNORE = "ignore"
+
+
+class Outputs(Code):
+    """How two sets of outputs compare, from best to worst."""
+
+    IGNORED = "ignored"
+    IDENTICAL = "identical"
+    CLOSE = "close"
+    UNVERIFIED = "unverified"
+    DIFFER = "differ"
+
+    @property
+    def severity(self) -> int:
+        return list(Outputs).index(self)
+
+
+class Obstacle(Code):
+    """Why outputs could not be compared value by value."""
+
+    TOO_LARGE = "too large to keep"
+    NO_OUTPUTS = "run() returned None"
+
+
+class Side(Code):
+    BASELINE = "baseline"
+    CANDIDATE = "candidate"
+
+
+class Verdict(Code):
+    UNMEASURED = "unmeasured"
+    MISMATCH = "mismatch"
+    FASTER = "faster"
+    SLOWER = "slower"
+    SAME = "same"
+    INCONCLUSIVE = "inconclusive"
+
+
+class Gate(Code):
+    FASTER = "faster"
+    NOT_SLOWER = "not-slower"
+
+
+class StopReason(Code):
+    SETTLED = "settled"
+    MAX_PROCESSES = "max_processes"
+    MAX_SECONDS = "max_seconds"
+    FAILED = "failed"
+
+
+class ParityStatus(Code):
+    OK = "ok"
+    DIFFERS = "differs"
+    UNCHECKED = "unchecked"
+
+
+class CompileCache(Code):
+    COLD = "cold"
+    USERS = "user's"
+
+
+class WarningCode(Code):
+    UNSTEADY = "unsteady"
+    DRIFT = "drift"
+    COMPILED = "compiled"
+    CPU_ABOVE_THREADS = "cpu-above-threads"
+    LOAD = "load"
+    ONE_PROCESS = "one-process"
+    WIDE_INTERVAL = "wide-interval"
+    OTHER_TASK = "other-task"
+    NO_OUTPUTS = "no-outputs"
+    STATE_CARRIES_OVER = "state-carries-over"
+    UNREPEATABLE = "unrepeatable"

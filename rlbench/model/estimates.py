@@ -1,0 +1,52 @@
+"""Numbers with their intervals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from rlbench.model.codes import StopReason
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float | None = None  # None with a single process
+    high: float | None = None
+
+    @property
+    def bounds(self) -> list[float]:
+        return [bound for bound in (self.low, self.high) if bound is not None]
+
+    @property
+    def spread(self) -> float | None:
+        """How far the interval reaches down, as a share of the value."""
+        return None if self.low is None else 1 - self.low / self.value
+
+    def includes(self, value: float) -> bool:
+        return self.low is None or self.high is None or self.low <= value <= self.high
+
+    def times(self, factor: float) -> Estimate:
+        return Estimate(self.value * factor, *(bound * factor for bound in self.bounds))
+
+    def over(self, other: Estimate) -> Estimate:
+        """An unpaired ratio. Its interval spans the extremes of both, so it is a wide one."""
+        if not (self.low and self.high and other.low and other.high):
+            return Estimate(self.value / other.value)
+        return Estimate(self.value / other.value, self.low / other.high, self.high / other.low)
+
+
+@dataclass(frozen=True)
+class Speedup(Estimate):
+    """A paired ratio of rates: the candidate's over the baseline's."""
+
+    median: float = 1.0  # of the rounds' ratios
+    process_ratios: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """With the samples, this is enough to compute the same interval again."""
+
+    processes: int
+    alpha: float  # of each look's two-sided interval
+    reason: StopReason

@@ -1,0 +1,100 @@
+"""The folders under results/cache/, and the files that the stages hand to each other in them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class StageFolder:
+    """A numbered folder. The planner leaves instructions there, and stages add their records."""
+
+    folder: Path
+
+    @property
+    def instructions(self) -> Path:
+        return self.folder / "instructions.json"
+
+
+class Attempt(StageFolder):
+    """One try at an experiment."""
+
+    def warmup(self, arm: int) -> Path:
+        return self.folder / f"warmup-{arm}.json"
+
+    @property
+    def measure(self) -> Path:
+        return self.folder / "measure.json"
+
+    @property
+    def integrity(self) -> Path:
+        return self.folder / "integrity.json"
+
+    def reference(self, arm: int, seed: int) -> Path:
+        return self.folder / f"reference-{arm}-{seed}.npz"
+
+    def trace(self, arm: int) -> Path:
+        return self.folder / f"trace-{arm}.npz"
+
+    def worker_log(self, arm: int) -> Path:
+        return self.folder / f"worker-{arm}.log"
+
+    def compile_cache(self, arm: int) -> Path:
+        return self.folder / f"compiled-{arm}"
+
+
+class Corpus(StageFolder):
+    """One try at a set of seeded inputs."""
+
+    @property
+    def record(self) -> Path:
+        return self.folder / "corpus.json"
+
+    @property
+    def arrays(self) -> Path:
+        return self.folder / "corpus.npz"
+
+
+class ArtifactAttempt(StageFolder):
+    """One try at making an artifact."""
+
+    @property
+    def record(self) -> Path:
+        return self.folder / "prepared.json"
+
+    @property
+    def artifact(self) -> Artifact:
+        return Artifact(self.folder.parent)
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A checkout, a build or a Python environment, made once per content."""
+
+    folder: Path
+
+    @property
+    def product(self) -> Path:
+        """Beside the numbered tries, so that its path never changes."""
+        return self.folder / "product"
+
+
+class Rendering(StageFolder):
+    """Where a suite's tables and report are built before they are put in place.
+
+    Snakemake deletes a job's outputs before it starts. Were they the files in results/<name>/, an
+    interrupted run would lose the last report.
+    """
+
+    @property
+    def tables(self) -> Path:
+        return self.folder / "tables.json"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.json"
+
+    @property
+    def suite(self) -> str:
+        return self.folder.parent.name

@@ -1,0 +1,156 @@
+"""manifest.json. With the samples, it is all that tables and reports are made from.
+
+Folders that are published read these names from their own templates, so none may go.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlbench.model.codes import CompileCache, OutputRule, Status
+from rlbench.model.estimates import Stopping
+from rlbench.model.fields import NamedId, Unpublished, UserText, optional
+from rlbench.model.observations import Calibration, Difference, Load, Machine, Repeatability
+from rlbench.model.specs import Combination, Criteria, Timing, Tolerance
+
+FORMAT_VERSION = 2
+# Raise it when the same samples would give other numbers, and keep the old way for old folders.
+ANALYSIS_VERSION = 1
+# Raise it when the same outputs would get another digest.
+DIGEST_VERSION = 1
+
+
+@dataclass(frozen=True)
+class GitState:
+    commit: str | None
+    dirty: bool
+
+
+@dataclass(frozen=True)
+class RatioSide:
+    case: NamedId[str]
+    per: str | None
+
+
+@dataclass(frozen=True)
+class RatioSpec:
+    """One of the config's `ratios`, with the cases that it is between."""
+
+    name: UserText[str]
+    by: UserText[dict[str, Any]]
+    time_of: list[RatioSide]
+    over: RatioSide
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """The part of a manifest that does not come from the measurements."""
+
+    name: UserText[str]
+    title: UserText[str]
+    command: UserText[str]
+    git: GitState | None
+    python: str
+    pipeline: dict[str, str]  # library versions
+    config: UserText[dict[str, Any]]
+    ratios: list[RatioSpec] = field(default_factory=list)
+    packages: dict[str, str] | None = optional()
+
+
+@dataclass(frozen=True, kw_only=True)
+class CaseNotes:
+    """All that is known of a case besides its samples."""
+
+    case: NamedId[str]
+    benchmark: UserText[str]
+    arm: UserText[str | None]
+    comparison: NamedId[str | None]
+    params: UserText[dict[str, Any]]
+    workload: UserText[str]
+    workload_version: int
+    digest_version: int
+    device: str
+    threads: int
+    tree: str | None
+    repeatable: bool
+    timing: Timing
+    outputs: OutputRule | Tolerance
+    status: Status
+    reason: UserText[str | None] = None
+    log: Unpublished[str | None] = None
+    log_tail: Unpublished[str | None] = None
+    seeds_used: list[int] | None = None
+    unit: str | None = None
+    metrics: UserText[Any] = None
+    setup_seconds: float | None = None
+    first_run_seconds: float | None = None
+    compile_cache: CompileCache | None = None
+    calibration: Calibration | None = None
+    device_name: str | None = None
+    settings: UserText[dict[str, str]]
+    corpus: list[str | None] = field(default_factory=list)
+    peak_rss_bytes: int | None = None
+    peak_device_bytes: int | None = None
+    call_seconds_median: float | None = None
+    call_seconds_p95: float | None = None
+    outside_phases: float | None = None
+    phases: UserText[dict[str, float] | None] = None
+    integrity: Repeatability | None
+    parity: UserText[dict[str, Any] | None]
+    python: str | None
+    libraries: dict[str, str]
+    machine: str
+    node: str | None = None
+    load: Load | None = None
+    warmup_span: list[float]
+    measure_span: list[float]
+
+
+@dataclass(frozen=True)
+class ComparisonNotes:
+    comparison: NamedId[str]
+    benchmark: UserText[str]
+    params: UserText[dict[str, Any]]
+    rules: Criteria
+    stopping: Stopping | None
+    baseline: NamedId[str]
+    candidates: NamedId[dict[str, Difference | None]]
+
+
+@dataclass(frozen=True)
+class Seeds:
+    limit: int
+    lowest_used: int | None
+    highest_used: int | None
+    reserved_seeds_used: bool
+
+
+@dataclass(frozen=True)
+class Publication:
+    name: str
+    redacted: list[str]  # the kinds of things that were taken out
+    rendered_with: dict[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest(Header):
+    format_version: int = FORMAT_VERSION
+    analysis_version: int = ANALYSIS_VERSION
+    columns: dict[str, list[str]]  # by table
+    machines: dict[str, Machine]
+    libraries: dict[str, str]
+    seeds: Seeds
+    cases: list[CaseNotes]
+    comparisons: list[ComparisonNotes]
+    published: Publication | None = optional()
+
+
+@dataclass(frozen=True)
+class SuiteInstructions:
+    """For the aggregate stage."""
+
+    identity: str  # of all that the report follows from
+    header: Header
+    combinations: tuple[Combination, ...]
+    attempts: dict[str, str]  # by experiment, its folder

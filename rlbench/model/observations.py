@@ -1,0 +1,142 @@
+"""What a worker and its supervisor observe while a workload runs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from rlbench.model.codes import Obstacle, Outputs, Side
+from rlbench.model.fields import UserText, optional
+
+# What a result depended on, as statements that can be checked again: see worker/facts.py.
+Facts = dict[str, str | None]
+
+
+@dataclass(slots=True)
+class Sample:
+    """One or more runs, timed together."""
+
+    started: float  # Unix seconds
+    runs: int = 0
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    cpu_wall_seconds: float = 0.0  # the span of cpu_seconds: a little more than the clock's
+    counts: dict[str, float] = field(default_factory=dict)  # summed over the runs
+    digest: str | None = None  # of the first run's outputs
+    compiles: int = 0
+    position: int = 0  # of its arm in the round
+
+    @property
+    def count(self) -> float:
+        """The work in the rate's unit."""
+        return next(iter(self.counts.values()))
+
+    @property
+    def seconds_per_run(self) -> float:
+        return self.seconds / self.runs
+
+
+@dataclass
+class Process:
+    """The samples of one fresh process."""
+
+    seed: int
+    samples: list[Sample]
+
+    @property
+    def work(self) -> list[tuple[float, float]]:
+        """Each round's count and seconds, as the statistics take them."""
+        return [(sample.count, sample.seconds) for sample in self.samples]
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How two sets of outputs compare, and where they first part."""
+
+    outputs: Outputs
+    path: UserText[str | None] = optional()
+    index: list[int] | None = optional()
+    expected: UserText[str | None] = optional()
+    actual: UserText[str | None] = optional()
+    elements: int | None = optional()  # that differ
+    of: int | None = optional()
+    note: Obstacle | None = optional()
+    largest_error: float | None = optional()
+    process: int | None = optional()
+    within: Side | None = optional()  # an arm that differs from itself
+    seed: int | None = optional()
+
+    @property
+    def severity(self) -> tuple[int, float]:
+        error = -1.0 if self.largest_error is None else self.largest_error
+        return self.outputs.severity, error
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What the warm-up learned about a workload's timing."""
+
+    run_seconds: float
+    overhead_seconds: float  # untimed, per run
+    share_clock: bool
+    settle_runs: int = 0  # after the first, until timings reached their final level
+    steady: bool | None = None  # None: the config fixed the number of warm-up runs
+
+
+@dataclass(frozen=True)
+class Phases:
+    """Seconds per run, from a pass of the workload's `profile`."""
+
+    inside: dict[str, float]
+    outside: float
+
+
+@dataclass(frozen=True)
+class CallTimes:
+    """Seconds per call, from a pass of the workload's `calls`."""
+
+    median: float
+    p95: float
+
+
+@dataclass(frozen=True)
+class Parts:
+    phases: Phases | None = None
+    calls: CallTimes | None = None
+
+
+@dataclass(frozen=True)
+class Peaks:
+    rss_bytes: int | None = None
+    device_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Load:
+    """A span of wall time, and the seconds per CPU that other programs took of it."""
+
+    seconds: float = 0.0
+    on_its_cpus: float = 0.0
+    on_all_cpus: float = 0.0
+
+
+@dataclass(frozen=True)
+class Repeatability:
+    """An arm's timed outputs against those of its own warm-up."""
+
+    digest: str | None
+    deterministic: bool | None  # None: there were no outputs
+    runs_checked: int
+    difference: Difference | None
+    first_runs_agree: bool | None = optional()
+
+
+@dataclass(frozen=True)
+class Machine:
+    id: str  # this very machine, without naming the host
+    kind: str  # all that have this hardware
+    cpu: str
+    cpus: int
+    memory_gib: int
+    gpus: list[str]
+    os: str
+    target: UserText[str | None] = optional()

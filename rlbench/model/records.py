@@ -1,0 +1,197 @@
+"""What the planner tells each stage, and what each stage leaves in the cache."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlbench.model.codes import CompileCache, Status
+from rlbench.model.estimates import Stopping
+from rlbench.model.observations import (
+    Calibration,
+    Difference,
+    Facts,
+    Load,
+    Machine,
+    Parts,
+    Peaks,
+    Process,
+    Repeatability,
+)
+from rlbench.model.specs import CaseSpec, Experiment, Resources
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a stage has no result for a case."""
+
+    status: Status
+    reason: str
+    log: str | None = None
+    log_tail: str = ""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The part that every record of a worker's work has."""
+
+    facts: Facts | None = None  # None: the worker died, so nobody knows what it depended on
+    fault: Fault | None = None
+
+
+@dataclass(frozen=True)
+class Build:
+    command: str
+    cwd: str  # within the copy
+    python: str | None
+    environ: dict[str, str]
+
+
+@dataclass(frozen=True)
+class SourceRecipe:
+    """A copy of the project at `origin`: of a git tree, or of files in the work tree."""
+
+    origin: str
+    tree: str | None
+    files: dict[str, str | None]  # with their digests; None where the content does not matter
+    build: Build | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make an artifact: from source, or from a requirements or conda file."""
+
+    source: SourceRecipe | None = None
+    requirements: str | None = None
+    needs: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class MadeArtifact:
+    files: dict[str, str | None] = field(default_factory=dict)  # with their digests
+    fault: Fault | None = None
+
+
+@dataclass(frozen=True)
+class CorpusInstructions:
+    spec: CaseSpec
+    timeout: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class MadeCorpus(Outcome):
+    context: CaseSpec  # the import context that its facts are about
+    sha256: str | None = None  # of the file; None if the workload has no corpus
+    digest: str | None = None  # of the arrays
+
+
+@dataclass(frozen=True)
+class Instructions:
+    """For the timed stages of one attempt."""
+
+    experiment: Experiment
+    seed_limit: int
+    corpora: list[dict[int, str]]  # by arm and seed, the corpus's folder
+    resources: Resources | None = None  # on a cluster
+    checks_parity: bool = True
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a timing depends on outside the worker's own facts."""
+
+    code: str
+    machine: str | None = None
+    settings: str | None = None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The warm-up's outputs for one seed."""
+
+    digest: str | None
+    sha256: str | None  # of the file that keeps them
+    corpus: str | None  # the digest of the inputs
+
+
+@dataclass(frozen=True)
+class WarmArm:
+    """What a warm-up that succeeded found."""
+
+    setup_seconds: float
+    first_run_seconds: float
+    calibration: Calibration
+    unit: str
+    metrics: Any
+    device_name: str
+    compile_cache: CompileCache
+    trace: str | None  # the SHA-256 of its file
+    references: dict[int, Reference]  # by seed
+    seeds_used: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Warmup(Outcome):
+    conditions: Conditions
+    threads: int
+    settings: dict[str, str]
+    started: float
+    finished: float
+    corpora: list[MadeCorpus]
+    found: WarmArm | None
+
+
+@dataclass
+class TimedProcess(Process):
+    first_digest: str | None
+    load: Load = field(default_factory=Load)
+    parts: Parts = field(default_factory=Parts)
+    peaks: Peaks = field(default_factory=Peaks)
+
+
+@dataclass(frozen=True)
+class TimedArm(Outcome):
+    processes: list[TimedProcess] = field(default_factory=list)
+    difference: Difference | None = None  # the worst, between a run and the arm's reference
+    seeds_used: list[int] | None = None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    conditions: Conditions
+    machine: Machine
+    node: str
+    started: float
+    finished: float
+    stopping: Stopping | None
+    arms: list[TimedArm]
+
+
+@dataclass(frozen=True)
+class ParityCheck(Outcome):
+    found: dict[str, Any] | None = None  # whatever the workload's check_trace() returned
+
+
+@dataclass(frozen=True)
+class Integrity:
+    """Each list is by arm, with None where there is nothing to check."""
+
+    against_itself: list[Repeatability | None]
+    against_baseline: list[Difference | None]
+    parity: list[ParityCheck | None]
+
+
+@dataclass(frozen=True)
+class Aggregated:
+    """What a suite's tables were made from."""
+
+    identity: str
+    measured: dict[str, float]  # by experiment, when
+
+
+@dataclass(frozen=True)
+class Reported:
+    made_from: Aggregated
+    files: dict[str, str]  # with their digests
+    terminal_text: str
+    exit_status: int

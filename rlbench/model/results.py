@@ -1,0 +1,125 @@
+"""What the samples say: rates, warnings and verdicts.
+
+Folders that are published read these names from their own templates, so none may go.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlbench.model.codes import Outputs, ParityStatus, Status, Verdict, WarningCode
+from rlbench.model.estimates import Estimate, Speedup
+from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
+from rlbench.model.observations import Difference, Process, Repeatability
+
+Samples = dict[str, list[Process]]  # by case
+
+
+@dataclass(frozen=True)
+class CaseWarning:
+    code: WarningCode
+    seen: float | None = None  # the figure that raised it
+    limit: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class CaseResult:
+    notes: CaseNotes
+    processes: list[Process]
+    warnings: list[CaseWarning] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.notes.case
+
+    @property
+    def status(self) -> Status:
+        return self.notes.status
+
+    @property
+    def sample_count(self) -> int:
+        return sum(len(process.samples) for process in self.processes)
+
+    @property
+    def parity(self) -> ParityStatus:
+        return ParityStatus((self.notes.parity or {}).get("status", ParityStatus.UNCHECKED))
+
+
+@dataclass(frozen=True)
+class RunTimes:
+    """Of the samples' seconds per run."""
+
+    median: float
+    mean: float
+    std: float | None
+    p95: float
+    max: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MeasuredCase(CaseResult):
+    """A case whose status is ok."""
+
+    unit: str
+    rate: Estimate
+    counts: dict[str, float]  # per run
+    seconds: RunTimes
+    cpu_per_wall: float
+    integrity: Repeatability
+
+    def rate_in(self, unit: str) -> Estimate | None:
+        """The rate of another of its counts; None if it counts none of that."""
+        count = self.counts.get(unit)
+        return self.rate.times(count / self.counts[self.unit]) if count else None
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """One candidate against its baseline."""
+
+    notes: ComparisonNotes
+    baseline: CaseResult
+    candidate: CaseResult
+    outputs: Outputs
+    verdict: Verdict
+    passed: bool | None  # None without a gate
+    speedup: Speedup | None = None
+    difference: Difference | None = None
+    same_work: bool | None = None
+    processes_to_decide: int | None = None
+
+    @property
+    def accepted(self) -> bool:
+        return self.verdict == Verdict.FASTER and self.outputs in (Outputs.IDENTICAL, Outputs.CLOSE)
+
+    @property
+    def is_refused(self) -> bool:
+        return self.verdict == Verdict.MISMATCH or self.passed is False
+
+
+@dataclass(frozen=True)
+class Results:
+    manifest: Manifest
+    cases: list[CaseResult]
+    comparisons: list[Comparison]
+
+    @property
+    def samples(self) -> Samples:
+        return {case.id: case.processes for case in self.cases}
+
+    @property
+    def exit_status(self) -> int:
+        broken = any(case.status.is_broken for case in self.cases)
+        return int(broken or any(comparison.is_refused for comparison in self.comparisons))
+
+
+def flattened(params: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested parameters under dotted names."""
+    flat: dict[str, Any] = {}
+    for key, value in params.items():
+        if isinstance(value, dict) and value:
+            flat |= flattened(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
+    return flat

@@ -1,0 +1,165 @@
+"""What a config asks for. No name or title is part of an experiment, or so of its cache key."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+from rlbench.model.built_in import target_of
+from rlbench.model.codes import Gate, OutputRule
+from rlbench.model.keys import key_of, slug
+
+# The resources that decide which nodes a job may get, and so are part of its result.
+PLACING = ("partition", "gpu_model", "constraint", "extra")
+
+
+@dataclass(frozen=True)
+class Timing:
+    processes: int = 3
+    max_processes: int = 12
+    seconds: float = 1.0
+    samples: int | None = None  # None: auto
+    warmup: int | None = None  # None: auto
+    max_seconds: float = 600.0
+    timeout: float = 600.0
+    seeds: int = 1
+    resident: str = "all"
+
+
+@dataclass(frozen=True)
+class ProjectCopy:
+    """A checkout or a build in `folder`, which stands in for the work tree at `origin`."""
+
+    origin: str
+    folder: str
+
+
+@dataclass(frozen=True)
+class CaseSpec:
+    """Everything that a worker needs to build one case's workload."""
+
+    workload: str
+    args: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    device: str = "cpu"
+    threads: int | str = 1
+    environ: dict[str, str] = field(default_factory=dict)
+    repeatable: bool = True
+    source: list[str] = field(default_factory=lambda: ["."])
+    inputs: list[str] = field(default_factory=list)
+    revision: str | None = None
+    build: str | None = None
+    python: str | None = None
+    # Set by the planner, which also replaces `revision` and `python` with what they resolve to.
+    copy: ProjectCopy | None = None
+    needs: list[str] = field(default_factory=list)  # artifacts' folders; the copy's is the last
+
+    def import_context(self) -> CaseSpec:
+        """The part that decides what imports resolve to."""
+        environ = {name: value for name, value in self.environ.items() if name.startswith("PYTHON")}
+        return CaseSpec(
+            "",
+            environ=environ,
+            source=self.source,
+            python=self.python,
+            copy=self.copy,
+            needs=self.needs,
+        )
+
+    @property
+    def target(self) -> str:
+        return target_of(self.workload)
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """How a comparison is judged."""
+
+    outputs: OutputRule | Tolerance = OutputRule.IDENTICAL
+    threshold: float = 1.01
+    require: Gate | None = None
+    margin: float = 1.03
+
+    @property
+    def tolerance(self) -> Tolerance | None:
+        return self.outputs if isinstance(self.outputs, Tolerance) else None
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What to ask of a cluster's scheduler. None is "not said"."""
+
+    partition: str | None = None
+    gpu_model: str | None = None
+    constraint: str | None = None
+    extra: str | None = None
+    account: str | None = None
+    cpus: int | None = None
+    gpus: int | None = None
+    mem_mb: int | None = None
+    runtime: int | None = None
+
+    @property
+    def given(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {name: value for name, value in values.items() if value is not None}
+
+    @property
+    def placing(self) -> dict[str, str]:
+        return {name: value for name, value in self.given.items() if name in PLACING}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Arms that are timed in turns, the baseline first. A lone case is one with a single arm."""
+
+    arms: tuple[CaseSpec, ...]
+    timing: Timing = Timing()
+    criteria: Criteria = Criteria()
+    target: str | None = None
+    placing: dict[str, str] = field(default_factory=dict)  # what picks the hardware
+    site: str | None = None  # the cluster that the planner sends it to
+
+    @cached_property
+    def key(self) -> str:
+        first = self.arms[0]
+        words = [first.workload.rpartition(":")[2]]
+        words += [str(v) for _, v in sorted(first.args.items()) if isinstance(v, str | int)]
+        return f"{slug('-'.join(words))}-{key_of(self)}"
+
+    def seeds(self, arm: int) -> range:
+        return range(self.arms[arm].seed, self.arms[arm].seed + self.timing.seeds)
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of the summary: an arm of an experiment, under the names that the config gave it."""
+
+    id: str
+    benchmark: str
+    arm: str | None
+    params: dict[str, Any]
+    index: int  # into Experiment.arms
+
+
+@dataclass(frozen=True)
+class Combination:
+    """One combination of a benchmark's values: a lone case, or a comparison."""
+
+    id: str
+    benchmark: str
+    params: dict[str, Any]
+    experiment: Experiment
+    cases: tuple[Case, ...]
+    resources: Resources = Resources()
+
+    @property
+    def is_comparison(self) -> bool:
+        return len(self.cases) > 1

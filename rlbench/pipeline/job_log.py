@@ -1,0 +1,69 @@
+"""Shows progress in place of Snakemake's job log, which still goes to its file in full."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from snakemake.logging import get_event, logger
+from snakemake.settings.enums import Quietness
+from snakemake_interface_logger_plugins.common import LogEvent
+
+from rlbench.model.codes import Stage
+from rlbench.plan.planner import Plan
+from rlbench.report.progress import Progress
+
+_OUR_RULES = {*Stage, "regenerate"}
+
+
+class JobLog(logging.Handler):
+    def __init__(self, workflow: Any, executes: Callable[[], bool]) -> None:
+        super().__init__()
+        self._workflow, self._executes = workflow, executes
+        self._progress: Progress | None = None
+        self._outputs: dict[int, Path] = {}  # by job id
+        self._is_summing_up = False
+        for handler in logger.handlers:
+            if handler.name == "DefaultStreamHandler":  # a logger plugin's stream is left alone
+                handler.addFilter(self._is_shown)
+                logger.handlers.insert(0, self)  # first, to clear the bar before an error
+                break
+
+    @property
+    def _is_replaced(self) -> bool:
+        """Not in a dry run, under --verbose, or among someone else's rules."""
+        workflow = self._workflow
+        is_ours = all(rule.name in _OUR_RULES for rule in workflow.rules)
+        return is_ours and self._executes() and not workflow.output_settings.verbose
+
+    def follow(self, plan: Plan) -> None:
+        quiet = set(self._workflow.output_settings.quiet or ())
+        if self._is_replaced and not quiet & {Quietness.ALL, Quietness.PROGRESS}:
+            self._progress = Progress(plan)
+            for file in self._workflow.logger_manager.get_logfile():
+                print(f"Log: {os.path.relpath(file)}", file=sys.stderr, flush=True)
+
+    def _is_shown(self, record: logging.LogRecord) -> bool:
+        if not self._is_replaced:
+            return True
+        if self._is_summing_up:  # that job fails on purpose, to set the exit status
+            return False
+        # Making a conda environment takes minutes, and -p asks for the commands.
+        asked_for = record.module == "conda" or get_event(record) == LogEvent.SHELLCMD
+        return asked_for or record.levelno >= logging.WARNING
+
+    def emit(self, record: Any) -> None:
+        event = get_event(record)
+        if event == LogEvent.JOB_INFO and record.rule_name == Stage.SUMMARY:
+            self._is_summing_up = True
+        if self._progress is None:
+            return
+        if self._is_summing_up or record.levelno >= logging.WARNING:
+            self._progress.close()
+        elif event == LogEvent.JOB_INFO and record.output:
+            self._outputs[record.jobid] = Path(record.output[0])
+            self._progress.started(self._outputs[record.jobid])
+        elif event == LogEvent.JOB_FINISHED and record.job_id in self._outputs:
+            self._progress.finished(self._outputs.pop(record.job_id))

@@ -1,0 +1,109 @@
+"""Says what is being measured, how much is left, and about how long that will take."""
+
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rlbench.analysis.benchmarks import describe, grouped, varying_keys
+from rlbench.model.codes import Stage
+from rlbench.model.results import flattened
+from rlbench.plan.planner import Plan, Task
+from rlbench.report.escaping import as_line
+
+if TYPE_CHECKING:
+    import rich.progress
+
+_ACTIVITIES = {
+    Stage.PREPARE: "Preparing a checkout, a build or a Python",
+    Stage.WARMUP: "Warming up",
+    Stage.MEASURE: "Measuring",
+}
+_WARMUPS_PER_MEASUREMENT = 2  # how much longer an arm's timing usually takes than its warm-up
+
+
+def _weight(task: Task) -> int:
+    return len(task.arms) * (_WARMUPS_PER_MEASUREMENT if task.stage == Stage.MEASURE else 1)
+
+
+def _roughly(seconds: float) -> str:
+    if seconds < 57.5:
+        return f"{max(round(seconds / 5), 1) * 5} s"
+    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def _labels(plan: Plan) -> dict[tuple[str | None, int | None], str]:
+    """By experiment and arm; the arm None stands for all of them."""
+    labels: dict[tuple[str | None, int | None], str] = {}
+    for name, group in grouped(plan.suite.combinations, lambda each: each.benchmark).items():
+        all_params = [flattened(combination.params) for combination in group]
+        swept = varying_keys(all_params)
+        for combination, params in zip(group, all_params, strict=True):
+            for index, arm in [(None, None), *((c.index, c.arm) for c in combination.cases)]:
+                details = ", ".join(filter(None, [describe(params, swept), arm]))
+                labels[combination.experiment.key, index] = name + f" ({details})" * bool(details)
+    return labels
+
+
+class Progress:
+    """A bar in a terminal, and otherwise a line for each step. Both go to standard error."""
+
+    def __init__(self, plan: Plan, clock: Callable[[], float] = time.monotonic) -> None:
+        self._tasks = {path: task for path, task in plan.tasks.items() if task.stage in _ACTIVITIES}
+        self._labels, self._clock = _labels(plan), clock
+        self._total = sum(map(_weight, self._tasks.values()))
+        self._begun = self._weight_done = 0
+        self._first_timed_at: float | None = None
+        self._bar: rich.progress.Progress | None = None
+
+    def started(self, output: Path) -> None:
+        task = self._tasks.get(output)
+        if task is None:
+            return
+        self._begun += 1
+        if task.arms and self._first_timed_at is None:
+            self._first_timed_at = self._clock()
+        arm = next(iter(task.arms)) if task.stage == Stage.WARMUP else None
+        doing = f"{_ACTIVITIES[task.stage]} {self._labels.get((task.experiment, arm), '')}"
+        self._show(f"[{self._begun} of {len(self._tasks)}{self._time_left()}] {as_line(doing)}")
+
+    def finished(self, output: Path) -> None:
+        if task := self._tasks.get(output):
+            self._weight_done += _weight(task)
+
+    def _time_left(self) -> str:
+        if not self._weight_done or self._first_timed_at is None:
+            return ""
+        pace = (self._clock() - self._first_timed_at) / self._weight_done
+        return f", about {_roughly(pace * (self._total - self._weight_done))} left"
+
+    def _show(self, line: str) -> None:
+        if not sys.stderr.isatty():
+            print(line, file=sys.stderr, flush=True)
+            return
+        bar = self._bar = self._bar or _started_bar(self._total)
+        bar.update(bar.task_ids[0], description=line, completed=self._weight_done, refresh=True)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+
+def _started_bar(total: int) -> "rich.progress.Progress":
+    from rich import console, progress
+
+    bar = progress.Progress(
+        progress.BarColumn(20),
+        progress.TextColumn("{task.description}", markup=False),
+        console=console.Console(stderr=True),
+        auto_refresh=False,  # a thread that redraws would run beside the timing
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("", total=total)
+    bar.start()
+    bar.console.show_cursor()  # a kill would leave it hidden
+    return bar

@@ -1,0 +1,52 @@
+"""What the commands print about results."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import rich.box
+import rich.console
+import rich.table
+from rich.text import Text
+
+from rlbench.analysis.differences import Differences
+from rlbench.locations import TEMPLATES
+from rlbench.report.escaping import Finished, as_line
+from rlbench.report.overview import Overview
+from rlbench.report.table import Table
+from rlbench.report.templates import read_templates
+from rlbench.report.wording import Wording
+
+_NEVER_WRAP = 100_000  # columns: a number that is folded or cut reads as another
+
+
+def text_table(table: Table) -> Finished:
+    shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+    for column in table.columns:
+        justify: Any = "right" if column.is_numeric else "left"
+        shown.add_column(Text(as_line(column.title)), justify=justify)
+    for row in table.rows:
+        shown.add_row(*(Text(as_line(cell)) for cell in row))
+    text = io.StringIO()
+    rich.console.Console(file=text, width=_NEVER_WRAP, color_system=None).print(shown)
+    return Finished("\n".join(line.rstrip() for line in text.getvalue().splitlines()))
+
+
+class Terminal(Wording):
+    """The report's wording, and the pages that only a terminal shows."""
+
+    def __init__(self) -> None:
+        super().__init__(read_templates() | read_templates(TEMPLATES / "terminal"))
+        self.environment.filters["table"] = text_table
+
+    def after_run(self, overview: Overview, folder: Path) -> str:
+        return self.page("run.txt.j2", overview=overview, folder=folder).rstrip()
+
+    def one_off(self, overview: Overview) -> str:
+        return self.page("time.txt.j2", overview=overview).rstrip()
+
+    def logs_that_are_gone(self, overview: Overview) -> str:
+        return self.page("logs.txt.j2", overview=overview, most=None, names_files=False)
+
+    def side_by_side(self, differences: Differences, old: Path, new: Path) -> str:
+        return self.page("diff.txt.j2", differences=differences, old=old, new=new).rstrip()

@@ -1,0 +1,92 @@
+"""Runs a set of templates. They hold every word of a report, its tables and its figures."""
+
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from jinja2 import DictLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from rlbench.analysis.benchmarks import show
+from rlbench.analysis.rankings import plateaus, policy_shares
+from rlbench.model.results import CaseWarning
+from rlbench.report import escaping, numbers
+from rlbench.report.table import Table
+from rlbench.report.templates import TemplateFailure, read_templates
+
+_PLAIN = ".txt.j2"  # any other template is Markdown
+
+# Folders that are published use these from their own templates, so none may change.
+_FILTERS = {
+    "table": escaping.markdown_table,
+    "fenced": escaping.fenced,
+    "prose": escaping.prose,
+    "lines": escaping.as_lines,
+    "rate": numbers.rate,
+    "ratio": numbers.ratio,
+    "duration": numbers.duration,
+    "size": numbers.size,
+    "plural": numbers.plural,
+    "singular": numbers.singular,
+    "show": show,
+    "plateaus": plateaus,
+    "policy_shares": policy_shares,
+}
+
+
+@pass_context
+def _printed(context: Context, value: Any) -> str:
+    is_plain = (context.name or "").endswith(_PLAIN)
+    return escaping.as_line(value) if is_plain else escaping.as_markdown(value)
+
+
+@contextmanager
+def _naming_the_line() -> Iterator[None]:
+    try:
+        yield
+    except TemplateFailure:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename in ("<template>", "<unknown>")]
+        where = f" on line {lines[-1]}" if lines else ""
+        cause = f"{type(error).__name__}: {error}"
+        raise TemplateFailure(f"a template failed{where}: {cause}") from None
+
+
+class Wording:
+    """A template may come from a stranger: it gets no file, no import and no private attribute."""
+
+    def __init__(self, templates: Mapping[str, str] | None = None) -> None:
+        self.environment = ImmutableSandboxedEnvironment(
+            loader=DictLoader(read_templates() if templates is None else templates),
+            extensions=["jinja2.ext.do"],
+            undefined=StrictUndefined,
+            finalize=_printed,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+        )
+        self.environment.filters |= _FILTERS
+        self.environment.globals |= {"filled": self.table, "new_table": Table}
+
+    def page(self, template: str, **names: Any) -> str:
+        with _naming_the_line():
+            return self.environment.get_template(template).render(names)
+
+    def phrase(self, topic: str, macro: str, *arguments: Any) -> str:
+        """One line of plain text, from a macro in TOPIC.txt.j2."""
+        with _naming_the_line():
+            macros = self.environment.get_template(topic + _PLAIN).module
+            return escaping.as_line(getattr(macros, macro)(*arguments))
+
+    def table(self, macro: str, *arguments: Any) -> Table:
+        """As a macro in tables.txt.j2 fills it."""
+        table = Table()
+        self.phrase("tables", macro, table, *arguments)
+        return table
+
+    def warning(self, warning: CaseWarning) -> str:
+        return self.phrase("warnings", "sentence", warning)

@@ -1,0 +1,27 @@
+"""The corpus stage: seeded inputs, built once and shared."""
+
+from pathlib import Path
+
+from rlbench.measure.failure import Failure
+from rlbench.measure.process import Worker, arguments_of
+from rlbench.model.folders import Corpus
+from rlbench.model.records import CorpusInstructions, MadeCorpus
+from rlbench.store.records import read_record, write_record
+from rlbench.worker.messages import MakeCorpus
+
+
+def run(output: Path) -> None:
+    corpus = Corpus(output.parent)
+    instructions = read_record(corpus.instructions, CorpusInstructions)
+    spec, log = instructions.spec, corpus.folder / "worker.log"
+    request = MakeCorpus(
+        spec.target, arguments_of(spec), spec.inputs, str(corpus.arrays.absolute())
+    )
+    context = spec.import_context()
+    try:
+        with Worker(spec, log) as worker:
+            saved = worker.ask(request, instructions.timeout)
+        made = MadeCorpus(saved.facts, context=context, sha256=saved.sha256, digest=saved.digest)
+    except Failure as failure:
+        made = MadeCorpus(failure.facts, failure.as_fault(log), context=context)
+    write_record(output, made)

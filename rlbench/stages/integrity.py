@@ -1,0 +1,127 @@
+"""The integrity stage: each arm against its reference, and each candidate against the baseline."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rlbench.measure.failure import Failure
+from rlbench.measure.process import Worker, arguments_of
+from rlbench.model.codes import Obstacle, OutputRule, Outputs, Side
+from rlbench.model.folders import Attempt
+from rlbench.model.keys import key_of
+from rlbench.model.observations import Difference, Repeatability
+from rlbench.model.records import (
+    Instructions,
+    Integrity,
+    Measurement,
+    ParityCheck,
+    TimedArm,
+    WarmArm,
+    Warmup,
+)
+from rlbench.model.specs import Experiment
+from rlbench.store.records import DamagedRecordError, read_record, write_record
+from rlbench.worker.facts import file_digest
+from rlbench.worker.messages import CheckTrace, StoredArrays
+
+
+@dataclass(frozen=True)
+class _MeasuredArm:
+    index: int
+    warm: WarmArm
+    timed: TimedArm
+
+
+def run(output: Path) -> None:
+    attempt = Attempt(output.parent)
+    experiment = read_record(attempt.instructions, Instructions).experiment
+    arms: list[_MeasuredArm | None] = []
+    for index, timed in enumerate(read_record(attempt.measure, Measurement).arms):
+        warm = read_record(attempt.warmup(index), Warmup).found
+        arms.append(_MeasuredArm(index, warm, timed) if warm and not timed.fault else None)
+    baseline, *candidates = arms
+    pairs = [
+        _against_baseline(attempt, experiment, baseline, arm) if baseline and arm else None
+        for arm in candidates
+    ]
+    integrity = Integrity(
+        against_itself=[_against_itself(arm) if arm else None for arm in arms],
+        against_baseline=[None, *pairs],
+        parity=[_parity(attempt, experiment, arm) if arm else None for arm in arms],
+    )
+    write_record(output, integrity)
+
+
+def _parity(attempt: Attempt, experiment: Experiment, arm: _MeasuredArm) -> ParityCheck | None:
+    """Have the workload check the trace that it recorded after its warm-up."""
+    if arm.warm.trace is None:
+        return None
+    spec, log = experiment.arms[arm.index], attempt.worker_log(arm.index)
+    trace = StoredArrays(str(attempt.trace(arm.index).absolute()), arm.warm.trace)
+    try:
+        with Worker(spec, log) as worker:
+            request = CheckTrace(spec.target, arguments_of(spec), trace)
+            checked = worker.ask(request, experiment.timing.timeout)
+    except Failure as failure:
+        return ParityCheck(failure.facts, failure.as_fault(log))
+    return ParityCheck(checked.facts, found=checked.found)
+
+
+def _against_itself(arm: _MeasuredArm) -> Repeatability:
+    references = arm.warm.references
+    digests = [references[seed].digest for seed in sorted(references)]
+    if None in digests:
+        return Repeatability(None, None, 0, None)
+    firsts, later = [], []
+    for process in arm.timed.processes:
+        expected = references[process.seed].digest
+        firsts.append(process.first_digest == expected)
+        later += [sample.digest == expected for sample in process.samples if sample.digest]
+    return Repeatability(
+        digest=digests[0] if len(digests) == 1 else key_of(digests, 64),
+        deterministic=all(firsts + later) and arm.timed.difference is None,
+        runs_checked=len(firsts + later),
+        difference=arm.timed.difference,
+        first_runs_agree=all(firsts),
+    )
+
+
+def _against_baseline(
+    attempt: Attempt, experiment: Experiment, baseline: _MeasuredArm, candidate: _MeasuredArm
+) -> Difference:
+    if experiment.criteria.outputs == OutputRule.IGNORE:
+        return Difference(Outputs.IGNORED)
+    found = [
+        replace(arm.timed.difference, within=side)
+        for side, arm in ((Side.BASELINE, baseline), (Side.CANDIDATE, candidate))
+        if arm.timed.difference and _against_itself(arm).digest
+    ]
+    found += _between_references(attempt, experiment, baseline, candidate)
+    worst = max(found, key=lambda difference: difference.outputs.severity)
+    if worst.outputs == Outputs.CLOSE:
+        return max(found, key=lambda difference: difference.severity)
+    return worst
+
+
+def _between_references(
+    attempt: Attempt, experiment: Experiment, *pair: _MeasuredArm
+) -> Iterator[Difference]:
+    for seeds in zip(*(experiment.seeds(arm.index) for arm in pair), strict=True):
+        sides = [
+            (attempt.reference(arm.index, seed), arm.warm.references[seed])
+            for arm, seed in zip(pair, seeds, strict=True)
+        ]
+        digests = [kept.digest for _, kept in sides]
+        if None in digests:
+            yield Difference(Outputs.UNVERIFIED, note=Obstacle.NO_OUTPUTS)
+        elif digests[0] == digests[1]:
+            yield Difference(Outputs.IDENTICAL)
+        else:
+            from rlbench.worker import reference  # NumPy only when there is something to explain
+
+            for path, kept in sides:
+                if file_digest(path) != kept.sha256:
+                    raise DamagedRecordError(f"{path} is damaged; run again to rebuild it")
+            old, new = (reference.load(path) for path, _ in sides)
+            found = reference.compare(old, new, experiment.criteria.tolerance)
+            yield replace(found, seed=seeds[1])

@@ -1,0 +1,102 @@
+"""The warm-up stage: a cold start, a steady state, a calibration and the reference outputs."""
+
+import shutil
+import time
+from pathlib import Path
+
+from rlbench.measure import environment
+from rlbench.measure.arm import Arm
+from rlbench.measure.calibration import calibrate
+from rlbench.measure.failure import Failure
+from rlbench.measure.machine import fingerprint, ranked_cpus, thread_count
+from rlbench.measure.process import Worker
+from rlbench.model.codes import CompileCache
+from rlbench.model.folders import Attempt
+from rlbench.model.observations import Facts
+from rlbench.model.records import Instructions, Reference, WarmArm, Warmup
+from rlbench.store.records import read_record, write_record
+from rlbench.worker import messages as m
+
+_REFERENCE_BYTES = 64 * 2**20
+_TOLERANCE_REFERENCE_BYTES = 2**30
+
+
+def run(output: Path) -> None:
+    attempt, index = Attempt(output.parent), int(output.stem.rpartition("-")[2])
+    instructions = read_record(attempt.instructions, Instructions)
+    arm = Arm(attempt, instructions, index, ranked_cpus())
+    shutil.rmtree(attempt.compile_cache(index), ignore_errors=True)
+    conditions, started = environment.conditions(instructions.experiment), time.time()
+    facts: Facts | None = arm.facts
+    found = fault = None
+    try:
+        found = _WarmUp(attempt, instructions, arm).run()
+    except Failure as failure:
+        facts, fault = arm.facts_behind(failure), failure.as_fault(arm.log)
+    warmup = Warmup(
+        facts,
+        fault,
+        conditions=conditions,
+        threads=thread_count(arm.spec.threads),
+        settings=environment.inherited_settings() | environment.imposed_settings(arm.spec),
+        started=started,
+        finished=time.time(),
+        corpora=list(arm.corpora.values()),
+        found=found,
+    )
+    write_record(output, warmup)
+
+
+class _WarmUp:
+    def __init__(self, attempt: Attempt, instructions: Instructions, arm: Arm) -> None:
+        self._attempt, self._arm, self._experiment = attempt, arm, instructions.experiment
+        self._checks_parity = instructions.checks_parity
+        self._references: dict[int, Reference] = {}
+
+    def run(self) -> WarmArm:
+        arm = self._arm
+        # The highest seed first: if any is refused, it is refused before anything is timed.
+        highest, *others = reversed(self._experiment.seeds(arm.index))
+        with arm.start() as worker:
+            setup_seconds = arm.set_up(worker, highest, watch_files=True)
+            cold = lowest = self._reference_run(worker, highest)
+            calibration = calibrate(
+                lambda runs, share: worker.ask(m.TakeSample(runs, share, False), arm.timeout),
+                cold.sample.seconds,
+                self._experiment.timing.warmup,
+            )
+            trace = self._save_trace(worker)
+            device_name = arm.finish(worker).device_name
+        for seed in others:
+            with arm.start() as worker:
+                arm.set_up(worker, seed, watch_files=True)
+                lowest = self._reference_run(worker, seed)
+                arm.finish(worker)
+        has_own_cache = any(name in arm.spec.environ for name in environment.COMPILE_CACHES)
+        return WarmArm(
+            setup_seconds=setup_seconds,
+            first_run_seconds=cold.sample.seconds,
+            calibration=calibration,
+            unit=next(iter(lowest.sample.counts)),
+            metrics=lowest.metrics,
+            device_name=device_name or fingerprint().cpu,
+            compile_cache=CompileCache.USERS if has_own_cache else CompileCache.COLD,
+            trace=trace,
+            references=self._references,
+            seeds_used=arm.seeds_used,
+        )
+
+    def _reference_run(self, worker: Worker, seed: int) -> m.KeptOutputs:
+        arm, has_tolerance = self._arm, self._experiment.criteria.tolerance is not None
+        path = str(self._attempt.reference(arm.index, seed).absolute())
+        cap = _TOLERANCE_REFERENCE_BYTES if has_tolerance else _REFERENCE_BYTES
+        kept = worker.ask(m.ReferenceRun(path, cap), arm.timeout)
+        corpus = arm.corpora[seed].digest if seed in arm.corpora else None
+        self._references[seed] = Reference(kept.sample.digest, kept.sha256, corpus)
+        return kept
+
+    def _save_trace(self, worker: Worker) -> str | None:
+        if not self._checks_parity:
+            return None
+        path = str(self._attempt.trace(self._arm.index).absolute())
+        return worker.ask(m.SaveTrace(path), self._arm.timeout)

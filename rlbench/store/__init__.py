@@ -1,0 +1,1 @@
+"""Records, tables and manifests on disk. JSON and Arrow end here."""

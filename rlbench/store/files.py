@@ -1,0 +1,68 @@
+"""Files that appear whole or not at all, and numbered folders."""
+
+import contextlib
+import hashlib
+import os
+import signal
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # the signals that ask a process to end
+
+
+def tree_digest(roots: Iterable[Path]) -> str:
+    """One digest of the names and contents of files, and of all files in folders."""
+    digest = hashlib.sha256()
+    for root in roots:
+        for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
+            if path.is_file() and "__pycache__" not in path.parts:
+                digest.update(f"{path.relative_to(root.parent)}\0".encode())
+                digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Nothing is replaced until all is written, so a full disk or Ctrl-C leaves the old set."""
+    partials = {path: path.with_name(f".{path.name}.{os.getpid()}.partial") for path in files}
+    try:
+        for path, partial in partials.items():
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                partial.write_bytes(files[path])
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, str(path)) from None
+        with _uninterrupted() if len(files) > 1 else contextlib.nullcontext():
+            for path, partial in partials.items():
+                partial.replace(path)
+    finally:
+        for partial in partials.values():
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    # Not a signal mask: a library's threads would still receive the signal for us.
+    caught: list[int] = []
+    handlers = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in STOPS}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for received in caught:
+            signal.raise_signal(received)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    write_together({path: content})
+
+
+def numbered_folders(parent: Path) -> list[Path]:
+    """The newest first."""
+    folders = [path for path in parent.iterdir() if path.name.isdigit()] if parent.is_dir() else []
+    return sorted(folders, key=lambda path: -int(path.name))
+
+
+def next_folder(parent: Path) -> Path:
+    return parent / str(max((int(path.name) for path in numbered_folders(parent)), default=0) + 1)

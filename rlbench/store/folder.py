@@ -1,0 +1,123 @@
+"""A results folder: its manifest and its Parquet tables."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rlbench.errors import UsageError
+from rlbench.model.manifest import ANALYSIS_VERSION, FORMAT_VERSION, Manifest
+from rlbench.model.results import Samples
+from rlbench.store.codec import from_plain, to_json
+from rlbench.store.columns import COLUMNS
+from rlbench.store.migrations import migrated
+from rlbench.store.rows import Row, sample_rows, samples_from
+
+MANIFEST = "manifest.json"
+SOURCES = ("samples.parquet", MANIFEST)  # every other file follows from these
+
+_VERSION_KEY = b"rlbench.format_version"
+_TYPES = {
+    "text": pa.string(),
+    "json": pa.string(),
+    "int": pa.int64(),
+    "float": pa.float64(),
+    "bool": pa.bool_(),
+}
+
+
+class ResultsError(UsageError):
+    """A folder does not hold results that this release can read."""
+
+
+class NewerFormatError(ResultsError):
+    def __init__(self, path: Path, what: str) -> None:
+        super().__init__(f"{path} has {what}, which this release cannot read; upgrade rlbench")
+
+
+@contextmanager
+def expecting_damage() -> Iterator[None]:
+    """Round code that trusts a folder's files to be from one run."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ResultsError(f"manifest.json and samples.parquet do not fit ({cause})") from None
+
+
+def table_bytes(manifest: Manifest, table: str, rows: Iterable[Row]) -> bytes:
+    fields = [(name, _TYPES[COLUMNS[table][name].kind]) for name in manifest.columns[table]]
+    schema = pa.schema(fields, metadata={_VERSION_KEY: str(manifest.format_version)})
+    buffer = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist(list(rows), schema), buffer, compression="zstd")
+    return buffer.getvalue().to_pybytes()
+
+
+def source_files(manifest: Manifest, samples: Samples) -> dict[str, bytes]:
+    table = table_bytes(manifest, "samples", sample_rows(manifest, samples))
+    text = to_json(manifest, indent=1, ensure_ascii=False)
+    return dict(zip(SOURCES, (table, f"{text}\n".encode()), strict=True))
+
+
+def _require_version(path: Path, version: Any) -> None:
+    if not str(version).isdigit():
+        raise ResultsError(f"{path} has no format version, so rlbench did not write it")
+    if int(version) > FORMAT_VERSION:
+        raise NewerFormatError(path, f"format version {version}")
+
+
+def read_plain_manifest(folder: Path) -> dict[str, Any]:
+    """As it is stored."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise ResultsError(
+            f"{folder} has no manifest.json; name a folder such as results/default or "
+            "results/published/NAME"
+        )
+    try:
+        manifest = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise ResultsError(f"cannot read {path}: {error}") from None
+    _require_version(path, manifest.get("format_version") if isinstance(manifest, dict) else None)
+    return manifest
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path, plain = folder / MANIFEST, read_plain_manifest(folder)
+    try:
+        manifest = from_plain(migrated(plain), Manifest)
+    except (LookupError, TypeError, ValueError) as error:
+        raise ResultsError(f"cannot read {path}: {error}") from None
+    if manifest.analysis_version > ANALYSIS_VERSION:
+        raise NewerFormatError(path, f"analysis version {manifest.analysis_version}")
+    for table, known in COLUMNS.items():
+        for name in set(manifest.columns.get(table, [])) - set(known):
+            raise NewerFormatError(path, f"the column {name!r}")
+    return manifest
+
+
+def read_table(folder: Path, table: str) -> pa.Table:
+    path = folder / f"{table}.parquet"
+    try:
+        found = pq.ParquetFile(path).read()
+    except (OSError, ValueError) as error:
+        raise ResultsError(f"cannot read {path}: {error}") from None
+    _require_version(path, (found.schema.metadata or {}).get(_VERSION_KEY, b"").decode())
+    return found
+
+
+def read_rows(folder: Path, table: str) -> list[Row]:
+    return read_table(folder, table).to_pylist()
+
+
+def read_sources(folder: Path) -> tuple[Manifest, Samples]:
+    manifest, batches = read_manifest(folder), read_table(folder, "samples").to_batches(10_000)
+    with expecting_damage():
+        samples = samples_from(row for batch in batches for row in batch.to_pylist())
+        if samples.keys() - {notes.case for notes in manifest.cases}:
+            raise ValueError("some samples belong to no case")
+    return manifest, samples

@@ -1,0 +1,166 @@
+"""Results as the rows of the three tables, and samples back from theirs."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from rlbench.model.manifest import Manifest
+from rlbench.model.observations import Difference, Process, Sample
+from rlbench.model.results import (
+    CaseResult,
+    CaseWarning,
+    Comparison,
+    MeasuredCase,
+    Results,
+    Samples,
+)
+from rlbench.store.codec import to_json
+from rlbench.store.columns import COLUMNS
+
+Row = dict[str, Any]
+Sentence = Callable[[CaseWarning], str]
+
+
+def sample_rows(manifest: Manifest, samples: Samples) -> Iterator[Row]:
+    for notes in manifest.cases:
+        for number, process in enumerate(samples.get(notes.case, [])):
+            for round_number, sample in enumerate(process.samples):
+                yield {
+                    "case": notes.case,
+                    "comparison": notes.comparison,
+                    "process": number,
+                    "round": round_number,
+                    "position": sample.position,
+                    "seed": process.seed,
+                    "started": sample.started,
+                    "seconds": sample.seconds,
+                    "runs": sample.runs,
+                    "count": sample.count,
+                    "digest": sample.digest,
+                    "counts": json.dumps(sample.counts),
+                    "cpu_seconds": sample.cpu_seconds,
+                    "cpu_wall_seconds": sample.cpu_wall_seconds,
+                    "compiles": sample.compiles,
+                }
+
+
+def samples_from(rows: Iterable[Row]) -> Samples:
+    found: dict[str, dict[int, Process]] = {}
+    for row in rows:
+        sample = Sample(
+            started=row["started"],
+            runs=row["runs"],
+            seconds=row["seconds"],
+            cpu_seconds=row["cpu_seconds"],
+            cpu_wall_seconds=row["cpu_wall_seconds"],
+            counts=json.loads(row["counts"]),
+            digest=row["digest"],
+            compiles=row["compiles"],
+            position=row["position"],
+        )
+        processes = found.setdefault(row["case"], {})
+        processes.setdefault(row["process"], Process(row["seed"], [])).samples.append(sample)
+    return {case: list(processes.values()) for case, processes in found.items()}
+
+
+def _summary_row(case: CaseResult, sentence: Sentence) -> Row:
+    notes = case.notes
+    row: Row = {
+        "case": case.id,
+        "benchmark": notes.benchmark,
+        "arm": notes.arm,
+        "comparison": notes.comparison,
+        "params": to_json(notes.params),
+        "status": notes.status,
+        "reason": notes.reason,
+        "unit": notes.unit,
+        "call_seconds_median": notes.call_seconds_median,
+        "call_seconds_p95": notes.call_seconds_p95,
+        "phases": notes.phases and to_json(notes.phases),
+        "samples": case.sample_count,
+        "processes": len(case.processes),
+        "setup_seconds": notes.setup_seconds,
+        "first_run_seconds": notes.first_run_seconds,
+        "peak_rss_bytes": notes.peak_rss_bytes,
+        "peak_device_bytes": notes.peak_device_bytes,
+        "parity": case.parity,
+        "warnings": to_json([sentence(warning) for warning in case.warnings]),
+        "warning_codes": to_json([warning.code for warning in case.warnings]),
+        "machine": notes.machine,
+        "device_name": notes.device_name,
+        "workload": notes.workload,
+        "device": notes.device,
+        "threads": notes.threads,
+        "compile_cache": notes.compile_cache,
+        "log": notes.log,
+    }
+    if isinstance(case, MeasuredCase):
+        row |= {
+            "counts": to_json(case.counts),
+            "metrics": to_json(notes.metrics),
+            "per_second": case.rate.value,
+            "per_second_low": case.rate.low,
+            "per_second_high": case.rate.high,
+            "seconds_median": case.seconds.median,
+            "seconds_mean": case.seconds.mean,
+            "seconds_std": case.seconds.std,
+            "seconds_p95": case.seconds.p95,
+            "seconds_max": case.seconds.max,
+            "cpu_per_wall": case.cpu_per_wall,
+            "digest": case.integrity.digest,
+            "deterministic": case.integrity.deterministic,
+        }
+    return row
+
+
+def _comparison_row(comparison: Comparison) -> Row:
+    notes, speedup, difference = comparison.notes, comparison.speedup, comparison.difference
+    row: Row = {
+        "comparison": notes.comparison,
+        "benchmark": notes.benchmark,
+        "params": to_json(notes.params),
+        "baseline": comparison.baseline.notes.arm,
+        "candidate": comparison.candidate.notes.arm,
+        "baseline_case": comparison.baseline.id,
+        "candidate_case": comparison.candidate.id,
+        "threshold": notes.rules.threshold,
+        "require": notes.rules.require,
+        "margin": notes.rules.margin,
+        "outputs": comparison.outputs,
+        "verdict": comparison.verdict,
+        "accepted": comparison.accepted,
+        "passed": comparison.passed,
+        "processes_to_decide": comparison.processes_to_decide,
+        "same_work": comparison.same_work,
+    }
+    if speedup and notes.stopping:
+        says_more = difference and difference != Difference(difference.outputs)
+        row |= {
+            "speedup": speedup.value,
+            "low": speedup.low,
+            "high": speedup.high,
+            "median_speedup": speedup.median,
+            "alpha": notes.stopping.alpha,
+            "processes": len(comparison.candidate.processes),
+            "stopped": notes.stopping.reason,
+            "difference": to_json(difference) if says_more else None,
+        }
+    return row
+
+
+def derived_rows(results: Results, sentence: Sentence) -> dict[str, list[Row]]:
+    """By table, with the columns that the folder has. `sentence` puts a warning into words."""
+    tables = {
+        "summary": [_summary_row(case, sentence) for case in results.cases],
+        "comparisons": [_comparison_row(comparison) for comparison in results.comparisons],
+    }
+    return {
+        table: [{name: row.get(name) for name in results.manifest.columns[table]} for row in rows]
+        for table, rows in tables.items()
+    }
+
+
+def decoded(table: str, row: Row) -> Row:
+    """With its JSON columns as nested values."""
+    nested = (name for name, column in COLUMNS[table].items() if column.kind == "json")
+    return row | {name: json.loads(row[name]) for name in nested if row.get(name)}

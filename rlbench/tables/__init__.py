@@ -1,1 +1,0 @@
-"""Records to Parquet tables and a manifest, and back."""

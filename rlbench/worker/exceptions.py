@@ -1,0 +1,52 @@
+"""What an exception in a workload means for its case."""
+
+from __future__ import annotations
+
+import errno
+import os
+import textwrap
+import traceback
+
+from rlbench.worker.messages import Cause
+from rlbench.worker.protocol import NoModuleError, NoWorkloadError
+
+_OUT_OF_MEMORY = ("DefaultCPUAllocator", "RESOURCE_EXHAUSTED")  # torch and XLA raise plain errors
+_LONGEST_REASON = 600  # the log has all of it
+
+
+def print_traceback(error: BaseException) -> None:
+    """From the last of our own frames before the workload's: the reader needs none of those."""
+    here, start, frame = os.path.dirname(__file__), error.__traceback__, error.__traceback__
+    while frame:
+        if os.path.dirname(frame.tb_frame.f_code.co_filename) == here:
+            start = frame.tb_next or frame
+        frame = frame.tb_next
+    traceback.print_exception(type(error), error, start)
+
+
+def explain(error: BaseException, is_timing: bool) -> tuple[Cause, str]:
+    """Its cause, and a reason of one line."""
+    cause, reason = _classify(error, is_timing)
+    return cause, textwrap.shorten(reason, _LONGEST_REASON, placeholder=" …")
+
+
+def _classify(error: BaseException, is_timing: bool) -> tuple[Cause, str]:
+    kinds = {cls.__name__ for cls in type(error).__mro__}  # by name, so that none is imported
+    if kinds & {"UnavailableError", "SkipTest"}:
+        return Cause.UNAVAILABLE, str(error)
+    if isinstance(error, NoModuleError):
+        return Cause.NO_MODULE, str(error)
+    if isinstance(error, NoWorkloadError):
+        return Cause.NO_WORKLOAD, str(error)
+    if isinstance(error, ModuleNotFoundError) and not is_timing:
+        library = error.name or ""
+        if library and "." not in library:
+            return Cause.UNAVAILABLE, f"the module {library!r} is not installed here"
+    if isinstance(error, SystemExit):
+        return Cause.ERROR, f"the workload called exit({error.code!r})"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Cause.DISK_FULL, str(error.strerror)
+    said_so = any(words in str(error) for words in _OUT_OF_MEMORY)
+    if isinstance(error, MemoryError) or "OutOfMemoryError" in kinds or said_so:
+        return Cause.ERROR, f"out of memory: {error}"
+    return Cause.ERROR, f"{type(error).__name__}: {error}"

@@ -1,0 +1,238 @@
+"""What a supervisor asks of a worker, and what it gets back.
+
+Both ends run this very file, so messages travel as pickles. They hold plain values only: the
+supervisor never has to import anything of the workload's.
+"""
+
+from __future__ import annotations
+
+import enum
+import pickle
+import struct
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+from rlbench.model.observations import Difference, Facts, Parts, Peaks, Sample
+from rlbench.model.specs import CaseSpec, ProjectCopy, Tolerance
+
+Reply = TypeVar("Reply")
+
+LENGTH = struct.Struct("!Q")  # comes before each message
+_PICKLE_PROTOCOL = 5  # every Python that a worker may run under has it
+
+
+def encoded(message: object) -> bytes:
+    body = pickle.dumps(message, _PICKLE_PROTOCOL)
+    return LENGTH.pack(len(body)) + body
+
+
+class Request(Generic[Reply]):
+    activity: ClassVar[str]  # names it in the reason for a time-out or a crash
+
+
+class Cause(enum.Enum):
+    ERROR = enum.auto()
+    UNAVAILABLE = enum.auto()  # this machine lacks a device or a library
+    NO_MODULE = enum.auto()
+    NO_WORKLOAD = enum.auto()  # the module has nothing of that name that can be timed
+    DISK_FULL = enum.auto()
+
+
+@dataclass(frozen=True)
+class Raised:
+    """The reply to any request that ended in an exception."""
+
+    cause: Cause
+    reason: str
+    facts: Facts
+
+
+@dataclass(frozen=True)
+class StoredArrays:
+    path: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """For a workload's static methods: the case's own, and those that the harness offers."""
+
+    own: dict[str, Any]
+    seed: int
+    device: str
+    threads: int
+
+    @property
+    def offered(self) -> dict[str, Any]:
+        return {"seed": self.seed, "device": self.device, "threads": self.threads}
+
+
+@dataclass(frozen=True)
+class Launch(Request[None]):
+    """The first message."""
+
+    activity = "start-up"
+    source: list[str]
+    copy: ProjectCopy | None
+    own_module: str | None  # comes from the work tree, whatever the copy holds
+    scratch: list[str]  # folders whose files are nobody's inputs
+    loads_numpy: bool  # now, so that no set-up time includes it
+
+
+@dataclass(frozen=True)
+class Observe(Request[Facts]):
+    activity = "checking its files"
+    keys: list[str]
+
+
+@dataclass(frozen=True)
+class CorpusMaker:
+    name: str
+    parameters: list[str] | None  # None: it takes any
+
+
+@dataclass(frozen=True)
+class Signature:
+    parameters: list[str]
+    defaults: dict[str, str]  # as their reprs
+    takes_any: bool
+    corpus: CorpusMaker | None
+
+
+@dataclass(frozen=True)
+class RefusedCase:
+    """From a workload's check_params()."""
+
+    index: int
+    parameter: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Description:
+    facts: Facts
+    signature: Signature | None = None  # None: its module needs something that is not here
+    refused: RefusedCase | None = None
+
+
+@dataclass(frozen=True)
+class Describe(Request[Description]):
+    activity = "import"
+    target: str
+    cases: list[Arguments] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class SavedCorpus:
+    sha256: str | None  # None: the workload has none
+    digest: str | None
+    facts: Facts
+
+
+@dataclass(frozen=True)
+class MakeCorpus(Request[SavedCorpus]):
+    activity = "make corpus"
+    target: str
+    arguments: Arguments
+    inputs: list[str]
+    path: str
+
+
+@dataclass(frozen=True)
+class Built:
+    seconds: float
+    lowest_seed: int
+    highest_seed: int
+
+
+@dataclass(frozen=True)
+class SetUp(Request[Built]):
+    activity = "set up"
+    spec: CaseSpec
+    arguments: Arguments
+    cpus: list[int]
+    corpus: StoredArrays | None = None
+    watch_files: bool = False
+
+
+@dataclass(frozen=True)
+class Sampled:
+    sample: Sample
+    can_share_clock: bool
+    difference: Difference | None = None  # from the reference
+
+
+@dataclass(frozen=True)
+class KeptOutputs:
+    sample: Sample
+    sha256: str | None
+    metrics: Any
+
+
+@dataclass(frozen=True)
+class ReferenceRun(Request[KeptOutputs]):
+    """A warm-up's first run, whose outputs are kept in a file."""
+
+    activity = "first run"
+    path: str
+    cap_bytes: int
+
+
+@dataclass(frozen=True)
+class Expected:
+    """The reference that a process's runs are held against."""
+
+    path: str
+    digest: str | None
+    tolerance: Tolerance | None
+
+
+@dataclass(frozen=True)
+class FirstRun(Request[Sampled]):
+    activity = "first run"
+    expected: Expected | None = None
+
+
+@dataclass(frozen=True)
+class TakeSample(Request[Sampled]):
+    activity = "sample"
+    runs: int
+    share_clock: bool
+    check: bool
+
+
+class TimeParts(Request[Parts]):
+    activity = "profile or calls"
+
+
+@dataclass(frozen=True)
+class SaveTrace(Request[str | None]):
+    """The reply is the file's SHA-256, if the workload has a trace."""
+
+    activity = "trace"
+    path: str
+
+
+@dataclass(frozen=True)
+class CheckedTrace:
+    found: dict[str, Any]
+    facts: Facts
+
+
+@dataclass(frozen=True)
+class CheckTrace(Request[CheckedTrace]):
+    activity = "check trace"
+    target: str
+    arguments: Arguments
+    trace: StoredArrays
+
+
+@dataclass(frozen=True)
+class Finished:
+    peaks: Peaks
+    device_name: str | None
+    facts: Facts
+
+
+class Finish(Request[Finished]):
+    activity = "finish"

@@ -1,0 +1,1 @@
+"""Environment throughput: the `steps` workload, its adapters and the built-in tasks."""

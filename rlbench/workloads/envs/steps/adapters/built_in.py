@@ -1,0 +1,57 @@
+"""The classic-control tasks on NumPy, torch, JAX and numba; parkour on torch and numba."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from rlbench.workloads.envs.batched import BatchEnv, PureEnv
+from rlbench.workloads.envs.classic.registry import TASKS, configured_task
+from rlbench.workloads.envs.parkour.maps import make_maps
+from rlbench.workloads.envs.parkour.task import checked_settings
+from rlbench.workloads.envs.steps.adapters import Request
+from rlbench.workloads.parameters import require_choice
+
+PARKOUR = "parkour"
+
+
+def check(env: str, backend: str, env_kwargs: Mapping[str, Any]) -> None:
+    require_choice("env", env, (*TASKS, PARKOUR))
+    if env == PARKOUR:
+        require_choice("backend", backend, ("torch", "numba"))
+        checked_settings(env_kwargs)
+    else:
+        configured_task(env, env_kwargs)
+
+
+def _parkour(request: Request) -> BatchEnv:
+    settings, count = checked_settings(request.env_kwargs), request.num_envs
+    maps = make_maps(settings, request.corpus["uniform"])
+    if request.backend == "torch":
+        from rlbench.workloads.envs.parkour.torch_env import TorchParkour
+
+        return TorchParkour(settings, maps, count, request.device, bool(request.compile))
+    from rlbench.workloads.envs.parkour.numba_env import NumbaParkour
+
+    return NumbaParkour(settings, maps, count, request.threads)
+
+
+def make(request: Request) -> BatchEnv | PureEnv:
+    if request.env == PARKOUR:
+        return _parkour(request)
+    task, count = configured_task(request.env, request.env_kwargs), request.num_envs
+    if request.backend == "torch":
+        from rlbench.workloads.envs.classic.torch_env import TorchEnv
+
+        return TorchEnv(task, count, request.device, bool(request.compile))
+    if request.backend == "jax":
+        from rlbench.workloads.envs.classic.jax_env import JaxEnv
+
+        return JaxEnv(task, count)
+    if request.backend == "numba":
+        from rlbench.workloads.envs.classic.numba_env import NumbaEnv
+
+        return NumbaEnv(task, count, request.threads)
+    from rlbench.workloads.envs.classic.numpy_env import NumpyEnv
+
+    return NumpyEnv(task, count)

@@ -1,0 +1,79 @@
+"""An MJCF model as an env: controls in, positions and velocities out, and 1 for every step."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from rlbench.workloads.arrays import Array, arrays_for
+from rlbench.workloads.envs.batched import BatchEnv, Transition
+from rlbench.workloads.envs.physics.engines import Engine, Motrix, Mujoco
+from rlbench.workloads.envs.physics.mjcf import read_model
+from rlbench.workloads.envs.steps.adapters import Request
+from rlbench.workloads.parameters import require_choice, require_count
+
+_DEFAULTS = {"substeps": 1, "max_episode_steps": 1000}
+_START_SPEED = 0.01  # on velocities, since noise would break a pose's quaternions
+
+
+def checked_options(env_kwargs: dict[str, Any]) -> dict[str, int]:
+    for name, value in env_kwargs.items():
+        require_choice("env_kwargs", name, _DEFAULTS)
+        require_count(f"env_kwargs: {name}", value)
+    return {**_DEFAULTS, **env_kwargs}
+
+
+class PhysicsEnv(BatchEnv):
+    def __init__(self, request: Request) -> None:
+        options, count = checked_options(request.env_kwargs), request.num_envs
+        self._model = model = read_model(request.env)
+        self.frames_per_step, self._time_limit = options["substeps"], options["max_episode_steps"]
+        kind = Mujoco if request.backend == "mujoco" else Motrix
+        self._engine: Engine = kind(str(model.path), count, self.frames_per_step, request.threads)
+        self._sizes = self._engine.positions.shape[1], self._engine.velocities.shape[1]
+        if len(model.position_limits) > self._sizes[0]:
+            raise ValueError(
+                f"position_limits has more values than the model's {self._sizes[0]} positions"
+            )
+        self._limits = np.array(model.position_limits)
+        low, high = self._engine.control_ranges.astype(np.float32).T
+        observations = Box(-np.inf, np.inf, (sum(self._sizes),))
+        super().__init__(arrays_for("numpy"), count, observations, Box(low, high))
+        self._observations = np.empty((count, sum(self._sizes)), np.float32)
+        self._rewards = np.empty(count, np.float32)
+
+    def _restart(self, envs: Array) -> None:
+        shape = np.count_nonzero(envs), self._sizes[1]
+        if shape[0]:
+            speeds = self._generator.uniform(-_START_SPEED, _START_SPEED, shape)
+            self._engine.restart(envs, speeds.astype(np.float32))
+            self._elapsed[envs] = 0
+        np.concatenate([self._engine.positions, self._engine.velocities], 1, out=self._observations)
+
+    def reset(self, seed: int) -> Array:
+        self._generator, self._elapsed = np.random.default_rng(seed), np.zeros(self.num_envs, int)
+        self._engine.start()
+        self._restart(np.ones(self.num_envs, bool))
+        return self._observations
+
+    def step(self, actions: Any) -> Transition:
+        self._engine.step(actions)
+        self._elapsed += 1
+        self._rewards[:] = 1
+        terminated = (abs(self._engine.positions[:, : len(self._limits)]) > self._limits).any(
+            axis=1
+        )
+        truncated = self._elapsed >= self._time_limit
+        self._restart(terminated | truncated)
+        return self._observations, self._rewards, terminated, truncated
+
+    def files(self) -> list[str]:
+        return self._model.files
+
+    def close(self) -> None:
+        self._engine.close()
+
+
+make = PhysicsEnv

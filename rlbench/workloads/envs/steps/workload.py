@@ -1,0 +1,219 @@
+"""The `steps` workload class. docs/workloads.md describes its parameters."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+from unittest import SkipTest
+
+from rlbench.workloads.arrays import Array, to_numpy
+from rlbench.workloads.envs.batched import BatchEnv, PureEnv
+from rlbench.workloads.envs.classic import parity
+from rlbench.workloads.envs.classic.registry import TASKS
+from rlbench.workloads.envs.physics.mjcf import locate
+from rlbench.workloads.envs.steps import policies
+from rlbench.workloads.envs.steps.adapters import Request, built_in, physics_envs
+from rlbench.workloads.envs.steps.backends import BACKENDS, default_backend, make_env
+from rlbench.workloads.envs.steps.eager_loop import EagerLoop
+from rlbench.workloads.envs.steps.user_policy import user_policy
+from rlbench.workloads.parameters import require_choice, require_count
+
+_DEFAULT_STEPS = 256
+
+
+def _stateful(env: BatchEnv | PureEnv) -> BatchEnv:
+    if isinstance(env, BatchEnv):
+        return env
+    from rlbench.workloads.envs.steps.jax_loop import Stateful
+
+    return Stateful(env)
+
+
+class Steps:
+    """Steps a batch of environments under a policy, and counts the real transitions."""
+
+    make_corpus = staticmethod(policies.make_corpus)
+    check_trace = staticmethod(parity.check_trace)
+
+    def __init__(
+        self,
+        seed: int,
+        device: str,
+        threads: int,
+        corpus: dict[str, Array],
+        env: str,
+        env_kwargs: dict[str, Any] | None = None,
+        backend: str | None = None,
+        vectorization: str | None = None,
+        compile: bool | None = None,
+        num_envs: int = 1,
+        steps: int | None = None,
+        total_steps: int | None = None,
+        burn_in: int = 0,
+        policy: str = "random",
+        policy_kwargs: dict[str, Any] | None = None,
+        action: Any = None,
+        hidden: int | None = None,
+        depth: int | None = None,
+    ) -> None:
+        backend = backend or default_backend(env, device, vectorization, compile)
+        # The user's own policy may use a device that the env cannot.
+        if (
+            device.partition(":")[0] not in BACKENDS[backend].devices
+            and policy in policies.BUILT_IN
+        ):
+            raise SkipTest(f"the {backend} backend cannot run on {device}")
+        self._request = Request(
+            env,
+            env_kwargs or {},
+            backend,
+            vectorization,
+            compile,
+            num_envs,
+            seed,
+            device,
+            threads,
+            corpus,
+        )
+        made = make_env(self._request)
+        self._env = _stateful(made)
+        rows = made.num_envs
+        self._steps = steps or (-(-total_steps // rows) if total_steps else _DEFAULT_STEPS)
+        self._burn_in = burn_in
+
+        spaces = made.observation_space, made.action_space
+        examples = self._env.examples(seed, real=policy not in policies.BUILT_IN)
+        setting = policies.Setting(self._env.arrays, rows, *spaces, *examples)
+        if policy == "random":
+            acting = policies.random_policy(setting, corpus)
+        elif policy in policies.NETWORKS:
+            width, layers = policies.NETWORKS[policy]
+            shape = hidden or width, layers if depth is None else depth
+            acting = policies.mlp_policy(setting, corpus, *shape, **policy_kwargs or {})
+        elif policy in ("zero", "constant"):
+            action = self._env.default_action if action is None else action
+            chosen = policies.chosen_action(made.action_space, policy, action, corpus)
+            acting = policies.constant_policy(setting, chosen)
+        else:
+            acting = user_policy(setting, policy, policy_kwargs or {}, seed, device)
+
+        self._loop: Any
+        self._is_scan = isinstance(made, PureEnv) and acting.can_trace and compile is not False
+        if isinstance(made, PureEnv) and acting.can_trace:
+            from rlbench.workloads.envs.steps.jax_loop import JaxLoop
+
+            self._loop = JaxLoop(made, acting, self._is_scan)
+        else:
+            self._loop = EagerLoop(self._env, acting, self._steps + burn_in)
+
+    @staticmethod
+    def check_params(**params: Any) -> None:
+        if "env" not in params:
+            return  # the harness names missing parameters
+        env, backend, policy = params["env"], params["backend"], params["policy"]
+        for name, least in {"num_envs": 1, "burn_in": 0}.items():
+            require_count(name, params[name], least)
+        for name, least in {"steps": 1, "total_steps": 1, "hidden": 1, "depth": 0}.items():
+            if params[name] is not None:
+                require_count(name, params[name], least)
+        for name, kind in (
+            ("env", str),
+            ("policy", str),
+            ("env_kwargs", dict),
+            ("policy_kwargs", dict),
+        ):
+            if not isinstance(params[name], kind) and (kind is str or params[name] is not None):
+                raise ValueError(
+                    f"{name} must be {'text' if kind is str else 'a mapping'}, not {params[name]!r}"
+                )
+        if params["steps"] and params["total_steps"]:
+            raise ValueError("total_steps replaces steps; give one of them")
+        if ":" not in policy:
+            require_choice("policy", policy, (*policies.BUILT_IN, "module:factory"))
+        for name in (params["policy_kwargs"] or {}) if policy in policies.NETWORKS else ():
+            require_choice("policy_kwargs", name, ("sample",))
+            require_choice("policy_kwargs: sample", params["policy_kwargs"][name], (True, False))
+        require_choice("compile", params["compile"], (True, False, None))
+        if params["vectorization"] is not None:
+            require_choice(
+                "vectorization", params["vectorization"], BACKENDS["gymnasium"].vectorizations
+            )
+        if backend is None:
+            if env == built_in.PARKOUR:
+                built_in.check(env, "torch", params["env_kwargs"] or {})
+            return
+        require_choice("backend", backend, BACKENDS)
+        able = BACKENDS[backend]
+        if params["vectorization"] not in (None, *able.vectorizations):
+            raise ValueError(
+                f"vectorization {params['vectorization']!r} does not apply to the {backend} "
+                "backend; link the two under `cases`, or use `exclude`"
+            )
+        if params["compile"] and not able.compiles:
+            raise ValueError(
+                f"compile does not apply to the {backend} backend; link the two under `cases`, "
+                "or use `exclude`"
+            )
+        if able.adapter == "built_in":
+            built_in.check(env, backend, params["env_kwargs"] or {})
+        elif able.adapter == "physics_envs":
+            physics_envs.checked_options(params["env_kwargs"] or {})
+            locate(env)
+
+    def reset(self) -> None:
+        self._loop.reset(self._request.seed, self._burn_in)
+
+    def run(self) -> dict[str, Any]:
+        observations, totals = self._loop.run(self._steps)
+        return {
+            "observations": observations,
+            "rewards": totals.rewards,
+            "episodes": totals.episodes,
+        }
+
+    def counts(self, outputs: dict[str, Any]) -> dict[str, int]:
+        episodes, calls = int(to_numpy(outputs["episodes"]).sum()), self._steps * self._env.num_envs
+        steps = calls - self._loop.reset_only_calls(episodes)
+        counts = {"steps": steps, "batch_steps": self._steps, "episodes": episodes}
+        frames = self._env.frames_per_step
+        return {**counts, "frames": steps * frames} if frames > 1 else counts
+
+    def metrics(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "backend": self._request.backend,
+            "vectorization": self._env.vectorization,
+            "scan": self._is_scan,
+            "calls": self._steps * self._env.num_envs,
+            "reward": float(to_numpy(outputs["rewards"]).sum(dtype=float)),
+        }
+
+    def seeds_used(self) -> range:
+        request = self._request
+        count = max(request.num_envs, parity.TRACED_ENVS if request.env in TASKS else 1)
+        one_per_env = request.backend in ("gymnasium", "envpool")
+        return range(request.seed, request.seed + (count if one_per_env else 1))
+
+    def inputs(self) -> list[str]:
+        return self._env.files()
+
+    def trace(self) -> dict[str, Array] | None:
+        request, env = self._request, self._env
+        if request.env not in TASKS:
+            return None
+        # A batch of its own, unless that would compile torch again or start 35 processes.
+        is_compiled = request.backend == "torch" and request.compile
+        if not (is_compiled or (request.backend == "gymnasium" and env.vectorization == "async")):
+            mode = "sync" if request.backend == "envpool" else request.vectorization
+            options = {k: v for k, v in request.env_kwargs.items() if k != "batch_size"}
+            own = replace(
+                request, num_envs=parity.TRACED_ENVS, vectorization=mode, env_kwargs=options
+            )
+            env = _stateful(make_env(own))
+        try:
+            return parity.record_trace(env, request.env, request.env_kwargs, request.seed)
+        finally:
+            if env is not self._env:
+                env.close()
+
+    def close(self) -> None:
+        self._env.close()

@@ -1,0 +1,1 @@
+"""Whole loops whose optimisations are compared: Pesten rollouts and Deep CFR."""

@@ -1,0 +1,82 @@
+"""The rules in plain Python, under OpenSpiel's method names. The reference for numba's."""
+
+from __future__ import annotations
+
+import bisect
+import copy
+
+from rlbench.workloads.studies.lost_cities.sizes import NO_COLOUR, STRIDE, Sizes
+from rlbench.workloads.studies.streams import Stream
+
+
+def top(expedition: list[int]) -> int:
+    return max(expedition, default=0)
+
+
+def can_play(expedition: list[int], value: int) -> bool:
+    return value > top(expedition) or value == top(expedition) == 0
+
+
+class Game:
+    def __init__(self, sizes: Sizes, stream: Stream) -> None:
+        self.sizes, self.deck, colours = sizes, sizes.deck, range(sizes.colours)
+        stream.shuffle(self.deck)
+        self.hands = [sorted(self.deck.pop() for _ in range(sizes.hand)) for _ in range(2)]
+        self.expeditions: list[list[list[int]]] = [[[] for _ in colours] for _ in range(2)]
+        self.piles: list[list[int]] = [[] for _ in colours]  # these two hold values, not cards
+        self.player, self.drawing, self.just_discarded = 0, False, NO_COLOUR
+
+    def clone(self) -> Game:
+        return copy.deepcopy(self)
+
+    def current_player(self) -> int:
+        return self.player
+
+    def is_terminal(self) -> bool:
+        return not self.deck
+
+    def legal_actions(self) -> list[int]:
+        if self.drawing:
+            from_deck = 2 * self.sizes.hand
+            piles = [c for c, pile in enumerate(self.piles) if pile and c != self.just_discarded]
+            return [from_deck, *(from_deck + 1 + colour for colour in piles)]
+        legal = []
+        for slot, card in enumerate(self.hands[self.player]):
+            colour, value = divmod(card, STRIDE)
+            legal += [2 * slot] if can_play(self.expeditions[self.player][colour], value) else []
+            legal.append(2 * slot + 1)
+        return legal
+
+    def apply_action(self, action: int) -> None:
+        hand = self.hands[self.player]
+        if self.drawing:
+            colour = action - 2 * self.sizes.hand - 1
+            card = self.deck.pop() if colour < 0 else STRIDE * colour + self.piles[colour].pop()
+            bisect.insort(hand, card)
+            self.player, self.just_discarded = 1 - self.player, NO_COLOUR
+        else:
+            colour, value = divmod(hand.pop(action // 2), STRIDE)
+            if action % 2:
+                self.piles[colour].append(value)
+                self.just_discarded = colour
+            else:
+                self.expeditions[self.player][colour].append(value)
+        self.drawing = not self.drawing
+
+    def child(self, action: int) -> Game:
+        game = self.clone()
+        game.apply_action(action)
+        return game
+
+    def worth(self, expedition: list[int]) -> int:
+        if not expedition:
+            return 0
+        bonus = self.sizes.bonus * (len(expedition) >= self.sizes.bonus_length)
+        return (sum(expedition) - self.sizes.cost) * (1 + expedition.count(0)) + bonus
+
+    def score(self, player: int) -> int:
+        return sum(map(self.worth, self.expeditions[player]))
+
+    def returns(self) -> list[int]:
+        """Each player's lead, also before the end."""
+        return [self.score(0) - self.score(1), self.score(1) - self.score(0)]
