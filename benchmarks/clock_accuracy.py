@@ -7,14 +7,14 @@ import multiprocessing
 import time
 from multiprocessing.connection import Connection
 
-from rlbench.measure.machine import ranked_cpus
+from rlbench.measure.machine import survey_cpus
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.model.specs import CaseSpec
 from rlbench.stats.intervals import ALPHA
 from rlbench.stats.order import balanced_orders
 from rlbench.stats.paired import Work, speedup
 from rlbench.worker.lifetime import pin
-from rlbench.worker.messages import FirstRun, SetUp, TakeSample
+from rlbench.worker.messages import FirstRun, Runs, SetUp, TakeSample
 from rlbench.workloads.planted import Planted
 
 TARGET = "rlbench.workloads.planted:Planted"
@@ -45,7 +45,7 @@ def time_in_turns(cpu: int, passes: int, runs: int) -> tuple[Work, Work]:
         for _, order in zip(range(ROUNDS + 4), balanced_orders([0, 1], 0), strict=False):
             for side in order:
                 if side == 0:
-                    reply = worker.ask(TakeSample(runs, share_clock=False, check=True), TIMEOUT)
+                    reply = worker.ask(TakeSample(Runs(runs), check=True), TIMEOUT)
                     samples[0].append((runs, reply.sample.seconds))
                 else:
                     ours.send(runs)
@@ -56,7 +56,7 @@ def time_in_turns(cpu: int, passes: int, runs: int) -> tuple[Work, Work]:
 
 
 def main() -> None:
-    cpu = ranked_cpus()[0]
+    cpu = survey_cpus().ranked[0]
     for passes, runs in ((20, 5), (200, 1)):
         harness, bare = zip(
             *(time_in_turns(cpu, passes, runs) for _ in range(PROCESSES)), strict=True

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import median
 
-from rlbench.commands.selfcheck import PASSES, calibrated_size, slower_passes
+from rlbench.commands.selfcheck.sets import PASSES, calibrated_size, slower_passes
 
 PYPERF = [sys.executable, "-m", "pyperf"]
 

@@ -109,6 +109,13 @@ def list_workloads() -> int:
 
 @rlbench.command()
 @click.option(
+    "--sets",
+    default="planted,false-gains,honest-gains,shared-cpu",
+    show_default=True,
+    metavar="NAMES",
+    help="The sets of trials to run.",
+)
+@click.option(
     "--trials",
     "count",
     type=click.IntRange(1),
@@ -133,8 +140,8 @@ def list_workloads() -> int:
 @click.option("--load", is_flag=True, help="With competing processes that switch on and off.")
 @click.option("--json", "as_json", is_flag=True, help="Print every trial as JSON.")
 def selfcheck(**options: Any) -> int:
-    """Find this machine's false-alarm rate and smallest visible gain."""
-    from rlbench.commands.selfcheck import selfcheck
+    """Check the verdicts on changes whose answer is known."""
+    from rlbench.commands.selfcheck.command import selfcheck
 
     return selfcheck(**options)
 

@@ -119,6 +119,8 @@ def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
         first_run_seconds=warm.first_run_seconds,
         compile_cache=warm.compile_cache,
         calibration=warm.calibration,
+        carryover=warm.carryover,
+        first_run_compiled=warm.first_run_compiled,
         device_name=warm.device_name,
         corpus=[reference.corpus for reference in warm.references.values()],
     )
@@ -135,6 +137,7 @@ def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> Case
     loads = [process.load for process in processes]
     return replace(
         notes,
+        warm_first_run_seconds=median(process.first_run.seconds for process in processes),
         peak_rss_bytes=_highest(process.peaks.rss_bytes for process in processes),
         peak_device_bytes=_highest(process.peaks.device_bytes for process in processes),
         call_seconds_median=median(times.median for times in calls) if calls else None,
@@ -161,4 +164,5 @@ def _comparison_notes(
         stopping=measured.stopping,
         baseline=baseline.id,
         candidates={case.id: checked.against_baseline[case.index] for case in candidates},
+        allow=list(combination.allow) or None,
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rlbench.analysis.doubts import doubts_about
 from rlbench.analysis.warnings import warnings_for
 from rlbench.model.codes import Outputs, Status, Verdict
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
@@ -68,7 +69,11 @@ def _work_per_run(case: CaseResult) -> list[float]:
 def _comparison(notes: ComparisonNotes, baseline: CaseResult, candidate: CaseResult) -> Comparison:
     rules, difference = notes.rules, notes.candidates[candidate.id]
     outputs = difference.outputs if difference else Outputs.UNVERIFIED
-    if notes.stopping is None or not baseline.status == candidate.status == Status.OK:
+    if not (
+        notes.stopping
+        and isinstance(baseline, MeasuredCase)
+        and isinstance(candidate, MeasuredCase)
+    ):
         passed = False if rules.require else None
         return Comparison(notes, baseline, candidate, outputs, Verdict.UNMEASURED, passed)
 
@@ -79,6 +84,8 @@ def _comparison(notes: ComparisonNotes, baseline: CaseResult, candidate: CaseRes
     passed = needed = None
     if rules.require:
         passed = paired.passes(rules.require, verdict, outputs, speedup.low, rules.margin)
+    found = doubts_about(baseline, candidate, speedup, verdict, passed, rules.margin)
+    doubts = [doubt for doubt in found if doubt not in (notes.allow or ())]
     if verdict == Verdict.INCONCLUSIVE:
         needed = paired.processes_to_decide(speedup, rules.threshold, alpha)
     same_work = np.allclose(_work_per_run(baseline), _work_per_run(candidate), _WORK_TOLERANCE, 0)
@@ -88,9 +95,11 @@ def _comparison(notes: ComparisonNotes, baseline: CaseResult, candidate: CaseRes
         candidate,
         outputs,
         verdict,
-        passed,
+        passed and not doubts,
         speedup=speedup,
         difference=difference,
         same_work=bool(same_work),
         processes_to_decide=needed,
+        doubts=doubts,
+        waived=[doubt for doubt in found if doubt not in doubts],
     )

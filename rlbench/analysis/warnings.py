@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 
+from rlbench.analysis.doubts import background_share
 from rlbench.model.codes import OutputRule, Outputs, ParityStatus, WarningCode
 from rlbench.model.observations import Load, Process
 from rlbench.model.results import CaseWarning, MeasuredCase
 
 _CPU_SLACK = 1.15
 _DRIFT = 1.2
+_BACKGROUND_SHARE = 0.1  # of the clocked time
 _WIDE_INTERVAL = 2.0  # high over low
 _LOAD_ON_ITS_CPUS, _LOAD_ON_ALL_CPUS = 0.10, 0.25  # shares of the wall time
 _LEAST_LOAD_SECONDS = 0.1  # the kernel counts in ticks of 10 ms
@@ -27,6 +29,8 @@ def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
         yield CaseWarning(WarningCode.CPU_ABOVE_THREADS, case.cpu_per_wall, notes.threads)
     if notes.load and _was_disturbed(notes.load):
         yield CaseWarning(WarningCode.LOAD)
+    if background_share(case) > _BACKGROUND_SHARE:
+        yield CaseWarning(WarningCode.BACKGROUND_WORK)
     if rate.low is None or rate.high is None:
         yield CaseWarning(WarningCode.ONE_PROCESS)
     elif rate.high > _WIDE_INTERVAL * rate.low and not notes.comparison:
@@ -34,7 +38,7 @@ def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
     if case.parity == ParityStatus.DIFFERS:
         yield CaseWarning(WarningCode.OTHER_TASK)
     if code := _repeatability(case):
-        yield CaseWarning(code)
+        yield CaseWarning(code, about=case.integrity.uncovered)
 
 
 def _was_disturbed(load: Load) -> bool:
@@ -62,7 +66,7 @@ def _repeatability(case: MeasuredCase) -> WarningCode | None:
     if case.notes.outputs == OutputRule.IGNORE or within_tolerance or integrity.deterministic:
         return None
     if integrity.deterministic is None:
-        return WarningCode.NO_OUTPUTS
+        return WarningCode.UNCOVERED_OUTPUTS if integrity.uncovered else WarningCode.NO_OUTPUTS
     if integrity.first_runs_agree:
         return WarningCode.STATE_CARRIES_OVER
     return WarningCode.UNREPEATABLE

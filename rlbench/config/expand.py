@@ -83,7 +83,7 @@ def _check_suite(source: Source, config: SuiteConfig) -> None:
             message = f"duplicate name {benchmark.name!r}; give each benchmark its own"
             raise source.error((*place, "name"), message)
         names.add(benchmark.name)
-        for key in ("threshold", "require", "margin"):
+        for key in ("threshold", "require", "margin", "allow"):
             if benchmark.compare is None and key in benchmark.model_fields_set:
                 raise source.error((*place, key), "has no effect without `compare`; add arms")
         for key in ("sweep", "cases", "compare"):
@@ -214,9 +214,9 @@ class _Expansion:
             | benchmark.resources.model_dump(exclude_none=True)
             | of_target
         )
-        shared = combination.values
+        shared, allow = combination.values, tuple(benchmark.allow)
         return Combination(
-            self._id(shared), benchmark.name, shared, experiment, tuple(cases), resources
+            self._id(shared), benchmark.name, shared, experiment, tuple(cases), resources, allow
         )
 
     def _criteria(self) -> Criteria:

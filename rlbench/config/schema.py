@@ -17,6 +17,7 @@ from pydantic import (
 
 from rlbench.config.source import ConfigError, Place, Source, suggestion
 from rlbench.model.built_in import BUILT_IN_WORKLOADS
+from rlbench.model.codes import Doubt
 from rlbench.model.specs import Criteria, Timing
 
 _RESERVED_SUITE_NAMES = ("cache", "published")
@@ -99,6 +100,7 @@ class TimingConfig(_Model):
     timeout: Seconds = Timing.timeout
     seeds: Count = Timing.seeds
     resident: Literal["all", "one"] = "all"
+    fresh_inputs: bool = Timing.fresh_inputs
 
 
 class Tolerance(_Model):
@@ -159,6 +161,9 @@ class BenchmarkConfig(_Model):
     threshold: Ratio = Criteria.threshold
     require: Literal["faster", "not-slower"] | None = None
     margin: Ratio = Criteria.margin
+    allow: Annotated[list[Doubt], BeforeValidator(_listed, list[Doubt] | Doubt)] = Field(
+        default_factory=list
+    )
 
 
 class CaseChoice(_Model):

@@ -26,6 +26,8 @@ class Arm:
         self.facts: Facts = {}
         self.corpora: dict[int, MadeCorpus] = {}  # by seed, those that it was given
         self.seeds_used: list[int] = []
+        self.next_fresh_seed: int | None = None  # None: the first that it has not used
+        self._seeds_per_run = 1
         self._attempt, self._instructions, self._cpus = attempt, instructions, cpus
 
     @property
@@ -59,14 +61,26 @@ class Arm:
         arguments = replace(arguments_of(self.spec), seed=seed)
         request = m.SetUp(self.spec, arguments, self.cpus, self._corpus(seed), watch_files)
         built = worker.ask(request, self.timeout)
-        low, high, limit = built.lowest_seed, built.highest_seed, self._instructions.seed_limit
+        self._use_seeds(built.lowest_seed, built.highest_seed)
+        self._seeds_per_run = built.highest_seed - seed + 1
+        return built.seconds
+
+    def _use_seeds(self, low: int, high: int) -> None:
+        limit = self._instructions.seed_limit
         if low < 0 or high >= limit:
             raise Failure(
                 f"refused: it would use seeds {low:,} to {high:,}, and only 0 to "
                 f"{limit - 1:,} lie below seed_limit; lower `seed`"
             )
         self.seeds_used = [min([low, *self.seeds_used]), max([high, *self.seeds_used])]
-        return built.seconds
+
+    def take_sample(self, worker: Worker, request: m.TakeSample) -> m.Sampled:
+        if self._instructions.experiment.timing.fresh_inputs:
+            first, runs = self.next_fresh_seed or self.seeds_used[-1] + 1, request.runs
+            self.next_fresh_seed = first + runs.count + runs.lead_in
+            self._use_seeds(first, self.next_fresh_seed + self._seeds_per_run - 2)
+            request = replace(request, runs=replace(runs, share_clock=False, fresh_seed=first))
+        return worker.ask(request, self.timeout)
 
     def finish(self, worker: Worker) -> m.Finished:
         finished = worker.ask(m.Finish(), self.timeout)

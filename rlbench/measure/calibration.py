@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from rlbench.model.observations import Calibration
 from rlbench.stats.steady import is_steady, settled_from, steady_level
-from rlbench.worker.messages import Sampled
+from rlbench.worker.messages import Runs, Sampled
 
 SAMPLE_SECONDS = 0.005  # shorter runs are repeated within a sample
 _SAMPLE_WALL_SECONDS = 0.05  # unless resets and bookkeeping would make the sample this long
-_SHARED_CLOCK_SECONDS = 1e-4  # below this, two clock readings per run would show
+SHARED_CLOCK_SECONDS = 1e-4  # below this, two clock readings per run would show
 _LEAST_SECONDS, _MOST_SECONDS = 0.5, 5.0
 _LEAST_SAMPLES = 9
 
@@ -23,7 +23,7 @@ def runs_for(seconds: float, found: Calibration) -> int:
 
 
 def calibrate(
-    sample: Callable[[int, bool], Sampled],
+    sample: Callable[[Runs], Sampled],
     first_run_seconds: float,
     fixed_runs: int | None,
     clock: Callable[[], float] = time.monotonic,
@@ -36,12 +36,12 @@ def calibrate(
     while fixed_runs is None or sum(runs) < fixed_runs:
         count = runs_for(SAMPLE_SECONDS, now) if seconds and fixed_runs is None else 1
         before = clock()
-        taken = sample(count, now.share_clock)
+        taken = sample(Runs(count, now.share_clock))
         overhead = max(clock() - before - taken.sample.seconds, 0.0) / count
         seconds.append(max(taken.sample.seconds / count, 1e-9))
         runs.append(count)
         since_compile = 0 if taken.sample.compiles else since_compile + 1
-        share_clock = taken.can_share_clock and seconds[-1] < _SHARED_CLOCK_SECONDS
+        share_clock = taken.can_share_clock and seconds[-1] < SHARED_CLOCK_SECONDS
         now = Calibration(seconds[-1], overhead, share_clock)
 
         elapsed = clock() - start

@@ -17,12 +17,17 @@ class Failure(Exception):
         status: Status = Status.FAILED,
         facts: Facts | None = None,
         log: str | None = None,
-        cause: Cause = Cause.ERROR,
+        cause: Cause | None = None,
     ) -> None:
         """`log` is given where the cause lies in an earlier stage."""
         super().__init__(reason)
         self.reason, self.status, self.cause = reason, status, cause
         self.facts, self.log = facts, log
+
+    @property
+    def is_the_workloads(self) -> bool:
+        """It raised, hung or died, rather than being refused by us."""
+        return self.cause is not None
 
     def as_fault(self, log: Path | None) -> Fault:
         log = Path(self.log) if self.log else log

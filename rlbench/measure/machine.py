@@ -5,7 +5,7 @@ import os
 import platform
 import subprocess
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -89,20 +89,26 @@ def node_id() -> str:
     return key_of([*_host(), os.environ.get("SLURMD_NODENAME")], 12)
 
 
-def ranked_cpus() -> list[int]:
-    """The best first: idle, fast, one per physical core, and far from CPU 0's interrupts."""
+@dataclass(frozen=True)
+class Cpus:
+    ranked: list[int]  # idle, fast, one per physical core, and far from CPU 0's interrupts
+    busy: set[int]  # with other programs
+
+
+def survey_cpus() -> Cpus:
     before = psutil.cpu_times(percpu=True)
     time.sleep(0.05)
     after = psutil.cpu_times(percpu=True)
+    busy = {cpu for cpu, times in enumerate(after) if times.idle - before[cpu].idle < 0.02}
 
     def rank(cpu: int) -> tuple[bool, int, bool, int]:
         folder = f"/sys/devices/system/cpu/cpu{cpu}"
         siblings = _read(f"{folder}/topology/thread_siblings_list").replace("-", ",").split(",")
         return (
-            cpu < len(after) and after[cpu].idle - before[cpu].idle < 0.02,
+            cpu in busy,
             -int(_read(f"{folder}/cpufreq/cpuinfo_max_freq") or 0) // 500_000,
             siblings[0] not in ("", str(cpu)),
             -cpu,
         )
 
-    return sorted(usable_cpus(), key=rank)
+    return Cpus(sorted(usable_cpus(), key=rank), busy)

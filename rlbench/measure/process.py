@@ -51,7 +51,9 @@ class Worker:
         require_made(spec.needs)
         self._log = log
         self._head, self._tail, self._output_bytes = b"", b"", 0
-        self._is_ready = self._is_closed = self._is_paused = False
+        self._is_ready = self._is_closed = False
+        self._paused_at: float | None = None
+        self.longest_wait = 0.0
         self._guard = Guard()
         scratch = self._guard.scratch
         compile_cache = compile_cache or scratch
@@ -120,7 +122,7 @@ class Worker:
                 self._process.send_signal(signal.SIGUSR1)
                 time.sleep(0.2)
                 reason = f"{asked.activity} took longer than timing.timeout ({timeout:g} s)"
-                raise Failure(reason, Status.TIMEOUT)
+                raise Failure(reason, Status.TIMEOUT, cause=Cause.ERROR)
             readable = select.select(streams, [], [], min(left, 1.0))[0]
             if self._output in readable and self._drain_output() == b"":
                 streams.remove(self._output)
@@ -163,10 +165,11 @@ class Worker:
             last_words = self._head.decode(errors="replace").strip().rpartition("\n")[2]
             return Failure(f"the interpreter cannot run a worker: {last_words or code}")
         if code >= 0:
-            return Failure(f"the worker exited with status {code} during {activity}")
+            reason = f"the worker exited with status {code} during {activity}"
+            return Failure(reason, cause=Cause.ERROR)
         hint = ", probably for lack of memory" if -code == signal.SIGKILL else ""
-        cause = f"{signal.Signals(-code).name} ({signal.strsignal(-code)})"
-        return Failure(f"the worker died of {cause} during {activity}{hint}")
+        name = f"{signal.Signals(-code).name} ({signal.strsignal(-code)})"
+        return Failure(f"the worker died of {name} during {activity}{hint}", cause=Cause.ERROR)
 
     def _signal_all(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -174,12 +177,14 @@ class Worker:
 
     def pause(self) -> None:
         """Until the next call. Thread pools spin after their work ends, on the next arm's time."""
-        self._is_paused = True
-        self._signal_all(signal.SIGSTOP)
+        if self._paused_at is None:
+            self._paused_at = time.monotonic()
+            self._signal_all(signal.SIGSTOP)
 
     def _resume(self) -> None:
-        if self._is_paused:
-            self._is_paused = False
+        if self._paused_at is not None:
+            self.longest_wait = max(self.longest_wait, time.monotonic() - self._paused_at)
+            self._paused_at = None
             self._signal_all(signal.SIGCONT)
 
     def close(self, patience: float = 0.0) -> None:

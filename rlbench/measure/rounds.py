@@ -1,40 +1,54 @@
-"""How much each process does, decided once from the warm-ups so that all processes do the same."""
+"""How much each arm does in one set of processes."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
+from rlbench.measure.calibration import SAMPLE_SECONDS, SHARED_CLOCK_SECONDS, runs_for
 from rlbench.model.observations import Calibration
 from rlbench.model.specs import Experiment
+from rlbench.worker.messages import Runs
 
 _REWARM_SECONDS = 0.03
 _LONG_RUN_SECONDS = 0.5
 _MOST_ROUNDS = 2000
 _MOST_WALL_PER_TIMED = 3  # when bookkeeping outweighs the runs, the budget is wall time
+# The kernel shares a CPU in turns of a few ms. A sample must span many, or its length decides
+# how much of it another program gets.
+_SHARED_CPU_SAMPLE_SECONDS = 0.06
+_ALIKE = 2.0  # arms this close make the same runs, so that each sample's cold start weighs the same
 
 
 @dataclass(frozen=True)
 class Rounds:
     count: int
-    runs: dict[int, int]  # by arm, in one sample
+    runs: dict[int, Runs]  # by arm, in one sample
     warm_runs: dict[int, int]  # by arm, after a process's first run
 
 
-def plan_rounds(experiment: Experiment, arms: Mapping[int, Calibration]) -> Rounds:
+def plan_rounds(
+    experiment: Experiment,
+    arms: Mapping[int, Calibration],
+    with_head_start: frozenset[int] = frozenset(),
+    cpu_is_shared: bool = False,
+) -> Rounds:
     timing = experiment.timing
     budget = timing.seconds / timing.processes
     slowest = max(arm.run_seconds for arm in arms.values())
-    length = max(SAMPLE_SECONDS, slowest, budget / _MOST_ROUNDS)
-    runs = {index: runs_for(length, arm) for index, arm in arms.items()}
+    least = min(_SHARED_CPU_SAMPLE_SECONDS, budget / 4) if cpu_is_shared else 0.0
+    runs = _runs(arms, max(SAMPLE_SECONDS, least, slowest, budget / _MOST_ROUNDS))
     warm_runs = {
         index: _warm_runs(arm) if timing.warmup is None else timing.warmup
         for index, arm in arms.items()
     }
-    # A run that carries state forward must be at the same step in every arm.
-    stateful = [index for index in arms if not experiment.arms[index].repeatable]
-    runs |= dict.fromkeys(stateful, min((runs[i] for i in stateful), default=1))
-    warm_runs |= dict.fromkeys(stateful, max((warm_runs[i] for i in stateful), default=0))
+    # These must be at the same run in every arm: they carry state forward, or count up seeds.
+    in_step = {i for i in arms if timing.fresh_inputs or not experiment.arms[i].repeatable}
+    runs |= dict.fromkeys(in_step, min((runs[i] for i in in_step), default=1))
+    warm_runs |= dict.fromkeys(in_step, max((warm_runs[i] for i in in_step), default=0))
+    led_in = with_head_start | (in_step if in_step & with_head_start else set())
+    # Reading the clock for each run has a cost, which short arms must pay alike.
+    short = [arm for arm in arms.values() if arm.run_seconds < SHARED_CLOCK_SECONDS]
+    share_clock = all(arm.share_clock for arm in short) and not timing.fresh_inputs
 
     count = timing.samples
     if count is None:
@@ -43,7 +57,17 @@ def plan_rounds(experiment: Experiment, arms: Mapping[int, Calibration]) -> Roun
         count = math.ceil(min(budget / timed, _MOST_WALL_PER_TIMED * budget / wall))
         count = max(count, 2 if slowest >= _LONG_RUN_SECONDS else 3)
         count = math.ceil(count / len(arms)) * len(arms)
-    return Rounds(count, runs, warm_runs)
+    samples = {
+        index: Runs(runs[index], share_clock and arm.share_clock, lead_in=index in led_in)
+        for index, arm in arms.items()
+    }
+    return Rounds(count, samples, warm_runs)
+
+
+def _runs(arms: Mapping[int, Calibration], seconds: float) -> dict[int, int]:
+    runs = {index: runs_for(seconds, arm) for index, arm in arms.items()}
+    baseline = runs[min(runs)]
+    return {i: baseline if 1 / _ALIKE <= n / baseline <= _ALIKE else n for i, n in runs.items()}
 
 
 def _warm_runs(arm: Calibration) -> int:

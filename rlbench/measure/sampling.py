@@ -1,26 +1,35 @@
 """Arms take turns in fresh processes until their experiment is decided."""
 
 import contextlib
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from rlbench.measure import fresh_outputs
 from rlbench.measure.arm import Arm
 from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
 from rlbench.measure.failure import Failure
 from rlbench.measure.load import Reading
-from rlbench.measure.machine import ranked_cpus
+from rlbench.measure.machine import survey_cpus
 from rlbench.measure.process import Worker
 from rlbench.measure.rounds import plan_rounds
 from rlbench.model.codes import OutputRule, Outputs
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
-from rlbench.model.observations import Difference
+from rlbench.model.observations import Calibration, Difference
 from rlbench.model.records import Instructions, TimedArm, TimedProcess, WarmArm, Warmup
 from rlbench.stats.order import balanced_orders
 from rlbench.stats.paired import Work
 from rlbench.stats.stopping import Budget, Pair, sample_until_settled
 from rlbench.store.records import read_record
 from rlbench.worker import messages as m
+
+_SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
+_NOTICEABLE_WAIT_SECONDS = 0.05
+
+
+def _worse(old: Difference | None, new: Difference | None) -> Difference | None:
+    return new if new and (old is None or new.severity > old.severity) else old
 
 
 @dataclass
@@ -31,21 +40,36 @@ class _LiveArm:
     warm: WarmArm
     processes: list[TimedProcess] = field(default_factory=list)
     difference: Difference | None = None  # the worst, between a run and the arm's reference
+    against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
 
     @property
     def work(self) -> list[Work]:
         return [process.work for process in self.processes]
 
-    def note_difference(self, found: Difference | None) -> None:
-        if found and (self.difference is None or found.severity > self.difference.severity):
-            self.difference = replace(found, process=len(self.processes) - 1)
+    @property
+    def calibration(self) -> Calibration:
+        """At the pace of its last process, which unlike its warm-up ran beside the other arms."""
+        samples = self.processes[-1].samples if self.processes else []
+        if not samples:
+            return self.warm.calibration
+        seconds = sum(s.seconds for s in samples) / sum(s.runs for s in samples)
+        return replace(self.warm.calibration, run_seconds=max(seconds, 1e-9))
 
-    def take_sample(self, worker: Worker, runs: int, check: bool) -> m.Sampled:
-        request = m.TakeSample(runs, self.warm.calibration.share_clock, check)
-        return worker.ask(request, self.arm.timeout)
+    def note_difference(self, found: Difference | None) -> None:
+        found = found and replace(found, process=len(self.processes) - 1)
+        self.difference = _worse(self.difference, found)
 
     def record(self) -> TimedArm:
-        return TimedArm(self.arm.facts, None, self.processes, self.difference, self.arm.seeds_used)
+        facts, seeds = self.arm.facts, self.arm.seeds_used
+        return TimedArm(facts, None, self.processes, self.difference, seeds, self.against_baseline)
+
+
+def _name_the_wait(failure: Failure, seconds: float) -> None:
+    if seconds >= _NOTICEABLE_WAIT_SECONDS and failure.is_the_workloads:
+        failure.reason += (
+            f" (it passed its warm-up, and was then kept waiting for up to {seconds:.2g} s while "
+            "other arms ran; if something in it times out, set `resident: one` in `timing`)"
+        )
 
 
 class Supervisor:
@@ -53,7 +77,7 @@ class Supervisor:
         self._attempt, self._experiment = attempt, instructions.experiment
         self._live: dict[int, _LiveArm] = {}
         self._dropped: dict[int, TimedArm] = {}
-        cpus, indices = ranked_cpus(), range(len(self._experiment.arms))
+        cpus, indices = survey_cpus(), range(len(self._experiment.arms))
         warmups = [read_record(attempt.warmup(index), Warmup) for index in indices]
         baseline = warmups[0].found
         for index, warmup in enumerate(warmups):
@@ -66,9 +90,13 @@ class Supervisor:
                 )
                 self._dropped[index] = TimedArm(warmup.facts, failure.as_fault(None))
             else:
-                arm = Arm(attempt, instructions, index, cpus)
+                arm = Arm(attempt, instructions, index, cpus.ranked)
                 arm.facts = dict(warmup.facts or {})
                 self._live[index] = _LiveArm(arm, warmup.found)
+        arms = self._live.values()
+        self._cpu_is_shared = any(cpus.busy.intersection(live.arm.cpus) for live in arms)
+        for live in arms:
+            live.arm.next_fresh_seed = max(other.warm.seeds_used[-1] for other in arms) + 1
 
     def records(self) -> list[TimedArm]:
         """By arm."""
@@ -79,8 +107,6 @@ class Supervisor:
         if not self._live:
             return None
         experiment = self._experiment
-        calibrations = {index: live.warm.calibration for index, live in self._live.items()}
-        self._rounds = plan_rounds(experiment, calibrations)
         indices, seed = list(self._live), experiment.arms[0].seed
         self._start_orders = balanced_orders(indices, seed)
         self._round_orders = balanced_orders(indices, seed + 1)
@@ -94,12 +120,21 @@ class Supervisor:
 
     def _add_process(self, process: int) -> list[Pair] | None:
         """Time every arm in one more process. Returns the pairs that more timing could decide."""
+        self._rounds = plan_rounds(
+            self._experiment,
+            {index: live.calibration for index, live in self._live.items()},
+            frozenset(i for i, live in self._live.items() if live.warm.carryover.head_start),
+            self._cpu_is_shared,
+        )
         order = [index for index in next(self._start_orders) if index in self._live]
         if self._experiment.timing.resident == "all":
             self._time_together(order, process, lambda: next(self._round_orders))
         else:
             for index in order:
                 self._time_together([index], process, lambda: order)
+        self._compare_fresh_outputs()
+        loads = (live.processes[-1].load for live in self._live.values())
+        self._cpu_is_shared |= any(e.on_its_cpus > _SHARED_CPU_LOAD * e.seconds for e in loads)
         if not self._live:
             return None
         baseline = self._live.get(0)
@@ -109,12 +144,28 @@ class Supervisor:
             if index > 0 and baseline and not self._mismatch(baseline, candidate)
         ]
 
+    @property
+    def _keeps_outputs(self) -> bool:
+        experiment = self._experiment
+        compares = len(experiment.arms) > 1 and experiment.criteria.outputs != OutputRule.IGNORE
+        return compares and experiment.timing.fresh_inputs
+
+    def _compare_fresh_outputs(self) -> None:
+        baseline, tolerance = self._live.get(0), self._experiment.criteria.tolerance
+        for index, live in self._live.items():
+            if index > 0 and baseline and self._keeps_outputs:
+                pair = baseline.processes[-1], live.processes[-1]
+                for found in fresh_outputs.differences(self._attempt, index, *pair, tolerance):
+                    live.against_baseline = _worse(live.against_baseline, found)
+        shutil.rmtree(self._attempt.passing_outputs, ignore_errors=True)
+
     def _mismatch(self, *pair: _LiveArm) -> bool:
         """Whether the verdict is already lost. Tolerances between arms wait for integrity."""
         rule = self._experiment.criteria.outputs
         if rule == OutputRule.IGNORE:
             return False
-        if any(live.difference and live.difference.outputs == Outputs.DIFFER for live in pair):
+        found = [each for live in pair for each in (live.difference, live.against_baseline)]
+        if any(each and each.outputs == Outputs.DIFFER for each in found):
             return True
         old, new = ([found.digest for found in live.warm.references.values()] for live in pair)
         return rule == OutputRule.IDENTICAL and old != new and None not in old + new
@@ -133,6 +184,7 @@ class Supervisor:
                 except Failure as failure:
                     if worker := workers.pop(index, None):
                         worker.close()
+                        _name_the_wait(failure, worker.longest_wait)
                     arm = self._live.pop(index).arm
                     fault = failure.as_fault(arm.log)
                     self._dropped[index] = TimedArm(arm.facts_behind(failure), fault)
@@ -171,19 +223,28 @@ class Supervisor:
             self._experiment.criteria.tolerance,
         )
         first = worker.ask(m.FirstRun(expected), arm.timeout)
-        live.processes.append(TimedProcess(seed, [], first.sample.digest))
+        live.processes.append(TimedProcess(seed, [], first.sample))
         live.note_difference(first.difference)
 
     def _warm(self, live: _LiveArm, worker: Worker) -> None:
         left = self._rounds.warm_runs[live.arm.index]
         at_once = runs_for(10 * SAMPLE_SECONDS, live.warm.calibration)
         while left > 0:  # in pieces, since the timeout is for one sample
-            left -= live.take_sample(worker, min(left, at_once), check=False).sample.runs
+            runs = replace(
+                self._rounds.runs[live.arm.index], count=min(left, at_once), lead_in=False
+            )
+            left -= live.arm.take_sample(worker, m.TakeSample(runs)).sample.runs
 
     def _sample(self, live: _LiveArm, worker: Worker, order: Sequence[int]) -> None:
-        taken = live.take_sample(worker, self._rounds.runs[live.arm.index], check=True)
+        index, keep_in = live.arm.index, None
+        if self._keeps_outputs:
+            path = self._attempt.sample_outputs(index, len(live.processes[-1].samples))
+            path.parent.mkdir(exist_ok=True)
+            cap = self._experiment.criteria.kept_bytes // self._rounds.count
+            keep_in = m.OutputsFile(str(path.absolute()), cap)
+        taken = live.arm.take_sample(worker, m.TakeSample(self._rounds.runs[index], True, keep_in))
         live.note_difference(taken.difference)
-        taken.sample.position = order.index(live.arm.index)
+        taken.sample.position = order.index(index)
         live.processes[-1].samples.append(taken.sample)
 
     def _end(self, live: _LiveArm, worker: Worker) -> None:

@@ -60,6 +60,7 @@ class Obstacle(Code):
 
     TOO_LARGE = "too large to keep"
     NO_OUTPUTS = "run() returned None"
+    UNCOVERED = "of a type that no digest covers"
 
 
 class Side(Code):
@@ -74,6 +75,14 @@ class Verdict(Code):
     SLOWER = "slower"
     SAME = "same"
     INCONCLUSIVE = "inconclusive"
+
+
+class Doubt(Code):
+    """Why a gain may be an artefact of the measurement."""
+
+    BACKGROUND_WORK = "background-work"
+    UNTIMED_WORK = "untimed-work"
+    REMEMBERED = "remembered"
 
 
 class Gate(Code):
@@ -109,5 +118,7 @@ class WarningCode(Code):
     WIDE_INTERVAL = "wide-interval"
     OTHER_TASK = "other-task"
     NO_OUTPUTS = "no-outputs"
+    UNCOVERED_OUTPUTS = "uncovered-outputs"
+    BACKGROUND_WORK = "background-work"
     STATE_CARRIES_OVER = "state-carries-over"
     UNREPEATABLE = "unrepeatable"

@@ -34,6 +34,14 @@ class Attempt(StageFolder):
     def reference(self, arm: int, seed: int) -> Path:
         return self.folder / f"reference-{arm}-{seed}.npz"
 
+    @property
+    def passing_outputs(self) -> Path:
+        """Kept only until the arms' processes have been compared."""
+        return self.folder / "outputs"
+
+    def sample_outputs(self, arm: int, sample: int) -> Path:
+        return self.passing_outputs / f"{arm}-{sample}.npz"
+
     def trace(self, arm: int) -> Path:
         return self.folder / f"trace-{arm}.npz"
 

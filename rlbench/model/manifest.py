@@ -8,17 +8,24 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlbench.model.codes import CompileCache, OutputRule, Status
+from rlbench.model.codes import CompileCache, Doubt, OutputRule, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.fields import NamedId, Unpublished, UserText, optional
-from rlbench.model.observations import Calibration, Difference, Load, Machine, Repeatability
+from rlbench.model.observations import (
+    Calibration,
+    Carryover,
+    Difference,
+    Load,
+    Machine,
+    Repeatability,
+)
 from rlbench.model.specs import Combination, Criteria, Timing, Tolerance
 
 FORMAT_VERSION = 2
 # Raise it when the same samples would give other numbers, and keep the old way for old folders.
 ANALYSIS_VERSION = 1
 # Raise it when the same outputs would get another digest.
-DIGEST_VERSION = 1
+DIGEST_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,9 @@ class CaseNotes:
     first_run_seconds: float | None = None
     compile_cache: CompileCache | None = None
     calibration: Calibration | None = None
+    carryover: Carryover | None = optional()
+    first_run_compiled: bool | None = optional()
+    warm_first_run_seconds: float | None = optional()  # the median of the timed processes'
     device_name: str | None = None
     settings: UserText[dict[str, str]]
     corpus: list[str | None] = field(default_factory=list)
@@ -116,6 +126,7 @@ class ComparisonNotes:
     stopping: Stopping | None
     baseline: NamedId[str]
     candidates: NamedId[dict[str, Difference | None]]
+    allow: list[Doubt] | None = optional()
 
 
 @dataclass(frozen=True)

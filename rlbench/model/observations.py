@@ -21,9 +21,12 @@ class Sample:
     cpu_seconds: float = 0.0
     cpu_wall_seconds: float = 0.0  # the span of cpu_seconds: a little more than the clock's
     counts: dict[str, float] = field(default_factory=dict)  # summed over the runs
-    digest: str | None = None  # of the first run's outputs
+    digest: str | None = None  # of the last run's outputs
     compiles: int = 0
     position: int = 0  # of its arm in the round
+    untimed_seconds: float = 0.0  # in reset(), in counts(), and in outputs that are lazy
+    background_seconds: float = 0.0  # its helpers' CPU time since the sample before
+    run_seed: int | None = None  # of the last run, where each has its own
 
     @property
     def count(self) -> float:
@@ -83,6 +86,15 @@ class Calibration:
 
 
 @dataclass(frozen=True)
+class Carryover:
+    """What one run leaves to the time after it."""
+
+    backlog_seconds: float = 0.0  # per run: work that piles up in the background
+    never_rests: bool = False  # the background was still at work when we stopped waiting
+    head_start: bool = False  # a run is quicker after a pause than after another run
+
+
+@dataclass(frozen=True)
 class Phases:
     """Seconds per run, from a pass of the workload's `profile`."""
 
@@ -128,6 +140,7 @@ class Repeatability:
     runs_checked: int
     difference: Difference | None
     first_runs_agree: bool | None = optional()
+    uncovered: UserText[str | None] = optional()  # an output that no digest can cover
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from rlbench.model.codes import CompileCache, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.observations import (
     Calibration,
+    Carryover,
     Difference,
     Facts,
     Load,
@@ -17,6 +18,7 @@ from rlbench.model.observations import (
     Peaks,
     Process,
     Repeatability,
+    Sample,
 )
 from rlbench.model.specs import CaseSpec, Experiment, Resources
 
@@ -112,6 +114,7 @@ class Reference:
     digest: str | None
     sha256: str | None  # of the file that keeps them
     corpus: str | None  # the digest of the inputs
+    uncovered: str | None  # an output that no digest can cover
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,9 @@ class WarmArm:
 
     setup_seconds: float
     first_run_seconds: float
+    first_run_compiled: bool
     calibration: Calibration
+    carryover: Carryover
     unit: str
     metrics: Any
     device_name: str
@@ -143,7 +148,7 @@ class Warmup(Outcome):
 
 @dataclass
 class TimedProcess(Process):
-    first_digest: str | None
+    first_run: Sample
     load: Load = field(default_factory=Load)
     parts: Parts = field(default_factory=Parts)
     peaks: Peaks = field(default_factory=Peaks)
@@ -154,6 +159,7 @@ class TimedArm(Outcome):
     processes: list[TimedProcess] = field(default_factory=list)
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     seeds_used: list[int] | None = None
+    against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ Folders that are published read these names from their own templates, so none ma
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlbench.model.codes import Outputs, ParityStatus, Status, Verdict, WarningCode
+from rlbench.model.codes import Doubt, Outputs, ParityStatus, Status, Verdict, WarningCode
 from rlbench.model.estimates import Estimate, Speedup
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
 from rlbench.model.observations import Difference, Process, Repeatability
@@ -21,6 +22,7 @@ class CaseWarning:
     code: WarningCode
     seen: float | None = None  # the figure that raised it
     limit: float | None = None
+    about: str | None = None  # the thing that it concerns
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,10 +90,13 @@ class Comparison:
     difference: Difference | None = None
     same_work: bool | None = None
     processes_to_decide: int | None = None
+    doubts: Sequence[Doubt] = ()
+    waived: Sequence[Doubt] = ()  # by the config's `allow`
 
     @property
     def accepted(self) -> bool:
-        return self.verdict == Verdict.FASTER and self.outputs in (Outputs.IDENTICAL, Outputs.CLOSE)
+        agree = self.outputs in (Outputs.IDENTICAL, Outputs.CLOSE)
+        return self.verdict == Verdict.FASTER and agree and not self.doubts
 
     @property
     def is_refused(self) -> bool:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from rlbench.model.built_in import target_of
-from rlbench.model.codes import Gate, OutputRule
+from rlbench.model.codes import Doubt, Gate, OutputRule
 from rlbench.model.keys import key_of, slug
 
 # The resources that decide which nodes a job may get, and so are part of its result.
@@ -25,6 +25,7 @@ class Timing:
     timeout: float = 600.0
     seeds: int = 1
     resident: str = "all"
+    fresh_inputs: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,11 @@ class Criteria:
     @property
     def tolerance(self) -> Tolerance | None:
         return self.outputs if isinstance(self.outputs, Tolerance) else None
+
+    @property
+    def kept_bytes(self) -> int:
+        """Of outputs. Without a tolerance they are needed only to explain a mismatch."""
+        return 2**30 if self.tolerance else 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -159,6 +165,7 @@ class Combination:
     experiment: Experiment
     cases: tuple[Case, ...]
     resources: Resources = Resources()
+    allow: tuple[Doubt, ...] = ()
 
     @property
     def is_comparison(self) -> bool:

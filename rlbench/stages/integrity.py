@@ -71,12 +71,14 @@ def _against_itself(arm: _MeasuredArm) -> Repeatability:
     references = arm.warm.references
     digests = [references[seed].digest for seed in sorted(references)]
     if None in digests:
-        return Repeatability(None, None, 0, None)
+        uncovered = next(filter(None, (each.uncovered for each in references.values())), None)
+        return Repeatability(None, None, 0, None, uncovered=uncovered)
     firsts, later = [], []
     for process in arm.timed.processes:
         expected = references[process.seed].digest
-        firsts.append(process.first_digest == expected)
-        later += [sample.digest == expected for sample in process.samples if sample.digest]
+        firsts.append(process.first_run.digest == expected)
+        repeats = (s for s in process.samples if s.digest and s.run_seed is None)
+        later += [sample.digest == expected for sample in repeats]
     return Repeatability(
         digest=digests[0] if len(digests) == 1 else key_of(digests, 64),
         deterministic=all(firsts + later) and arm.timed.difference is None,
@@ -97,6 +99,7 @@ def _against_baseline(
         if arm.timed.difference and _against_itself(arm).digest
     ]
     found += _between_references(attempt, experiment, baseline, candidate)
+    found += filter(None, [candidate.timed.against_baseline])
     worst = max(found, key=lambda difference: difference.outputs.severity)
     if worst.outputs == Outputs.CLOSE:
         return max(found, key=lambda difference: difference.severity)
@@ -112,9 +115,9 @@ def _between_references(
             for arm, seed in zip(pair, seeds, strict=True)
         ]
         digests = [kept.digest for _, kept in sides]
-        if None in digests:
+        if any(kept.digest is None and not kept.uncovered for _, kept in sides):
             yield Difference(Outputs.UNVERIFIED, note=Obstacle.NO_OUTPUTS)
-        elif digests[0] == digests[1]:
+        elif digests[0] and digests[0] == digests[1]:
             yield Difference(Outputs.IDENTICAL)
         else:
             from rlbench.worker import reference  # NumPy only when there is something to explain

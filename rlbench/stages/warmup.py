@@ -7,24 +7,22 @@ from pathlib import Path
 from rlbench.measure import environment
 from rlbench.measure.arm import Arm
 from rlbench.measure.calibration import calibrate
+from rlbench.measure.carryover import CarryoverCheck
 from rlbench.measure.failure import Failure
-from rlbench.measure.machine import fingerprint, ranked_cpus, thread_count
+from rlbench.measure.machine import fingerprint, survey_cpus, thread_count
 from rlbench.measure.process import Worker
 from rlbench.model.codes import CompileCache
 from rlbench.model.folders import Attempt
-from rlbench.model.observations import Facts
+from rlbench.model.observations import Calibration, Carryover, Facts
 from rlbench.model.records import Instructions, Reference, WarmArm, Warmup
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
-
-_REFERENCE_BYTES = 64 * 2**20
-_TOLERANCE_REFERENCE_BYTES = 2**30
 
 
 def run(output: Path) -> None:
     attempt, index = Attempt(output.parent), int(output.stem.rpartition("-")[2])
     instructions = read_record(attempt.instructions, Instructions)
-    arm = Arm(attempt, instructions, index, ranked_cpus())
+    arm = Arm(attempt, instructions, index, survey_cpus().ranked)
     shutil.rmtree(attempt.compile_cache(index), ignore_errors=True)
     conditions, started = environment.conditions(instructions.experiment), time.time()
     facts: Facts | None = arm.facts
@@ -60,11 +58,7 @@ class _WarmUp:
         with arm.start() as worker:
             setup_seconds = arm.set_up(worker, highest, watch_files=True)
             cold = lowest = self._reference_run(worker, highest)
-            calibration = calibrate(
-                lambda runs, share: worker.ask(m.TakeSample(runs, share, False), arm.timeout),
-                cold.sample.seconds,
-                self._experiment.timing.warmup,
-            )
+            calibration, carryover = self._steady_state(worker, cold)
             trace = self._save_trace(worker)
             device_name = arm.finish(worker).device_name
         for seed in others:
@@ -76,7 +70,9 @@ class _WarmUp:
         return WarmArm(
             setup_seconds=setup_seconds,
             first_run_seconds=cold.sample.seconds,
+            first_run_compiled=cold.sample.compiles > 0,
             calibration=calibration,
+            carryover=carryover,
             unit=next(iter(lowest.sample.counts)),
             metrics=lowest.metrics,
             device_name=device_name or fingerprint().cpu,
@@ -86,13 +82,26 @@ class _WarmUp:
             seeds_used=arm.seeds_used,
         )
 
+    def _steady_state(self, worker: Worker, cold: m.KeptOutputs) -> tuple[Calibration, Carryover]:
+        samples = [cold.sample]
+
+        def take(runs: m.Runs) -> m.Sampled:
+            taken = self._arm.take_sample(worker, m.TakeSample(runs))
+            samples.append(taken.sample)
+            return taken
+
+        check = CarryoverCheck(
+            lambda runs: take(runs).sample, lambda watch: worker.ask(watch, self._arm.timeout)
+        )
+        calibration = calibrate(take, cold.sample.seconds, self._experiment.timing.warmup)
+        return calibration, check.after(samples[1:] or samples[:], calibration.run_seconds)
+
     def _reference_run(self, worker: Worker, seed: int) -> m.KeptOutputs:
-        arm, has_tolerance = self._arm, self._experiment.criteria.tolerance is not None
+        arm, cap = self._arm, self._experiment.criteria.kept_bytes
         path = str(self._attempt.reference(arm.index, seed).absolute())
-        cap = _TOLERANCE_REFERENCE_BYTES if has_tolerance else _REFERENCE_BYTES
-        kept = worker.ask(m.ReferenceRun(path, cap), arm.timeout)
+        kept = worker.ask(m.ReferenceRun(m.OutputsFile(path, cap)), arm.timeout)
         corpus = arm.corpora[seed].digest if seed in arm.corpora else None
-        self._references[seed] = Reference(kept.sample.digest, kept.sha256, corpus)
+        self._references[seed] = Reference(kept.sample.digest, kept.sha256, corpus, kept.uncovered)
         return kept
 
     def _save_trace(self, worker: Worker) -> str | None:

@@ -26,7 +26,8 @@ COLUMNS = {
         ("json", "counts"),
         ("float", "cpu_seconds cpu_wall_seconds"),
         ("int", "compiles"),
-    ),
+    )
+    | _columns(("float", "untimed_seconds background_seconds"), ("int", "run_seed"), since=2),
     "summary": _columns(
         ("text", "case benchmark arm comparison"),
         ("json", "params"),
@@ -63,7 +64,8 @@ COLUMNS = {
         ("int", "processes_to_decide"),
         ("bool", "same_work"),
         ("json", "difference"),
-    ),
+    )
+    | _columns(("json", "doubts waived"), since=2),
 }
 
 

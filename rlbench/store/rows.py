@@ -21,7 +21,16 @@ Row = dict[str, Any]
 Sentence = Callable[[CaseWarning], str]
 
 
+def _in_columns(manifest: Manifest, table: str, rows: Iterable[Row]) -> Iterator[Row]:
+    """With the columns that the folder has."""
+    return ({name: row.get(name) for name in manifest.columns[table]} for row in rows)
+
+
 def sample_rows(manifest: Manifest, samples: Samples) -> Iterator[Row]:
+    return _in_columns(manifest, "samples", _sample_rows(manifest, samples))
+
+
+def _sample_rows(manifest: Manifest, samples: Samples) -> Iterator[Row]:
     for notes in manifest.cases:
         for number, process in enumerate(samples.get(notes.case, [])):
             for round_number, sample in enumerate(process.samples):
@@ -41,6 +50,9 @@ def sample_rows(manifest: Manifest, samples: Samples) -> Iterator[Row]:
                     "cpu_seconds": sample.cpu_seconds,
                     "cpu_wall_seconds": sample.cpu_wall_seconds,
                     "compiles": sample.compiles,
+                    "untimed_seconds": sample.untimed_seconds,
+                    "background_seconds": sample.background_seconds,
+                    "run_seed": sample.run_seed,
                 }
 
 
@@ -57,6 +69,9 @@ def samples_from(rows: Iterable[Row]) -> Samples:
             digest=row["digest"],
             compiles=row["compiles"],
             position=row["position"],
+            untimed_seconds=row.get("untimed_seconds", 0.0),
+            background_seconds=row.get("background_seconds", 0.0),
+            run_seed=row.get("run_seed"),
         )
         processes = found.setdefault(row["case"], {})
         processes.setdefault(row["process"], Process(row["seed"], [])).samples.append(sample)
@@ -132,6 +147,8 @@ def _comparison_row(comparison: Comparison) -> Row:
         "passed": comparison.passed,
         "processes_to_decide": comparison.processes_to_decide,
         "same_work": comparison.same_work,
+        "doubts": to_json(comparison.doubts),
+        "waived": to_json(comparison.waived),
     }
     if speedup and notes.stopping:
         says_more = difference and difference != Difference(difference.outputs)
@@ -149,15 +166,12 @@ def _comparison_row(comparison: Comparison) -> Row:
 
 
 def derived_rows(results: Results, sentence: Sentence) -> dict[str, list[Row]]:
-    """By table, with the columns that the folder has. `sentence` puts a warning into words."""
+    """By table. `sentence` puts a warning into words."""
     tables = {
         "summary": [_summary_row(case, sentence) for case in results.cases],
         "comparisons": [_comparison_row(comparison) for comparison in results.comparisons],
     }
-    return {
-        table: [{name: row.get(name) for name in results.manifest.columns[table]} for row in rows]
-        for table, rows in tables.items()
-    }
+    return {name: list(_in_columns(results.manifest, name, rows)) for name, rows in tables.items()}
 
 
 def decoded(table: str, row: Row) -> Row:

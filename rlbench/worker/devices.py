@@ -6,12 +6,16 @@ Nothing is imported here: the libraries are those that the workload loaded.
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import Any
 
 from rlbench.worker.digest import children
+
+_EMPTY_QUEUE_SECONDS = 1e-4  # for a trivial computation to come back from a device
 
 
 class UnavailableError(Exception):
@@ -35,6 +39,8 @@ class Device:
         self.kind, _, index = name.partition(":")
         self.index = int(index or 0)
         self._outputs_tell = False  # whether awaiting the outputs awaits all of a run's work
+        self._fence: Callable[[], Any] | None = None
+        self._drops_results = False
 
     def require_hardware(self) -> None:
         """Before any import, so that a machine without the device skips the case at once."""
@@ -95,6 +101,14 @@ class Device:
             synchronize()
         for array in _live_jax_arrays():
             array.block_until_ready()
+        if self._fence and self._drops_results:
+            self._fence().block_until_ready()
+
+    def compile_fence(self) -> None:
+        """JAX works in order, so a trivial computation also waits for those that nobody holds."""
+        if jax := sys.modules.get("jax"):
+            self._fence = functools.partial(jax.jit(lambda x: x + 1), jax.device_put(0))
+            self._fence().block_until_ready()
 
     def learn(self, outputs: Any) -> None:
         """Awaiting every live JAX array costs 1 µs each, so prefer a run's own outputs."""
@@ -129,6 +143,12 @@ class Device:
         if self._outputs_tell and not all(array.is_ready() for array in _live_jax_arrays()):
             self._outputs_tell = False
             return True
+        if self._fence and not self._drops_results and not (fence := self._fence()).is_ready():
+            start = time.perf_counter()
+            fence.block_until_ready()
+            if time.perf_counter() - start > _EMPTY_QUEUE_SECONDS:
+                self._outputs_tell, self._drops_results = False, True
+                return True
         return False
 
     def model(self) -> str | None:
@@ -165,5 +185,5 @@ def _jax_arrays(tree: Any) -> list[Any]:
         if isinstance(leaf, jax.Array):
             found.append(leaf)
         elif (container := children(leaf)) is not None:
-            found += _jax_arrays([child for _, child in container[1]])
+            found += _jax_arrays([child for _, child in container.contents])
     return found

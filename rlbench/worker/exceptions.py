@@ -7,6 +7,7 @@ import os
 import textwrap
 import traceback
 
+from rlbench.worker import misspelt
 from rlbench.worker.messages import Cause
 from rlbench.worker.protocol import NoModuleError, NoWorkloadError
 
@@ -38,9 +39,11 @@ def _classify(error: BaseException, is_timing: bool) -> tuple[Cause, str]:
         return Cause.NO_MODULE, str(error)
     if isinstance(error, NoWorkloadError):
         return Cause.NO_WORKLOAD, str(error)
-    if isinstance(error, ModuleNotFoundError) and not is_timing:
+    if isinstance(error, ModuleNotFoundError):
+        if advice := misspelt.advice(error):
+            return Cause.ERROR, f"there is no module {error.name!r}; {advice}"
         library = error.name or ""
-        if library and "." not in library:
+        if library and "." not in library and not is_timing:
             return Cause.UNAVAILABLE, f"the module {library!r} is not installed here"
     if isinstance(error, SystemExit):
         return Cause.ERROR, f"the workload called exit({error.code!r})"
@@ -49,4 +52,4 @@ def _classify(error: BaseException, is_timing: bool) -> tuple[Cause, str]:
     said_so = any(words in str(error) for words in _OUT_OF_MEMORY)
     if isinstance(error, MemoryError) or "OutOfMemoryError" in kinds or said_so:
         return Cause.ERROR, f"out of memory: {error}"
-    return Cause.ERROR, f"{type(error).__name__}: {error}"
+    return Cause.ERROR, ": ".join(filter(None, [type(error).__name__, str(error)]))

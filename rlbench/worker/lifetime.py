@@ -8,6 +8,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from rlbench.worker.tree import threads_of
+
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -36,7 +38,6 @@ def adopt_orphans() -> None:
 
 def pin(cpus: Sequence[int]) -> None:
     """Confine every thread of this process, and so all that they start."""
-    if sys.platform == "linux":
-        for thread in os.listdir("/proc/self/task"):
-            with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread), cpus)
+    for thread in threads_of(os.getpid()):
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, cpus)

@@ -7,8 +7,10 @@ supervisor never has to import anything of the workload's.
 from __future__ import annotations
 
 import enum
+import itertools
 import pickle
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -167,15 +169,21 @@ class KeptOutputs:
     sample: Sample
     sha256: str | None
     metrics: Any
+    uncovered: str | None  # an output that no digest can cover
+
+
+@dataclass(frozen=True)
+class OutputsFile:
+    path: str
+    cap_bytes: int  # of outputs beyond this, only the digests are kept
 
 
 @dataclass(frozen=True)
 class ReferenceRun(Request[KeptOutputs]):
-    """A warm-up's first run, whose outputs are kept in a file."""
+    """A warm-up's first run."""
 
     activity = "first run"
-    path: str
-    cap_bytes: int
+    keep_in: OutputsFile
 
 
 @dataclass(frozen=True)
@@ -194,11 +202,43 @@ class FirstRun(Request[Sampled]):
 
 
 @dataclass(frozen=True)
+class Runs:
+    """The runs of one sample."""
+
+    count: int = 1
+    share_clock: bool = False
+    lead_in: bool = False  # one more comes first, untimed
+    fresh_seed: int | None = None  # the first of consecutive ones; None: all have the case's
+
+    def seeds(self) -> Iterator[int | None]:
+        first = self.fresh_seed
+        return itertools.repeat(None) if first is None else itertools.count(first)
+
+
+@dataclass(frozen=True)
 class TakeSample(Request[Sampled]):
     activity = "sample"
-    runs: int
-    share_clock: bool
-    check: bool
+    runs: Runs
+    check: bool = False
+    keep_in: OutputsFile | None = None
+
+
+@dataclass(frozen=True)
+class Activity:
+    """Of the rest of a worker's process tree, after a run had returned."""
+
+    helpers: int = 0  # Python threads and child processes
+    busy_seconds: float = 0.0  # of CPU time
+    came_to_rest: bool = True
+    awake_seconds: float = 0.0  # until the helpers stopped waking up
+    fell_silent: bool = True
+
+
+@dataclass(frozen=True)
+class WatchBackground(Request[Activity]):
+    activity = "a pause between runs"
+    busy_limit: float
+    awake_limit: float
 
 
 class TimeParts(Request[Parts]):

@@ -48,7 +48,7 @@ class _PhaseClock:
         self._open.pop()
 
 
-def _warm_passes(prepare: Callable[[], None], one_pass: Callable[[], T], clock: Clock) -> list[T]:
+def _warm_passes(prepare: Callable[[], object], one_pass: Callable[[], T], clock: Clock) -> list[T]:
     """A short pass is repeated, and its first go is dropped."""
     passes: list[T] = []
     start = clock()
@@ -60,7 +60,7 @@ def _warm_passes(prepare: Callable[[], None], one_pass: Callable[[], T], clock: 
 
 def time_phases(
     profile: Callable[[Any], Any],
-    prepare: Callable[[], None],
+    prepare: Callable[[], object],
     wait: Wait,
     clock: Clock = time.perf_counter,
 ) -> Phases:
@@ -82,7 +82,7 @@ def time_phases(
 
 def time_calls(
     calls: Callable[[], Iterable[Callable[[], Any]]],
-    prepare: Callable[[], None],
+    prepare: Callable[[], object],
     wait: Wait,
     clock: Clock = time.perf_counter,
 ) -> CallTimes:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from rlbench.model.codes import Obstacle, Outputs
 from rlbench.model.observations import Difference
 from rlbench.model.specs import Tolerance
-from rlbench.worker.digest import Leaf
+from rlbench.worker.digest import LABELS, UNCOVERED, Leaf
 
 FORMAT_VERSION = 1
 
@@ -68,10 +68,14 @@ def compare(
     expected: Sequence[Kept], actual: Sequence[Kept], tolerance: Tolerance | None
 ) -> Difference:
     first: Difference | None = None
-    too_large = None
+    too_large = uncovered = None
     errors = []
     for old, new in zip_longest(expected, actual):
-        if old is None or new is None or old[:3] != new[:3]:
+        if old and new and any(leaf.kind.startswith(UNCOVERED) for leaf in (old, new)):
+            uncovered = uncovered or old.path
+            if old[:3] != new[:3]:  # the leaves that follow no longer line up
+                break
+        elif old is None or new is None or old[:3] != new[:3]:
             first = first or _structural_difference(old, new)
             break
         if old.digest == new.digest:
@@ -79,8 +83,9 @@ def compare(
         if old.values is None or new.values is None:
             too_large = too_large or old.path
             continue
-        wrong, error = _wrong_elements(old.values, new.values, tolerance)
-        errors += [] if error is None else [error]
+        allowed = None if old.kind.startswith(LABELS) else tolerance
+        wrong, error = _wrong_elements(old.values, new.values, allowed)
+        errors += [] if error is None or old.kind.startswith(LABELS) else [error]
         if first is None and wrong.any():
             index = np.unravel_index(int(wrong.argmax()), wrong.shape)
             first = Difference(
@@ -98,6 +103,8 @@ def compare(
     if too_large is not None:
         outputs = Outputs.UNVERIFIED if tolerance else Outputs.DIFFER
         return Difference(outputs, too_large, note=Obstacle.TOO_LARGE)
+    if uncovered is not None:
+        return Difference(Outputs.UNVERIFIED, uncovered, note=Obstacle.UNCOVERED)
     return Difference(Outputs.CLOSE if errors else Outputs.IDENTICAL, largest_error=largest)
 
 
@@ -106,15 +113,19 @@ def _structural_difference(old: Kept | None, new: Kept | None) -> Difference:
         if leaf is None:
             return "nothing"
         shape = "" if leaf.shape in ([], [0]) else f" {tuple(leaf.shape)}"
-        return f"{leaf.path}: {leaf.kind}{shape}"
+        return f"{leaf.kind}{shape}"
 
     path = next(leaf.path for leaf in (old, new) if leaf is not None)
+    if old and new and old.path != new.path:
+        return Difference(Outputs.DIFFER, path, expected="there", actual=f"replaced by {new.path}")
     return Difference(Outputs.DIFFER, path, expected=describe(old), actual=describe(new))
 
 
 def _wrong_elements(
     old: NDArray[Any], new: NDArray[Any], tolerance: Tolerance | None
 ) -> tuple[NDArray[np.bool_], float | None]:
+    if old.dtype.kind in "mM":  # as numbers, since NaT differs from itself
+        return np.asarray(old.astype(np.int64) != new.astype(np.int64)), None
     if old.dtype.kind not in "biufc":
         return np.asarray(old != new), None
     wide = np.complex128 if old.dtype.kind == "c" else np.float64

@@ -2,32 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import math
-import random
-import sys
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
-
-import numpy as np
+from typing import Any
 
 from rlbench.model.observations import Sample
+from rlbench.worker.background import Helpers
 from rlbench.worker.devices import Device
-from rlbench.worker.usage import children_cpu_seconds
-
-T = TypeVar("T")
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    if torch := sys.modules.get("torch"):
-        # torch.manual_seed queues a call for every absent backend: 0.5 ms, and it leaks.
-        torch.default_generator.manual_seed(seed)
-        if torch.cuda.is_initialized():
-            torch.cuda.manual_seed_all(seed)
-        if sys.platform == "darwin" and torch.backends.mps.is_available():
-            torch.mps.manual_seed(seed)
+from rlbench.worker.generators import Generators
+from rlbench.worker.messages import Runs
+from rlbench.worker.tree import children_cpu_seconds
 
 
 class Runner:
@@ -35,41 +21,59 @@ class Runner:
         self,
         workload: Any,
         device: Device,
+        generators: Generators,
         seed: int,
         repeatable: bool,
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
-        self._workload = workload
-        self._device = device
-        self._seed = seed
-        self._clock = clock
+        self._workload, self._device, self._generators = workload, device, generators
+        self._seed, self._clock = seed, clock
         self._reset = getattr(workload, "reset", None)
+        self._seed_of_reset = self._reset and inspect.signature(self._reset).parameters.get("seed")
         self._counts = getattr(workload, "counts", None)
         self._reseeds = repeatable or self._reset is not None
         self._has_run = False
         self._first_counts: dict[str, float] | None = None
+        self.helpers = Helpers()
         # Only the last outputs of a shared interval can be counted.
         self.can_share_clock = self._reset is None and (repeatable or self._counts is None)
 
-    def sample(self, runs: int, share_clock: bool, inspect: Callable[[Any], T]) -> tuple[Sample, T]:
-        """Time `runs` runs. `inspect` sees the first one's outputs, outside the clock."""
+    def sample(self, runs: Runs) -> tuple[Sample, Any]:
+        """With the last run's outputs."""
         sample = Sample(started=time.time())
+        sample.background_seconds = self.helpers.work_since_the_clock_stopped()
+        seeds = runs.seeds()
+        if runs.lead_in:
+            self._interval(Sample(sample.started), 1, next(seeds))
         children_before = children_cpu_seconds()
-        inspected = inspect(self._interval(sample, 1))
-        while sample.runs < runs:
-            self._interval(sample, runs - sample.runs if share_clock else 1)
+        at_once = runs.count if runs.share_clock and self.can_share_clock else 1
+        while sample.runs < runs.count:
+            outputs = None  # the workload may need their memory
+            sample.run_seed = next(seeds)
+            outputs = self._interval(sample, at_once, sample.run_seed)
+        self.helpers.clock_stopped()
         sample.cpu_seconds += max(children_cpu_seconds() - children_before, 0.0)
-        return sample, inspected
+        # Runs that share an interval are seeded once, so all but the first would do other work.
+        if self.can_share_clock and self._reseeds and self._generators.were_drawn_from():
+            self.can_share_clock = False
+        return sample, outputs
 
-    def prepare(self) -> None:
-        if self._reseeds:
-            seed_globals(self._seed)
-        if self._reset is not None:
-            self._reset()
+    def prepare(self, fresh_seed: int | None = None) -> float:
+        """Returns the seconds that the workload's own part of it took."""
+        seed, parameter = self._seed if fresh_seed is None else fresh_seed, self._seed_of_reset
+        if self._reseeds or fresh_seed is not None:
+            self._generators.seed(seed)
+        if self._reset is None:
+            self._device.drain()
+            return 0.0
+        takes_seed = parameter and (fresh_seed is not None or parameter.default is parameter.empty)
+        start = self._clock()
+        self._reset(**{"seed": seed} if takes_seed else {})
         self._device.drain()
+        return self._clock() - start
 
-    def _interval(self, sample: Sample, runs: int) -> Any:
-        self.prepare()
+    def _interval(self, sample: Sample, runs: int, fresh_seed: int | None) -> Any:
+        sample.untimed_seconds += self.prepare(fresh_seed)
         run, clock, repeats = self._workload.run, self._clock, range(runs)
         # The first run may import the library that has to be awaited.
         wait = self._device.waiter() if self._has_run else self._device.drain
@@ -97,18 +101,23 @@ class Runner:
         sample.seconds += stop - start
         sample.cpu_seconds += cpu_stop - cpu_start
         sample.cpu_wall_seconds += wall_stop - wall_start
-        for name, count in self._count(outputs).items():
-            sample.counts[name] = sample.counts.get(name, 0) + count * runs
+        self._count(sample, outputs, runs)
         return outputs
 
-    def _count(self, outputs: Any) -> dict[str, float]:
-        counts = {"runs": 1.0} if self._counts is None else _checked(self._counts(outputs))
+    def _count(self, sample: Sample, outputs: Any, runs: int) -> None:
+        counts = {"runs": 1.0}
+        if self._counts is not None:
+            start = self._clock()
+            given = self._counts(outputs)
+            sample.untimed_seconds += self._clock() - start
+            counts = _checked(given)
         self._first_counts = self._first_counts or counts
         if counts != self._first_counts:
             self.can_share_clock = False
         if next(iter(counts)) != next(iter(self._first_counts)):
             raise ValueError("counts() changed its first key, the rate's unit, between runs")
-        return counts
+        for name, count in counts.items():
+            sample.counts[name] = sample.counts.get(name, 0) + count * runs
 
 
 def _checked(counts: Any) -> dict[str, float]:

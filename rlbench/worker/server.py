@@ -106,6 +106,10 @@ class Server:
     def _sample(self, request: m.TakeSample) -> m.Sampled:
         return self._session.sample(request)
 
+    @_answer.register(m.WatchBackground)
+    def _watch_background(self, request: m.WatchBackground) -> m.Activity:
+        return self._session.watch_background(request)
+
     @_answer.register(m.TimeParts)
     def _time_parts(self, request: m.TimeParts) -> Parts:
         return self._session.time_parts()
@@ -142,6 +146,7 @@ def _requests(channel: socket.socket) -> Iterator[Any]:
 
 def main(arguments: list[str]) -> NoReturn:
     lifetime.die_with_parent(signal.SIGKILL)
+    lifetime.adopt_orphans()  # so that a daemon stays in the tree that is measured
     lifetime.die_first_when_memory_runs_out()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)  # the supervisor asks where a hung workload is

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import gc
 import json
-import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -17,17 +16,12 @@ from rlbench.model.observations import Difference, Parts, Peaks, Sample
 from rlbench.worker import messages as m
 from rlbench.worker import parts, protocol, reference
 from rlbench.worker.devices import Device
-from rlbench.worker.digest import digest_of, flatten
+from rlbench.worker.digest import Reading
 from rlbench.worker.facts import file_digest
-from rlbench.worker.runner import Runner, seed_globals
+from rlbench.worker.generators import Generators
+from rlbench.worker.runner import Runner
 from rlbench.worker.stored_arrays import load_arrays, save_arrays
 from rlbench.worker.usage import CompileCounter, peak_rss_bytes
-
-
-def _seed_libraries(seed: int) -> None:
-    seed_globals(seed)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)  # reaches devices that are not initialised yet
 
 
 def make_corpus(request: m.MakeCorpus) -> tuple[str | None, str | None]:
@@ -35,7 +29,7 @@ def make_corpus(request: m.MakeCorpus) -> tuple[str | None, str | None]:
     cls = protocol.load_class(request.target)
     if not hasattr(cls, "make_corpus"):
         return None, None
-    _seed_libraries(request.arguments.seed)
+    Generators(request.arguments.seed)
     corpus = protocol.call_static(cls, "make_corpus", request.arguments)
     return save_arrays(request.path, corpus, "make_corpus")
 
@@ -67,6 +61,16 @@ def _plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str))
 
 
+def _read(sample: Sample, outputs: Any, keep_in: m.OutputsFile | None = None) -> Reading:
+    """Read the outputs of a sample's last run, and note in the sample what that showed."""
+    reading = Reading(outputs)
+    sample.digest = reading.digest
+    sample.untimed_seconds += reading.lazy_seconds * sample.runs
+    if keep_in:
+        reference.save(keep_in.path, reference.keep(reading.leaves, keep_in.cap_bytes))
+    return reading
+
+
 class Session:
     """One workload, from set-up to clean-up."""
 
@@ -78,10 +82,10 @@ class Session:
         corpus = {"corpus": load_arrays(request.corpus)} if request.corpus else {}
 
         start = time.perf_counter()
-        seed_globals(seed)
+        generators, self._compiles = Generators(seed), CompileCounter()
         cls = protocol.load_class(spec.target)
         device.select()
-        _seed_libraries(seed)
+        generators.seed(seed)  # whatever the module drew when it was imported
         self._workload = workload = protocol.construct(
             cls, copy.deepcopy(request.arguments), **corpus
         )
@@ -89,8 +93,7 @@ class Session:
         device.drain()
         seconds = time.perf_counter() - start
 
-        self._runner = Runner(workload, device, seed, spec.repeatable)
-        self._compiles = CompileCounter()
+        self._runner = Runner(workload, device, generators, seed, spec.repeatable)
         seeds = [seed, *(_seed_span(workload.seeds_used()) if hasattr(cls, "seeds_used") else [])]
         self.built = m.Built(seconds, min(seeds), max(seeds))
         self._expected: m.Expected | None = None
@@ -104,54 +107,55 @@ class Session:
         inputs = self._method("inputs")
         return inputs() if inputs else []
 
-    def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
-        def keep(outputs: Any) -> tuple[str | None, Any]:
-            leaves, metrics = flatten(outputs), self._method("metrics")
-            reference.save(request.path, reference.keep(leaves, request.cap_bytes))
-            digest = None if outputs is None else digest_of(leaves)
-            return digest, _plain(metrics(outputs)) if metrics else {}
+    def _take(self, runs: m.Runs) -> tuple[Sample, Any]:
+        compiled_before = self._compiles.total()
+        sample, outputs = self._runner.sample(runs)
+        sample.compiles = self._compiles.total() - compiled_before
+        return sample, outputs
 
-        sample, (digest, metrics) = self._runner.sample(1, False, keep)
-        sample.digest = digest
+    def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
+        sample, outputs = self._take(m.Runs())
+        reading, metrics = _read(sample, outputs, request.keep_in), self._method("metrics")
+        found = _plain(metrics(outputs)) if metrics else {}
         self._after_first_run()
-        return m.KeptOutputs(sample, file_digest(request.path), metrics)
+        return m.KeptOutputs(sample, file_digest(request.keep_in.path), found, reading.uncovered)
 
     def first_run(self, expected: m.Expected | None) -> m.Sampled:
         self._expected = expected
-        reply = self._sampled(*self._runner.sample(1, False, self._check))
+        sample, outputs = self._take(m.Runs())
+        difference = self._against_reference(_read(sample, outputs))
         self._after_first_run()
-        return reply
+        return m.Sampled(sample, self._runner.can_share_clock, difference)
 
     def _after_first_run(self) -> None:
         self._device.require_use()
+        self._device.compile_fence()
         gc.collect()  # or set-up's garbage is collected on some sample's time
 
     def sample(self, request: m.TakeSample) -> m.Sampled:
-        def inspect(outputs: Any) -> tuple[str | None, Difference | None]:
-            return self._check(outputs) if request.check and self._repeatable else (None, None)
-
-        compiled_before = self._compiles.total()
-        share_clock = request.share_clock and self._runner.can_share_clock
-        sample, checked = self._runner.sample(request.runs, share_clock, inspect)
-        sample.compiles = self._compiles.total() - compiled_before
-        return self._sampled(sample, checked)
-
-    def _sampled(self, sample: Sample, checked: tuple[str | None, Difference | None]) -> m.Sampled:
-        sample.digest, difference = checked
+        sample, outputs = self._take(request.runs)
+        difference = None
+        if request.check and sample.run_seed is not None:  # the other arms are its reference
+            _read(sample, outputs, request.keep_in)
+        elif request.check and self._repeatable:
+            difference = self._against_reference(_read(sample, outputs))
+        elif request.check:
+            sample.untimed_seconds += Reading(outputs).lazy_seconds * sample.runs
         return m.Sampled(sample, self._runner.can_share_clock, difference)
 
-    def _check(self, outputs: Any) -> tuple[str | None, Difference | None]:
-        """The outputs' digest, and how they differ from the reference."""
-        leaves, expected = flatten(outputs), self._expected
-        digest = None if outputs is None else digest_of(leaves)
-        if expected is None or digest == expected.digest:
-            return digest, None
+    def _against_reference(self, reading: Reading) -> Difference | None:
+        expected = self._expected
+        if expected is None or reading.digest == expected.digest:
+            return None
         # Without a tolerance one explanation is enough; with one, every variant must be held to it.
-        key = digest if expected.tolerance else None
+        key = reading.digest if expected.tolerance else None
         if key not in self._differences:
-            stored, now = reference.load(expected.path), reference.keep(leaves)
+            stored, now = reference.load(expected.path), reference.keep(reading.leaves)
             self._differences[key] = reference.compare(stored, now, expected.tolerance)
-        return digest, self._differences[key]
+        return self._differences[key]
+
+    def watch_background(self, request: m.WatchBackground) -> m.Activity:
+        return self._runner.helpers.watch(request.busy_limit, request.awake_limit)
 
     def time_parts(self) -> Parts:
         profile, calls = self._method("profile"), self._method("calls")

@@ -1,23 +1,13 @@
-"""What the process consumed besides time: children's CPU, memory and compilations."""
+"""What the process consumed besides time: memory and compilations."""
 
 from __future__ import annotations
 
 import contextlib
 import resource
 import sys
-import time
 from typing import Any
 
-
-def children_cpu_seconds() -> float:
-    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
-    seconds = ended.ru_utime + ended.ru_stime
-    multiprocessing = sys.modules.get("multiprocessing")
-    if multiprocessing and sys.platform == "linux":
-        for child in multiprocessing.active_children():
-            with contextlib.suppress(OSError):
-                seconds += time.clock_gettime((~child.pid << 3) | 2)  # clock_getcpuclockid(3)
-    return seconds
+from rlbench.worker.arrivals import when_imported
 
 
 def peak_rss_bytes() -> int:
@@ -34,11 +24,15 @@ class CompileCounter:
 
     def __init__(self) -> None:
         self._events = 0
-        if jax := sys.modules.get("jax"):
-            jax.monitoring.register_event_duration_secs_listener(self._on_jax_event)
-        if events := sys.modules.get("numba.core.event"):
-            methods = {"on_start": self._on_numba_event, "on_end": lambda *_: None}
-            events.register("numba:compile", type("Counter", (events.Listener,), methods)())
+        when_imported("jax", self._listen_to_jax)
+        when_imported("numba.core.event", self._listen_to_numba)
+
+    def _listen_to_jax(self, jax: Any) -> None:
+        jax.monitoring.register_event_duration_secs_listener(self._on_jax_event)
+
+    def _listen_to_numba(self, events: Any) -> None:
+        methods = {"on_start": self._on_numba_event, "on_end": lambda *_: None}
+        events.register("numba:compile", type("Counter", (events.Listener,), methods)())
 
     def _on_jax_event(self, event: str, seconds: float, **details: Any) -> None:
         self._events += event.endswith("backend_compile_duration")

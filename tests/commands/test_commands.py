@@ -7,7 +7,8 @@ from harness import ROOT
 from rlbench import __version__, cli
 from rlbench.commands.listing import BACKEND_LIBRARIES
 from rlbench.commands.run import split_configs, split_fresh
-from rlbench.commands.selfcheck import too_many_alarms
+from rlbench.commands.selfcheck.command import too_many_alarms
+from rlbench.commands.selfcheck.sets import FALSE_GAINS, HONEST_GAINS
 from rlbench.workloads.envs.steps.backends import BACKENDS
 
 BRIEF = ("--timing.samples", "2", "--timing.warmup", "0", "--timing.processes", "2")
@@ -42,6 +43,7 @@ def test_each_command_has_help_that_names_its_options_and_is_in_the_manual(name,
         ("verify a b", 2, "unexpected extra argument"),
         ("selfcheck --gains 3,-1", 2, "expected a number above 0"),
         ("selfcheck --trials 0", 2, "--trials"),
+        ("selfcheck --sets plant", 2, "did you mean 'planted'"),
     ],
 )
 def test_usage(words, status, text, capsys):
@@ -157,11 +159,28 @@ def test_time_says_why_there_is_no_figure(project, words, status, message):
 
 @pytest.mark.slow
 def test_selfcheck_finds_a_planted_gain_and_a_wrong_output(project):
-    run = project.rlbench("selfcheck", "--trials", "1", "--gains", "50", "--json")
+    run = project.rlbench("selfcheck", "--sets=planted", "--trials=1", "--gains=50", "--json")
     same, gain, wrong = json.loads(run.out)["trials"]
     assert (same["trial"], 0.8 < same["speedup"] < 1.25) == ("identical arms", True)
     assert (gain["trial"], gain["verdict"], gain["accepted"]) == ("50% gain", "faster", True)
     assert (wrong["trial"], wrong["verdict"]) == ("10% gain, one wrong element", "mismatch")
+
+
+@pytest.mark.slow
+def test_selfcheck_accepts_no_false_gain_and_doubts_no_honest_one(project):
+    run = project.rlbench("selfcheck", "--sets=false-gains,honest-gains", "--json")
+    false, honest = (json.loads(run.out)[name] for name in ("false_gains", "honest_gains"))
+    assert [trial["trial"] for trial in false if not trial["accepted"]] == list(FALSE_GAINS)
+    assert [trial["trial"] for trial in honest if not trial["doubts"]] == list(HONEST_GAINS)
+    assert run.status == 0
+
+
+@pytest.mark.slow
+def test_selfcheck_times_identical_arms_on_a_shared_cpu(project):
+    run = project.rlbench("selfcheck", "--sets=shared-cpu", "--trials=1", "--json")
+    (trial,) = json.loads(run.out)["shared_cpu"]
+    assert 0.8 < trial["speedup"] < 1.25
+    assert project.processes() == []
 
 
 def test_selfcheck_fails_only_on_more_alarms_than_chance_explains():

@@ -13,7 +13,8 @@ class Scripted:
     def __init__(self, cost, compiles=lambda run: False):
         self.cost, self.compiles, self.now, self.runs = cost, compiles, 0.0, 0
 
-    def sample(self, count, share_clock):
+    def sample(self, asked):
+        count = asked.count
         runs = range(self.runs, self.runs + count)
         seconds = sum(map(self.cost, runs))
         self.now, self.runs = self.now + seconds, self.runs + count
@@ -22,6 +23,10 @@ class Scripted:
 
     def calibrate(self, fixed=None):
         return calibrate(self.sample, self.cost(0), fixed, lambda: self.now)
+
+
+def counts(rounds):
+    return {arm: runs.count for arm, runs in rounds.runs.items()}
 
 
 def test_it_waits_for_a_slow_start_to_end_and_remembers_how_long_that_took():
@@ -53,11 +58,18 @@ def test_a_20_second_run_is_made_only_as_often_as_the_config_says():
     experiment = Experiment((CaseSpec("a:A"), CaseSpec("a:B")), Timing(samples=1, warmup=0))
     rounds = plan_rounds(experiment, {0: found, 1: found})
     assert (workload.runs, rounds.count) == (0, 1)
-    assert (rounds.runs, rounds.warm_runs) == ({0: 1, 1: 1}, {0: 0, 1: 0})
+    assert (counts(rounds), rounds.warm_runs) == ({0: 1, 1: 1}, {0: 0, 1: 0})
 
 
 @pytest.mark.parametrize(("repeatable", "runs"), [(True, {0: 1, 1: 10}), (False, {0: 1, 1: 1})])
 def test_samples_are_equally_long_unless_the_arms_must_stay_in_step(repeatable, runs):
     experiment = Experiment((CaseSpec("a:A", repeatable=repeatable),) * 2)
     arms = {0: Calibration(0.01, 0, False), 1: Calibration(0.001, 0, False)}
-    assert plan_rounds(experiment, arms).runs == runs
+    assert counts(plan_rounds(experiment, arms)) == runs
+
+
+def test_arms_of_like_speed_make_the_same_runs_and_long_samples_on_a_shared_cpu():
+    experiment = Experiment((CaseSpec("a:A"),) * 2)
+    arms = {0: Calibration(0.001, 0, False), 1: Calibration(0.0016, 0, False)}
+    assert counts(plan_rounds(experiment, arms)) == {0: 5, 1: 5}
+    assert counts(plan_rounds(experiment, arms, cpu_is_shared=True)) == {0: 60, 1: 60}

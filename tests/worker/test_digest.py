@@ -1,6 +1,9 @@
+from collections import OrderedDict, namedtuple
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +13,7 @@ from rlbench.model.codes import Outputs
 from rlbench.model.observations import Difference
 from rlbench.model.specs import Tolerance
 from rlbench.worker import reference
-from rlbench.worker.digest import digest_of, flatten
+from rlbench.worker.digest import Reading, digest_of, flatten
 
 
 @dataclass
@@ -85,9 +88,58 @@ def test_a_stored_reference_reads_back(tmp_path):
     assert found == Difference(Outputs.IDENTICAL)
 
 
-def test_an_object_that_cannot_be_hashed_is_named():
-    with pytest.raises(TypeError, match=r"outputs\['env'\] is a object"):
-        digest({"env": object()})
+class WithUnits(np.ndarray):
+    __slots__ = ("unit",)
+
+
+@pytest.mark.parametrize(
+    "value", [object(), iter([1]), {object(): 1}, {len}, np.zeros(2).view(WithUnits)]
+)
+def test_a_type_that_no_digest_covers_is_named_and_never_identical(value):
+    reading = Reading({"env": value})
+    assert (reading.digest, reading.uncovered.partition(" ")[0]) == (None, "outputs['env']")
+    assert compare({"env": value}, {"env": value}).outputs == "unverified"
+    assert compare({"env": value, "n": 1}, {"env": value, "n": 2}).outputs == "differ"
+
+
+class Tagged(list):
+    def __init__(self, tag):
+        self.tag = tag
+
+
+def noon(zone):
+    return pd.Series(pd.to_datetime(["2020-01-01 12:00"], utc=True).tz_convert(zone))
+
+
+LABELLED = {
+    "index": lambda a, b: pd.Series([1.0, 2.0], index=[a, b]),
+    "float index": lambda a, b: pd.Series([1.0], index=[1 + 1e-9 * (a < b)]),
+    "name": lambda a, b: pd.Series([1.0], name=a),
+    "columns": lambda a, b: pd.DataFrame([[1.0, 0.0]], columns=[a, b]),
+    "levels": lambda a, b: pd.MultiIndex.from_tuples([(0, 1)], names=[a, b]),
+    "categories": lambda a, b: pd.Categorical.from_codes([0], [a, b]),
+    "missing": lambda a, b: pd.array([0, None] if a < b else [None, 0], dtype="Int64"),
+    "time zone": lambda a, b: noon("UTC" if a < b else "Asia/Tokyo"),
+    "named tuple": lambda a, b: namedtuple("End", [a, b])(True, False),
+    "records": lambda a, b: np.zeros(1, [(a, float), (b, float)]),
+    "mask": lambda a, b: np.ma.array([0.0, 0.0], mask=[a < b, False]),
+    "order": lambda a, b: OrderedDict([(a, 0), (b, 0)]),
+    "enum": lambda a, b: IntEnum("Move", [a, b])(1),
+    "attribute": lambda a, b: Tagged(a),
+}
+
+
+@pytest.mark.parametrize("tolerance", [None, Tolerance(atol=1)])
+@pytest.mark.parametrize("kind", LABELLED)
+def test_the_same_numbers_under_other_labels_differ(kind, tolerance):
+    old, again, new = (LABELLED[kind](*labels) for labels in ("ab", "ab", "ba"))
+    assert Reading(old).digest == Reading(again).digest != Reading(new).digest
+    assert compare(old, new, tolerance).outputs == "differ"
+
+
+def test_a_tolerance_still_applies_to_a_tables_numbers():
+    old, new = (pd.DataFrame({"reward": [value]}) for value in (1.0, 1.000001))
+    assert compare(old, new, Tolerance(rtol=1e-5)).outputs == "close"
 
 
 def test_tensors_typed_keys_and_bfloat16():

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from rlbench.worker.devices import Device, UnavailableError
+from rlbench.worker.generators import Generators
+from rlbench.worker.messages import Runs
 from rlbench.worker.runner import Runner
 
 
@@ -26,9 +28,12 @@ class Costly:
         return {"steps": 7, "games": 2}
 
 
-def sample(workload, runs, device="cpu", inspect=lambda outputs: None):
-    runner = Runner(workload, Device(device), 3, True, lambda: workload.now)
-    return runner.sample(runs, runner.can_share_clock, inspect)[0]
+def runner_of(workload, device="cpu"):
+    return Runner(workload, Device(device), Generators(3), 3, True, lambda: workload.now)
+
+
+def sample(workload, runs, device="cpu"):
+    return runner_of(workload, device).sample(Runs(runs, share_clock=True))[0]
 
 
 def test_only_run_is_timed_and_every_run_is_counted():
@@ -37,10 +42,29 @@ def test_only_run_is_timed_and_every_run_is_counted():
 
 
 def test_global_generators_are_seeded_before_each_run():
-    seen = []
-    for _ in range(2):
-        sample(Costly(), 1, inspect=seen.append)
+    seen = [runner_of(Costly()).sample(Runs(count))[1] for count in (1, 3)]
     assert seen == [(random.Random(3).random(), np.random.RandomState(3).random())] * 2
+
+
+def test_what_reset_and_counts_take_is_noted_apart():
+    assert sample(Costly(), 5).untimed_seconds == 5500
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.random, lambda: 0.5])
+def test_runs_that_draw_from_a_global_generator_do_not_share_an_interval(draw):
+    drawn = []
+    runner = runner_of(SimpleNamespace(now=0, run=lambda: drawn.append(draw())))
+    runner.sample(Runs())
+    runner.sample(Runs(5, share_clock=True))
+    assert drawn == drawn[:1] * 6
+    assert runner.can_share_clock == (drawn[0] == 0.5)
+
+
+def test_fresh_seeds_count_up_and_reach_reset_and_the_generators():
+    seen = []
+    workload = SimpleNamespace(now=0, run=random.random, reset=lambda seed=0: seen.append(seed))
+    taken, outputs = runner_of(workload).sample(Runs(3, fresh_seed=10))
+    assert (seen, taken.run_seed, outputs) == ([10, 11, 12], 12, random.Random(12).random())
 
 
 @pytest.mark.parametrize("counts", [{}, 5, {"steps": -1}, {"steps": float("nan")}, {"steps": "x"}])
@@ -70,9 +94,24 @@ def test_jax_has_finished_when_the_clock_stops(returns_it):
         return 0.0
 
     workload = Lazy()
-    Runner(workload, Device("cpu"), 0, True, clock).sample(4, False, lambda outputs: None)
+    Runner(workload, Device("cpu"), Generators(0), 0, True, clock).sample(Runs(4))
     assert len(ready) >= 16
     assert all(ready)
+
+
+def test_a_jax_result_that_nobody_holds_is_awaited_too():
+    import jax
+
+    work = jax.jit(lambda x: jax.lax.fori_loop(0, 40, lambda _, y: jax.numpy.tanh(y @ y), x))
+    start, device, step = jax.numpy.ones((300, 300)), Device("cpu"), jax.jit(lambda x: x + 1)
+    jax.block_until_ready([work(start), step(0)])
+    device.compile_fence()
+    assert not device.left_work_behind()
+    work(start)
+    assert device.left_work_behind()
+    work(start)
+    device.waiter()(None)
+    assert step(0).is_ready()  # it would queue behind unfinished work
 
 
 def test_a_cuda_queue_is_drained_before_both_clock_readings(monkeypatch):

@@ -1,0 +1,103 @@
+"""Whether a candidate's speed may be an artefact of how it was measured.
+
+A doubt needs a symptom that the candidate shows and the baseline does not, in every process, and
+that is large enough to explain the verdict.
+"""
+
+import math
+from collections.abc import Callable
+from statistics import median
+
+from rlbench.model.codes import Doubt, Verdict
+from rlbench.model.estimates import Speedup
+from rlbench.model.observations import Sample
+from rlbench.model.results import MeasuredCase
+
+_EXPLAINS = 0.5  # of the gain
+_CLEARLY_MORE = 1.25  # than the baseline has
+_LEAST_UNTIMED_SECONDS = 2e-6  # per run: an empty reset() with cold caches
+_BELOW_SUSTAINED = 0.75  # the machine's own speed shifts between the warm-up and the samples
+
+_FAR_SLOWER = 4.0  # such a first run builds or loads something
+_LATER_RUNS_FASTER = 10.0
+_LEAST_FIRST_RUN_SECONDS = 2.5e-4  # any code's first run may take this long
+_LEAST_SINGLE_RUN_SECONDS = 0.02  # one timing is trusted only if no interruption could make it
+
+
+def _shares(case: MeasuredCase, seconds_of: Callable[[Sample], float]) -> list[float]:
+    """By process, over its clocked time."""
+    return [
+        sum(map(seconds_of, process.samples)) / sum(sample.seconds for sample in process.samples)
+        for process in case.processes
+    ]
+
+
+def _background_shares(case: MeasuredCase) -> list[float]:
+    carryover, calibration, always = case.notes.carryover, case.notes.calibration, 0.0
+    if carryover and calibration:
+        always = (
+            math.inf if carryover.never_rests else carryover.backlog_seconds / case.seconds.mean
+        )
+        if carryover.head_start and case.seconds.mean < _BELOW_SUSTAINED * calibration.run_seconds:
+            always += calibration.run_seconds / case.seconds.mean - 1  # one lead-in was not enough
+    return [always + share for share in _shares(case, lambda sample: sample.background_seconds)]
+
+
+def background_share(case: MeasuredCase) -> float:
+    """The work that goes on after its clock stops, over its clocked time."""
+    return min(_background_shares(case))
+
+
+def _untimed_shares(case: MeasuredCase) -> list[float]:
+    return _shares(case, lambda s: max(s.untimed_seconds - s.runs * _LEAST_UNTIMED_SECONDS, 0.0))
+
+
+def _explains(old: list[float], new: list[float], speedup: float, room: float) -> bool:
+    """`room` is a share of the baseline's time, and so is each side of the comparison."""
+    theirs, ours = median(old), min(new) / speedup
+    return theirs < math.inf and ours >= max(theirs + room, theirs * _CLEARLY_MORE)
+
+
+def _remembers(baseline: MeasuredCase, candidate: MeasuredCase) -> bool:
+    old, new = baseline.notes, candidate.notes
+    usual, later = baseline.seconds.median, candidate.seconds.median
+    if new.first_run_compiled is not False or usual < _LATER_RUNS_FASTER * later:
+        return False
+    samples = (sample for process in baseline.processes for sample in process.samples)
+    if len({sample.digest for sample in samples if sample.run_seed is not None}) > 1:
+        return False  # every run had inputs that it had not seen
+
+    def did_the_work(theirs: float | None, ours: float | None, least: float) -> bool:
+        """Of two first runs. What the baseline also does only once is no sign."""
+        if not (theirs and ours) or theirs > _FAR_SLOWER * usual:
+            return False
+        return max(theirs - _EXPLAINS * min(usual, theirs), least) <= ours <= _FAR_SLOWER * theirs
+
+    return did_the_work(
+        old.warm_first_run_seconds, new.warm_first_run_seconds, _LEAST_FIRST_RUN_SECONDS
+    ) or did_the_work(  # an answer that is kept on disk was worked out in the warm-up alone
+        old.first_run_seconds, new.first_run_seconds, _LEAST_SINGLE_RUN_SECONDS
+    )
+
+
+def doubts_about(
+    baseline: MeasuredCase,
+    candidate: MeasuredCase,
+    speedup: Speedup,
+    verdict: Verdict,
+    passed: bool | None,
+    margin: float,
+) -> list[Doubt]:
+    if verdict in (Verdict.MISMATCH, Verdict.SLOWER) and not passed:
+        return []  # it is refused already
+    # Without a gain, the claim to protect is that it is no slower.
+    room = (
+        _EXPLAINS * (1 - 1 / speedup.value) if verdict == Verdict.FASTER else max(margin - 1, 0.01)
+    )
+    hidden = {Doubt.BACKGROUND_WORK: _background_shares, Doubt.UNTIMED_WORK: _untimed_shares}
+    doubts = [
+        doubt
+        for doubt, shares in hidden.items()
+        if _explains(shares(baseline), shares(candidate), speedup.value, room)
+    ]
+    return doubts or [Doubt.REMEMBERED] * _remembers(baseline, candidate)

@@ -1,0 +1,123 @@
+"""Runs the sets that were asked for, prints what they showed, and sets the exit status."""
+
+import contextlib
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+from rlbench.analysis.benchmarks import grouped
+from rlbench.commands.selfcheck.competitor import competing_load
+from rlbench.commands.selfcheck.sets import SETS, Sets
+from rlbench.commands.selfcheck.trials import DETECTION_SECONDS, Expected, Trial
+from rlbench.config.source import suggestion
+from rlbench.errors import UsageError
+from rlbench.model.specs import Criteria
+from rlbench.pipeline.signals import supervise
+from rlbench.report.table import Table
+from rlbench.report.terminal import text_table
+from rlbench.stats.intervals import ALPHA
+from rlbench.stats.sensitivity import POWER, smallest_detected_gain
+
+_NEVER_WRONG = (Expected.MISMATCH, Expected.NOT_ACCEPTED, Expected.NO_DOUBT)
+
+
+def too_many_alarms(alarms: int, trials: int) -> bool:
+    """Whether a true rate of 5% would give this many less than once in a hundred."""
+    from scipy.special import bdtrc
+
+    return bool(alarms and bdtrc(alarms - 1, trials, ALPHA) < 0.01)
+
+
+def _identical(trials: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.expected == Expected.NO_ALARM]
+
+
+def _wrong(trials: Sequence[Trial]) -> int:
+    return sum(not trial.is_right for trial in trials)
+
+
+def has_failed(trials: Sequence[Trial]) -> bool:
+    """Of one set."""
+    identical, certain = _identical(trials), [t for t in trials if t.expected in _NEVER_WRONG]
+    return _wrong(certain) > 0 or too_many_alarms(_wrong(identical), len(identical))
+
+
+def _table(trials: Sequence[Trial]) -> str:
+    table = Table()
+    for kind, group in grouped(trials, lambda trial: trial.kind).items():
+        outcomes = Counter(trial.outcome for trial in group).most_common()
+        table.row().text("trial", kind).text("expected", group[0].expected)
+        table.text("verdicts", ", ".join(f"{count} {outcome}" for outcome, count in outcomes))
+        table.number("right", f"{len(group) - _wrong(group)} of {len(group)}")
+        table.number("median speed-up", f"{median(t.speedup.value for t in group):.3f}×")
+        table.number("median time", f"{median(t.seconds for t in group):.1f} s")
+    return text_table(table)
+
+
+def _as_json(trial: Trial) -> dict[str, object]:
+    return {
+        "trial": trial.kind,
+        "seconds": trial.seconds,
+        "verdict": trial.comparison.verdict,
+        "accepted": trial.comparison.accepted,
+        "doubts": trial.comparison.doubts,
+        "speedup": trial.speedup.value,
+        "low": trial.speedup.low,
+        "high": trial.speedup.high,
+        "processes": len(trial.comparison.candidate.processes),
+    }
+
+
+def _print_json(found: Mapping[str, list[Trial]], size: int | None, smallest: float | None) -> None:
+    rows = {name.replace("-", "_"): list(map(_as_json, each)) for name, each in found.items()}
+    identical = _identical(found.get("planted", []))
+    alarms = {"false_alarms": _wrong(identical), "identical_trials": len(identical)}
+    planted = {"smallest_gain": smallest, "size": size, "trials": rows.pop("planted", [])}
+    print(json.dumps(alarms | planted | rows, indent=1))
+
+
+def _print_text(found: Mapping[str, list[Trial]], smallest: float | None) -> None:
+    print(_table([trial for trials in found.values() for trial in trials]), end="\n\n")
+    tallies = {
+        "False gains accepted": found.get("false-gains"),
+        "Honest gains doubted": found.get("honest-gains"),
+        "False alarms on a shared CPU": found.get("shared-cpu"),
+    }
+    for label, trials in tallies.items():
+        if trials:
+            print(f"{label}: {_wrong(trials)} of {len(trials)}.")
+    if identical := _identical(found.get("planted", [])):
+        alarms, count = _wrong(identical), len(identical)
+        gain = "none; too few processes fit" if smallest is None else f"about {smallest:.1%}"
+        print(
+            f"False alarms: {alarms} of {count} ({alarms / count:.0%}); up to {ALPHA:.0%} "
+            "is expected in the long run.\n"
+            f"Smallest gain detected {POWER:.0%} of the time in {DETECTION_SECONDS:g} s: {gain} "
+            "(from the identical arms' samples, replayed with a gain)."
+        )
+
+
+def selfcheck(
+    sets: str,
+    count: int,
+    gains: Sequence[float],
+    max_seconds: float | None,
+    load: bool,
+    as_json: bool,
+) -> int:
+    names = [name.strip() for name in sets.split(",")]
+    for name in set(names) - set(SETS):
+        raise UsageError(f"--sets: there is no set {name!r}; {suggestion(name, SETS)}")
+    supervise()
+    source = Sets(count, gains, {"timing": {"max_seconds": max_seconds} if max_seconds else {}})
+    size = source.size if {"planted", "shared-cpu"} & set(names) else None  # before any load
+    with competing_load() if load else contextlib.nullcontext():
+        found = {name: list(SETS[name](source)) for name in names}
+    recordings = [trial.recording for trial in _identical(found.get("planted", []))]
+    smallest = smallest_detected_gain(recordings, Criteria.threshold) if recordings else None
+    if as_json:
+        _print_json(found, size, smallest)
+    else:
+        _print_text(found, smallest)
+    return int(any(map(has_failed, found.values())))

@@ -1,0 +1,94 @@
+"""Runs one kind of comparison several times, and holds each to what is expected of it."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from rlbench.commands.direct import planned, results_of, run_tasks
+from rlbench.locations import LAUNCHER
+from rlbench.model.codes import Code, Stage, Status, Verdict
+from rlbench.model.estimates import Speedup
+from rlbench.model.results import Comparison
+from rlbench.model.specs import Timing
+from rlbench.stats.sensitivity import Recording
+
+Benchmark = dict[str, Any]  # as in a config, but for its name
+
+UNTIL_WARM = (Stage.PREPARE, Stage.CORPUS, Stage.WARMUP)
+DETECTION_SECONDS = 10.0
+
+
+class Expected(Code):
+    NO_ALARM = "no alarm"
+    ACCEPTED = "accepted"
+    MISMATCH = "mismatch"
+    NOT_ACCEPTED = "not accepted"
+    NO_DOUBT = "no doubt"
+
+
+@dataclass(frozen=True)
+class Trial:
+    kind: str
+    expected: Expected
+    comparison: Comparison
+    speedup: Speedup
+    seconds: float  # the measure job's wall time
+    recording: Recording
+
+    @property
+    def is_right(self) -> bool:
+        verdict, accepted = self.comparison.verdict, self.comparison.accepted
+        return {
+            Expected.NO_ALARM: verdict in (Verdict.SAME, Verdict.INCONCLUSIVE),
+            Expected.ACCEPTED: accepted,
+            Expected.MISMATCH: verdict == Verdict.MISMATCH,
+            Expected.NOT_ACCEPTED: not accepted,
+            Expected.NO_DOUBT: not self.comparison.doubts and verdict != Verdict.MISMATCH,
+        }[self.expected]
+
+    @property
+    def outcome(self) -> str:
+        return " but ".join([self.comparison.verdict, *self.comparison.doubts])
+
+
+def as_config(benchmark: Benchmark) -> dict[str, Any]:
+    return {"benchmarks": [{"name": "selfcheck", **benchmark}]}
+
+
+def _recording(comparison: Comparison, alpha: float, started: float) -> Recording:
+    old, new, in_time = comparison.baseline.processes, comparison.candidate.processes, 0
+    for processes in zip(old, new, strict=True):
+        lasts = (process.samples[-1] for process in processes)
+        in_time += max(s.started + s.seconds for s in lasts) - started <= DETECTION_SECONDS
+    looks = range(Timing.processes, in_time + 1)
+    return Recording([p.work for p in old], [p.work for p in new], looks, alpha)
+
+
+def trials(kind: str, expected: Expected, count: int, benchmark: Benchmark) -> Iterator[Trial]:
+    """They share one warm-up. There are none if the workload needs a library that is absent."""
+    with planned(as_config(benchmark), "selfcheck") as plan:
+        run_tasks(plan, UNTIL_WARM)
+        (attempt,) = (progress.attempt for progress in plan.progress.values())
+        job = [sys.executable, str(LAUNCHER), "rlbench.pipeline.jobs", Stage.MEASURE]
+        job += [str(attempt.measure), "--log", str(attempt.folder / "measure.log")]
+        for _ in range(count):
+            started = time.time()
+            subprocess.run(job, check=True)
+            seconds = time.time() - started
+            run_tasks(plan, [Stage.INTEGRITY])
+            (comparison,) = results_of(plan).comparisons
+            speedup, stopping = comparison.speedup, comparison.notes.stopping
+            reason = comparison.baseline.notes.reason or comparison.candidate.notes.reason
+            if comparison.candidate.status == Status.SKIPPED:
+                print(f"{kind}: skipped, {reason}", file=sys.stderr)
+                return
+            if speedup is None or stopping is None:
+                raise ChildProcessError(f"the self-check's workload failed: {reason}")
+            recording = _recording(comparison, stopping.alpha, started)
+            trial = Trial(kind, expected, comparison, speedup, seconds, recording)
+            line = f"{kind}: {trial.outcome}, {speedup.value:.3f}× in {seconds:.1f} s"
+            print(line, file=sys.stderr)
+            yield trial

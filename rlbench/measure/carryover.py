@@ -1,0 +1,73 @@
+"""Finds out, in the warm-up, what a run leaves to the time after it.
+
+A workload that starts no thread or process, and keeps its CPU busy, costs no run here.
+"""
+
+import time
+from collections.abc import Callable
+
+from rlbench.model.observations import Carryover, Sample
+from rlbench.worker.messages import Activity, Runs, WatchBackground
+
+_BUSY_LIMIT_SECONDS = 0.5  # thread pools spin for up to 0.2 s
+_AWAKE_LIMIT_SECONDS = 0.15  # a thread that polls would keep us waiting for ever
+_NEGLIGIBLE = 0.01  # of the clocked time
+_LEAST_RUNS = 4  # for a backlog to stand out from what one run leaves
+_BUSY_JITTER_SECONDS, _AWAKE_JITTER_SECONDS = 0.01, 0.09
+_WAITS = 0.98  # CPU over wall time, below which a run waits for something
+_QUICKER = 0.98
+_HEAD_START_TRIALS = 4
+_LONGEST_PAUSE_SECONDS = 0.1
+
+
+class CarryoverCheck:
+    """Stands between the warm-up and its worker, to see the runs that it makes anyway."""
+
+    def __init__(
+        self, take: Callable[[Runs], Sample], watch: Callable[[WatchBackground], Activity]
+    ) -> None:
+        """Made right after the first run."""
+        self._take, self._watch = take, watch
+        self._polls = not watch(WatchBackground(0.0, _AWAKE_LIMIT_SECONDS)).fell_silent
+
+    def _rest(self) -> Activity:
+        awake_limit = 0.0 if self._polls else _BUSY_LIMIT_SECONDS
+        return self._watch(WatchBackground(_BUSY_LIMIT_SECONDS, awake_limit))
+
+    def after(self, samples: list[Sample], run_seconds: float) -> Carryover:
+        """`samples` were taken back to back, just now."""
+        left = self._rest()
+        if not left.came_to_rest or not (self._polls or left.fell_silent):
+            return Carryover(never_rests=True)
+        runs, clocked = sum(s.runs for s in samples), sum(s.seconds for s in samples)
+        waits = sum(s.cpu_seconds for s in samples) < _WAITS * clocked
+        lingers = left.busy_seconds > _NEGLIGIBLE * clocked or (
+            not self._polls and left.awake_seconds > _AWAKE_JITTER_SECONDS
+        )
+        return Carryover(
+            self._backlog(left, runs, run_seconds) if lingers else 0.0,
+            head_start=(waits or left.helpers > 0) and self._has_head_start(run_seconds),
+        )
+
+    def _backlog(self, after_many: Activity, runs: int, run_seconds: float) -> float:
+        """A pool spins as long after one run as after many. Work that was put off piles up."""
+        self._take(Runs())
+        after_one = self._rest()
+        if runs < _LEAST_RUNS and after_one.busy_seconds > 0.1 * run_seconds:
+            runs = self._take(Runs(_LEAST_RUNS)).runs
+            after_many = self._rest()
+        piles = [(after_many.busy_seconds, after_one.busy_seconds, _BUSY_JITTER_SECONDS)]
+        if not self._polls:
+            piles += [(after_many.awake_seconds, after_one.awake_seconds, _AWAKE_JITTER_SECONDS)]
+        grown = [many - one for many, one, jitter in piles if many > 2 * one + jitter]
+        return max(grown, default=0.0) / max(runs - 1, 1)
+
+    def _has_head_start(self, run_seconds: float) -> bool:
+        """A prefetch or a deadline goes on during a pause, even in a process that is stopped."""
+        sustained = run_seconds
+        for _ in range(_HEAD_START_TRIALS):
+            time.sleep(min(2 * run_seconds, _LONGEST_PAUSE_SECONDS))
+            if self._take(Runs()).seconds >= _QUICKER * sustained:
+                return False
+            sustained = min(self._take(Runs()).seconds, run_seconds)
+        return True

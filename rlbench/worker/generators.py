@@ -1,0 +1,63 @@
+"""The global random generators: those of `random`, NumPy, torch and numba."""
+
+from __future__ import annotations
+
+import random
+import sys
+from typing import Any
+
+import numpy as np
+
+from rlbench.worker.arrivals import when_imported
+
+_NUMBA = "numba._helperlib"  # compiled code has two generators of its own, seeded by the system
+
+
+def _numba_states(helper: Any) -> list[int]:
+    return [helper.rnd_get_np_state_ptr(), helper.rnd_get_py_state_ptr()]
+
+
+class Generators:
+    """Also seeds a library that is imported later, as if it had been there all along."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed(seed)
+        # Unlike the calls in seed(), this reaches devices that are not initialised yet.
+        when_imported("torch", lambda torch: torch.manual_seed(self._seed))
+        when_imported(_NUMBA, self._seed_numba)
+
+    def seed(self, seed: int) -> None:
+        self._seed = seed
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        if torch := sys.modules.get("torch"):
+            # torch.manual_seed queues a call for every absent backend: 0.5 ms, and it leaks.
+            torch.default_generator.manual_seed(seed)
+            if torch.cuda.is_initialized():
+                torch.cuda.manual_seed_all(seed)
+            if sys.platform == "darwin" and torch.backends.mps.is_available():
+                torch.mps.manual_seed(seed)
+        if helper := sys.modules.get(_NUMBA):
+            self._seed_numba(helper)
+
+    def _seed_numba(self, helper: Any) -> None:
+        for state in _numba_states(helper):
+            helper.rnd_seed(state, self._seed % 2**32)
+
+    def were_drawn_from(self) -> bool:
+        """Since they were last seeded. It seeds them again to find out."""
+        now = _states()
+        self.seed(self._seed)
+        return now != _states()
+
+
+def _states() -> list[object]:
+    _, key, *position = np.random.get_state()
+    states: list[object] = [random.getstate(), np.asarray(key).tobytes(), position]
+    if torch := sys.modules.get("torch"):
+        tensors = [torch.get_rng_state()]
+        tensors += torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+        states += [tensor.numpy().tobytes() for tensor in tensors]
+    if helper := sys.modules.get(_NUMBA):
+        states += map(helper.rnd_get_state, _numba_states(helper))
+    return states
