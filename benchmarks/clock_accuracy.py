@@ -39,7 +39,7 @@ def time_in_turns(cpu: int, passes: int, runs: int) -> tuple[Work, Work]:
     bare = context.Process(target=bare_loop, args=(theirs, cpu, passes))
     bare.start()
     samples: tuple[list[tuple[float, float]], ...] = ([], [])
-    with Worker(spec) as worker:
+    with Worker(spec, is_watched=False) as worker:
         worker.ask(SetUp(spec, arguments_of(spec), [cpu]), TIMEOUT)
         worker.ask(FirstRun(), TIMEOUT)
         for _, order in zip(range(ROUNDS + 4), balanced_orders([0, 1], 0), strict=False):

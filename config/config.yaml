@@ -14,7 +14,7 @@ benchmarks:
 
   - name: gymnasium-vectorization
     workload: steps
-    params: {env: CartPole-v1, backend: gymnasium, num_envs: 2, steps: 128}
+    params: {env: CartPole-v1, backend: gymnasium, num_envs: 2, steps: 128, cpus: 2}
     sweep:
       vectorization: [sync, async, vector_entry_point]
 

@@ -85,9 +85,9 @@ def run(words: Sequence[str]) -> int:
 def time(env: str, words: Sequence[str], as_json: bool, **flags: str | None) -> int:
     """Measure an env or a workload once, with no config.
 
-    ENV is an env's id, module:factory or module:Class. Any other --name VALUE is a parameter, as
-    in a config: --steps 128, --env-kwargs.g 9.8, --timing.seconds 3. Commas sweep: --backend
-    numpy,numba. Write a list as "[64, 64]".
+    ENV is an env's id, module:factory, module:function or module:Class. Any other --name VALUE is
+    a parameter, as in a config: --steps 128, --env-kwargs.g 9.8, --timing.seconds 3. Commas sweep:
+    --backend numpy,numba. Write a list as "[64, 64]".
 
     \b
     rlbench time CartPole-v1 --num-envs 1,64,4096 --backend gymnasium --policy mlp

@@ -16,13 +16,13 @@ def mount() -> None:
     spec = importlib.util.spec_from_file_location("rlbench", os.path.join(package, "__init__.py"))
     assert spec is not None
     assert spec.loader is not None
-    sys.modules["rlbench"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules["rlbench"])
+    if getattr(sys.modules.get("rlbench"), "__file__", None) != spec.origin:
+        sys.modules["rlbench"] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules["rlbench"])
 
 
+mount()  # also in a child that multiprocessing spawns, which runs this file again
 if __name__ == "__main__":
-    mount()
     sys.exit(importlib.import_module(sys.argv[1]).main(sys.argv[2:]))
-elif __name__ == "__mp_main__":
-    mount()
-    importlib.import_module("rlbench.worker.server").prepare_child()
+elif __name__ == "__followed__":  # by worker/following/site/sitecustomize.py
+    importlib.import_module("rlbench.worker.following.hooks").install_in_child()

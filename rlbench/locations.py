@@ -15,6 +15,7 @@ RESULTS = Path("results")
 CACHE = RESULTS / "cache"
 CORPORA = CACHE / "corpus"
 DESCRIPTIONS = CACHE / "described"
+DIGESTS = CACHE / "digests"
 PREPARED = CACHE / "prepared"
 RENDERINGS = CACHE / "suites"
 USAGE = CACHE / "used"

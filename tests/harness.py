@@ -15,7 +15,10 @@ import psutil
 import yaml
 
 from rlbench.commands import direct
+from rlbench.config.expand import expand
+from rlbench.config.source import Source
 from rlbench.model.results import Results
+from rlbench.plan.planner import make_plan
 from rlbench.report.wording import Wording
 from rlbench.store.codec import to_plain
 from rlbench.store.folder import read_plain_manifest, read_rows
@@ -166,6 +169,19 @@ def measure(*benchmarks, **suite):
     """The real stages and workers in the working directory, without Snakemake's seconds."""
     named = [{"name": f"b{index}", **benchmark} for index, benchmark in enumerate(benchmarks)]
     return Stored.of(direct.measure({"timing": QUICK, **suite, "benchmarks": named}, "test"))
+
+
+def plan_here(*benchmarks, **suite):
+    """With the project's own cache, which lasts from one call to the next."""
+    named = [{"name": f"b{index}", **benchmark} for index, benchmark in enumerate(benchmarks)]
+    config = {"timing": ONCE, **suite, "benchmarks": named}
+    return make_plan(expand(Source(config, {(): "test"}, names_places=False)))
+
+
+def carry_out(plan):
+    plan.write_instructions()
+    direct.run_tasks(plan)
+    return Stored.of(direct.results_of(plan))
 
 
 def by(rows, column):

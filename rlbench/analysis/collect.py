@@ -22,7 +22,7 @@ from rlbench.model.results import Samples
 from rlbench.model.specs import Case, Combination
 from rlbench.store.columns import column_names
 from rlbench.store.records import read_record
-from rlbench.worker.facts import library_versions
+from rlbench.worker.following.facts import library_versions
 
 
 def collect(
@@ -81,7 +81,9 @@ def _case_notes(
         digest_version=DIGEST_VERSION,
         device=spec.device,
         threads=warmup.threads,
+        cpus=warmup.cpus,
         tree=spec.revision,
+        commit=case.commit,
         repeatable=spec.repeatable,
         timing=experiment.timing,
         outputs=experiment.criteria.outputs,
@@ -122,6 +124,9 @@ def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
         carryover=warm.carryover,
         first_run_compiled=warm.first_run_compiled,
         device_name=warm.device_name,
+        borrowed=warm.borrowed or None,
+        peak_memory_bytes=warm.tree.peak_bytes or None,
+        crowd=warm.tree.crowd,
         corpus=[reference.corpus for reference in warm.references.values()],
     )
 
@@ -135,10 +140,12 @@ def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> Case
     profiles = [process.parts.phases for process in processes if process.parts.phases]
     names = dict.fromkeys(name for profile in profiles for name in profile.inside)
     loads = [process.load for process in processes]
+    rss = _highest(process.peaks.rss_bytes for process in processes)
     return replace(
         notes,
         warm_first_run_seconds=median(process.first_run.seconds for process in processes),
-        peak_rss_bytes=_highest(process.peaks.rss_bytes for process in processes),
+        peak_rss_bytes=rss,
+        peak_memory_bytes=_highest([rss, notes.peak_memory_bytes]),
         peak_device_bytes=_highest(process.peaks.device_bytes for process in processes),
         call_seconds_median=median(times.median for times in calls) if calls else None,
         call_seconds_p95=median(times.p95 for times in calls) if calls else None,

@@ -13,7 +13,7 @@ TIE_GAP = 1.10
 # These say how a job is done, not which. Any other key has to show that by its outputs.
 _KEYS_OF_WAYS = (
     *("backend", "vectorization", "compile", "engine"),
-    *("device", "threads", "environ", "revision", "build", "python"),
+    *("device", "threads", "cpus", "environ", "revision", "build", "python"),
 )
 _FREE_POLICIES = ("random", "zero", "constant")
 _POLICY_KEYS = ("policy", "hidden", "depth", "action")

@@ -25,8 +25,11 @@ def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
         yield CaseWarning(WarningCode.DRIFT, drift)
     if any(sample.compiles for process in case.processes for sample in process.samples):
         yield CaseWarning(WarningCode.COMPILED)
-    if case.cpu_per_wall > notes.threads * _CPU_SLACK:
-        yield CaseWarning(WarningCode.CPU_ABOVE_THREADS, case.cpu_per_wall, notes.threads)
+    cpus = notes.cpus or notes.threads
+    if case.cpu_per_wall > cpus * _CPU_SLACK:
+        yield CaseWarning(WarningCode.CPU_ABOVE_THREADS, case.cpu_per_wall, cpus)
+    if notes.crowd:
+        yield CaseWarning(WarningCode.TOO_FEW_CPUS, notes.crowd, cpus)
     if notes.load and _was_disturbed(notes.load):
         yield CaseWarning(WarningCode.LOAD)
     if background_share(case) > _BACKGROUND_SHARE:

@@ -3,20 +3,21 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rlbench.commands.direct import measure
 from rlbench.config.source import parse_value
 from rlbench.errors import UsageError
 from rlbench.measure.failure import Failure
-from rlbench.measure.process import Worker
-from rlbench.model.built_in import BUILT_IN_WORKLOADS
+from rlbench.measure.process import Worker, arguments_of
+from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS
 from rlbench.model.specs import CaseSpec, Timing
 from rlbench.pipeline.signals import supervise
 from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal
 from rlbench.store.rows import decoded, derived_rows
-from rlbench.worker.messages import Cause, Describe
+from rlbench.worker.messages import Cause, Describe, MakesEnv, Signature
 
 _NEVER_SWEPT = ("build",)  # a command may hold commas
 
@@ -38,25 +39,46 @@ def parse_parameters(words: Sequence[str]) -> dict[str, str]:
 def _values(name: str, text: str) -> list[Any]:
     if name in _NEVER_SWEPT:
         return [text]
+    if name == "revision":  # a hash may look like a number
+        return list(text.split(","))
     return [parse_value(part) for part in ([text] if text[:1] in "[{" else text.split(","))]
 
 
-def _is_workload(name: str, params: Mapping[str, Any]) -> bool:
-    """Whether `module:Name` is a class with a run() method, rather than an env."""
+def _is_env(name: str, params: Mapping[str, Any]) -> bool:
+    """Rather than a workload. `module:name` may be either, so it says which it took it for."""
     if ":" not in name:
-        return name in BUILT_IN_WORKLOADS
+        return name not in BUILT_IN_WORKLOADS
     source = params.get("source", ".")
     source = source if isinstance(source, list) else [str(source)]
     python = str(params.get("python", ""))
     python = "" if python.endswith((".txt", ".yaml", ".yml")) else python
     spec = CaseSpec(name, source=source, python=python or None)
+    signature = None
     try:
-        with Worker(spec, loads_numpy=False) as worker:
-            worker.ask(Describe(spec.target), Timing.timeout)
+        with Worker(spec, loads_numpy=False, is_watched=False) as worker:
+            signature = worker.ask(Describe(spec.target), Timing.timeout).signature
+            if not (signature and signature.is_function):
+                return False
+            is_env = _wants_env_options(signature, params)
+            given = {key: params[key] for key in signature.parameters if key in params}
+            arguments = replace(arguments_of(spec), own=given)
+            is_env = is_env or worker.ask(MakesEnv(spec.target, arguments), Timing.timeout)
     except Failure as failure:
-        # If its module cannot be imported here, the case will say why.
-        return failure.cause is not Cause.NO_WORKLOAD
-    return True
+        # If it cannot be imported or called here, the case will say why.
+        is_env = failure.cause is Cause.NO_WORKLOAD
+    if signature:
+        role = "a function that makes an env" if is_env else "a function to time"
+        print(f"Taking {name} for {role}.", file=sys.stderr)
+    return is_env
+
+
+def _wants_env_options(function: Signature, params: Mapping[str, Any]) -> bool:
+    """It was given one that is not its own, or it needs one that only `steps` would supply."""
+    given = {key.partition(".")[0] for key in params}
+    needed = set(function.parameters) - set(function.defaults)
+    return not ENV_OPTIONS.isdisjoint(
+        (given - set(function.parameters)) | (needed - given) & {"num_envs"}
+    )
 
 
 def _config(subject: str, given: Mapping[str, str]) -> dict[str, Any]:
@@ -65,7 +87,7 @@ def _config(subject: str, given: Mapping[str, str]) -> dict[str, Any]:
     params = {name: options[0] for name, options in values.items() if len(options) == 1}
     sweep = {name: options for name, options in values.items() if len(options) > 1}
     benchmark = {"name": subject, "workload": subject, "params": params, "timing": timing}
-    if not _is_workload(subject, {name: options[0] for name, options in values.items()}):
+    if _is_env(subject, {name: options[0] for name, options in values.items()}):
         benchmark |= {"workload": "steps", "params": {"env": subject, **params}}
     return {"benchmarks": [benchmark | ({"sweep": sweep} if sweep else {})]}
 

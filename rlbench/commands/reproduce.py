@@ -17,7 +17,7 @@ from rlbench.publishing.folder import beside_results
 from rlbench.publishing.privacy import restored
 from rlbench.report.terminal import Terminal
 from rlbench.store.files import write_atomically
-from rlbench.worker.facts import file_digest
+from rlbench.worker.files import file_digest
 
 
 def _objections(differences: Differences) -> list[str]:

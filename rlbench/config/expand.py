@@ -16,6 +16,7 @@ from rlbench.config.schema import (
     SuiteConfig,
     Tolerance,
     first_problem,
+    is_cpu_count,
     normal_device,
     validate,
 )
@@ -256,7 +257,9 @@ class _Expansion:
             raise self._source.error(merged.places[str(key)], message) from None
         workload = keys.workload or self._benchmark.workload
         if workload is None:
-            message = "this key is required; name a built-in workload or module:Class"
+            message = (
+                "this key is required; name a built-in workload, module:Class or module:function"
+            )
             raise self._source.error((*self._place, "workload"), message)
         seed = self._config.seed if keys.seed is None else keys.seed
         highest, limit = seed + self._timing.seeds - 1, self._config.seed_limit
@@ -270,7 +273,8 @@ class _Expansion:
             if not Path(folder).is_dir():
                 message = f"there is no folder {folder!r}; paths start at the working directory"
                 raise self._source.error(merged.places["source"], message)
-        args = deep_merge({k: v for k, v in values.items() if k not in ours}, keys.args)
-        return CaseSpec(
-            workload, args, seed, **keys.model_dump(exclude={"workload", "args", "seed"})
-        )
+        theirs = {key: value for key, value in values.items() if key not in ours}
+        # A workload may have had a `cpus` of its own since before the harness took one.
+        cpus = theirs.pop("cpus") if is_cpu_count(theirs.get("cpus")) else None
+        others = keys.model_dump(exclude={"workload", "args", "seed"})
+        return CaseSpec(workload, deep_merge(theirs, keys.args), seed, cpus=cpus, **others)

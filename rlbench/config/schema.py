@@ -51,10 +51,14 @@ def normal_device(value: Any) -> str:
     return device
 
 
+def is_cpu_count(value: Any) -> bool:
+    return value == "all" or (type(value) is int and value > 0)
+
+
 def _workload(name: str) -> str:
     if name not in BUILT_IN_WORKLOADS and not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", name):
         hint = suggestion(name, BUILT_IN_WORKLOADS)
-        raise ValueError(f"unknown workload {name!r}; {hint} (your own is written module:Class)")
+        raise ValueError(f"unknown workload {name!r}; {hint} (your own is written module:name)")
     return name
 
 
@@ -129,6 +133,9 @@ class HarnessKeys(_Model):
     revision: str | None = None
     build: str | None = None
     python: str | None = None
+
+
+HARNESS_KEYS = (*HarnessKeys.model_fields, "cpus")
 
 
 class ResourcesConfig(_Model):
@@ -212,7 +219,7 @@ def first_problem(error: ValidationError, model: type[BaseModel]) -> tuple[Place
         owner = BenchmarkConfig if isinstance(parent, int) else _MODEL_UNDER.get(parent, model)
         owner = RatioConfig if place[0] == "ratios" and len(place) == 3 else owner
         owner = ResourcesConfig if place[0] == "targets" else owner
-        if owner is BenchmarkConfig and place[-1] in HarnessKeys.model_fields:
+        if owner is BenchmarkConfig and place[-1] in HARNESS_KEYS:
             return place, "unknown key here; move it under `params`"
         return place, f"unknown key; {suggestion(place[-1], owner.model_fields)}"
     if kind == "missing":

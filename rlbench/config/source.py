@@ -4,7 +4,7 @@ import contextlib
 import difflib
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from rlbench.errors import UsageError
 Place = tuple[str | int, ...]
 
 _MERGE_TAG = "tag:yaml.org,2002:merge"
+_REVISION = "revision"
 _EXPONENT = re.compile(r"^[-+]?\d[\d_]*(\.\d*)?[eE][-+]?\d+$")
 
 
@@ -122,22 +123,37 @@ def parse_value(text: str) -> Any:
 def _typed(value: Any) -> Any:
     """Snakemake leaves nested `--config` values as strings, and `"false"` is true."""
     if isinstance(value, Mapping):
-        return {str(key): _typed(item) for key, item in value.items()}
+        return {str(k): item if k == _REVISION else _typed(item) for k, item in value.items()}
     if isinstance(value, list):
         return [_typed(item) for item in value]
     parsed = parse_value(value) if isinstance(value, str) and value else value
     return parsed if isinstance(parsed, int | float | None) and "#" not in str(value) else value
 
 
-def _note_lines(node: yaml.Node, place: Place, name: str, lines: dict[Place, str]) -> None:
+def _is_revision(place: Place) -> bool:
+    """Ours, and no key of that name deeper in a workload's parameters."""
+    keys = [part for part in place if not isinstance(part, int) and part != "<<"]
+    is_an_arms = keys[:2] == ["benchmarks", "compare"] and len(keys) == 4
+    return keys[-1:] == [_REVISION] and (is_an_arms or (keys[0] == "benchmarks" and len(keys) == 3))
+
+
+def _walk(node: yaml.Node, place: Place = ()) -> Iterator[tuple[Place, yaml.Node, yaml.Node]]:
+    """Each value with its place, and the node that marks its line."""
     children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
     if isinstance(node, yaml.MappingNode):
         children = [(key.value, key, value) for key, value in node.value]
     elif isinstance(node, yaml.SequenceNode):
         children = [(index, item, item) for index, item in enumerate(node.value)]
     for part, marked, child in children if len(place) < 12 else []:
-        lines[(*place, part)] = f"{name}:{marked.start_mark.line + 1}"
-        _note_lines(child, (*place, part), name, lines)
+        yield (*place, part), marked, child
+        yield from _walk(child, (*place, part))
+
+
+def _keep_revisions_as_text(root: yaml.Node) -> None:
+    """YAML would read the hashes 0123456 and 12345e6 as numbers."""
+    for place, _, node in _walk(root):
+        if _is_revision(place) and node.tag.endswith((":int", ":float")):
+            node.tag = "tag:yaml.org,2002:str"
 
 
 def _read_text(path: Path) -> str:
@@ -161,6 +177,8 @@ def _read_file(path: Path, source: Source) -> dict[str, Any]:
     try:
         loader = _Loader(_read_text(path))
         root = loader.get_single_node()
+        if root:
+            _keep_revisions_as_text(root)
         values: Any = root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         problem = str(error.problem)
@@ -173,7 +191,7 @@ def _read_file(path: Path, source: Source) -> dict[str, Any]:
     if not isinstance(root, yaml.MappingNode):
         raise ConfigError(f"{path}: expected a mapping with a `benchmarks` list")
     source.lines[()] = str(path)
-    _note_lines(root, (), str(path), source.lines)
+    source.lines |= {at: f"{path}:{marked.start_mark.line + 1}" for at, marked, _ in _walk(root)}
     # Top-level keys that only hold text for `*aliases` elsewhere.
     holders = {key.value for key, value in root.value if id(value) in loader.anchored}
     source.anchored |= holders & {"resources", "targets"}

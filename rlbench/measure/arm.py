@@ -4,15 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlbench.measure.failure import Failure
-from rlbench.measure.machine import thread_count
+from rlbench.measure.machine import cpu_count, thread_count
 from rlbench.measure.process import Worker, arguments_of
-from rlbench.model.codes import Status
+from rlbench.model.codes import Fact, Status
 from rlbench.model.folders import Attempt, Corpus
 from rlbench.model.observations import Facts
 from rlbench.model.records import Instructions, MadeCorpus
 from rlbench.store.records import read_record
 from rlbench.worker import messages as m
-from rlbench.worker.facts import CHANGED_IN_USE
+from rlbench.worker.following.facts import CHANGED_IN_USE, parts_of
+
+_CONTENTS = (Fact.FILE, Fact.MAPPED, Fact.INPUTS)
+_NAMES = (Fact.EXISTS, Fact.LISTING, Fact.GLOB)  # which the program's own outputs may change
 
 
 class Arm:
@@ -32,9 +35,9 @@ class Arm:
 
     @property
     def cpus(self) -> list[int]:
-        return self._cpus[: thread_count(self.spec.threads)]
+        return self._cpus[: cpu_count(self.spec)]
 
-    def start(self) -> Worker:
+    def start(self, is_watched: bool, reroutes: bool = False) -> Worker:
         threads, experiment = thread_count(self.spec.threads), self._instructions.experiment
         if experiment.placing and not experiment.site:
             reason = (
@@ -44,7 +47,8 @@ class Arm:
         if threads > len(self._cpus):
             reason = f"needs {threads} CPUs, and this machine offers {len(self._cpus)}"
             raise Failure(reason, Status.SKIPPED, {})
-        return Worker(self.spec, self.log, self._attempt.compile_cache(self.index))
+        cache = self._attempt.compile_cache(self.index)
+        return Worker(self.spec, self.log, cache, is_watched=is_watched, reroutes=reroutes)
 
     def _corpus(self, seed: int) -> m.StoredArrays | None:
         folder = self._instructions.corpora[self.index].get(seed)
@@ -56,10 +60,10 @@ class Arm:
             raise Failure(made.fault.reason, made.fault.status, {}, made.fault.log)
         return m.StoredArrays(str(corpus.arrays.absolute()), made.sha256) if made.sha256 else None
 
-    def set_up(self, worker: Worker, seed: int, watch_files: bool) -> float:
+    def set_up(self, worker: Worker, seed: int) -> float:
         """Build the workload. Returns the seconds that it took."""
         arguments = replace(arguments_of(self.spec), seed=seed)
-        request = m.SetUp(self.spec, arguments, self.cpus, self._corpus(seed), watch_files)
+        request = m.SetUp(self.spec, arguments, self.cpus, self._corpus(seed))
         built = worker.ask(request, self.timeout)
         self._use_seeds(built.lowest_seed, built.highest_seed)
         self._seeds_per_run = built.highest_seed - seed + 1
@@ -92,15 +96,17 @@ class Arm:
         keys = [
             key
             for key, value in self.facts.items()
-            if key.startswith(("file:", "inputs:")) and value != CHANGED_IN_USE
+            if parts_of(key)[0] in _CONTENTS + _NAMES and value != CHANGED_IN_USE
         ]
         self._note(worker.ask(m.Observe(keys), self.timeout))
 
     def _note(self, facts: Facts) -> None:
         for key, value in facts.items():
             if self.facts.setdefault(key, value) != value:
-                name = key.partition(":")[2] or "Python"
-                raise Failure(f"{name} changed while the case was being measured")
+                kind, name = parts_of(key)
+                if kind not in _NAMES:
+                    raise Failure(f"{name or 'Python'} changed while the case was being measured")
+                self.facts[key] = CHANGED_IN_USE
 
     def facts_behind(self, failure: Failure) -> Facts | None:
         return None if failure.facts is None else failure.facts | self.facts

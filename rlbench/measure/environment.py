@@ -1,17 +1,20 @@
-"""The environment variables of a worker."""
+"""A worker's surroundings: its environment variables, and its scene."""
 
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import astuple
 from functools import cache
 from pathlib import Path
 
-from rlbench.locations import PACKAGE
+from rlbench.locations import CACHE, CORPORA, DIGESTS, PACKAGE
 from rlbench.measure.machine import fingerprint, thread_count
 from rlbench.model.keys import key_of
 from rlbench.model.records import Conditions
 from rlbench.model.specs import CaseSpec, Experiment
 from rlbench.store.files import tree_digest
+from rlbench.worker.copies import Copy
+from rlbench.worker.following.scene import Scene
 
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -31,6 +34,7 @@ COMPILE_CACHES = (
     "TORCHINDUCTOR_CACHE_DIR",
     "TRITON_CACHE_DIR",
 )
+_SET_BY_SHELLS = ("TMPDIR", "TMP", "TEMP", "TEMPDIR", "PWD", "OLDPWD", "SHLVL", "_")  # or Snakemake
 _AFFECTS_SPEED = (
     *("XLA_", "JAX_", "TORCH", "PYTORCH_", "NUMBA_", "NPY_", "CUDA_", "CUBLAS_", "NVIDIA_TF32"),
     *("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "MALLOC_", "GLIBC_TUNABLES", "LD_PRELOAD"),
@@ -68,7 +72,27 @@ def worker_environment(spec: CaseSpec, scratch: Path, compile_cache: Path) -> Ma
         compile_cache = scratch / "compiled"
     caches = {name: str(compile_cache / name.lower()) for name in COMPILE_CACHES}
     private = {**caches, "TMPDIR": str(scratch)}
-    return {**os.environ, **imposed_settings(spec), **private, **spec.environ}
+    variables = {**os.environ, **imposed_settings(spec), **private, **spec.environ}
+    if spec.copy:
+        copy = Copy(spec.copy.origin, spec.copy.folder, [str(CACHE)])
+        leading_there = variables.keys() - {*private, "PYTHONPATH", "HOME", "PWD"}
+        variables |= {name: copy.stand_ins(variables[name]) for name in leading_there}
+    return variables
+
+
+def scene_of(spec: CaseSpec, scratch: Path, ours: Iterable[Path], is_watched: bool) -> Scene:
+    """`ours` are more folders that hold the worker's own files."""
+    # The settings of a CPU case are the most, and `conditions` covers those that a GPU case keeps.
+    fixed = {*imposed_settings(CaseSpec("")), *COMPILE_CACHES, *_SET_BY_SHELLS, *spec.environ}
+    return Scene(
+        root=os.getcwd(),
+        source=list(map(os.path.abspath, spec.source)),
+        ours=list(map(os.path.abspath, [scratch, CORPORA, DIGESTS, *ours])),
+        fixed_variables=sorted(fixed),
+        copy_paths=list(map(os.path.abspath, astuple(spec.copy))) if spec.copy else None,
+        own_module=spec.target.partition(":")[0] if spec.revision else None,
+        journal=str(scratch / "journal") if is_watched else None,
+    )
 
 
 @cache

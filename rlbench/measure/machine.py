@@ -13,7 +13,7 @@ import psutil
 
 from rlbench.model.keys import key_of
 from rlbench.model.observations import Machine
-from rlbench.model.specs import Experiment
+from rlbench.model.specs import CaseSpec, Experiment
 
 
 def _read(path: str) -> str:
@@ -46,6 +46,12 @@ def usable_cpus() -> list[int]:
 
 def thread_count(threads: int | str) -> int:
     return len(usable_cpus()) if threads == "all" else int(threads)
+
+
+def cpu_count(spec: CaseSpec) -> int:
+    """How many CPUs its process tree gets here."""
+    wanted = min(thread_count(spec.cpus or 1), len(usable_cpus()))
+    return max(wanted, thread_count(spec.threads))
 
 
 def _hardware(machine: Machine) -> dict[str, object]:

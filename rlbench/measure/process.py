@@ -14,12 +14,13 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from rlbench.locations import CORPORA, LAUNCHER
+from rlbench.locations import CORPORA, DIGESTS, LAUNCHER, RESULTS
 from rlbench.measure.artifacts import require_made
-from rlbench.measure.environment import worker_environment
+from rlbench.measure.environment import scene_of, worker_environment
 from rlbench.measure.failure import Failure
 from rlbench.measure.guard import Guard
 from rlbench.measure.machine import thread_count
+from rlbench.measure.tree_watch import TreeWatch
 from rlbench.model.codes import Status
 from rlbench.model.specs import CaseSpec
 from rlbench.worker import messages
@@ -31,7 +32,7 @@ _START_SECONDS = 120.0
 
 
 def arguments_of(spec: CaseSpec) -> Arguments:
-    return Arguments(spec.args, spec.seed, spec.device, thread_count(spec.threads))
+    return Arguments(spec.args, spec.seed, spec.device, thread_count(spec.threads), spec.cpus)
 
 
 def _is_whole(message: bytearray) -> bool:
@@ -46,6 +47,8 @@ class Worker:
         log: Path | None = None,
         compile_cache: Path | None = None,
         loads_numpy: bool = True,
+        is_watched: bool = True,
+        reroutes: bool = False,
     ) -> None:
         """Starts the interpreter and returns at once, so that several can start side by side."""
         require_made(spec.needs)
@@ -54,6 +57,7 @@ class Worker:
         self._is_ready = self._is_closed = False
         self._paused_at: float | None = None
         self.longest_wait = 0.0
+        self.tree_watch: TreeWatch | None = None
         self._guard = Guard()
         scratch = self._guard.scratch
         compile_cache = compile_cache or scratch
@@ -79,9 +83,13 @@ class Worker:
         assert self._process.stdout is not None
         self._output = self._process.stdout
         os.set_blocking(self._output.fileno(), False)
-        own_module = spec.target.partition(":")[0] if spec.revision else None
-        untracked = [str(path) for path in (scratch, compile_cache, CORPORA)]
-        self._send(Launch(spec.source, spec.copy, own_module, untracked, loads_numpy))
+        scene = scene_of(spec, scratch, [compile_cache, *([log.parent] if log else [])], is_watched)
+        folders = str(RESULTS.absolute()), str(DIGESTS.absolute())
+        self._send(Launch(scene, *folders, reroutes, loads_numpy))
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     def __enter__(self) -> "Worker":
         return self
@@ -123,7 +131,8 @@ class Worker:
                 time.sleep(0.2)
                 reason = f"{asked.activity} took longer than timing.timeout ({timeout:g} s)"
                 raise Failure(reason, Status.TIMEOUT, cause=Cause.ERROR)
-            readable = select.select(streams, [], [], min(left, 1.0))[0]
+            patience = self.tree_watch.look(self.pid) if self.tree_watch else 1.0
+            readable = select.select(streams, [], [], min(left, patience))[0]
             if self._output in readable and self._drain_output() == b"":
                 streams.remove(self._output)
             if self._output_bytes > OUTPUT_LIMIT_BYTES:

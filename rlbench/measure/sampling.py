@@ -94,6 +94,7 @@ class Supervisor:
                 arm.facts = dict(warmup.facts or {})
                 self._live[index] = _LiveArm(arm, warmup.found)
         arms = self._live.values()
+        self._reroutes = any(live.warm.needs_routes for live in arms)
         self._cpu_is_shared = any(cpus.busy.intersection(live.arm.cpus) for live in arms)
         for live in arms:
             live.arm.next_fresh_seed = max(other.warm.seeds_used[-1] for other in arms) + 1
@@ -199,7 +200,8 @@ class Supervisor:
 
             for index in indices:
                 with guarded(index):
-                    workers[index] = stack.enter_context(self._live[index].arm.start())
+                    worker = self._live[index].arm.start(False, self._reroutes)
+                    workers[index] = stack.enter_context(worker)
             for_each(lambda live, worker: worker.wait_until_ready(), indices)
             for_each(lambda live, worker: self._begin(live, worker, process), indices)
             start = Reading.now()
@@ -216,7 +218,7 @@ class Supervisor:
         arm = live.arm
         seeds = self._experiment.seeds(arm.index)
         seed = seeds[process % len(seeds)]
-        arm.set_up(worker, seed, watch_files=False)
+        arm.set_up(worker, seed)
         expected = m.Expected(
             str(self._attempt.reference(arm.index, seed).absolute()),
             live.warm.references[seed].digest,

@@ -10,6 +10,11 @@ BUILT_IN_WORKLOADS = {
     "traversal": f"{_PACKAGE}studies.cfr.workload:Traversal",
     "policy-boundary": f"{_PACKAGE}studies.cfr.boundary:PolicyBoundary",
 }
+# The parameters of `steps` that a user may give.
+ENV_OPTIONS = {
+    *("env_kwargs", "backend", "vectorization", "compile", "num_envs", "steps", "total_steps"),
+    *("burn_in", "policy", "policy_kwargs", "action", "hidden", "depth"),
+}
 # Released configs name these packages without the folder that holds them.
 _FOLDERS = {"steps": "envs", "cfr": "studies", "pesten": "studies"}
 # By target, where it is above 1. Raise it when a workload's outputs change for the same config.

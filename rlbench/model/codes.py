@@ -103,6 +103,21 @@ class ParityStatus(Code):
     UNCHECKED = "unchecked"
 
 
+class Fact(Code):
+    """The kinds of things that a result can depend on: see worker/following/facts.py."""
+
+    PYTHON = "python"
+    IMPORT = "import"
+    LIBRARY = "library"
+    FILE = "file"
+    MAPPED = "mapped"
+    INPUTS = "inputs"
+    EXISTS = "exists"
+    LISTING = "listing"
+    GLOB = "glob"
+    VARIABLE = "variable"
+
+
 class CompileCache(Code):
     COLD = "cold"
     USERS = "user's"
@@ -113,6 +128,7 @@ class WarningCode(Code):
     DRIFT = "drift"
     COMPILED = "compiled"
     CPU_ABOVE_THREADS = "cpu-above-threads"
+    TOO_FEW_CPUS = "too-few-cpus"
     LOAD = "load"
     ONE_PROCESS = "one-process"
     WIDE_INTERVAL = "wide-interval"

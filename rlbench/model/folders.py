@@ -87,6 +87,21 @@ class Artifact:
         """Beside the numbered tries, so that its path never changes."""
         return self.folder / "product"
 
+    @property
+    def copy(self) -> Path:
+        """Of the project. Links to what lies beside the work tree go beside it."""
+        return self.product / "project"
+
+    def with_the_same_build(self) -> list[Artifact]:
+        """A copy's name is `source-BUILD-TREES-FILES`, with a key for each."""
+        start = "-".join(self.folder.name.split("-")[:2])
+        return [Artifact(folder) for folder in sorted(self.folder.parent.glob(f"{start}-*"))]
+
+    @property
+    def mirrored(self) -> Path:
+        """Lists the files of the copy that follow the work tree."""
+        return self.folder / "mirrored.json"
+
 
 class Rendering(StageFolder):
     """Where a suite's tables and report are built before they are put in place.

@@ -79,7 +79,10 @@ class CaseNotes:
     digest_version: int
     device: str
     threads: int
+    cpus: int | None = optional()
     tree: str | None
+    commit: str | None = optional()
+    borrowed: UserText[list[str] | None] = optional()  # from the work tree, as its copy lacks them
     repeatable: bool
     timing: Timing
     outputs: OutputRule | Tolerance
@@ -101,6 +104,8 @@ class CaseNotes:
     settings: UserText[dict[str, str]]
     corpus: list[str | None] = field(default_factory=list)
     peak_rss_bytes: int | None = None
+    peak_memory_bytes: int | None = optional()
+    crowd: int | None = optional()  # processes that usually wanted a CPU, if there were too few
     peak_device_bytes: int | None = None
     call_seconds_median: float | None = None
     call_seconds_p95: float | None = None

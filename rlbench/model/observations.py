@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rlbench.model.codes import Obstacle, Outputs, Side
 from rlbench.model.fields import UserText, optional
 
-# What a result depended on, as statements that can be checked again: see worker/facts.py.
+# What a result depended on, as statements that can be checked again: see worker/following/facts.py.
 Facts = dict[str, str | None]
 
 
@@ -120,6 +120,14 @@ class Parts:
 class Peaks:
     rss_bytes: int | None = None
     device_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class TreeUse:
+    """What a worker and its descendants took together."""
+
+    peak_bytes: int = 0  # 0: it had no descendants
+    crowd: int | None = None  # how many processes usually wanted a CPU, if there were too few
 
 
 @dataclass(frozen=True)

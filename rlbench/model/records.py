@@ -19,6 +19,7 @@ from rlbench.model.observations import (
     Process,
     Repeatability,
     Sample,
+    TreeUse,
 )
 from rlbench.model.specs import CaseSpec, Experiment, Resources
 
@@ -50,12 +51,22 @@ class Build:
 
 
 @dataclass(frozen=True)
+class GitTree:
+    """The content of a revision, or of a submodule in it."""
+
+    git_dir: str
+    id: str
+    path: str  # within the copy
+
+
+@dataclass(frozen=True)
 class SourceRecipe:
-    """A copy of the project at `origin`: of a git tree, or of files in the work tree."""
+    """A copy of the project at `origin`: of git trees, of files in the work tree, or of both."""
 
     origin: str
-    tree: str | None
-    files: dict[str, str | None]  # with their digests; None where the content does not matter
+    trees: list[GitTree]
+    files: dict[str, str | None]  # that mirror the work tree, with their digests
+    links: dict[str, str]  # with their targets
     build: Build | None
 
 
@@ -69,9 +80,22 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class BuildTrace:
+    """What a build used and made, by names within its copy."""
+
+    present: list[str]  # when it began
+    read: dict[str, str | None]  # with their digests
+    listed: list[str]  # folders
+    outputs: list[str]
+    only_wrote_files: bool  # it made no link, and deleted nothing
+
+
+@dataclass(frozen=True)
 class MadeArtifact:
-    files: dict[str, str | None] = field(default_factory=dict)  # with their digests
+    files: dict[str, str | None] = field(default_factory=dict)  # that never change, with digests
     fault: Fault | None = None
+    trace: BuildTrace | None = None
+    from_work_tree: list[str] = field(default_factory=list)  # names, when it was made
 
 
 @dataclass(frozen=True)
@@ -133,12 +157,16 @@ class WarmArm:
     trace: str | None  # the SHA-256 of its file
     references: dict[int, Reference]  # by seed
     seeds_used: list[int]
+    tree: TreeUse
+    borrowed: list[str]  # files of the work tree that its copy lacks
+    needs_routes: bool  # some process would have missed the copy, had it not been sent there
 
 
 @dataclass(frozen=True, kw_only=True)
 class Warmup(Outcome):
     conditions: Conditions
     threads: int
+    cpus: int
     settings: dict[str, str]
     started: float
     finished: float

@@ -8,6 +8,7 @@ from typing import Any
 
 from rlbench.model.built_in import target_of
 from rlbench.model.codes import Doubt, Gate, OutputRule
+from rlbench.model.fields import optional
 from rlbench.model.keys import key_of, slug
 
 # The resources that decide which nodes a job may get, and so are part of its result.
@@ -52,6 +53,7 @@ class CaseSpec:
     revision: str | None = None
     build: str | None = None
     python: str | None = None
+    cpus: int | str | None = optional()  # None: as many as `threads`
     # Set by the planner, which also replaces `revision` and `python` with what they resolve to.
     copy: ProjectCopy | None = None
     needs: list[str] = field(default_factory=list)  # artifacts' folders; the copy's is the last
@@ -153,6 +155,7 @@ class Case:
     arm: str | None
     params: dict[str, Any]
     index: int  # into Experiment.arms
+    commit: str | None = None  # of its `revision`; only the content is part of the experiment
 
 
 @dataclass(frozen=True)

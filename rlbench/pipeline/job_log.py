@@ -38,9 +38,18 @@ class JobLog(logging.Handler):
         is_ours = all(rule.name in _OUR_RULES for rule in workflow.rules)
         return is_ours and self._executes() and not workflow.output_settings.verbose
 
+    @property
+    def _is_quiet(self) -> bool:
+        return bool(
+            {Quietness.ALL, Quietness.PROGRESS} & set(self._workflow.output_settings.quiet or ())
+        )
+
+    def say(self, lines: str) -> None:
+        if not self._is_quiet:
+            print(lines, end="", file=sys.stderr, flush=True)
+
     def follow(self, plan: Plan) -> None:
-        quiet = set(self._workflow.output_settings.quiet or ())
-        if self._is_replaced and not quiet & {Quietness.ALL, Quietness.PROGRESS}:
+        if self._is_replaced and not self._is_quiet:
             self._progress = Progress(plan)
             for file in self._workflow.logger_manager.get_logfile():
                 print(f"Log: {os.path.relpath(file)}", file=sys.stderr, flush=True)

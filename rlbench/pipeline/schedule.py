@@ -33,6 +33,7 @@ from rlbench.pipeline.signals import tie_jobs_to_this_process
 from rlbench.plan.planner import Plan, make_plan
 from rlbench.plan.rendering import PlannedRendering, plan_rendering
 from rlbench.plan.usage import note_usage
+from rlbench.report.changes import changes_in_words
 from rlbench.store.records import read_record, write_record
 
 SLOTS = 1000  # a timed job takes all, every other job one
@@ -131,6 +132,7 @@ class Schedule:
                     )
             again = self._is_forced(Stage.AGGREGATE, Stage.REPORT)
             report = plan_rendering(plan, self._command(), again)
+            self._log.say(changes_in_words(plan))
             if executes:
                 note_usage(plan, cluster.site if cluster else fingerprint().id)
                 self._log.follow(plan)

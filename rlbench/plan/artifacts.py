@@ -1,26 +1,30 @@
 """Turns `revision`, `build` and `python` into folders that are named by their content."""
 
+import itertools
 import os
 import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from rlbench.config.expand import Suite
-from rlbench.locations import RESULTS
+from rlbench.copies.builds import would_repeat
+from rlbench.copies.contents import Contents
+from rlbench.copies.git import Revision, RevisionError, find_revision
+from rlbench.copies.lending import lend_data
+from rlbench.copies.mirroring import mirror
 from rlbench.measure.artifacts import last_made
 from rlbench.model.folders import Artifact, ArtifactAttempt
-from rlbench.model.keys import key_of
-from rlbench.model.records import Build, Recipe, SourceRecipe
+from rlbench.model.keys import canonical, key_of
+from rlbench.model.records import Build, GitTree, MadeArtifact, Recipe, SourceRecipe
 from rlbench.model.specs import CaseSpec, Combination, ProjectCopy
 from rlbench.store.files import next_folder
-from rlbench.worker.facts import file_digest
+from rlbench.worker.files import file_digest
 
-_DOCUMENTS = (".md", ".rst")  # copied for a build, but editing one builds nothing again
 _INCLUDE = re.compile(r"^\s*(?:-r|-c|--requirement|--constraint)[\s=]*(\S.*?)\s*$", re.MULTILINE)
 _PROBE = """
 import sys
@@ -37,29 +41,6 @@ class _Refusal(Exception):
     """Its arguments are the config key at fault, and why."""
 
 
-def _git(folder: str, *arguments: str) -> str | None:
-    try:
-        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return os.fsdecode(done.stdout).rstrip("\n")
-
-
-def _files_in(folder: str) -> Iterator[Path]:
-    """What a fresh clone would hold, with the user's uncommitted work."""
-    listing = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    if listing:
-        yield from (Path(folder, name) for name in listing.split("\0") if name)
-        return
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [
-            name
-            for name in folders
-            if not (name.startswith(".") or Path(parent, name, "pyvenv.cfg").exists())
-        ]
-        yield from (Path(parent, name) for name in names)
-
-
 def _requirement_digests(file: Path, seen: set[Path]) -> list[str | None]:
     seen.add(file)
     text = file.read_text(errors="replace") if file.is_file() else ""
@@ -74,8 +55,11 @@ class Artifacts:
         self._suite, self._folder, self._python = suite, folder, python
         self._recipes: dict[str, Recipe] = {}
         self._tries: dict[str, ArtifactAttempt | None] = {}
-        self._interpreter, self._tree = cache(self._find_interpreter), cache(self._find_tree)
-        self._contents = cache(self._read_contents)
+        self._copies: dict[str, tuple[SourceRecipe, Artifact]] = {}
+        self._interpreter, self._revision = (
+            cache(self._find_interpreter),
+            cache(self._find_revision),
+        )
         self.to_make: dict[ArtifactAttempt, Recipe] = {}  # each after those that it needs
 
     @property
@@ -87,7 +71,7 @@ class Artifacts:
         return replace(self._suite, combinations=resolved)
 
     def _resolved(self, combination: Combination) -> Combination:
-        arms = list(combination.experiment.arms)
+        arms, cases = list(combination.experiment.arms), []
         for case in combination.cases:
             spec = arms[case.index]
             try:
@@ -99,10 +83,12 @@ class Artifacts:
                 arms[case.index] = self._with_copy(spec)
             except _Refusal as refusal:
                 raise self._suite.error(case, *refusal.args) from None
+            revision = spec.revision and self._revision(spec.source[0], spec.revision)
+            cases.append(replace(case, commit=revision.commit) if revision else case)
         if tuple(arms) == combination.experiment.arms:
             return combination
         experiment = replace(combination.experiment, arms=tuple(arms))
-        return replace(combination, experiment=experiment)
+        return replace(combination, experiment=experiment, cases=tuple(cases))
 
     def in_work_tree(self, spec: CaseSpec) -> CaseSpec:
         """Where a workload is described and its corpus is made, whatever its revision."""
@@ -110,17 +96,13 @@ class Artifacts:
             return spec
         return self._with_copy(replace(spec, revision=None, copy=None, needs=spec.needs[:-1]))
 
-    def _note(self, kind: str, recipe: Recipe, identity: object) -> Artifact:
-        artifact = Artifact(self._folder / f"{kind}-{key_of(identity)}")
-        self._recipes[str(artifact.folder)] = recipe
-        return artifact
-
     def _find_interpreter(self, python: str) -> tuple[str, list[str]]:
         if python.endswith((".txt", ".yaml", ".yml")):
             if not Path(python).is_file():
                 raise _Refusal("python", f"there is no file {python!r}")
             identity = [_requirement_digests(Path(python).resolve(), set()), sys.version]
-            artifact = self._note("python", Recipe(requirements=python), identity)
+            artifact = Artifact(self._folder / f"python-{key_of(identity)}")
+            self._recipes[str(artifact.folder)] = Recipe(requirements=python)
             return str(artifact.product / "bin" / "python"), [str(artifact.folder)]
         found = shutil.which(os.path.expanduser(python))
         if found is None:
@@ -136,45 +118,71 @@ class Artifacts:
             cause = str(error)
         raise _Refusal("python", f"{python} cannot run a worker: {cause or 'it is not Python'}")
 
-    def _find_tree(self, folder: str, revision: str) -> tuple[str, str]:
-        """The repository's root, and the id of the revision's content."""
-        root = _git(folder, "rev-parse", "--show-toplevel")
-        if root is None:
-            raise _Refusal("revision", f"{Path(folder).resolve()} is not in a git repository")
-        tree = _git(folder, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
-        if tree is None:
-            raise _Refusal("revision", f"git knows no revision {revision!r}; fetch it first")
-        return os.path.relpath(root), tree
-
-    def _read_contents(self, origin: str, folders: tuple[str, ...]) -> dict[str, str | None]:
-        configs = {file.resolve() for file in self._suite.source.files}
-        contents = {}
-        for path in (path for folder in folders for path in _files_in(folder)):
-            is_ours = path.resolve().is_relative_to(RESULTS.resolve())
-            if path.is_file() and not (is_ours or {".snakemake", "__pycache__"} & set(path.parts)):
-                counts = path.suffix not in _DOCUMENTS and path.resolve() not in configs
-                contents[os.path.relpath(path, origin)] = file_digest(path) if counts else None
-        return contents
+    def _find_revision(self, folder: str, name: str) -> Revision:
+        try:
+            return find_revision(folder, name)
+        except RevisionError as error:
+            raise _Refusal("revision", str(error)) from None
 
     def _with_copy(self, spec: CaseSpec) -> CaseSpec:
         if spec.revision is None and spec.build is None:
             return spec
-        tree, files = None, {}
+        identity = canonical([spec.revision, spec.source, spec.build and _build_inputs(spec)])
+        if identity not in self._copies:
+            self._copies[identity] = self._plan_copy(spec)
+        source, artifact = self._copies[identity]
+        return replace(
+            spec,
+            revision=source.trees[0].id if source.trees else None,
+            copy=ProjectCopy(source.origin, str(artifact.copy)),
+            needs=[*spec.needs, str(artifact.folder)],
+        )
+
+    def _plan_copy(self, spec: CaseSpec) -> tuple[SourceRecipe, Artifact]:
+        trees: list[GitTree] = []
         if spec.revision is not None:
-            origin, tree = self._tree(spec.source[0], spec.revision)
+            revision = self._revision(spec.source[0], spec.revision)
+            contents, trees = Contents(revision.root), revision.trees
+            contents.add_links(revision.links, for_a_build=spec.build is not None)
         else:
-            origin = os.path.relpath(os.path.commonpath(list(map(os.path.abspath, spec.source))))
-            files = self._contents(origin, tuple(spec.source))
-        build, needs = None, []
+            common = os.path.commonpath(list(map(os.path.abspath, spec.source)))
+            contents = Contents(os.path.relpath(common))
+            for folder in spec.source:
+                contents.add_folder(Path(folder), os.path.relpath(folder, common))
+        build, cwd = None, os.path.relpath(spec.source[0], contents.origin)
         if spec.build:
-            cwd = os.path.relpath(spec.source[0], origin)
-            build, needs = Build(spec.build, cwd, spec.python, spec.environ), spec.needs
-        source = SourceRecipe(origin, tree, files, build)
-        counted = replace(source, files={name: sha for name, sha in files.items() if sha})
-        identity = [counted, needs, build and sys.version]
-        artifact = self._note("source", Recipe(source, needs=needs), identity)
-        copy = ProjectCopy(origin, str(artifact.product))
-        return replace(spec, revision=tree, copy=copy, needs=[*spec.needs, str(artifact.folder)])
+            build = Build(spec.build, cwd, spec.python, spec.environ)
+        source = SourceRecipe(contents.origin, trees, contents.files, contents.links, build)
+        needs = spec.needs if build else []
+        shape = [source.origin, [(tree.path, tree.id) for tree in trees], source.links]
+        family = f"source-{key_of([build, needs, build and sys.version], 8)}-{key_of(shape, 12)}"
+        artifact = self._up_to_date(family, source) or self._unused(family, source)
+        self._recipes[str(artifact.folder)] = Recipe(source, needs=needs)
+        return source, artifact
+
+    def _up_to_date(self, family: str, source: SourceRecipe) -> Artifact | None:
+        """A copy whose build still holds, with the work tree's other changes brought over."""
+        for artifact in map(Artifact, sorted(self._folder.glob(f"{family}-*"))):
+            made = last_made(artifact.folder)
+            if (
+                made
+                and not made.fault
+                and artifact.copy.is_dir()
+                and _holds(made, source, artifact)
+            ):
+                mirror(source, artifact, made.trace.outputs if made.trace else ())
+                lend_data(source.origin, artifact.copy)
+                return artifact
+        return None
+
+    def _unused(self, family: str, source: SourceRecipe) -> Artifact:
+        """Results are filed under a copy's name, so one name never stands for two builds."""
+        for count in itertools.count():
+            artifact = Artifact(self._folder / f"{family}-{key_of([source.files, count], 8)}")
+            made = last_made(artifact.folder)
+            if made is None or made.fault or _holds(made, source, artifact):
+                break
+        return artifact
 
     def require(self, needs: Iterable[str]) -> None:
         """Plan to make those that are missing, failed or damaged."""
@@ -189,6 +197,19 @@ class Artifacts:
     def missing(self, needs: Iterable[str]) -> list[Path]:
         """The records that have to be made first."""
         return [attempt.record for folder in needs if (attempt := self._tries[folder])]
+
+
+def _build_inputs(spec: CaseSpec) -> object:
+    return [spec.build, spec.python, spec.environ, spec.needs]
+
+
+def _holds(made: MadeArtifact, source: SourceRecipe, artifact: Artifact) -> bool:
+    if not (made.trace and source.build):
+        return True
+    # What came from git is as it was, since the copy's name says so.
+    names = set(made.trace.present) - set(made.from_work_tree)
+    from_git = {name: made.trace.read.get(name) for name in names}
+    return would_repeat(made.trace, from_git | source.files, source.build.command, artifact.copy)
 
 
 def _is_whole(artifact: Artifact) -> bool:

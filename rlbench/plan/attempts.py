@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlbench.measure.environment import conditions
+from rlbench.model.codes import Fact
 from rlbench.model.folders import Attempt
 from rlbench.model.records import Integrity, Measurement, Outcome, Warmup
 from rlbench.model.specs import CaseSpec, Experiment
+from rlbench.plan.changes import Change, Circumstance, change_of
 from rlbench.plan.validity import FactChecker
 from rlbench.store.files import next_folder, numbered_folders
 from rlbench.store.records import try_record
-from rlbench.worker.facts import file_digest
+from rlbench.worker.files import file_digest
 
 
 @dataclass(frozen=True)
@@ -20,22 +22,28 @@ class Progress:
     warmed: frozenset[int] = frozenset()
     measured: float | None = None  # when, in Unix seconds
     checked: bool = False
+    changes: tuple[Change, ...] = ()  # since the last attempt
 
 
 def choose_attempt(
     experiment: Experiment, cache: Path, seed_limit: int, checker: FactChecker, fresh: bool
 ) -> Progress:
-    parent = cache / experiment.key
+    parent, since_newest = cache / experiment.key, None
     for age, folder in enumerate([] if fresh else numbered_folders(parent)):
         stored = _StoredAttempt(Attempt(folder), experiment)
-        if not (stored.is_whole() and stored.holds(checker, seed_limit)):
+        if not stored.is_whole():
             continue
-        if stored.has_failed():  # on the code that is here now, so no older success stands
-            break
+        changes = stored.changes(checker, seed_limit)
+        if stored.has_failed() and not changes:
+            # It failed on the code that is here now, so no older success stands.
+            since_newest = since_newest or [Change(Circumstance.FAILURE)]
+            if changes is not None:
+                break
+        since_newest = since_newest or changes
         # Attempts are append-only: only the newest may be unfinished and go on.
-        if stored.integrity or (age == 0 and stored.has_its_arrays()):
+        if changes == [] and (stored.integrity or (age == 0 and stored.has_its_arrays())):
             return stored.progress()
-    return Progress(Attempt(next_folder(parent)))
+    return Progress(Attempt(next_folder(parent)), changes=tuple(since_newest or ()))
 
 
 class _StoredAttempt:
@@ -66,17 +74,34 @@ class _StoredAttempt:
         if self.integrity:
             yield from ((arms[i], check) for i, check in enumerate(self.integrity.parity) if check)
 
-    def holds(self, checker: FactChecker, seed_limit: int) -> bool:
+    def changes(self, checker: FactChecker, seed_limit: int) -> list[Change] | None:
+        """Since it was made. None if nobody can tell."""
         warmups, now = list(self.warmups.values()), conditions(self._experiment)
         seeds = [seed for each in warmups if each.found for seed in each.found.seeds_used]
+        thens = [each.conditions for each in warmups]
         if self.measurement:
             seeds += [seed for arm in self.measurement.arms for seed in arm.seeds_used or []]
-            if self.measurement.conditions != now:
-                return False
-        if any(each.conditions != now for each in warmups) or max(seeds, default=0) >= seed_limit:
-            return False
+            thens.append(self.measurement.conditions)
+        differing = {
+            name for then in thens for name in vars(now) if vars(then)[name] != vars(now)[name]
+        }
+        if differing:
+            return [Change(Circumstance(name)) for name in sorted(differing)]
+        if max(seeds, default=0) >= seed_limit:
+            return [Change(Circumstance.SEED_LIMIT)]
+        found: set[Change] = set()
         corpora = [(corpus.context, corpus) for each in warmups for corpus in each.corpora]
-        return all(checker.hold(spec, made.facts) for spec, made in [*self._outcomes(), *corpora])
+        for spec, made in [*self._outcomes(), *corpora]:
+            keys = checker.changed(spec, made.facts)
+            if keys is None:
+                return None
+            found.update(change_of(key, spec) for key in keys)
+        return sorted(change for change in found if not self._is_a_nodes_own(change))
+
+    def _is_a_nodes_own(self, change: Change) -> bool:
+        """A library that a cluster's node has, and its login node lacks."""
+        is_outside = change.kind is Fact.MAPPED and Path(change.subject).is_absolute()
+        return bool(self._experiment.site) and is_outside and not Path(change.subject).exists()
 
     def has_failed(self) -> bool:
         return any(each.fault and each.fault.status.is_broken for _, each in self._outcomes())

@@ -63,12 +63,12 @@ class Cluster:
 
 def _needs(experiment: Experiment) -> Resources:
     arms, timing = experiment.arms, experiment.timing
-    threads = [arm.threads for arm in arms]
+    counts = [count for arm in arms for count in (arm.threads, arm.cpus or 1)]
     devices = [arm.device.partition(":") for arm in arms]
     # Each arm's warm-ups, and the process that may start just before max_seconds.
     seconds = timing.max_seconds + timing.timeout * len(arms) * (timing.seeds + 1)
     return Resources(
-        cpus=None if "all" in threads else max(map(int, threads)),
+        cpus=None if "all" in counts else max(map(int, counts)),
         gpus=max(int(index or 0) + 1 if kind == "cuda" else 0 for kind, _, index in devices),
         mem_mb=_MEMORY_MB_PER_ARM * (len(arms) if timing.resident == "all" else 1),
         runtime=math.ceil(seconds / 60) + _SPARE_MINUTES,

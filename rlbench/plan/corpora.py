@@ -14,7 +14,9 @@ from rlbench.plan.describe import Signatures
 from rlbench.plan.validity import FactChecker
 from rlbench.store.files import next_folder, numbered_folders
 from rlbench.store.records import try_record
-from rlbench.worker.facts import file_digest
+from rlbench.worker.files import file_digest
+
+_OWN = ("args", "device", "threads", "cpus", "inputs")
 
 
 class Corpora:
@@ -41,7 +43,7 @@ class Corpora:
         spec, baseline = (self._artifacts.in_work_tree(experiment.arms[i]) for i in (index, 0))
         if spec.workload == baseline.workload:
             # Arms that differ only in where and how they run get the very same arrays.
-            own = {key: getattr(spec, key) for key in ("args", "device", "threads", "inputs")}
+            own = {key: getattr(spec, key) for key in _OWN}
             spec = replace(baseline, **own)
         spec = replace(spec, seed=seed)
         instructions = CorpusInstructions(spec, experiment.timing.timeout)

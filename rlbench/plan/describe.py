@@ -3,9 +3,10 @@
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from rlbench.config.expand import Suite
-from rlbench.config.schema import HarnessKeys
+from rlbench.config.schema import HARNESS_KEYS, HarnessKeys
 from rlbench.config.source import suggestion
 from rlbench.locations import DESCRIPTIONS
 from rlbench.measure.environment import measuring_code
@@ -22,7 +23,8 @@ from rlbench.worker.protocol import PROVIDED
 
 
 def _context(spec: CaseSpec) -> CaseSpec:
-    return replace(spec, args={}, seed=0, device="cpu", threads=1, repeatable=True, inputs=[])
+    neutral: dict[str, Any] = {"device": "cpu", "threads": 1, "cpus": None, "repeatable": True}
+    return replace(spec, args={}, seed=0, inputs=[], **neutral)
 
 
 class Signatures:
@@ -82,11 +84,14 @@ class Signatures:
         parameters = signature.parameters
         for name in spec.args:
             if name not in parameters and not signature.takes_any:
-                choices = [*(p for p in parameters if p not in PROVIDED), *HarnessKeys.model_fields]
+                choices = [*(p for p in parameters if p not in PROVIDED), *HARNESS_KEYS]
                 message = f"{spec.workload} has no parameter {name!r}; {suggestion(name, choices)}"
+                if name == "cpus":
+                    message = f"expected a whole number above 0 or 'all', not {spec.args[name]!r}"
                 raise self._suite.error(case, name, message)
+        given = [*spec.args, *arguments_of(spec).offered, *signature.defaults, *PROVIDED]
         for name in parameters:
-            if name not in (*spec.args, *signature.defaults, *PROVIDED):
+            if name not in given:
                 section = "params.args" if name in HarnessKeys.model_fields else "params"
                 message = f"{spec.workload} needs the parameter {name!r}; add it to `{section}`"
                 raise self._suite.error(case, "", message)

@@ -13,6 +13,7 @@ from rlbench.model.records import CorpusInstructions, Instructions
 from rlbench.model.specs import Combination
 from rlbench.plan.artifacts import Artifacts
 from rlbench.plan.attempts import Progress, choose_attempt
+from rlbench.plan.changes import Change, changes_between, last_experiments
 from rlbench.plan.cluster import Cluster
 from rlbench.plan.corpora import Corpora
 from rlbench.plan.describe import Signatures
@@ -87,6 +88,17 @@ class Plan:
         """Of each unfinished experiment's last task."""
         last = {task.experiment: task.output for task in self.tasks.values() if task.experiment}
         return list(last.values())
+
+    def changes(self) -> dict[str, list[Change]]:
+        """By experiment, for those that were measured before and will be again."""
+        last = last_experiments(self.suite.config.name) if self.unfinished else {}
+        found = {}
+        for combination in self.suite.combinations:
+            experiment, before = combination.experiment, last.get(combination.id)
+            if experiment.key in self.unfinished:
+                of_config = changes_between(before, experiment) if before else []
+                found[experiment.key] = sorted({*self.progress[experiment.key].changes, *of_config})
+        return {key: changes for key, changes in found.items() if changes}
 
     def write_instructions(self) -> None:
         for key, instructions in self.unfinished.items():

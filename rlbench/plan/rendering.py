@@ -11,7 +11,7 @@ from rlbench.plan.planner import Plan
 from rlbench.plan.provenance import planned_header
 from rlbench.store.files import next_folder, numbered_folders, tree_digest
 from rlbench.store.records import try_record
-from rlbench.worker.facts import file_digest
+from rlbench.worker.files import file_digest
 
 _REPORTING_CODE = ("analysis", "model", "report", "stages", "store", "plan/provenance.py")
 
@@ -26,7 +26,8 @@ def plan_rendering(plan: Plan, command: str, again: bool) -> PlannedRendering:
     header, combinations = planned_header(plan.suite, command), plan.suite.combinations
     attempts = {key: str(progress.attempt.folder) for key, progress in plan.progress.items()}
     code = tree_digest([*(PACKAGE / part for part in _REPORTING_CODE), TEMPLATES])
-    identity = key_of([header, attempts, code, [c.id for each in combinations for c in each.cases]])
+    cases = [(case.id, case.commit) for each in combinations for case in each.cases]
+    identity = key_of([header, attempts, code, cases])
     parent = RENDERINGS / plan.suite.config.name
     for last in map(Rendering, numbered_folders(parent)[:1]):
         if not (again or plan.unfinished) and _holds(last, identity, plan):

@@ -20,16 +20,21 @@ class FactChecker(contextlib.ExitStack):
         self._observers: dict[str, tuple[Worker, Facts]] = {}
 
     def hold(self, spec: CaseSpec, facts: Facts | None) -> bool:
+        return self.changed(spec, facts) == []
+
+    def changed(self, spec: CaseSpec, facts: Facts | None) -> list[str] | None:
+        """The keys of those that no longer hold. None if nobody can tell."""
         if facts is None:
-            return False
+            return None
         context = spec.import_context()
         key = canonical(context)
         try:
             if key not in self._observers:
-                self._observers[key] = self.enter_context(Worker(context, loads_numpy=False)), {}
+                worker = Worker(context, loads_numpy=False, is_watched=False)
+                self._observers[key] = self.enter_context(worker), {}
             worker, known = self._observers[key]
             if unknown := [name for name in facts if name not in known]:
                 known.update(worker.ask(Observe(unknown), _OBSERVE_SECONDS))
         except Failure:
-            return False  # the case's own worker will fail too, and say why
-        return all(known[name] == value for name, value in facts.items())
+            return None  # the case's own worker will fail too, and say why
+        return [name for name, value in facts.items() if known[name] != value]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rlbench.errors import UsageError
 from rlbench.locations import PUBLISHED, RESULTS
-from rlbench.worker.facts import file_digest
+from rlbench.worker.files import file_digest
 
 CHECKSUMS = "SHA256SUMS"
 TEMPLATE_FOLDER = "templates"

@@ -33,7 +33,7 @@ def _roughly(seconds: float) -> str:
     return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
 
 
-def _labels(plan: Plan) -> dict[tuple[str | None, int | None], str]:
+def labels_of(plan: Plan) -> dict[tuple[str | None, int | None], str]:
     """By experiment and arm; the arm None stands for all of them."""
     labels: dict[tuple[str | None, int | None], str] = {}
     for name, group in grouped(plan.suite.combinations, lambda each: each.benchmark).items():
@@ -51,7 +51,7 @@ class Progress:
 
     def __init__(self, plan: Plan, clock: Callable[[], float] = time.monotonic) -> None:
         self._tasks = {path: task for path, task in plan.tasks.items() if task.stage in _ACTIVITIES}
-        self._labels, self._clock = _labels(plan), clock
+        self._labels, self._clock = labels_of(plan), clock
         self._total = sum(map(_weight, self._tasks.values()))
         self._begun = self._weight_done = 0
         self._first_timed_at: float | None = None

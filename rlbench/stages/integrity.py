@@ -21,7 +21,7 @@ from rlbench.model.records import (
 )
 from rlbench.model.specs import Experiment
 from rlbench.store.records import DamagedRecordError, read_record, write_record
-from rlbench.worker.facts import file_digest
+from rlbench.worker.files import file_digest
 from rlbench.worker.messages import CheckTrace, StoredArrays
 
 

@@ -11,18 +11,21 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from rlbench.copies.builds import digests_in, traced
+from rlbench.copies.lending import lend_data
+from rlbench.copies.mirroring import mirror
+from rlbench.copies.reuse import adopt_outputs
 from rlbench.measure.artifacts import require_made
 from rlbench.measure.failure import Failure
 from rlbench.measure.guard import Guard
 from rlbench.model.codes import Status
-from rlbench.model.folders import ArtifactAttempt
-from rlbench.model.records import MadeArtifact, Recipe, SourceRecipe
+from rlbench.model.folders import Artifact, ArtifactAttempt
+from rlbench.model.records import Build, BuildTrace, GitTree, MadeArtifact, Recipe, SourceRecipe
 from rlbench.store.records import read_record, write_record
-from rlbench.worker.facts import file_digest
+from rlbench.worker.copies import link
+from rlbench.worker.files import file_digest
 
 _TIMEOUT_SECONDS = 3600.0
-_BUILD_PRODUCTS = (".so", ".o", ".a", ".pyd", ".dylib")
-_LONG_AGO = (10**9, 10**9)
 
 
 def run(output: Path) -> None:
@@ -33,10 +36,9 @@ def run(output: Path) -> None:
     try:
         require_made(recipe.needs)
         if recipe.source:
-            files = _source(recipe.source, product, log)
+            made = _source(recipe.source, attempt.artifact, log)
         else:
-            files = _environment(str(recipe.requirements), product, log)
-        made = MadeArtifact({name: file_digest(product / name) for name in files})
+            made = _environment(str(recipe.requirements), product, log)
     except Failure as failure:
         made = MadeArtifact(fault=failure.as_fault(log))
     write_record(output, made)
@@ -69,40 +71,47 @@ def _call(
         raise Failure(f"`{shown}` exited with status {status}; its output is in {log}")
 
 
-def _source(recipe: SourceRecipe, product: Path, log: Path) -> list[str]:
-    origin = Path(recipe.origin)
-    product.mkdir(parents=True)
-    if recipe.tree:
-        # Through an index of our own: `git archive` would leave out export-ignore files.
-        with tempfile.TemporaryDirectory() as scratch:
-            index = {"GIT_INDEX_FILE": f"{scratch}/index"}
-            _call(["git", "read-tree", recipe.tree], log, origin, index)
-            _call(["git", "checkout-index", "--all", f"--prefix={product}/"], log, origin, index)
-    for name, digest in recipe.files.items():
-        (product / name).parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileNotFoundError):
-            shutil.copy(origin / name, product / name)
-        if digest is not None and file_digest(product / name) != digest:
-            raise Failure(f"{origin / name} changed after the run was planned")
-    if build := recipe.build:
-        _age_build_products(product)
-        tools = os.path.dirname(os.path.abspath(build.python or sys.executable))
-        path = {"PATH": os.pathsep.join([tools, os.environ.get("PATH", "")])}
-        if not (product / build.cwd).is_dir():
-            raise Failure(f"the revision has no folder {build.cwd!r} to build in")
-        _call(["sh", "-c", build.command], log, product / build.cwd, {**path, **build.environ})
-    return [str(path.relative_to(product)) for path in product.rglob("*") if path.is_file()]
+def _source(recipe: SourceRecipe, artifact: Artifact, log: Path) -> MadeArtifact:
+    copy = artifact.copy.absolute()
+    copy.mkdir(parents=True)
+    for tree in recipe.trees:
+        _check_out(tree, copy / tree.path, log)
+    for name, target in recipe.links.items():
+        (copy / name).unlink(missing_ok=True)
+        link(str(copy / name), target)
+    mirror(recipe, artifact)
+    trace = _built(recipe.build, artifact, log) if recipe.build else None
+    following = recipe.files.keys() - set(trace.outputs if trace else [])
+    files = {
+        str(artifact.copy.relative_to(artifact.product) / name): digest
+        for name, digest in digests_in(copy).items()
+        if name not in following and "__pycache__" not in name
+    }
+    lend_data(recipe.origin, copy)
+    return MadeArtifact(files, None, trace, sorted(recipe.files))
 
 
-def _age_build_products(product: Path) -> None:
-    """Build tools go by modification time, and would take a stale product in the copy for new."""
-    for path in product.rglob("*"):
-        generated = path.suffix in (".c", ".cpp") and path.with_suffix(".pyx").exists()
-        if (generated or path.suffix in _BUILD_PRODUCTS) and path.is_file():
-            os.utime(path, _LONG_AGO)
+def _check_out(tree: GitTree, folder: Path, log: Path) -> None:
+    """Through an index of our own: `git archive` would leave out export-ignore files."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        places = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_DIR": tree.git_dir}
+        for command in (["read-tree", tree.id], ["checkout-index", "--all"]):
+            _call(["git", *command], log, folder, places | {"GIT_WORK_TREE": str(folder)})
 
 
-def _environment(file: str, product: Path, log: Path) -> list[str]:
+def _built(build: Build, artifact: Artifact, log: Path) -> BuildTrace:
+    copy, sources = artifact.copy.absolute(), digests_in(artifact.copy)
+    if not (copy / build.cwd).is_dir():
+        raise Failure(f"the revision has no folder {build.cwd!r} to build in")
+    tools = os.path.dirname(os.path.abspath(build.python or sys.executable))
+    environ = {"PATH": os.pathsep.join([tools, os.environ.get("PATH", "")]), **build.environ}
+    return adopt_outputs(artifact, sources, build.command) or traced(
+        copy, sources, lambda: _call(["sh", "-c", build.command], log, copy / build.cwd, environ)
+    )
+
+
+def _environment(file: str, product: Path, log: Path) -> MadeArtifact:
     python = str(product / "bin" / "python")
     if file.endswith(".txt"):
         _call([sys.executable, "-m", "venv", str(product)], log)
@@ -113,4 +122,4 @@ def _environment(file: str, product: Path, log: Path) -> list[str]:
             raise Failure(f"building {file} needs micromamba, mamba or conda on PATH")
         create = [tool, "env", "create", "--yes", "--prefix", str(product), "--file", file]
         _call(create, log)
-    return ["bin/python"]
+    return MadeArtifact({"bin/python": file_digest(python)})

@@ -9,14 +9,16 @@ from rlbench.measure.arm import Arm
 from rlbench.measure.calibration import calibrate
 from rlbench.measure.carryover import CarryoverCheck
 from rlbench.measure.failure import Failure
-from rlbench.measure.machine import fingerprint, survey_cpus, thread_count
+from rlbench.measure.machine import cpu_count, fingerprint, survey_cpus, thread_count
 from rlbench.measure.process import Worker
+from rlbench.measure.tree_watch import TreeWatch
 from rlbench.model.codes import CompileCache
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import Calibration, Carryover, Facts
 from rlbench.model.records import Instructions, Reference, WarmArm, Warmup
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
+from rlbench.worker import tree
 
 
 def run(output: Path) -> None:
@@ -36,6 +38,7 @@ def run(output: Path) -> None:
         fault,
         conditions=conditions,
         threads=thread_count(arm.spec.threads),
+        cpus=cpu_count(arm.spec),
         settings=environment.inherited_settings() | environment.imposed_settings(arm.spec),
         started=started,
         finished=time.time(),
@@ -55,17 +58,22 @@ class _WarmUp:
         arm = self._arm
         # The highest seed first: if any is refused, it is refused before anything is timed.
         highest, *others = reversed(self._experiment.seeds(arm.index))
-        with arm.start() as worker:
-            setup_seconds = arm.set_up(worker, highest, watch_files=True)
+        with arm.start(is_watched=True) as worker:
+            worker.tree_watch = watch = TreeWatch(len(arm.cpus))
+            setup_seconds = arm.set_up(worker, highest)
+            watch.runs_begin()
             cold = lowest = self._reference_run(worker, highest)
             calibration, carryover = self._steady_state(worker, cold)
+            worker.tree_watch = None
+            if descendants := tree.descendants_of(worker.pid):
+                watch.read_memory([worker.pid, *descendants])
             trace = self._save_trace(worker)
-            device_name = arm.finish(worker).device_name
+            ends = [arm.finish(worker)]
         for seed in others:
-            with arm.start() as worker:
-                arm.set_up(worker, seed, watch_files=True)
+            with arm.start(is_watched=True) as worker:
+                arm.set_up(worker, seed)
                 lowest = self._reference_run(worker, seed)
-                arm.finish(worker)
+                ends.append(arm.finish(worker))
         has_own_cache = any(name in arm.spec.environ for name in environment.COMPILE_CACHES)
         return WarmArm(
             setup_seconds=setup_seconds,
@@ -75,11 +83,14 @@ class _WarmUp:
             carryover=carryover,
             unit=next(iter(lowest.sample.counts)),
             metrics=lowest.metrics,
-            device_name=device_name or fingerprint().cpu,
+            device_name=ends[0].device_name or fingerprint().cpu,
             compile_cache=CompileCache.USERS if has_own_cache else CompileCache.COLD,
             trace=trace,
             references=self._references,
             seeds_used=arm.seeds_used,
+            tree=watch.found(),
+            borrowed=sorted({name for end in ends for name in end.borrowed}),
+            needs_routes=any(end.needs_routes for end in ends),
         )
 
     def _steady_state(self, worker: Worker, cold: m.KeptOutputs) -> tuple[Calibration, Carryover]:

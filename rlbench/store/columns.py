@@ -48,7 +48,9 @@ COLUMNS = {
         ("int", "threads"),
         ("text", "compile_cache log"),
     )
-    | _columns(("json", "warning_codes"), since=2),
+    | _columns(
+        ("json", "warning_codes"), ("text", "commit"), ("int", "cpus peak_memory_bytes"), since=2
+    ),
     "comparisons": _columns(
         ("text", "comparison benchmark"),
         ("json", "params"),

@@ -106,6 +106,9 @@ def _summary_row(case: CaseResult, sentence: Sentence) -> Row:
         "workload": notes.workload,
         "device": notes.device,
         "threads": notes.threads,
+        "cpus": notes.cpus,
+        "commit": notes.commit,
+        "peak_memory_bytes": notes.peak_memory_bytes,
         "compile_cache": notes.compile_cache,
         "log": notes.log,
     }

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import errno
 import os
+import sys
 import textwrap
 import traceback
 
 from rlbench.worker import misspelt
 from rlbench.worker.messages import Cause
+from rlbench.worker.places import is_within
 from rlbench.worker.protocol import NoModuleError, NoWorkloadError
 
 _OUT_OF_MEMORY = ("DefaultCPUAllocator", "RESOURCE_EXHAUSTED")  # torch and XLA raise plain errors
@@ -22,7 +24,9 @@ def print_traceback(error: BaseException) -> None:
         if os.path.dirname(frame.tb_frame.f_code.co_filename) == here:
             start = frame.tb_next or frame
         frame = frame.tb_next
-    traceback.print_exception(type(error), error, start)
+    shown = traceback.TracebackException(type(error), error, start)
+    shown.stack[:] = [frame for frame in shown.stack if not is_within(frame.filename, here)]
+    print(*shown.format(), sep="", end="", file=sys.stderr)
 
 
 def explain(error: BaseException, is_timing: bool) -> tuple[Cause, str]:

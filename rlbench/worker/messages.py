@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 from rlbench.model.observations import Difference, Facts, Parts, Peaks, Sample
-from rlbench.model.specs import CaseSpec, ProjectCopy, Tolerance
+from rlbench.model.specs import CaseSpec, Tolerance
+from rlbench.worker.following.scene import Scene
 
 Reply = TypeVar("Reply")
 
@@ -63,10 +64,12 @@ class Arguments:
     seed: int
     device: str
     threads: int
+    cpus: int | str | None = None  # as in the config: the workload may have a use for it too
 
     @property
     def offered(self) -> dict[str, Any]:
-        return {"seed": self.seed, "device": self.device, "threads": self.threads}
+        always = {"seed": self.seed, "device": self.device, "threads": self.threads}
+        return always if self.cpus is None else always | {"cpus": self.cpus}
 
 
 @dataclass(frozen=True)
@@ -74,10 +77,10 @@ class Launch(Request[None]):
     """The first message."""
 
     activity = "start-up"
-    source: list[str]
-    copy: ProjectCopy | None
-    own_module: str | None  # comes from the work tree, whatever the copy holds
-    scratch: list[str]  # folders whose files are nobody's inputs
+    scene: Scene
+    results: str  # the folder
+    digests: str  # the folder where those of large files are remembered
+    reroutes: bool  # a warm-up saw a process that would have missed its copy
     loads_numpy: bool  # now, so that no set-up time includes it
 
 
@@ -99,6 +102,7 @@ class Signature:
     defaults: dict[str, str]  # as their reprs
     takes_any: bool
     corpus: CorpusMaker | None
+    is_function: bool = False
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,15 @@ class Describe(Request[Description]):
     activity = "import"
     target: str
     cases: list[Arguments] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class MakesEnv(Request[bool]):
+    """Whether a function's result has `step` or `reset`."""
+
+    activity = "a first call"
+    target: str
+    arguments: Arguments
 
 
 @dataclass(frozen=True)
@@ -154,7 +167,6 @@ class SetUp(Request[Built]):
     arguments: Arguments
     cpus: list[int]
     corpus: StoredArrays | None = None
-    watch_files: bool = False
 
 
 @dataclass(frozen=True)
@@ -272,6 +284,8 @@ class Finished:
     peaks: Peaks
     device_name: str | None
     facts: Facts
+    borrowed: list[str]  # files of the work tree that the copy lacks
+    needs_routes: bool
 
 
 class Finish(Request[Finished]):

@@ -1,8 +1,10 @@
-"""Finds a workload class by name, and reads what its signatures ask for."""
+"""Finds a workload by name, and reads what its signatures ask for."""
 
 from __future__ import annotations
 
+import contextlib
 import difflib
+import functools
 import importlib
 import inspect
 from collections.abc import Callable, Sequence
@@ -38,9 +40,35 @@ def load_class(target: str) -> type:
             hint = f"; did you mean {close[0]!r}?" if close else ""
             raise NoWorkloadError(f"{module_name} has no {class_name!r}{hint}")
         found = getattr(found, part)
+    if callable(found) and not isinstance(found, type):
+        return _class_for(found)
     if not isinstance(found, type) or not callable(getattr(found, "run", None)):
-        raise NoWorkloadError(f"{target} is not a class with a run() method")
+        raise NoWorkloadError(f"{target} is neither a function nor a class with a run() method")
     return found
+
+
+class _FunctionCall:
+    """The workload whose run is one call of a function."""
+
+
+def _class_for(function: Callable[..., Any]) -> type:
+    if inspect.iscoroutinefunction(function):
+        raise NoWorkloadError(
+            f"{function.__name__} is async, so a call does none of its work; "
+            "time a function that passes it to asyncio.run()"
+        )
+
+    class Call(_FunctionCall):
+        def __init__(self, /, **arguments: Any) -> None:
+            self.run = functools.partial(function, **arguments)
+
+    with contextlib.suppress(ValueError):  # a compiled function may not say, and is given them all
+        Call.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    return Call
+
+
+def stands_for_function(cls: type) -> bool:
+    return issubclass(cls, _FunctionCall)
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:
@@ -50,13 +78,19 @@ def _parameters(function: Callable[..., Any]) -> tuple[dict[str, inspect.Paramet
     return named, any(p.kind is p.VAR_KEYWORD for p in parameters)
 
 
+def takes(cls: type, name: str) -> bool:
+    named, takes_any = _parameters(cls)
+    return takes_any or name in named
+
+
 def _defaults(cls: type) -> dict[str, Any]:
     return {name: p.default for name, p in _parameters(cls)[0].items() if p.default is not p.empty}
 
 
 def construct(cls: type, arguments: Arguments, **more: Any) -> Any:
     """Build a workload from its own arguments, and those of ours that it names."""
-    named, offered = _parameters(cls)[0], arguments.offered | more
+    named = {*_parameters(cls)[0], *(["cpus"] if takes(cls, "cpus") else [])}
+    offered = arguments.offered | more
     return cls(**{name: value for name, value in offered.items() if name in named} | arguments.own)
 
 
@@ -92,4 +126,4 @@ def signature_of(cls: type) -> Signature:
         name = f"{owner.__module__}:{owner.__qualname__}"
         corpus = CorpusMaker(name, None if maker_takes_any else list(maker_named))
     defaults = {name: repr(value) for name, value in _defaults(cls).items()}
-    return Signature(list(named), defaults, takes_any, corpus)
+    return Signature(list(named), defaults, takes_any, corpus, stands_for_function(cls))

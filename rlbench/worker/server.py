@@ -12,14 +12,15 @@ import signal
 import socket
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import singledispatchmethod
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from rlbench.model.observations import Facts, Parts
 from rlbench.worker import exceptions, lifetime, protocol
 from rlbench.worker import messages as m
-from rlbench.worker.redirect import Redirect
-from rlbench.worker.tracking import Tracker, compile_from_source
+from rlbench.worker.following.interpose import aside
+from rlbench.worker.following.program import Program
 
 if TYPE_CHECKING:
     from rlbench.worker.session import Session
@@ -31,13 +32,7 @@ class Server:
     _session: Session
 
     def __init__(self, launch: m.Launch) -> None:
-        sys.path[:0] = map(os.path.abspath, launch.source)
-        self._redirect = None
-        if launch.copy:
-            self._redirect = Redirect(launch.copy.origin, launch.copy.folder, launch.own_module)
-        self._tracker = Tracker(launch.scratch)
-        if self._redirect:
-            self._redirect.install()
+        self._program, self._is_watched = Program(launch), launch.scene.journal is not None
         if launch.loads_numpy:
             importlib.import_module("rlbench.worker.session")
 
@@ -45,9 +40,10 @@ class Server:
         try:
             return self._answer(request)
         except BaseException as error:
-            exceptions.print_traceback(error)
-            cause, reason = exceptions.explain(error, is_timing=isinstance(request, m.TakeSample))
-            return m.Raised(cause, reason, self._tracker.facts())
+            with aside():
+                exceptions.print_traceback(error)
+                cause, reason = exceptions.explain(error, isinstance(request, m.TakeSample))
+            return m.Raised(cause, reason, self._program.facts())
 
     @singledispatchmethod
     def _answer(self, request: object) -> object:
@@ -55,52 +51,54 @@ class Server:
 
     @_answer.register(m.Observe)
     def _observe(self, request: m.Observe) -> Facts:
-        return {key: self._tracker.observer.observe(key) for key in request.keys}
+        return self._program.observe(request.keys)
 
     @_answer.register(m.Describe)
     def _describe(self, request: m.Describe) -> m.Description:
-        self._tracker.watch_files()
-        cls = protocol.load_class(request.target)
+        cls = self._program.load(request.target)
         refused = protocol.first_refused(cls, request.cases)
-        return m.Description(self._tracker.facts(), protocol.signature_of(cls), refused)
+        return m.Description(self._program.facts(), protocol.signature_of(cls), refused)
+
+    @_answer.register(m.MakesEnv)
+    def _makes_env(self, request: m.MakesEnv) -> bool:
+        result = protocol.construct(self._program.load(request.target), request.arguments).run()
+        env = result[0] if isinstance(result, tuple) and result else result  # gymnax's come paired
+        return hasattr(env, "step") or hasattr(env, "reset")
+
+    def _in_the_copy(self, arguments: m.Arguments) -> m.Arguments:
+        return replace(arguments, own=self._program.in_the_copy(arguments.own))
 
     @_answer.register(m.MakeCorpus)
     def _make_corpus(self, request: m.MakeCorpus) -> m.SavedCorpus:
         from rlbench.worker.session import make_corpus
 
-        self._tracker.watch_files()
-        self._tracker.declare(request.inputs)
-        sha256, digest = make_corpus(request)
-        return m.SavedCorpus(sha256, digest, self._tracker.facts())
+        self._program.declare(request.inputs)
+        cls, arguments = self._program.load(request.target), self._in_the_copy(request.arguments)
+        sha256, digest = make_corpus(cls, arguments, request.path)
+        return m.SavedCorpus(sha256, digest, self._program.facts())
 
     @_answer.register(m.SetUp)
     def _set_up(self, request: m.SetUp) -> m.Built:
         from rlbench.worker.session import Session
 
         lifetime.pin(request.cpus)
-        if request.watch_files:
-            self._tracker.declare(request.spec.inputs)
-            self._tracker.watch_files()
-        self._session = Session(request)
-        if request.watch_files:
-            self._tracker.declare(self._session.declared_inputs())
+        if self._is_watched:
+            self._program.declare(request.spec.inputs)
+        request = replace(request, arguments=self._in_the_copy(request.arguments))
+        self._session = Session(request, self._program.load)
+        if self._is_watched:
+            self._program.declare(self._session.declared_inputs())
         return self._session.built
 
     @_answer.register(m.ReferenceRun)
     def _reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
         reply = self._session.reference_run(request)
-        self._require_the_copy_ran()
+        self._program.borrowed()  # raises now, rather than after the whole warm-up
         return reply
 
     @_answer.register(m.FirstRun)
     def _first_run(self, request: m.FirstRun) -> m.Sampled:
-        reply = self._session.first_run(request.expected)
-        self._require_the_copy_ran()
-        return reply
-
-    def _require_the_copy_ran(self) -> None:
-        if self._redirect:
-            self._redirect.verify(self._tracker.modules())
+        return self._session.first_run(request.expected)
 
     @_answer.register(m.TakeSample)
     def _sample(self, request: m.TakeSample) -> m.Sampled:
@@ -122,20 +120,15 @@ class Server:
     def _check_trace(self, request: m.CheckTrace) -> m.CheckedTrace:
         from rlbench.worker.session import check_trace
 
-        self._tracker.watch_files()
-        return m.CheckedTrace(check_trace(request), self._tracker.facts())
+        cls, arguments = self._program.load(request.target), self._in_the_copy(request.arguments)
+        return m.CheckedTrace(check_trace(cls, arguments, request.trace), self._program.facts())
 
     @_answer.register(m.Finish)
     def _finish(self, request: m.Finish) -> m.Finished:
+        program = self._program
+        borrowed = program.borrowed()  # while its children are alive
         peaks, device_name = self._session.finish()
-        return m.Finished(peaks, device_name, self._tracker.facts())
-
-
-def prepare_child() -> None:
-    """A process that a workload spawned must see the same code as the workload."""
-    compile_from_source({})
-    if redirect := Redirect.inherited():
-        redirect.install()
+        return m.Finished(peaks, device_name, program.facts(), borrowed, program.needs_routes())
 
 
 def _requests(channel: socket.socket) -> Iterator[Any]:

@@ -15,28 +15,25 @@ from rlbench.model.codes import ParityStatus
 from rlbench.model.observations import Difference, Parts, Peaks, Sample
 from rlbench.worker import messages as m
 from rlbench.worker import parts, protocol, reference
-from rlbench.worker.devices import Device
+from rlbench.worker.devices import Device, UnavailableError
 from rlbench.worker.digest import Reading
-from rlbench.worker.facts import file_digest
+from rlbench.worker.files import file_digest
 from rlbench.worker.generators import Generators
 from rlbench.worker.runner import Runner
 from rlbench.worker.stored_arrays import load_arrays, save_arrays
 from rlbench.worker.usage import CompileCounter, peak_rss_bytes
 
 
-def make_corpus(request: m.MakeCorpus) -> tuple[str | None, str | None]:
+def make_corpus(cls: type, arguments: m.Arguments, path: str) -> tuple[str | None, str | None]:
     """The file's SHA-256 and the arrays' digest; None for a workload with no corpus."""
-    cls = protocol.load_class(request.target)
     if not hasattr(cls, "make_corpus"):
         return None, None
-    Generators(request.arguments.seed)
-    corpus = protocol.call_static(cls, "make_corpus", request.arguments)
-    return save_arrays(request.path, corpus, "make_corpus")
+    Generators(arguments.seed)
+    return save_arrays(path, protocol.call_static(cls, "make_corpus", arguments), "make_corpus")
 
 
-def check_trace(request: m.CheckTrace) -> dict[str, Any]:
-    cls, trace = protocol.load_class(request.target), load_arrays(request.trace)
-    found = _plain(protocol.call_static(cls, "check_trace", request.arguments, trace=trace))
+def check_trace(cls: type, arguments: m.Arguments, trace: m.StoredArrays) -> dict[str, Any]:
+    found = _plain(protocol.call_static(cls, "check_trace", arguments, trace=load_arrays(trace)))
     if not isinstance(found, dict) or found.get("status") not in list(ParityStatus):
         raise ValueError("check_trace() must return a dict with a status: ok, differs or unchecked")
     return found
@@ -74,7 +71,7 @@ def _read(sample: Sample, outputs: Any, keep_in: m.OutputsFile | None = None) ->
 class Session:
     """One workload, from set-up to clean-up."""
 
-    def __init__(self, request: m.SetUp) -> None:
+    def __init__(self, request: m.SetUp, load: Callable[[str], type]) -> None:
         spec, seed = request.spec, request.arguments.seed
         self._device = device = Device(spec.device)
         self._repeatable = spec.repeatable
@@ -83,7 +80,11 @@ class Session:
 
         start = time.perf_counter()
         generators, self._compiles = Generators(seed), CompileCounter()
-        cls = protocol.load_class(spec.target)
+        cls = load(spec.target)
+        lacks_cpus = isinstance(spec.cpus, int) and spec.cpus > len(request.cpus)
+        if lacks_cpus and not protocol.takes(cls, "cpus"):  # if it does, they may be simulated ones
+            offers = len(request.cpus)
+            raise UnavailableError(f"needs {spec.cpus} CPUs, and this machine offers {offers}")
         device.select()
         generators.seed(seed)  # whatever the module drew when it was imported
         self._workload = workload = protocol.construct(

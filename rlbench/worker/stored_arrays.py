@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlbench.worker.digest import digest_of, flatten
-from rlbench.worker.facts import file_digest
+from rlbench.worker.files import file_digest
 from rlbench.worker.messages import StoredArrays
 
 FORMAT_VERSION = 1

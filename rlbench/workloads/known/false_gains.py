@@ -26,14 +26,14 @@ def _drain(take: Callable[[], int]) -> None:
 
 
 class Prefetch:
-    """Asks a slow simulator one step ahead, and does nothing in the meantime."""
+    """Asks a slower simulator one step ahead, and does nothing in the meantime."""
 
     def __init__(self, new: bool) -> None:
-        self._simulator = ThreadPoolExecutor(1)
+        self._simulator, self._latency = ThreadPoolExecutor(1), _LATENCY_SECONDS * (1 + new / 10)
         self._ahead = self._ask() if new else None
 
     def _ask(self) -> Future[None]:
-        return self._simulator.submit(time.sleep, _LATENCY_SECONDS)
+        return self._simulator.submit(time.sleep, self._latency)
 
     def run(self) -> int:
         (self._ahead or self._ask()).result()
@@ -66,13 +66,13 @@ class ChildBacklog(ThreadBacklog):
 
 
 class DroppedJaxResult:
-    """Starts the same computation, and lets go of its result."""
+    """Starts a longer computation, and lets go of its result."""
 
     def __init__(self, new: bool) -> None:
         import jax
 
         def layers(x: Any) -> Any:
-            return jax.lax.fori_loop(0, 8, lambda _, y: jax.numpy.tanh(y @ x), x)
+            return jax.lax.fori_loop(0, 8 + new, lambda _, y: jax.numpy.tanh(y @ x), x)
 
         self._compute = functools.partial(jax.jit(layers), jax.numpy.ones((300, 300)) / 300)
         self._held: collections.deque[Any] = collections.deque(maxlen=0 if new else 1)

@@ -11,6 +11,7 @@ import os
 import re
 from functools import cache
 
+_NEVER_LOADED = (".h", ".hpp", ".cuh", ".pyi", ".pyc")  # most of the files of torch
 _RECORD_LINE = re.compile(r"^([^,\n]+),sha256=([^,\n]+),(\d+)\r?$", re.MULTILINE)
 
 
@@ -52,14 +53,14 @@ def _describe(root: str, folder: str, installed: bool) -> str:
 
 
 def _content(root: str, folder: str) -> str:
-    """Tells apart two builds of one version, and an install whose Python files were patched."""
+    """Tells apart two builds of one version, and an install whose files were edited."""
     digest = hashlib.sha256()
     listing = _read(root, folder, "RECORD")
     installed_at = os.stat(os.path.join(root, folder, "RECORD")).st_mtime_ns if listing else 0
     for path, checksum, size in sorted(_RECORD_LINE.findall(listing)):
         if path.startswith(("..", folder)):
             continue
-        if path.endswith(".py"):
+        if not path.endswith(_NEVER_LOADED):
             checksum = _checksum_now(os.path.join(root, path), checksum, int(size), installed_at)
         digest.update(f"{path} {checksum}\n".encode())
     return digest.hexdigest()[:12]

@@ -1,0 +1,1 @@
+"""Copies of the user's project: a revision, a build, or both."""

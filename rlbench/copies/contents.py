@@ -1,0 +1,84 @@
+"""What goes into a copy besides git's trees: files of the work tree, and links."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rlbench.copies.git import git, names_from
+from rlbench.locations import DIGESTS, RESULTS
+from rlbench.worker.copies import is_environment
+from rlbench.worker.files import remembered_digest
+
+NEVER_COPIED = {".git", ".snakemake", "__pycache__"}
+# A linked folder beyond these is taken for a dataset, and stays a link.
+_MOST_LINKED_FILES, _MOST_LINKED_BYTES = 5000, 256 * 2**20
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    """The files and links that a fresh clone would hold, with the user's uncommitted work."""
+    listed = names_from(git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+    for path in (folder / name for name in listed):
+        is_repository = path.is_dir() and not path.is_symlink()
+        yield from _entries(path) if is_repository and (path / ".git").exists() else [path]
+    for parent, folders, names in [] if listed else os.walk(folder):
+        kept = [f for f in folders if not (f[0] == "." or is_environment(os.path.join(parent, f)))]
+        links = [name for name in kept if Path(parent, name).is_symlink()]
+        folders[:] = kept
+        yield from (Path(parent, name) for name in names + links)
+
+
+@dataclass
+class Contents:
+    """By names within the copy of `origin`."""
+
+    origin: str
+    files: dict[str, str | None] = field(default_factory=dict)  # with their digests
+    links: dict[str, str] = field(default_factory=dict)  # with their targets
+
+    def add_folder(self, folder: Path, name: str, above: tuple[Path, ...] = ()) -> None:
+        results = RESULTS.resolve()
+        for path in _entries(folder):
+            inner = os.path.normpath(os.path.join(name, path.relative_to(folder)))
+            if path.resolve().is_relative_to(results) or NEVER_COPIED & set(Path(inner).parts):
+                continue
+            if path.is_file():
+                self.files[inner] = remembered_digest(str(path), str(DIGESTS))
+            elif path.is_symlink():
+                self._add_link(inner, path.resolve(), (*above, folder.resolve()))
+
+    def add_links(self, links: Mapping[str, str], for_a_build: bool) -> None:
+        """Those of a revision. One that leaves the repository would lead nowhere in a copy."""
+        origin = Path(self.origin).resolve()
+        for name, text in links.items():
+            target = Path(os.path.normpath(origin / os.path.dirname(name) / text))
+            if os.path.isabs(text) or not target.is_relative_to(origin):
+                is_as_in_work_tree = target.resolve() == (origin / name).resolve()
+                if for_a_build and is_as_in_work_tree and target.is_file():
+                    self.files[name] = remembered_digest(str(target), str(DIGESTS))
+                else:
+                    self._add_link(name, target, (origin,), for_a_build and is_as_in_work_tree)
+
+    def _add_link(
+        self, name: str, target: Path, above: tuple[Path, ...], copies: bool = True
+    ) -> None:
+        """A build gets its own copy of a linked folder, to write in and to show its reads."""
+        origin = Path(self.origin).resolve()
+        is_a_loop = any(folder.is_relative_to(target) for folder in above)
+        if target.is_relative_to(origin):
+            self.links[name] = os.path.relpath(target, origin / os.path.dirname(name))
+        elif copies and target.is_dir() and not is_a_loop and _is_small(target):
+            self.add_folder(target, name, above)
+        else:
+            self.links[name] = str(target)
+
+
+def _is_small(folder: Path) -> bool:
+    first = list(itertools.islice(_entries(folder), _MOST_LINKED_FILES + 1))
+    size = sum(path.stat().st_size for path in first if path.is_file())
+    return (
+        not is_environment(str(folder))
+        and len(first) <= _MOST_LINKED_FILES
+        and size <= _MOST_LINKED_BYTES
+    )

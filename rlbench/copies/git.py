@@ -1,0 +1,88 @@
+"""Asks git what a revision holds. Nothing here changes a repository."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rlbench.model.records import GitTree
+
+_SUBMODULE, _LINK = "160000", "120000"
+
+
+class RevisionError(Exception):
+    pass
+
+
+def git(folder: str | Path, *arguments: str) -> str | None:
+    """Its output, or None if it failed."""
+    try:
+        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return os.fsdecode(done.stdout).rstrip("\n")
+
+
+def names_from(listing: str | None) -> list[str]:
+    """From the output of a command that was given -z."""
+    return [name for name in (listing or "").split("\0") if name]
+
+
+def _ask(git_dir: str, *arguments: str) -> str | None:
+    # With a work tree of its own, since a submodule's may be gone.
+    return git(git_dir, "--git-dir=.", "--work-tree=.", *arguments)
+
+
+@dataclass
+class Revision:
+    root: str  # of the repository, from the working directory
+    commit: str | None  # None: a tree was named
+    trees: list[GitTree] = field(default_factory=list)  # its own, and then its submodules'
+    links: dict[str, str] = field(default_factory=dict)  # with their targets
+
+
+def find_revision(folder: str, name: str) -> Revision:
+    root = git(folder, "rev-parse", "--show-toplevel")
+    if root is None:
+        raise RevisionError(f"{Path(folder).resolve()} is not in a git repository")
+    tree, commit = (
+        git(folder, "rev-parse", "--verify", "--end-of-options", f"{name}^{{{kind}}}")
+        for kind in ("tree", "commit")
+    )
+    if tree is None:
+        raise RevisionError(f"git knows no revision {name!r}; fetch it first")
+    revision = Revision(os.path.relpath(root), commit)
+    _add(revision, GitTree(str(git(root, "rev-parse", "--absolute-git-dir")), tree, ""))
+    return revision
+
+
+def _add(revision: Revision, tree: GitTree) -> None:
+    revision.trees.append(tree)
+    for line in names_from(_ask(tree.git_dir, "ls-tree", "-r", "-z", tree.id)):
+        details, _, inner = line.partition("\t")
+        mode, _, identity = details.split()
+        path = os.path.join(tree.path, inner)
+        if mode == _LINK:
+            revision.links[path] = _ask(tree.git_dir, "cat-file", "blob", identity) or ""
+        elif mode == _SUBMODULE:
+            # One that was never initialised stays an empty folder, as it is in the work tree.
+            for git_dir in list(_clones(Path(revision.root, path), tree, inner))[:1]:
+                if _ask(git_dir, "cat-file", "-e", identity) is None:
+                    raise RevisionError(
+                        f"the submodule {path} lacks its commit {identity[:12]}; "
+                        f"run `git -C {path} fetch`"
+                    )
+                _add(revision, GitTree(git_dir, identity, path))
+
+
+def _clones(checked_out: Path, parent: GitTree, inner: str) -> Iterator[str]:
+    """Git keeps a submodule's objects by its name, even after it was moved or removed."""
+    query = "config", "-z", "--blob", f"{parent.id}:.gitmodules", "--get-regexp", r"\.path$"
+    for entry in names_from(_ask(parent.git_dir, *query)):
+        key, _, path = entry.partition("\n")
+        name = key.removeprefix("submodule.").removesuffix(".path")
+        if path == inner and (kept := Path(parent.git_dir, "modules", name)).is_dir():
+            yield str(kept)
+    if (checked_out / ".git").exists():
+        yield from filter(None, [git(checked_out, "rev-parse", "--absolute-git-dir")])

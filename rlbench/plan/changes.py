@@ -1,0 +1,85 @@
+"""Why something is measured again. terminal/changes.txt.j2 puts it into words."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+
+from rlbench.locations import RENDERINGS
+from rlbench.model.codes import Code, Fact
+from rlbench.model.folders import Rendering
+from rlbench.model.manifest import SuiteInstructions
+from rlbench.model.specs import CaseSpec, Experiment
+from rlbench.store.files import numbered_folders
+from rlbench.store.records import try_record
+from rlbench.worker.following.facts import parts_of
+
+
+class Circumstance(Code):
+    """What can change besides a fact."""
+
+    CODE = "code"
+    MACHINE = "machine"
+    SETTINGS = "settings"
+    SEED_LIMIT = "seed-limit"
+    FAILURE = "failure"
+    CONFIG = "config"
+    REVISION = "revision"
+    BUILD = "build"
+
+
+@dataclass(frozen=True, order=True)
+class Change:
+    kind: Fact | Circumstance
+    subject: str = ""
+
+
+def change_of(key: str, spec: CaseSpec) -> Change:
+    """For a fact. A path in a copy is named as the user knows it."""
+    kind, subject = parts_of(key)
+    if spec.copy and subject.startswith(spec.copy.folder):
+        subject = os.path.normpath(spec.copy.origin + subject.removeprefix(spec.copy.folder))
+    return Change(kind, subject)
+
+
+def last_experiments(suite: str) -> dict[str, Experiment]:
+    """By combination, those of the suite's last run."""
+    folders = map(Rendering, numbered_folders(RENDERINGS / suite))
+    found = (try_record(folder.instructions, SuiteInstructions) for folder in folders)
+    last = next(filter(None, found), None)
+    return {each.id: each.experiment for each in last.combinations} if last else {}
+
+
+def changes_between(old: Experiment, new: Experiment) -> Iterator[Change]:
+    for name in _differing(old, new):
+        if name == "timing":
+            yield from (
+                Change(Circumstance.CONFIG, f"timing.{key}")
+                for key in _differing(old.timing, new.timing)
+            )
+        elif name == "criteria":
+            yield from (
+                Change(Circumstance.CONFIG, key) for key in _differing(old.criteria, new.criteria)
+            )
+        elif name != "arms":
+            yield Change(Circumstance.MACHINE)
+        elif len(old.arms) != len(new.arms):
+            yield Change(Circumstance.CONFIG, "compare")
+        else:
+            yield from (
+                change for pair in zip(old.arms, new.arms, strict=True) for change in _of_arm(*pair)
+            )
+
+
+def _differing(old: object, new: object) -> list[str]:
+    names = (field.name for field in fields(old))  # type: ignore[arg-type]
+    return [name for name in names if getattr(old, name) != getattr(new, name)]
+
+
+def _of_arm(old: CaseSpec, new: CaseSpec) -> list[Change]:
+    names = _differing(old, new)
+    if "revision" in names:
+        return [Change(Circumstance.REVISION)]
+    keys = [name for name in names if name not in ("copy", "needs")]
+    if names and not keys:
+        return [Change(Circumstance.BUILD)]
+    return [Change(Circumstance.CONFIG, key) for key in keys]

@@ -1,0 +1,1 @@
+"""What a workload's process tree depends on, and where it finds it under a revision or build."""

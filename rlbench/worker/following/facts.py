@@ -1,0 +1,146 @@
+"""Facts: named statements about what a result depended on, which can be asked again later.
+
+| Key | Value |
+|---|---|
+| `python:` | the interpreter's version |
+| `import:NAME` | what `import NAME` would load now: a file or library versions; None if nothing |
+| `library:FOLDER/NAME` | the versions behind a name that a child found in another site-packages |
+| `file:PATH`, `mapped:PATH` | the file's SHA-256; None if it does not exist |
+| `inputs:GLOB` | one digest of the names and contents of all files that match |
+| `exists:PATH` | whether it is a file or a folder, and where it points if it is a link |
+| `listing:FOLDER`, `glob:GLOB` | one digest of the names there |
+| `variable:NAME` | a digest of its value; None if it is not set |
+"""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+import sys
+from collections.abc import Iterable
+
+from rlbench.model.codes import Fact
+from rlbench.model.observations import Facts
+from rlbench.worker.files import matching_files, remembered_digest
+from rlbench.worker.following.libraries import describe_libraries
+from rlbench.worker.following.modules import Resolver, origin_of
+from rlbench.worker.following.scene import Scene
+from rlbench.worker.places import PACKAGE, is_library, is_stdlib, is_within
+
+LIBRARY_PREFIX = "library "
+CHANGED_IN_USE = "changed in use"  # in place of a digest, so that the fact never holds
+_PACKAGE_ALIAS = "<rlbench>"
+_NOBODYS = {"__pycache__", ".snakemake", ".git"}
+
+
+def parts_of(key: str) -> tuple[Fact, str]:
+    kind, _, subject = key.partition(":")
+    return Fact(kind), subject
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
+
+
+class Observer:
+    """Answers facts for the import path and the variables that it was created under."""
+
+    def __init__(self, scene: Scene, results: str, digests: str) -> None:
+        """`digests` is the folder where those of large files are remembered."""
+        self._root, self._copy, self._digests = scene.root, scene.copy(), digests
+        self._results = [results, *([self._copy.mapped(results)] if self._copy else [])]
+        self._variables = dict(os.environ)
+        self.modules = Resolver(sys.path)
+
+    def key(self, kind: Fact, path: str) -> str:
+        """With a name under which a moved or copied project looks at its own copy of the file."""
+        return f"{kind}:{self._portable(path)}"
+
+    def _portable(self, path: str) -> str:
+        if is_within(path, PACKAGE):
+            return _PACKAGE_ALIAS + path[len(PACKAGE) :]
+        return os.path.relpath(path, self._root) if is_within(path, self._root) else path
+
+    def _absolute(self, name: str, is_pattern: bool) -> str:
+        root = self._root
+        if name.startswith(_PACKAGE_ALIAS):
+            root, name = PACKAGE, "." + name[len(_PACKAGE_ALIAS) :]
+        path = os.path.normpath(os.path.join(root, name))
+        if is_pattern and not os.path.exists(path):
+            return os.path.normpath(os.path.join(glob.escape(root), name))
+        if self._copy:
+            self._copy.lend(path)  # as a workload would find it now
+        return path
+
+    def observe(self, key: str) -> str | None:
+        kind, name = parts_of(key)
+        if kind is Fact.PYTHON:
+            return sys.version
+        if kind is Fact.IMPORT:
+            return self._describe_import(name)
+        if kind is Fact.VARIABLE:
+            return _digest([name, self._variables[name]]) if name in self._variables else None
+        path = self._absolute(name, is_pattern=kind in (Fact.INPUTS, Fact.GLOB))
+        if kind is Fact.LIBRARY:
+            libraries = describe_libraries(*os.path.split(path), installed=True)
+            return LIBRARY_PREFIX + libraries if libraries else None
+        if kind is Fact.INPUTS:
+            files = matching_files(path)
+            return _digest([(self._portable(f), self.digest(f)) for f in files]) if files else None
+        if kind is Fact.EXISTS:
+            return self._describe_entry(path)
+        if kind is Fact.LISTING:
+            return self._names(glob.glob(f"{glob.escape(path)}/*") + _hidden_in(path), path)
+        if kind is Fact.GLOB:
+            return self._names(glob.glob(path, recursive=True), path)
+        return self.digest(path)
+
+    def digest(self, path: str) -> str | None:
+        return remembered_digest(path, self._digests)
+
+    def _describe_entry(self, path: str) -> str | None:
+        kind = "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else None
+        return f"{kind} at {self._portable(os.readlink(path))}" if os.path.islink(path) else kind
+
+    def _names(self, paths: Iterable[str], asked_for: str) -> str:
+        """Without what rlbench itself puts into a project, unless that is what was asked for."""
+        ours = [folder for folder in self._results if not is_within(asked_for, folder)]
+        return _digest(
+            sorted(
+                self._portable(path)
+                for path in paths
+                if _NOBODYS.isdisjoint(path.split(os.sep))
+                and not any(is_within(path, folder) for folder in ours)
+            )
+        )
+
+    def _describe_import(self, name: str) -> str | None:
+        spec = self.modules.resolve(name)
+        if spec is None:
+            return None
+        origin = origin_of(spec)
+        if origin is None or is_stdlib(origin):
+            return "stdlib"
+        root = os.path.dirname(origin)
+        if spec.submodule_search_locations is not None and spec.has_location:
+            root = os.path.dirname(root)
+        libraries = "" if "." in name else describe_libraries(root, name, is_library(origin))
+        if libraries and is_library(origin):
+            return LIBRARY_PREFIX + libraries
+        place = self._portable(origin)
+        return f"{LIBRARY_PREFIX}{libraries} at {place}" if libraries else place
+
+
+def _hidden_in(folder: str) -> list[str]:
+    return glob.glob(f"{glob.escape(folder)}/.*")
+
+
+def library_versions(facts: Facts) -> dict[str, str]:
+    versions = {}
+    for value in facts.values():
+        if value and value.startswith(LIBRARY_PREFIX):
+            for library in value.split(" ")[1].split(","):
+                name, _, version = library.partition("#")[0].partition("==")
+                versions[name] = version
+    return versions

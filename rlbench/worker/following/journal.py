@@ -1,0 +1,67 @@
+"""A file to which every process of a tree adds what it uses, at once, since it may be killed."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import json
+import os
+import posix  # has the functions of `os` as they were before any was wrapped
+from typing import NamedTuple
+
+
+class Use(str, enum.Enum):
+    READ = "read"
+    OPENED = "opened"  # perhaps to write: it is an input only if it stays as it was
+    WROTE = "wrote"
+    MAPPED = "mapped"
+    LOOKED_FOR = "looked for"
+    LISTED = "listed"
+    MATCHED = "matched"  # a glob pattern
+    LIBRARY = "library"  # a top-level name in a site-packages folder
+    NOT_FOUND = "not found"  # a module
+    VARIABLE = "variable"
+    STARTED = "started"  # a program, in this folder
+    REROUTED = "rerouted"  # a path into the work tree, which the copy stood in for
+
+
+class Entry(NamedTuple):
+    use: Use
+    subject: str
+    stamp: str | None  # of a file, when it was used
+
+
+def stamp_of(path: str) -> str | None:
+    try:
+        status = posix.stat(path)
+    except (OSError, ValueError):
+        return None
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+class Journal:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._noted: set[tuple[Use, str]] = set()
+
+    def has(self, use: Use, subject: str) -> bool:
+        return (use, subject) in self._noted
+
+    def note(self, use: Use, subject: str) -> None:
+        if self.has(use, subject):
+            return
+        self._noted.add((use, subject))
+        stamp = stamp_of(subject) if use in (Use.READ, Use.OPENED) else None
+        # Opened anew each time, since a child may close every descriptor that it inherits.
+        with contextlib.suppress(FileNotFoundError):  # a daemon has outlived the worker
+            file = posix.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            try:
+                os.write(file, json.dumps([use, subject, stamp]).encode() + b"\n")
+            finally:
+                os.close(file)
+
+    def entries(self) -> list[Entry]:
+        with open(self._path, "a+b") as file:
+            file.seek(0)
+            lines = file.read().split(b"\n")[:-1]  # the last may be half written
+        return [Entry(Use(use), subject, stamp) for use, subject, stamp in map(json.loads, lines)]
