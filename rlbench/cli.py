@@ -137,6 +137,20 @@ def list_workloads() -> int:
     metavar="SECONDS",
     help="timing.max_seconds of each comparison.",
 )
+@click.option(
+    "--run-seconds",
+    type=_positive,
+    default=0.01,
+    show_default=True,
+    metavar="SECONDS",
+    help="About how long a run of the planted workload takes.",
+)
+@click.option(
+    "--threshold",
+    type=click.FloatRange(1, 10, min_open=True),
+    metavar="RATIO",
+    help="The threshold of each comparison.",
+)
 @click.option("--load", is_flag=True, help="With competing processes that switch on and off.")
 @click.option("--json", "as_json", is_flag=True, help="Print every trial as JSON.")
 def selfcheck(**options: Any) -> int:

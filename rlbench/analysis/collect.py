@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean, median
 
 from rlbench.model.built_in import version_of
-from rlbench.model.codes import Status
+from rlbench.model.codes import Status, Turns
 from rlbench.model.folders import Attempt
 from rlbench.model.manifest import (
     DIGEST_VERSION,
@@ -75,6 +75,7 @@ def _case_notes(
         benchmark=case.benchmark,
         arm=case.arm,
         comparison=combination.id if combination.is_comparison else None,
+        peers=experiment.key.rpartition("-")[2] if experiment.are_peers else None,
         params=case.params,
         workload=spec.workload,
         workload_version=version_of(spec.workload),
@@ -172,4 +173,6 @@ def _comparison_notes(
         baseline=baseline.id,
         candidates={case.id: checked.against_baseline[case.index] for case in candidates},
         allow=list(combination.allow) or None,
+        turns=Turns.SLICES if measured.slice_seconds else Turns.RUNS,
+        slice_seconds=measured.slice_seconds,
     )

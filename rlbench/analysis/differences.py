@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import combinations
 
 from rlbench.analysis.benchmarks import benchmarks_of
-from rlbench.analysis.rankings import Ranking, is_ahead, rankings
+from rlbench.analysis.rankings import Ranking, is_ahead, is_faster, rankings
 from rlbench.model.codes import Code, Status, Verdict
 from rlbench.model.estimates import Estimate
 from rlbench.model.keys import canonical
@@ -212,18 +212,19 @@ class Differences:
 
     def _ordered_pairs(self, ranking: Ranking) -> Iterator[OrderedPair]:
         for faster, slower in combinations(ranking.cases, 2):
-            if is_ahead(faster.rate, slower.rate):
-                yield OrderedPair(faster, slower, self._fate_of_order(faster, slower))
+            if is_faster(faster, slower, ranking.rivals):
+                fate = self._fate_of_order(faster, slower, ranking.rivals)
+                yield OrderedPair(faster, slower, fate)
 
-    def _fate_of_order(self, faster: CaseResult, slower: CaseResult) -> Fate:
+    def _fate_of_order(self, faster: CaseResult, slower: CaseResult, rivals: int) -> Fate:
         first, second = self._twins[faster.id], self._twins[slower.id]
         if not (isinstance(first, MeasuredCase) and isinstance(second, MeasuredCase)):
             return Fate.NOT_MEASURED
         if first.notes.machine != second.notes.machine:
             return Fate.NOT_MEASURED
-        if is_ahead(first.rate, second.rate):
+        if is_faster(first, second, rivals):
             return Fate.HOLDS
-        return Fate.CONTRADICTED if is_ahead(second.rate, first.rate) else Fate.NOT_CONFIRMED
+        return Fate.CONTRADICTED if is_faster(second, first, rivals) else Fate.NOT_CONFIRMED
 
     @property
     def setups(self) -> tuple[dict[str, str], dict[str, str]]:

@@ -1,13 +1,17 @@
-"""What can be said of cases that were not timed in turns."""
+"""What can be said of cases that have no baseline."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from rlbench.analysis.benchmarks import Benchmark, grouped
-from rlbench.model.codes import ParityStatus
-from rlbench.model.estimates import Estimate
+from rlbench.model.codes import ParityStatus, Verdict
+from rlbench.model.estimates import Estimate, Speedup
 from rlbench.model.keys import canonical
 from rlbench.model.results import MeasuredCase
+from rlbench.model.specs import Criteria
+from rlbench.stats.intervals import ALPHA
+from rlbench.stats.paired import speed_verdict, speedup
 
 TIE_GAP = 1.10
 # These say how a job is done, not which. Any other key has to show that by its outputs.
@@ -28,6 +32,22 @@ def is_ahead(first: Estimate, second: Estimate) -> bool:
 
 def is_tie(first: Estimate, second: Estimate) -> bool:
     return not (is_ahead(first, second) or is_ahead(second, first))
+
+
+def are_paired(*cases: MeasuredCase) -> bool:
+    return all(case.notes.peers and case.notes.peers == cases[0].notes.peers for case in cases)
+
+
+def _paired_lead(first: MeasuredCase, second: MeasuredCase, rivals: int) -> Speedup:
+    work = ([process.work for process in case.processes] for case in (second, first))
+    return speedup(next(work), next(work), ALPHA / rivals)
+
+
+def is_faster(first: MeasuredCase, second: MeasuredCase, rivals: int = 1) -> bool:
+    """Clearly. The `rivals` that a case is held against share the 5% of false alarms."""
+    if not are_paired(first, second):
+        return is_ahead(first.rate, second.rate)
+    return speed_verdict(_paired_lead(first, second, rivals), Criteria.threshold) == Verdict.FASTER
 
 
 @dataclass(frozen=True)
@@ -51,14 +71,31 @@ class Ranking:
         return self.cases[0]
 
     @property
+    def is_paired(self) -> bool:
+        return are_paired(*self.cases)
+
+    @property
+    def rivals(self) -> int:
+        return len(self.cases) - 1
+
+    @cached_property
+    def _behind(self) -> list[MeasuredCase]:
+        return [case for case in self.cases[1:] if is_faster(self.best, case, self.rivals)]
+
+    @property
     def leaders(self) -> list[MeasuredCase]:
         """The fastest, and those that tie with it."""
-        return [case for case in self.cases if not is_ahead(self.best.rate, case.rate)]
+        return [case for case in self.cases if case not in self._behind]
 
     @property
     def runner_up(self) -> MeasuredCase | None:
         """The best case that is clearly behind."""
-        return next((case for case in self.cases if is_ahead(self.best.rate, case.rate)), None)
+        return next(iter(self._behind), None)
+
+    def lead_over(self, case: MeasuredCase) -> Estimate:
+        if are_paired(self.best, case):
+            return _paired_lead(self.best, case, self.rivals)
+        return self.best.rate.over(case.rate)
 
 
 def _by_job(benchmark: Benchmark, way_keys: Collection[str]) -> list[list[MeasuredCase]]:

@@ -4,12 +4,13 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
+from rlbench.config.peers import with_peers
 from rlbench.config.schema import (
     BenchmarkConfig,
     HarnessKeys,
@@ -22,7 +23,7 @@ from rlbench.config.schema import (
 )
 from rlbench.config.source import Place, Source, deep_merge, read_source, suggestion
 from rlbench.model import specs
-from rlbench.model.codes import Gate, OutputRule
+from rlbench.model.codes import Gate, OutputRule, Turns
 from rlbench.model.keys import canonical, key_of, slug
 from rlbench.model.specs import Case, CaseSpec, Combination, Criteria, Experiment, Resources, Timing
 
@@ -87,6 +88,8 @@ def _check_suite(source: Source, config: SuiteConfig) -> None:
         for key in ("threshold", "require", "margin", "allow"):
             if benchmark.compare is None and key in benchmark.model_fields_set:
                 raise source.error((*place, key), "has no effect without `compare`; add arms")
+        if benchmark.paired and benchmark.compare:
+            raise source.error((*place, "paired"), "arms take turns already; remove it")
         for key in ("sweep", "cases", "compare"):
             if key in benchmark.model_fields_set and getattr(benchmark, key) is None:
                 raise source.error((*place, key), "is empty; give it a value or remove it")
@@ -139,6 +142,11 @@ class _Expansion:
         given = self._config.timing.model_dump(exclude_unset=True)
         given |= self._benchmark.timing.model_dump(exclude_unset=True)
         timing = Timing(**{key: value for key, value in given.items() if value != "auto"})
+        timing = replace(timing, turns=timing.turns and Turns(timing.turns))
+        if timing.turns == Turns.SLICES and timing.resident == "one":
+            own = bool({"turns", "resident"} & self._benchmark.timing.model_fields_set)
+            message = "slices need all arms in memory; remove `turns` or `resident`"
+            raise self._source.error((*(self._place if own else ()), "timing"), message)
         if "max_processes" in given and timing.max_processes < timing.processes:
             own = "max_processes" in self._benchmark.timing.model_fields_set
             place = (*(self._place if own else ()), "timing", "max_processes")
@@ -146,7 +154,11 @@ class _Expansion:
             raise self._source.error(place, message)
         return timing
 
-    def combinations(self) -> Iterator[Combination]:
+    def combinations(self) -> list[Combination]:
+        found = list(self._each_by_itself())
+        return with_peers(found) if self._benchmark.paired else found
+
+    def _each_by_itself(self) -> Iterator[Combination]:
         seen = set()
         for combination in self._without_excluded(list(self._swept())):
             text = canonical(combination.values)

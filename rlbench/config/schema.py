@@ -105,6 +105,7 @@ class TimingConfig(_Model):
     seeds: Count = Timing.seeds
     resident: Literal["all", "one"] = "all"
     fresh_inputs: bool = Timing.fresh_inputs
+    turns: Literal["auto", "runs", "slices"] = "auto"
 
 
 class Tolerance(_Model):
@@ -162,6 +163,7 @@ class BenchmarkConfig(_Model):
     timing: TimingConfig = TimingConfig()
     resources: ResourcesConfig = ResourcesConfig()
     compare: Annotated[dict[str, Values], Field(min_length=2)] | None = None
+    paired: bool = False
     outputs: Annotated[Tolerance | Literal["identical", "ignore"], BeforeValidator(_outputs)] = (
         "identical"
     )

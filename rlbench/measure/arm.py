@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlbench.measure.failure import Failure
+from rlbench.measure.interpreters import Fork, Parent
 from rlbench.measure.machine import cpu_count, thread_count
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.model.codes import Fact, Status
@@ -37,7 +38,7 @@ class Arm:
     def cpus(self) -> list[int]:
         return self._cpus[: cpu_count(self.spec)]
 
-    def start(self, is_watched: bool, reroutes: bool = False) -> Worker:
+    def start(self, is_watched: bool, reroutes: bool = False, fork: Fork | None = None) -> Worker:
         threads, experiment = thread_count(self.spec.threads), self._instructions.experiment
         if experiment.placing and not experiment.site:
             reason = (
@@ -48,7 +49,15 @@ class Arm:
             reason = f"needs {threads} CPUs, and this machine offers {len(self._cpus)}"
             raise Failure(reason, Status.SKIPPED, {})
         cache = self._attempt.compile_cache(self.index)
-        return Worker(self.spec, self.log, cache, is_watched=is_watched, reroutes=reroutes)
+        return Worker(
+            self.spec, self.log, cache, is_watched=is_watched, reroutes=reroutes, fork=fork
+        )
+
+    def start_parent(self, modules: dict[str, str]) -> Parent:
+        # On CPUs of its own where there are enough, so that the arms' parents import side by side.
+        shift = self.index * len(self.cpus) % len(self._cpus)
+        cpus = (self._cpus[shift:] + self._cpus[:shift])[: len(self.cpus)]
+        return Parent(self.spec, self._attempt.compile_cache(self.index), m.Preload(modules, cpus))
 
     def _corpus(self, seed: int) -> m.StoredArrays | None:
         folder = self._instructions.corpora[self.index].get(seed)
@@ -78,13 +87,17 @@ class Arm:
             )
         self.seeds_used = [min([low, *self.seeds_used]), max([high, *self.seeds_used])]
 
-    def take_sample(self, worker: Worker, request: m.TakeSample) -> m.Sampled:
+    def with_seeds(self, request: m.TakeSample) -> m.TakeSample:
+        """Under `fresh_inputs`, the next ones."""
         if self._instructions.experiment.timing.fresh_inputs:
             first, runs = self.next_fresh_seed or self.seeds_used[-1] + 1, request.runs
             self.next_fresh_seed = first + runs.count + runs.lead_in
             self._use_seeds(first, self.next_fresh_seed + self._seeds_per_run - 2)
             request = replace(request, runs=replace(runs, share_clock=False, fresh_seed=first))
-        return worker.ask(request, self.timeout)
+        return request
+
+    def take_sample(self, worker: Worker, request: m.TakeSample) -> m.Sampled:
+        return worker.ask(self.with_seeds(request), self.timeout)
 
     def finish(self, worker: Worker) -> m.Finished:
         finished = worker.ask(m.Finish(), self.timeout)

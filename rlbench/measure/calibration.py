@@ -13,6 +13,9 @@ _SAMPLE_WALL_SECONDS = 0.05  # unless resets and bookkeeping would make the samp
 SHARED_CLOCK_SECONDS = 1e-4  # below this, two clock readings per run would show
 _LEAST_SECONDS, _MOST_SECONDS = 0.5, 5.0
 _LEAST_SAMPLES = 9
+LONG_RUN_SECONDS = 0.1  # a few runs must do: each is thousands of steps, and a search takes long
+VERY_LONG_RUN_SECONDS = 1.0
+_STILL_SETTLING = 1.15  # one long run over the next
 
 
 def runs_for(seconds: float, found: Calibration) -> int:
@@ -20,6 +23,10 @@ def runs_for(seconds: float, found: Calibration) -> int:
     by_clock = math.ceil(seconds / found.run_seconds - 0.25)
     by_wall = max(seconds, _SAMPLE_WALL_SECONDS) / (found.run_seconds + found.overhead_seconds)
     return max(min(by_clock, math.ceil(by_wall)), 1)
+
+
+def _are_alike(*seconds: float) -> bool:
+    return max(seconds) <= _STILL_SETTLING * min(seconds)
 
 
 def calibrate(
@@ -45,6 +52,11 @@ def calibrate(
         now = Calibration(seconds[-1], overhead, share_clock)
 
         elapsed = clock() - start
+        if fixed_runs is None and seconds[-1] >= LONG_RUN_SECONDS and since_compile:
+            has_settled = since_compile >= 2 and _are_alike(*seconds[-2:])
+            if seconds[-1] >= VERY_LONG_RUN_SECONDS or has_settled:
+                settle_runs = sum(runs[: -2 if has_settled else -1])
+                return Calibration(min(seconds[-2:]), overhead, False, settle_runs, True)
         if fixed_runs is None and elapsed >= _LEAST_SECONDS and len(seconds) >= 3:
             steady = since_compile >= len(seconds) // 3 * 2 and is_steady(seconds)
             if elapsed >= _MOST_SECONDS or (steady and len(seconds) >= _LEAST_SAMPLES):

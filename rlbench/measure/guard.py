@@ -11,12 +11,24 @@ from pathlib import Path
 import psutil
 
 from rlbench.locations import LAUNCHER
+from rlbench.worker.tree import read_proc
 
 _MARKER = "RLBENCH_WORKER"
+_REMEMBERED = "stopped"
 _SWEEPS = 10  # a process may fork while we list them
 
 
+def _start_of(pid: int) -> str:
+    return "".join(read_proc(pid, "stat").rpartition(")")[2].split()[19:20]) or "gone"
+
+
 def _kill_marked(list_processes: Callable[[], Iterable[psutil.Process]], scratch: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        for line in Path(scratch, _REMEMBERED).read_text().splitlines():
+            pid, _, started = line.partition(" ")
+            if _start_of(int(pid)) == started:  # and not another that has its number now
+                with contextlib.suppress(psutil.Error):
+                    psutil.Process(int(pid)).kill()
     for _ in range(_SWEEPS):
         marked = []
         for process in list_processes():
@@ -36,6 +48,7 @@ class Guard:
     def __init__(self) -> None:
         self.scratch = Path(tempfile.mkdtemp(prefix="rlbench-"))
         self.mark = {_MARKER: str(self.scratch)}
+        self._remembered: set[int] = set()
         # It sleeps on a pipe that only this process writes to, so it wakes when we die.
         sweep = [sys.executable, str(LAUNCHER), __name__, str(self.scratch)]
         self._watcher = subprocess.Popen(
@@ -46,6 +59,13 @@ class Guard:
             cwd="/",
             start_new_session=True,
         )
+
+    def remember(self, pids: Iterable[int]) -> None:
+        """Before they are stopped: one that has dropped the mark would stay so for ever."""
+        if new := set(pids) - self._remembered:
+            self._remembered |= new
+            with (self.scratch / _REMEMBERED).open("a") as file:
+                file.writelines(f"{pid} {_start_of(pid)}\n" for pid in new)
 
     def close(self) -> None:
         _kill_marked(lambda: psutil.Process().children(recursive=True), str(self.scratch))

@@ -6,29 +6,32 @@ import os
 import pickle
 import select
 import signal
-import socket
-import subprocess
-import sys
 import time
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from rlbench.locations import CORPORA, DIGESTS, LAUNCHER, RESULTS
-from rlbench.measure.artifacts import require_made
-from rlbench.measure.environment import scene_of, worker_environment
+from rlbench.locations import CORPORA, DIGESTS, RESULTS
+from rlbench.measure.environment import scene_of
 from rlbench.measure.failure import Failure
-from rlbench.measure.guard import Guard
+from rlbench.measure.interpreters import (
+    START_SECONDS,
+    Fork,
+    Interpreter,
+    Running,
+    signal_each,
+    signal_group,
+)
 from rlbench.measure.machine import thread_count
 from rlbench.measure.tree_watch import TreeWatch
 from rlbench.model.codes import Status
 from rlbench.model.specs import CaseSpec
-from rlbench.worker import messages
+from rlbench.worker import messages, tree
 from rlbench.worker.messages import Arguments, Cause, Launch, Raised, Reply, Request
+from rlbench.worker.stopwatch import shared_seconds
 
 OUTPUT_LIMIT_BYTES = 16 * 2**20
 _LOG_END_BYTES = 64 * 2**10  # kept from each end of a process's output
-_START_SECONDS = 120.0
 
 
 def arguments_of(spec: CaseSpec) -> Arguments:
@@ -49,47 +52,26 @@ class Worker:
         loads_numpy: bool = True,
         is_watched: bool = True,
         reroutes: bool = False,
+        fork: Fork | None = None,
     ) -> None:
-        """Starts the interpreter and returns at once, so that several can start side by side."""
-        require_made(spec.needs)
-        self._log = log
+        """Starts an interpreter, unless it is given a fork, and returns at once."""
+        self._process: Running = fork or Interpreter("rlbench.worker.server", spec, compile_cache)
+        self.pid, self.is_a_fork = self._process.pid, fork is not None
+        self._channel, self._output = self._process.channel, self._process.output
+        self._log, self._scratch = log, self._process.guard.scratch
         self._head, self._tail, self._output_bytes = b"", b"", 0
         self._is_ready = self._is_closed = False
         self._paused_at: float | None = None
+        self._paused_children: list[int] = []
         self.longest_wait = 0.0
         self.tree_watch: TreeWatch | None = None
-        self._guard = Guard()
-        scratch = self._guard.scratch
-        compile_cache = compile_cache or scratch
-        self._channel, theirs = socket.socketpair()
-        environment = worker_environment(spec, scratch, compile_cache)
-        python = spec.python or sys.executable
-        try:
-            self._process = subprocess.Popen(
-                [python, str(LAUNCHER), "rlbench.worker.server", str(theirs.fileno())],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env={**environment, **self._guard.mark},
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        except OSError as error:
-            self._channel.close()
-            self._guard.close()
-            raise Failure(f"cannot start {python}: {error.strerror}") from None
-        finally:
-            theirs.close()
-        assert self._process.stdout is not None
-        self._output = self._process.stdout
-        os.set_blocking(self._output.fileno(), False)
-        scene = scene_of(spec, scratch, [compile_cache, *([log.parent] if log else [])], is_watched)
+        os.set_blocking(self._output, False)
+        stopwatch = str(self._scratch / f"stopwatch-{self.pid}")
+        self._stopped_seconds = shared_seconds(stopwatch)
+        ours = [path for path in (compile_cache, log and log.parent) if path]
+        scene = scene_of(spec, self._scratch, ours, is_watched)
         folders = str(RESULTS.absolute()), str(DIGESTS.absolute())
-        self._send(Launch(scene, *folders, reroutes, loads_numpy))
-
-    @property
-    def pid(self) -> int:
-        return self._process.pid
+        self.send(Launch(scene, *folders, stopwatch, reroutes, loads_numpy))
 
     def __enter__(self) -> "Worker":
         return self
@@ -100,38 +82,33 @@ class Worker:
     def wait_until_ready(self) -> None:
         if not self._is_ready:
             self._is_ready = True
-            self._receive(Launch, _START_SECONDS)
+            self._reply(START_SECONDS)
 
     def ask(self, request: Request[Reply], timeout: float) -> Reply:
         self.wait_until_ready()
-        self._resume()
-        self._send(request)
-        reply = self._receive(type(request), timeout)
-        if not isinstance(reply, Raised):
-            return reply
-        if reply.cause is Cause.DISK_FULL:  # not the case's fault, and the next would fail too
-            folders = (
-                f"{self._log.parent if self._log else CORPORA} or {self._guard.scratch.parent}"
-            )
-            raise OSError(errno.ENOSPC, reply.reason, folders)
-        status = Status.SKIPPED if reply.cause is Cause.UNAVAILABLE else Status.FAILED
-        raise Failure(reply.reason, status, reply.facts, cause=reply.cause)
+        self.resume()
+        self.send(request)
+        return self._reply(timeout)
 
-    def _send(self, request: Request[Any]) -> None:
+    def _reply(self, timeout: float) -> Any:
+        if not self.has_replied_within(timeout):
+            raise self.timed_out(timeout)
+        return self.reply()
+
+    def send(self, request: Request[Any]) -> None:
+        self._asked, self._message = type(request), bytearray()
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):  # receiving says why
             self._channel.sendall(messages.encoded(request))
 
-    def _receive(self, asked: type[Request[Any]], timeout: float) -> Any:
-        deadline, message = time.monotonic() + timeout, bytearray()
+    def has_replied_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
         streams: list[Any] = [self._channel, self._output]
-        while not _is_whole(message):
+        while not _is_whole(self._message):
             left = deadline - time.monotonic()
             if left <= 0:
-                self._process.send_signal(signal.SIGUSR1)
-                time.sleep(0.2)
-                reason = f"{asked.activity} took longer than timing.timeout ({timeout:g} s)"
-                raise Failure(reason, Status.TIMEOUT, cause=Cause.ERROR)
-            patience = self.tree_watch.look(self.pid) if self.tree_watch else 1.0
+                return False
+            watch = self.tree_watch
+            patience = watch.look(self.pid, self._asked.is_runs) if watch else 1.0
             readable = select.select(streams, [], [], min(left, patience))[0]
             if self._output in readable and self._drain_output() == b"":
                 streams.remove(self._output)
@@ -145,16 +122,32 @@ class Worker:
                 with contextlib.suppress(ConnectionResetError):
                     part = self._channel.recv(1 << 16)
                 if not part:
-                    raise self._death(asked)
-                message += part
-            elif self._process.poll() is not None:  # a forked child holds the channel open
-                raise self._death(asked)
-        return pickle.loads(message[messages.LENGTH.size :])
+                    raise self._death()
+                self._message += part
+            elif self._process.wait(0) is not None:  # a forked child holds the channel open
+                raise self._death()
+        return True
+
+    def reply(self) -> Any:
+        reply = pickle.loads(self._message[messages.LENGTH.size :])
+        if not isinstance(reply, Raised):
+            return reply
+        if reply.cause is Cause.DISK_FULL:  # not the case's fault, and the next would fail too
+            folders = f"{self._log.parent if self._log else CORPORA} or {self._scratch.parent}"
+            raise OSError(errno.ENOSPC, reply.reason, folders)
+        status = Status.SKIPPED if reply.cause is Cause.UNAVAILABLE else Status.FAILED
+        raise Failure(reply.reason, status, reply.facts, cause=reply.cause)
+
+    def timed_out(self, timeout: float) -> Failure:
+        signal_each([self.pid], signal.SIGUSR1)
+        time.sleep(0.2)
+        reason = f"{self._asked.activity} took longer than timing.timeout ({timeout:g} s)"
+        return Failure(reason, Status.TIMEOUT, cause=Cause.ERROR)
 
     def _drain_output(self) -> bytes | None:
         """What was waiting; None if nothing, and empty once every writer has gone."""
         try:
-            text = os.read(self._output.fileno(), 1 << 16)
+            text = os.read(self._output, 1 << 16)
         except BlockingIOError:
             return None
         room = max(_LOG_END_BYTES - len(self._head), 0)
@@ -163,11 +156,9 @@ class Worker:
         self._output_bytes += len(text)
         return text
 
-    def _death(self, asked: type[Request[Any]]) -> Failure:
-        activity = asked.activity
-        try:
-            code = self._process.wait(5)
-        except subprocess.TimeoutExpired:
+    def _death(self) -> Failure:
+        asked, activity, code = self._asked, self._asked.activity, self._process.wait(5)
+        if code is None:
             return Failure(f"the workload closed the worker's channel during {activity}")
         if asked is Launch:
             self._drain_output()
@@ -180,21 +171,23 @@ class Worker:
         name = f"{signal.Signals(-code).name} ({signal.strsignal(-code)})"
         return Failure(f"the worker died of {name} during {activity}{hint}", cause=Cause.ERROR)
 
-    def _signal_all(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, number)
-
     def pause(self) -> None:
         """Until the next call. Thread pools spin after their work ends, on the next arm's time."""
         if self._paused_at is None:
+            # Each by itself too, since a child may have left the process group.
+            self._paused_children = tree.descendants_of(self.pid)
+            self._process.guard.remember(self._paused_children)
+            signal_group(self.pid, signal.SIGSTOP)
+            signal_each(self._paused_children, signal.SIGSTOP)
             self._paused_at = time.monotonic()
-            self._signal_all(signal.SIGSTOP)
 
-    def _resume(self) -> None:
+    def resume(self) -> None:
         if self._paused_at is not None:
-            self.longest_wait = max(self.longest_wait, time.monotonic() - self._paused_at)
-            self._paused_at = None
-            self._signal_all(signal.SIGCONT)
+            waited, self._paused_at = time.monotonic() - self._paused_at, None
+            self.longest_wait = max(self.longest_wait, waited)
+            self._stopped_seconds[0] += waited
+            signal_group(self.pid, signal.SIGCONT)
+            signal_each(self._paused_children, signal.SIGCONT)
 
     def close(self, patience: float = 0.0) -> None:
         """End the worker and all that it started, and append its output to the log."""
@@ -202,17 +195,16 @@ class Worker:
             return
         self._is_closed = True
         self._channel.close()
-        if patience:
-            self._resume()
-            with contextlib.suppress(subprocess.TimeoutExpired):
+        try:
+            if patience:
+                self.resume()
                 self._process.wait(patience)
-        self._guard.close()  # first, while the worker's children can still be found through it
-        self._signal_all(signal.SIGKILL)
-        self._process.wait()
+        finally:
+            self._process.end()
         for _ in range(32):
             if not self._drain_output():
                 break
-        self._output.close()
+        os.close(self._output)
         self._append_log()
 
     def _append_log(self) -> None:

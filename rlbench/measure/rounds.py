@@ -4,13 +4,18 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rlbench.measure.calibration import SAMPLE_SECONDS, SHARED_CLOCK_SECONDS, runs_for
+from rlbench.measure.calibration import (
+    LONG_RUN_SECONDS,
+    SAMPLE_SECONDS,
+    SHARED_CLOCK_SECONDS,
+    VERY_LONG_RUN_SECONDS,
+    runs_for,
+)
 from rlbench.model.observations import Calibration
 from rlbench.model.specs import Experiment
 from rlbench.worker.messages import Runs
 
 _REWARM_SECONDS = 0.03
-_LONG_RUN_SECONDS = 0.5
 _MOST_ROUNDS = 2000
 _MOST_WALL_PER_TIMED = 3  # when bookkeeping outweighs the runs, the budget is wall time
 # The kernel shares a CPU in turns of a few ms. A sample must span many, or its length decides
@@ -31,6 +36,7 @@ def plan_rounds(
     arms: Mapping[int, Calibration],
     with_head_start: frozenset[int] = frozenset(),
     cpu_is_shared: bool = False,
+    is_sliced: bool = False,
 ) -> Rounds:
     timing = experiment.timing
     budget = timing.seconds / timing.processes
@@ -55,8 +61,11 @@ def plan_rounds(
         timed = max(runs[i] * arm.run_seconds for i, arm in arms.items())
         wall = max(runs[i] * (arm.run_seconds + arm.overhead_seconds) for i, arm in arms.items())
         count = math.ceil(min(budget / timed, _MOST_WALL_PER_TIMED * budget / wall))
-        count = max(count, 2 if slowest >= _LONG_RUN_SECONDS else 3)
-        count = math.ceil(count / len(arms)) * len(arms)
+        if is_sliced or (len(arms) == 1 and slowest >= LONG_RUN_SECONDS):  # no position to balance
+            count = max(count, 1 if slowest >= VERY_LONG_RUN_SECONDS else 2)
+        else:
+            count = max(count, 2 if slowest >= LONG_RUN_SECONDS else 3)
+            count = math.ceil(count / len(arms)) * len(arms)
     samples = {
         index: Runs(runs[index], share_clock and arm.share_clock, lead_in=index in led_in)
         for index, arm in arms.items()
@@ -71,6 +80,6 @@ def _runs(arms: Mapping[int, Calibration], seconds: float) -> dict[int, int]:
 
 
 def _warm_runs(arm: Calibration) -> int:
-    if arm.run_seconds >= _LONG_RUN_SECONDS:
+    if arm.run_seconds >= LONG_RUN_SECONDS:
         return arm.settle_runs
     return math.ceil(arm.settle_runs * 1.25) + runs_for(_REWARM_SECONDS, arm)

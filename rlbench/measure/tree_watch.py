@@ -1,7 +1,8 @@
 """Looks at a worker's process tree from outside, during its warm-up."""
 
-import re
 import time
+from dataclasses import dataclass
+from statistics import median_low
 
 from rlbench.model.observations import TreeUse
 from rlbench.worker import tree
@@ -9,33 +10,48 @@ from rlbench.worker import tree
 _PERIOD_SECONDS = 0.005
 _MEMORY_SHARE = 0.1  # of the time: reading a large process's pages takes milliseconds
 _LEAST_LOOKS = 3
-
-
-def _kib(text: str, *names: str) -> int:
-    return sum(int(n) for name in names for n in re.findall(rf"^{name}:\s+(\d+)", text, re.M))
+_MOST_IDLE_SHARE = 0.01
 
 
 def memory_bytes(pids: list[int]) -> int:
     """Pages that they share count once. Libraries count in full, whoever else has loaded them."""
     rollups = [tree.read_proc(pid, "smaps_rollup") for pid in pids]
-    files = max(_kib(tree.read_proc(pid, "status"), "RssFile") for pid in pids)
-    own = sum(_kib(text, "Pss_Anon", "Pss_Shmem") for text in rollups)
-    return 1024 * (own + max(files, sum(_kib(text, "Pss_File") for text in rollups)))
+    files = max(tree.kib_in(tree.read_proc(pid, "status"), "RssFile") for pid in pids)
+    own = sum(tree.kib_in(text, "Pss_Anon", "Pss_Shmem") for text in rollups)
+    return 1024 * (own + max(files, sum(tree.kib_in(text, "Pss_File") for text in rollups)))
+
+
+@dataclass(frozen=True)
+class _Look:
+    runnable: int  # processes
+    seconds: float  # since the look before
+    cpu_seconds: float
+
+    @property
+    def idle_seconds(self) -> float:
+        """Both signs must agree: processes that hand work over can all be seen asleep."""
+        return 0.0 if self.runnable else max(self.seconds - self.cpu_seconds, 0.0)
 
 
 class TreeWatch:
     def __init__(self, cpus: int) -> None:
         self._cpus, self._peak = cpus, 0
-        self._wanting: list[int] = []  # at each look, how many processes wanted a CPU
+        self._looks: list[_Look] = []
+        self._of_first_run: list[_Look] = []
+        self._last: tuple[float, float] | None = None  # a moment, and the CPU time until then
         self._next_look = self._next_memory = 0.0
 
-    def look(self, pid: int) -> float:
+    def look(self, pid: int, is_in_runs: bool) -> float:
         """If it is time to. Returns the seconds until the next look."""
         now = time.monotonic()
         if now >= self._next_look:
             self._next_look = now + _PERIOD_SECONDS
             pids = [pid, *tree.descendants_of(pid)]
-            self._wanting.append(sum(map(tree.is_runnable, pids)) if pids[1:] else 1)
+            cpu = sum(tree.process_cpu_seconds(p) + tree.reaped_cpu_seconds(p) for p in pids)
+            if is_in_runs and self._last:
+                runnable = sum(map(tree.is_runnable, pids))
+                self._looks.append(_Look(runnable, now - self._last[0], cpu - self._last[1]))
+            self._last = (now, cpu) if is_in_runs else None
             if pids[1:] and now >= self._next_memory:
                 self.read_memory(pids)
                 self._next_memory = now + (time.monotonic() - now) / _MEMORY_SHARE
@@ -44,11 +60,15 @@ class TreeWatch:
     def read_memory(self, pids: list[int]) -> None:
         self._peak = max(self._peak, memory_bytes(pids))
 
-    def runs_begin(self) -> None:
-        """Children that start side by side are no sign of too few CPUs."""
-        self._wanting.clear()
+    def first_run_ended(self) -> None:
+        """It may load files and start children, so it counts only if there is no other."""
+        self._of_first_run, self._looks = self._looks, []
 
     def found(self) -> TreeUse:
-        busy = sorted(filter(None, self._wanting))
-        usual = busy[(len(busy) - 1) // 2] if len(busy) >= _LEAST_LOOKS else 0
-        return TreeUse(self._peak, usual if usual > self._cpus else None)
+        looks = self._looks if len(self._looks) >= _LEAST_LOOKS else self._of_first_run
+        if len(looks) < _LEAST_LOOKS:
+            return TreeUse(self._peak)
+        usual = median_low([look.runnable for look in looks if look.runnable] or [0])
+        idle_share = sum(look.idle_seconds for look in looks) / sum(look.seconds for look in looks)
+        crowd = usual if usual > self._cpus else None
+        return TreeUse(self._peak, crowd, keeps_busy=idle_share <= _MOST_IDLE_SHARE)

@@ -90,6 +90,13 @@ class Gate(Code):
     NOT_SLOWER = "not-slower"
 
 
+class Turns(Code):
+    """How arms share their CPUs."""
+
+    RUNS = "runs"
+    SLICES = "slices"
+
+
 class StopReason(Code):
     SETTLED = "settled"
     MAX_PROCESSES = "max_processes"

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlbench.model.codes import CompileCache, Doubt, OutputRule, Status
+from rlbench.model.codes import CompileCache, Doubt, OutputRule, Status, Turns
 from rlbench.model.estimates import Stopping
 from rlbench.model.fields import NamedId, Unpublished, UserText, optional
 from rlbench.model.observations import (
@@ -73,6 +73,7 @@ class CaseNotes:
     benchmark: UserText[str]
     arm: UserText[str | None]
     comparison: NamedId[str | None]
+    peers: str | None = optional()  # the same for all cases that `paired` timed in turns
     params: UserText[dict[str, Any]]
     workload: UserText[str]
     workload_version: int
@@ -132,6 +133,8 @@ class ComparisonNotes:
     baseline: NamedId[str]
     candidates: NamedId[dict[str, Difference | None]]
     allow: list[Doubt] | None = optional()
+    turns: Turns | None = optional()
+    slice_seconds: float | None = optional()
 
 
 @dataclass(frozen=True)

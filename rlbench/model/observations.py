@@ -120,6 +120,7 @@ class Parts:
 class Peaks:
     rss_bytes: int | None = None
     device_bytes: int | None = None
+    file_bytes: int = 0  # of the RSS at the end: libraries and mapped files
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,7 @@ class TreeUse:
 
     peak_bytes: int = 0  # 0: it had no descendants
     crowd: int | None = None  # how many processes usually wanted a CPU, if there were too few
+    keeps_busy: bool = False  # in its runs, it never waited for anything but a CPU
 
 
 @dataclass(frozen=True)

@@ -160,6 +160,10 @@ class WarmArm:
     tree: TreeUse
     borrowed: list[str]  # files of the work tree that its copy lacks
     needs_routes: bool  # some process would have missed the copy, had it not been sent there
+    may_be_sliced: bool
+    second_run_seconds: float | None
+    preloads: dict[str, str]  # libraries that a parent may import for its forks, with their files
+    file_rss_bytes: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,6 +203,7 @@ class Measurement:
     finished: float
     stopping: Stopping | None
     arms: list[TimedArm]
+    slice_seconds: float | None = None  # None: the arms took turns by whole runs
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from rlbench.model.built_in import target_of
-from rlbench.model.codes import Doubt, Gate, OutputRule
+from rlbench.model.codes import Doubt, Gate, OutputRule, Turns
 from rlbench.model.fields import optional
 from rlbench.model.keys import key_of, slug
 
@@ -27,6 +27,7 @@ class Timing:
     seeds: int = 1
     resident: str = "all"
     fresh_inputs: bool = False
+    turns: Turns | None = optional()  # None: auto
 
 
 @dataclass(frozen=True)
@@ -134,6 +135,11 @@ class Experiment:
     target: str | None = None
     placing: dict[str, str] = field(default_factory=dict)  # what picks the hardware
     site: str | None = None  # the cluster that the planner sends it to
+    are_peers: bool | None = optional()  # lone cases under `paired`, so none is a baseline
+
+    @property
+    def candidates(self) -> range:
+        return range(0) if self.are_peers else range(1, len(self.arms))
 
     @cached_property
     def key(self) -> str:

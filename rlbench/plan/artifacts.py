@@ -21,7 +21,7 @@ from rlbench.measure.artifacts import last_made
 from rlbench.model.folders import Artifact, ArtifactAttempt
 from rlbench.model.keys import canonical, key_of
 from rlbench.model.records import Build, GitTree, MadeArtifact, Recipe, SourceRecipe
-from rlbench.model.specs import CaseSpec, Combination, ProjectCopy
+from rlbench.model.specs import Case, CaseSpec, Combination, ProjectCopy
 from rlbench.store.files import next_folder
 from rlbench.worker.files import file_digest
 
@@ -67,28 +67,41 @@ class Artifacts:
         return list(self._recipes)
 
     def resolved_suite(self) -> Suite:
-        resolved = tuple(map(self._resolved, self._suite.combinations))
-        return replace(self._suite, combinations=resolved)
+        combinations = self._suite.combinations
+        # Cases under `paired` each hold one arm of the experiment that they share.
+        arms = {
+            (each.experiment.key, case.index): self._resolved(
+                case, each.experiment.arms[case.index]
+            )
+            for each in combinations
+            for case in each.cases
+        }
 
-    def _resolved(self, combination: Combination) -> Combination:
-        arms, cases = list(combination.experiment.arms), []
-        for case in combination.cases:
-            spec = arms[case.index]
-            try:
-                if spec.python:
-                    python, needs = self._interpreter(spec.python)
-                    spec = replace(spec, python=python, needs=needs)
-                elif self._python:
-                    spec = replace(spec, python=self._python)
-                arms[case.index] = self._with_copy(spec)
-            except _Refusal as refusal:
-                raise self._suite.error(case, *refusal.args) from None
-            revision = spec.revision and self._revision(spec.source[0], spec.revision)
-            cases.append(replace(case, commit=revision.commit) if revision else case)
-        if tuple(arms) == combination.experiment.arms:
-            return combination
-        experiment = replace(combination.experiment, arms=tuple(arms))
-        return replace(combination, experiment=experiment, cases=tuple(cases))
+        def resolved(combination: Combination) -> Combination:
+            old = combination.experiment
+            new = tuple(arms[old.key, index] for index in range(len(old.arms)))
+            if new == old.arms:
+                return combination
+            cases = tuple(self._with_commit(c, old.arms[c.index]) for c in combination.cases)
+            return replace(combination, experiment=replace(old, arms=new), cases=cases)
+
+        return replace(self._suite, combinations=tuple(map(resolved, combinations)))
+
+    def _resolved(self, case: Case, spec: CaseSpec) -> CaseSpec:
+        try:
+            if spec.python:
+                python, needs = self._interpreter(spec.python)
+                spec = replace(spec, python=python, needs=needs)
+            elif self._python:
+                spec = replace(spec, python=self._python)
+            return self._with_copy(spec)
+        except _Refusal as refusal:
+            raise self._suite.error(case, *refusal.args) from None
+
+    def _with_commit(self, case: Case, spec: CaseSpec) -> Case:
+        if spec.revision is None:
+            return case
+        return replace(case, commit=self._revision(spec.source[0], spec.revision).commit)
 
     def in_work_tree(self, spec: CaseSpec) -> CaseSpec:
         """Where a workload is described and its corpus is made, whatever its revision."""

@@ -50,6 +50,9 @@ def last_experiments(suite: str) -> dict[str, Experiment]:
 
 
 def changes_between(old: Experiment, new: Experiment) -> Iterator[Change]:
+    if old.are_peers != new.are_peers or (new.are_peers and len(old.arms) != len(new.arms)):
+        yield Change(Circumstance.CONFIG, "paired")
+        return
     for name in _differing(old, new):
         if name == "timing":
             yield from (

@@ -40,7 +40,11 @@ class Corpora:
         ]
 
     def _for_arm(self, experiment: Experiment, index: int, seed: int) -> Corpus | None:
-        spec, baseline = (self._artifacts.in_work_tree(experiment.arms[i]) for i in (index, 0))
+        is_candidate = index in experiment.candidates
+        spec, baseline = (
+            self._artifacts.in_work_tree(experiment.arms[i])
+            for i in (index, 0 if is_candidate else index)
+        )
         if spec.workload == baseline.workload:
             # Arms that differ only in where and how they run get the very same arrays.
             own = {key: getattr(spec, key) for key in _OWN}
@@ -51,7 +55,7 @@ class Corpora:
         if signature is None:  # its own corpus job will find out whether it has one
             return self._choose(instructions, identity=spec)
         if signature.corpus is None:
-            borrows = index > 0 and "corpus" in signature.parameters
+            borrows = is_candidate and "corpus" in signature.parameters
             return self._for_arm(experiment, 0, seed) if borrows else None
         names, given = signature.corpus.parameters, arguments_of(spec).offered | spec.args
         values = signature.defaults | {name: repr(value) for name, value in given.items()}

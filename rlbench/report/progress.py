@@ -43,6 +43,8 @@ def labels_of(plan: Plan) -> dict[tuple[str | None, int | None], str]:
             for index, arm in [(None, None), *((c.index, c.arm) for c in combination.cases)]:
                 details = ", ".join(filter(None, [describe(params, swept), arm]))
                 labels[combination.experiment.key, index] = name + f" ({details})" * bool(details)
+            if combination.experiment.are_peers:
+                labels[combination.experiment.key, None] = name
     return labels
 
 

@@ -39,14 +39,15 @@ def run(output: Path) -> None:
     for index, timed in enumerate(read_record(attempt.measure, Measurement).arms):
         warm = read_record(attempt.warmup(index), Warmup).found
         arms.append(_MeasuredArm(index, warm, timed) if warm and not timed.fault else None)
-    baseline, *candidates = arms
     pairs = [
-        _against_baseline(attempt, experiment, baseline, arm) if baseline and arm else None
-        for arm in candidates
+        _against_baseline(attempt, experiment, arms[0], arm)
+        if arms[0] and arm and arm.index in experiment.candidates
+        else None
+        for arm in arms
     ]
     integrity = Integrity(
         against_itself=[_against_itself(arm) if arm else None for arm in arms],
-        against_baseline=[None, *pairs],
+        against_baseline=pairs,
         parity=[_parity(attempt, experiment, arm) if arm else None for arm in arms],
     )
     write_record(output, integrity)
@@ -77,7 +78,9 @@ def _against_itself(arm: _MeasuredArm) -> Repeatability:
     for process in arm.timed.processes:
         expected = references[process.seed].digest
         firsts.append(process.first_run.digest == expected)
-        repeats = (s for s in process.samples if s.digest and s.run_seed is None)
+        repeats = (
+            s for s in process.samples if s.digest and s.run_seed is None and s != process.first_run
+        )
         later += [sample.digest == expected for sample in repeats]
     return Repeatability(
         digest=digests[0] if len(digests) == 1 else key_of(digests, 64),

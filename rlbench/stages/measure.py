@@ -38,7 +38,16 @@ def _measure(attempt: Attempt, instructions: Instructions) -> None:
     supervisor = Supervisor(attempt, instructions)
     stopping = supervisor.run()
     machine, arms = fingerprint_for(experiment), supervisor.records()
-    record = Measurement(before, machine, node_id(), started, time.time(), stopping, arms)
+    record = Measurement(
+        before,
+        machine,
+        node_id(),
+        started,
+        time.time(),
+        stopping,
+        arms,
+        supervisor.turns.slice_seconds,
+    )
     write_record(attempt.measure, record)
     for index in range(len(arms)):
         shutil.rmtree(attempt.compile_cache(index), ignore_errors=True)

@@ -12,6 +12,7 @@ from rlbench.measure.failure import Failure
 from rlbench.measure.machine import cpu_count, fingerprint, survey_cpus, thread_count
 from rlbench.measure.process import Worker
 from rlbench.measure.tree_watch import TreeWatch
+from rlbench.measure.turns import may_be_sliced
 from rlbench.model.codes import CompileCache
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import Calibration, Carryover, Facts
@@ -53,6 +54,7 @@ class _WarmUp:
         self._attempt, self._arm, self._experiment = attempt, arm, instructions.experiment
         self._checks_parity = instructions.checks_parity
         self._references: dict[int, Reference] = {}
+        self._later: list[m.Sampled] = []  # than the first run
 
     def run(self) -> WarmArm:
         arm = self._arm
@@ -61,8 +63,8 @@ class _WarmUp:
         with arm.start(is_watched=True) as worker:
             worker.tree_watch = watch = TreeWatch(len(arm.cpus))
             setup_seconds = arm.set_up(worker, highest)
-            watch.runs_begin()
             cold = lowest = self._reference_run(worker, highest)
+            watch.first_run_ended()
             calibration, carryover = self._steady_state(worker, cold)
             worker.tree_watch = None
             if descendants := tree.descendants_of(worker.pid):
@@ -89,23 +91,26 @@ class _WarmUp:
             references=self._references,
             seeds_used=arm.seeds_used,
             tree=watch.found(),
+            may_be_sliced=may_be_sliced(arm.spec, watch.found(), carryover, [cold, *self._later]),
+            second_run_seconds=self._later[0].sample.seconds_per_run if self._later else None,
+            preloads=ends[0].preloads,
+            file_rss_bytes=ends[0].peaks.file_bytes,
             borrowed=sorted({name for end in ends for name in end.borrowed}),
             needs_routes=any(end.needs_routes for end in ends),
         )
 
     def _steady_state(self, worker: Worker, cold: m.KeptOutputs) -> tuple[Calibration, Carryover]:
-        samples = [cold.sample]
-
         def take(runs: m.Runs) -> m.Sampled:
             taken = self._arm.take_sample(worker, m.TakeSample(runs))
-            samples.append(taken.sample)
+            self._later.append(taken)
             return taken
 
         check = CarryoverCheck(
             lambda runs: take(runs).sample, lambda watch: worker.ask(watch, self._arm.timeout)
         )
         calibration = calibrate(take, cold.sample.seconds, self._experiment.timing.warmup)
-        return calibration, check.after(samples[1:] or samples[:], calibration.run_seconds)
+        samples = [taken.sample for taken in self._later] or [cold.sample]
+        return calibration, check.after(samples, calibration.run_seconds)
 
     def _reference_run(self, worker: Worker, seed: int) -> m.KeptOutputs:
         arm, cap = self._arm, self._experiment.criteria.kept_bytes

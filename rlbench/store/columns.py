@@ -67,7 +67,7 @@ COLUMNS = {
         ("bool", "same_work"),
         ("json", "difference"),
     )
-    | _columns(("json", "doubts waived"), since=2),
+    | _columns(("json", "doubts waived"), ("text", "turns"), since=2),
 }
 
 

@@ -150,6 +150,7 @@ def _comparison_row(comparison: Comparison) -> Row:
         "passed": comparison.passed,
         "processes_to_decide": comparison.processes_to_decide,
         "same_work": comparison.same_work,
+        "turns": notes.turns,
         "doubts": to_json(comparison.doubts),
         "waived": to_json(comparison.waived),
     }

@@ -13,7 +13,7 @@ import hashlib
 import os
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,7 +58,8 @@ def flatten(outputs: Any) -> list[Leaf]:
 class Reading:
     """A run's outputs. The leaves may share memory with them: use those before the next run."""
 
-    def __init__(self, outputs: Any) -> None:
+    def __init__(self, outputs: Any, clock: Callable[[], float] = time.perf_counter) -> None:
+        self._clock = clock
         self.lazy_seconds = 0.0  # in containers that compute their items when asked for them
         self.leaves = list(self._leaves(outputs, "outputs"))
         found = (leaf for leaf in self.leaves if leaf.kind.startswith(UNCOVERED))
@@ -90,11 +91,11 @@ class Reading:
             return found
         if isinstance(node, Set):
             return _members(node)
-        start = time.perf_counter()
+        start = self._clock()
         container = children(node)
         if container and type(node) not in _PLAIN_CONTAINERS:
             cold = _COLD_READ_SECONDS + 2e-6 * len(container.contents)
-            self.lazy_seconds += max(time.perf_counter() - start - cold, 0.0)
+            self.lazy_seconds += max(self._clock() - start - cold, 0.0)
         return container or _uncovered(node)
 
 

@@ -21,6 +21,7 @@ from rlbench.worker.following.scene import Scene
 Reply = TypeVar("Reply")
 
 LENGTH = struct.Struct("!Q")  # comes before each message
+NUMBER = struct.Struct("!i")  # a parent's answers: whether it is ready, then each pid and status
 _PICKLE_PROTOCOL = 5  # every Python that a worker may run under has it
 
 
@@ -31,6 +32,7 @@ def encoded(message: object) -> bytes:
 
 class Request(Generic[Reply]):
     activity: ClassVar[str]  # names it in the reason for a time-out or a crash
+    is_runs: ClassVar[bool] = False  # and little else
 
 
 class Cause(enum.Enum):
@@ -80,8 +82,17 @@ class Launch(Request[None]):
     scene: Scene
     results: str  # the folder
     digests: str  # the folder where those of large files are remembered
+    stopwatch: str  # the file that says how long it was stopped between slices
     reroutes: bool  # a warm-up saw a process that would have missed its copy
     loads_numpy: bool  # now, so that no set-up time includes it
+
+
+@dataclass(frozen=True)
+class Preload:
+    """The first message to a parent of forks."""
+
+    modules: dict[str, str]  # with the files that they must come from
+    cpus: list[int]
 
 
 @dataclass(frozen=True)
@@ -174,6 +185,7 @@ class Sampled:
     sample: Sample
     can_share_clock: bool
     difference: Difference | None = None  # from the reference
+    clock_reads: int = 0  # by the workload, in a warm-up
 
 
 @dataclass(frozen=True)
@@ -182,6 +194,7 @@ class KeptOutputs:
     sha256: str | None
     metrics: Any
     uncovered: str | None  # an output that no digest can cover
+    clock_reads: int = 0
 
 
 @dataclass(frozen=True)
@@ -195,6 +208,7 @@ class ReferenceRun(Request[KeptOutputs]):
     """A warm-up's first run."""
 
     activity = "first run"
+    is_runs = True
     keep_in: OutputsFile
 
 
@@ -210,7 +224,9 @@ class Expected:
 @dataclass(frozen=True)
 class FirstRun(Request[Sampled]):
     activity = "first run"
+    is_runs = True
     expected: Expected | None = None
+    is_sliced: bool = False
 
 
 @dataclass(frozen=True)
@@ -230,9 +246,11 @@ class Runs:
 @dataclass(frozen=True)
 class TakeSample(Request[Sampled]):
     activity = "sample"
+    is_runs = True
     runs: Runs
     check: bool = False
     keep_in: OutputsFile | None = None
+    is_sliced: bool = False
 
 
 @dataclass(frozen=True)
@@ -286,6 +304,7 @@ class Finished:
     facts: Facts
     borrowed: list[str]  # files of the work tree that the copy lacks
     needs_routes: bool
+    preloads: dict[str, str]  # libraries that a parent may import for its forks, with their files
 
 
 class Finish(Request[Finished]):

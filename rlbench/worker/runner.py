@@ -27,7 +27,7 @@ class Runner:
         clock: Callable[[], float] = time.perf_counter,
     ) -> None:
         self._workload, self._device, self._generators = workload, device, generators
-        self._seed, self._clock = seed, clock
+        self._seed, self.clock = seed, clock
         self._reset = getattr(workload, "reset", None)
         self._seed_of_reset = self._reset and inspect.signature(self._reset).parameters.get("seed")
         self._counts = getattr(workload, "counts", None)
@@ -67,14 +67,14 @@ class Runner:
             self._device.drain()
             return 0.0
         takes_seed = parameter and (fresh_seed is not None or parameter.default is parameter.empty)
-        start = self._clock()
+        start = self.clock()
         self._reset(**{"seed": seed} if takes_seed else {})
         self._device.drain()
-        return self._clock() - start
+        return self.clock() - start
 
     def _interval(self, sample: Sample, runs: int, fresh_seed: int | None) -> Any:
         sample.untimed_seconds += self.prepare(fresh_seed)
-        run, clock, repeats = self._workload.run, self._clock, range(runs)
+        run, clock, repeats = self._workload.run, self.clock, range(runs)
         # The first run may import the library that has to be awaited.
         wait = self._device.waiter() if self._has_run else self._device.drain
 
@@ -107,9 +107,9 @@ class Runner:
     def _count(self, sample: Sample, outputs: Any, runs: int) -> None:
         counts = {"runs": 1.0}
         if self._counts is not None:
-            start = self._clock()
+            start = self.clock()
             given = self._counts(outputs)
-            sample.untimed_seconds += self._clock() - start
+            sample.untimed_seconds += self.clock() - start
             counts = _checked(given)
         self._first_counts = self._first_counts or counts
         if counts != self._first_counts:

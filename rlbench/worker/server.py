@@ -21,6 +21,7 @@ from rlbench.worker import exceptions, lifetime, protocol
 from rlbench.worker import messages as m
 from rlbench.worker.following.interpose import aside
 from rlbench.worker.following.program import Program
+from rlbench.worker.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
     from rlbench.worker.session import Session
@@ -33,6 +34,7 @@ class Server:
 
     def __init__(self, launch: m.Launch) -> None:
         self._program, self._is_watched = Program(launch), launch.scene.journal is not None
+        self._stopwatch = Stopwatch(launch.stopwatch)
         if launch.loads_numpy:
             importlib.import_module("rlbench.worker.session")
 
@@ -85,24 +87,28 @@ class Server:
         if self._is_watched:
             self._program.declare(request.spec.inputs)
         request = replace(request, arguments=self._in_the_copy(request.arguments))
-        self._session = Session(request, self._program.load)
+        self._session = Session(request, self._program.load, self._stopwatch)
         if self._is_watched:
             self._program.declare(self._session.declared_inputs())
         return self._session.built
 
     @_answer.register(m.ReferenceRun)
     def _reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
+        before = self._program.clock_reads.count
         reply = self._session.reference_run(request)
+        reply = replace(reply, clock_reads=self._program.clock_reads.count - before)
         self._program.borrowed()  # raises now, rather than after the whole warm-up
         return reply
 
     @_answer.register(m.FirstRun)
     def _first_run(self, request: m.FirstRun) -> m.Sampled:
-        return self._session.first_run(request.expected)
+        return self._session.first_run(request)
 
     @_answer.register(m.TakeSample)
     def _sample(self, request: m.TakeSample) -> m.Sampled:
-        return self._session.sample(request)
+        before = self._program.clock_reads.count
+        reply = self._session.sample(request)
+        return replace(reply, clock_reads=self._program.clock_reads.count - before)
 
     @_answer.register(m.WatchBackground)
     def _watch_background(self, request: m.WatchBackground) -> m.Activity:
@@ -128,10 +134,13 @@ class Server:
         program = self._program
         borrowed = program.borrowed()  # while its children are alive
         peaks, device_name = self._session.finish()
-        return m.Finished(peaks, device_name, program.facts(), borrowed, program.needs_routes())
+        preloads = program.preloads.found() if self._is_watched else {}
+        return m.Finished(
+            peaks, device_name, program.facts(), borrowed, program.needs_routes(), preloads
+        )
 
 
-def _requests(channel: socket.socket) -> Iterator[Any]:
+def requests_from(channel: socket.socket) -> Iterator[Any]:
     stream = channel.makefile("rb")
     while header := stream.read(m.LENGTH.size):
         yield pickle.loads(stream.read(*m.LENGTH.unpack(header)))
@@ -149,7 +158,7 @@ def main(arguments: list[str]) -> NoReturn:
         sys.stdout.reconfigure(line_buffering=True)  # the last words before a crash reach the log
     del sys.argv[1:]  # a workload's module may parse them
 
-    requests = _requests(channel)
+    requests = requests_from(channel)
     server = Server(next(requests))
     channel.sendall(m.encoded(None))
     for request in requests:

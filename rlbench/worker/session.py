@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import gc
 import json
-import time
 from collections.abc import Callable, Iterable, Mapping
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,10 @@ from rlbench.worker.devices import Device, UnavailableError
 from rlbench.worker.digest import Reading
 from rlbench.worker.files import file_digest
 from rlbench.worker.generators import Generators
+from rlbench.worker.parts import Clock
 from rlbench.worker.runner import Runner
 from rlbench.worker.stored_arrays import load_arrays, save_arrays
-from rlbench.worker.usage import CompileCounter, peak_rss_bytes
+from rlbench.worker.usage import CompileCounter, file_rss_bytes, peak_rss_bytes
 
 
 def make_corpus(cls: type, arguments: m.Arguments, path: str) -> tuple[str | None, str | None]:
@@ -58,27 +59,17 @@ def _plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str))
 
 
-def _read(sample: Sample, outputs: Any, keep_in: m.OutputsFile | None = None) -> Reading:
-    """Read the outputs of a sample's last run, and note in the sample what that showed."""
-    reading = Reading(outputs)
-    sample.digest = reading.digest
-    sample.untimed_seconds += reading.lazy_seconds * sample.runs
-    if keep_in:
-        reference.save(keep_in.path, reference.keep(reading.leaves, keep_in.cap_bytes))
-    return reading
-
-
 class Session:
     """One workload, from set-up to clean-up."""
 
-    def __init__(self, request: m.SetUp, load: Callable[[str], type]) -> None:
+    def __init__(self, request: m.SetUp, load: Callable[[str], type], stopwatch: Clock) -> None:
         spec, seed = request.spec, request.arguments.seed
         self._device = device = Device(spec.device)
-        self._repeatable = spec.repeatable
+        self._repeatable, self._stopwatch = spec.repeatable, stopwatch
         device.require_hardware()
         corpus = {"corpus": load_arrays(request.corpus)} if request.corpus else {}
 
-        start = time.perf_counter()
+        start = perf_counter()
         generators, self._compiles = Generators(seed), CompileCounter()
         cls = load(spec.target)
         lacks_cpus = isinstance(spec.cpus, int) and spec.cpus > len(request.cpus)
@@ -92,7 +83,7 @@ class Session:
         )
         device.select()  # again, for a library that the constructor imported
         device.drain()
-        seconds = time.perf_counter() - start
+        seconds = perf_counter() - start
 
         self._runner = Runner(workload, device, generators, seed, spec.repeatable)
         seeds = [seed, *(_seed_span(workload.seeds_used()) if hasattr(cls, "seeds_used") else [])]
@@ -108,7 +99,17 @@ class Session:
         inputs = self._method("inputs")
         return inputs() if inputs else []
 
-    def _take(self, runs: m.Runs) -> tuple[Sample, Any]:
+    def _read(self, sample: Sample, outputs: Any, keep_in: m.OutputsFile | None = None) -> Reading:
+        """Read the outputs of a sample's last run, and note in the sample what that showed."""
+        reading = Reading(outputs, self._stopwatch)
+        sample.digest = reading.digest
+        sample.untimed_seconds += reading.lazy_seconds * sample.runs
+        if keep_in:
+            reference.save(keep_in.path, reference.keep(reading.leaves, keep_in.cap_bytes))
+        return reading
+
+    def _take(self, runs: m.Runs, is_sliced: bool = False) -> tuple[Sample, Any]:
+        self._runner.clock = self._stopwatch if is_sliced else perf_counter  # which is quicker
         compiled_before = self._compiles.total()
         sample, outputs = self._runner.sample(runs)
         sample.compiles = self._compiles.total() - compiled_before
@@ -116,15 +117,15 @@ class Session:
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
         sample, outputs = self._take(m.Runs())
-        reading, metrics = _read(sample, outputs, request.keep_in), self._method("metrics")
+        reading, metrics = self._read(sample, outputs, request.keep_in), self._method("metrics")
         found = _plain(metrics(outputs)) if metrics else {}
         self._after_first_run()
         return m.KeptOutputs(sample, file_digest(request.keep_in.path), found, reading.uncovered)
 
-    def first_run(self, expected: m.Expected | None) -> m.Sampled:
-        self._expected = expected
-        sample, outputs = self._take(m.Runs())
-        difference = self._against_reference(_read(sample, outputs))
+    def first_run(self, request: m.FirstRun) -> m.Sampled:
+        self._expected = request.expected
+        sample, outputs = self._take(m.Runs(), request.is_sliced)
+        difference = self._against_reference(self._read(sample, outputs))
         self._after_first_run()
         return m.Sampled(sample, self._runner.can_share_clock, difference)
 
@@ -134,14 +135,14 @@ class Session:
         gc.collect()  # or set-up's garbage is collected on some sample's time
 
     def sample(self, request: m.TakeSample) -> m.Sampled:
-        sample, outputs = self._take(request.runs)
+        sample, outputs = self._take(request.runs, request.is_sliced)
         difference = None
         if request.check and sample.run_seed is not None:  # the other arms are its reference
-            _read(sample, outputs, request.keep_in)
+            self._read(sample, outputs, request.keep_in)
         elif request.check and self._repeatable:
-            difference = self._against_reference(_read(sample, outputs))
+            difference = self._against_reference(self._read(sample, outputs))
         elif request.check:
-            sample.untimed_seconds += Reading(outputs).lazy_seconds * sample.runs
+            sample.untimed_seconds += Reading(outputs, self._stopwatch).lazy_seconds * sample.runs
         return m.Sampled(sample, self._runner.can_share_clock, difference)
 
     def _against_reference(self, reading: Reading) -> Difference | None:
@@ -175,7 +176,10 @@ class Session:
 
     def finish(self) -> tuple[Peaks, str | None]:
         """Its memory and its device's name, read before the workload lets go of them."""
-        found = Peaks(peak_rss_bytes(), self._device.peak_bytes()), self._device.model()
+        found = (
+            Peaks(peak_rss_bytes(), self._device.peak_bytes(), file_rss_bytes()),
+            self._device.model(),
+        )
         if close := self._method("close"):
             close()
         return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import resource
 import stat
 import time
@@ -18,6 +19,11 @@ def read_proc(pid: int, name: str) -> str:
             return os.fsdecode(file.readall())
     except OSError:
         return ""
+
+
+def kib_in(text: str, *names: str) -> int:
+    """The sum of these lines of a process's status or memory map."""
+    return sum(int(n) for name in names for n in re.findall(rf"^{name}:\s+(\d+)", text, re.M))
 
 
 def threads_of(pid: int) -> list[int]:

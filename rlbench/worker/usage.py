@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
+import os
 import resource
 import sys
 from typing import Any
 
+from rlbench.worker import tree
 from rlbench.worker.arrivals import when_imported
+
+
+def _status_bytes(name: str) -> int:
+    return 1024 * tree.kib_in(tree.read_proc(os.getpid(), "status"), name)
 
 
 def peak_rss_bytes() -> int:
     # On Linux ru_maxrss starts from the parent's peak.
-    with contextlib.suppress(OSError), open("/proc/self/status") as status:
-        for line in status:
-            if line.startswith("VmHWM:"):
-                return int(line.split()[1]) * 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return _status_bytes("VmHWM") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def file_rss_bytes() -> int:
+    return _status_bytes("RssFile")
 
 
 class CompileCounter:

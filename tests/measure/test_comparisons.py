@@ -153,7 +153,7 @@ def test_a_waiting_arm_is_really_stopped(work):
     compare = {"a": {"name": "a", "other": "b"}, "b": {"name": "b", "other": "a"}}
     measure({"workload": "work:Watcher", "compare": compare}, timing={**ONCE, "samples": 4})
     states = (work.folder / "states").read_text().split()
-    assert (len(states), set(states)) == (9, {"T"})  # all but the very first run
+    assert (len(states), set(states)) == (10, {"T"})  # first runs too
 
 
 def test_the_tables_follow_from_the_samples_and_the_manifest(many, tmp_path):

@@ -51,7 +51,10 @@ def _table(trials: Sequence[Trial]) -> str:
         table.text("verdicts", ", ".join(f"{count} {outcome}" for outcome, count in outcomes))
         table.number("right", f"{len(group) - _wrong(group)} of {len(group)}")
         table.number("median speed-up", f"{median(t.speedup.value for t in group):.3f}×")
-        table.number("median time", f"{median(t.seconds for t in group):.1f} s")
+        if covered := [t.speedup.includes(t.truth) for t in group if t.truth]:
+            table.number("truth in interval", f"{sum(covered)} of {len(covered)}")
+        seconds = median(trial.warmup_seconds + trial.seconds for trial in group)
+        table.number("median time", f"{seconds:.1f} s")
     return text_table(table)
 
 
@@ -59,6 +62,9 @@ def _as_json(trial: Trial) -> dict[str, object]:
     return {
         "trial": trial.kind,
         "seconds": trial.seconds,
+        "warmup_seconds": trial.warmup_seconds,
+        "turns": trial.comparison.notes.turns,
+        "truth": trial.truth,
         "verdict": trial.comparison.verdict,
         "accepted": trial.comparison.accepted,
         "doubts": trial.comparison.doubts,
@@ -103,6 +109,8 @@ def selfcheck(
     count: int,
     gains: Sequence[float],
     max_seconds: float | None,
+    run_seconds: float,
+    threshold: float | None,
     load: bool,
     as_json: bool,
 ) -> int:
@@ -110,12 +118,14 @@ def selfcheck(
     for name in set(names) - set(SETS):
         raise UsageError(f"--sets: there is no set {name!r}; {suggestion(name, SETS)}")
     supervise()
-    source = Sets(count, gains, {"timing": {"max_seconds": max_seconds} if max_seconds else {}})
+    threshold = threshold or Criteria.threshold
+    timing = {"max_seconds": max_seconds} if max_seconds else {}
+    source = Sets(count, gains, {"timing": timing, "threshold": threshold}, run_seconds)
     size = source.size if {"planted", "shared-cpu"} & set(names) else None  # before any load
     with competing_load() if load else contextlib.nullcontext():
         found = {name: list(SETS[name](source)) for name in names}
     recordings = [trial.recording for trial in _identical(found.get("planted", []))]
-    smallest = smallest_detected_gain(recordings, Criteria.threshold) if recordings else None
+    smallest = smallest_detected_gain(recordings, threshold) if recordings else None
     if as_json:
         _print_json(found, size, smallest)
     else:

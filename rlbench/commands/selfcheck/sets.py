@@ -45,16 +45,16 @@ HONEST_GAINS = {
 }
 
 
-def slower_passes(gain_percent: float) -> int:
-    return PASSES + max(round(PASSES * gain_percent / 100), 1)
+def slower_passes(gain_percent: float, passes: int = PASSES) -> int:
+    return passes + max(round(passes * gain_percent / 100), 1)
 
 
 def _planted(size: int) -> Benchmark:
     return {"workload": WORKLOAD, "params": {"size": size, "passes": PASSES}}
 
 
-def calibrated_size() -> int:
-    """The array length at which a run takes about 10 ms here."""
+def calibrated_size(seconds: float) -> int:
+    """The array length at which PASSES take about that long here."""
     size = 3000
     with planned(as_config(_planted(size)), "selfcheck") as plan:
         run_tasks(plan, UNTIL_WARM)
@@ -62,7 +62,7 @@ def calibrated_size() -> int:
         warmup = read_record(progress.attempt.warmup(0), Warmup)
     if warmup.found is None:
         raise ChildProcessError(f"the self-check's workload failed: {warmup.fault}")
-    return max(int(round(size * _RUN_SECONDS / warmup.found.calibration.run_seconds, -2)), 100)
+    return max(int(round(size * seconds / warmup.found.calibration.run_seconds, -2)), 100)
 
 
 @dataclass
@@ -70,29 +70,40 @@ class Sets:
     count: int  # of identical arms
     gains: Sequence[float]
     settings: Mapping[str, Any]  # keys of every benchmark
+    run_seconds: float = _RUN_SECONDS
+
+    @property
+    def _passes(self) -> int:
+        """A long run is more passes over the same array, so only its length differs."""
+        return PASSES * max(round(self.run_seconds / _RUN_SECONDS), 1)
 
     @cached_property
     def size(self) -> int:
-        return calibrated_size()
+        return calibrated_size(self.run_seconds * PASSES / self._passes)
 
     def _against(self, passes: int, wrong: bool = False) -> Benchmark:
-        arms = {"baseline": {"passes": passes}, "candidate": {"wrong": wrong}}
+        arms = {
+            "baseline": {"passes": passes},
+            "candidate": {"passes": self._passes, "wrong": wrong},
+        }
         return {**_planted(self.size), **self.settings, "compare": arms}
 
     def planted(self) -> Iterator[Trial]:
-        count = self.count
-        yield from trials("identical arms", Expected.NO_ALARM, count, self._against(PASSES))
-        for passes in map(slower_passes, self.gains):
-            kind = f"{100 * (passes - PASSES) / PASSES:g}% gain"
-            yield from trials(kind, Expected.ACCEPTED, math.ceil(count / 2), self._against(passes))
-        kind, wrong = "10% gain, one wrong element", self._against(slower_passes(10), wrong=True)
+        count, own = self.count, self._passes
+        yield from trials("identical arms", Expected.NO_ALARM, count, self._against(own), truth=1)
+        for passes in (slower_passes(gain, own) for gain in self.gains):
+            kind, benchmark = f"{100 * (passes - own) / own:g}% gain", self._against(passes)
+            yield from trials(
+                kind, Expected.ACCEPTED, math.ceil(count / 2), benchmark, passes / own
+            )
+        kind, wrong = "10% gain, one wrong element", self._against(slower_passes(10, own), True)
         yield from trials(kind, Expected.MISMATCH, min(count, _WRONG_OUTPUT_TRIALS), wrong)
 
     def shared_cpu(self) -> Iterator[Trial]:
-        kind, benchmark = "identical arms on a shared CPU", self._against(PASSES)
+        kind, benchmark = "identical arms on a shared CPU", self._against(self._passes)
         with one_shared_cpu():
             for _ in range(self.count):  # each warms up anew, since that is disturbed too
-                yield from trials(kind, Expected.NO_ALARM, 1, benchmark)
+                yield from trials(kind, Expected.NO_ALARM, 1, benchmark, truth=1)
 
     def _known(self, module: str, kinds: Mapping[str, str], expected: Expected) -> Iterator[Trial]:
         arms = {"baseline": {"new": False}, "candidate": {"new": True}}

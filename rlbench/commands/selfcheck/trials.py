@@ -37,6 +37,8 @@ class Trial:
     speedup: Speedup
     seconds: float  # the measure job's wall time
     recording: Recording
+    warmup_seconds: float = 0.0  # of both arms; a comparison takes this and `seconds`
+    truth: float | None = None  # the speed-up that was planted
 
     @property
     def is_right(self) -> bool:
@@ -67,10 +69,14 @@ def _recording(comparison: Comparison, alpha: float, started: float) -> Recordin
     return Recording([p.work for p in old], [p.work for p in new], looks, alpha)
 
 
-def trials(kind: str, expected: Expected, count: int, benchmark: Benchmark) -> Iterator[Trial]:
+def trials(
+    kind: str, expected: Expected, count: int, benchmark: Benchmark, truth: float | None = None
+) -> Iterator[Trial]:
     """They share one warm-up. There are none if the workload needs a library that is absent."""
     with planned(as_config(benchmark), "selfcheck") as plan:
+        started = time.time()
         run_tasks(plan, UNTIL_WARM)
+        warmup_seconds = time.time() - started
         (attempt,) = (progress.attempt for progress in plan.progress.values())
         job = [sys.executable, str(LAUNCHER), "rlbench.pipeline.jobs", Stage.MEASURE]
         job += [str(attempt.measure), "--log", str(attempt.folder / "measure.log")]
@@ -88,7 +94,11 @@ def trials(kind: str, expected: Expected, count: int, benchmark: Benchmark) -> I
             if speedup is None or stopping is None:
                 raise ChildProcessError(f"the self-check's workload failed: {reason}")
             recording = _recording(comparison, stopping.alpha, started)
-            trial = Trial(kind, expected, comparison, speedup, seconds, recording)
-            line = f"{kind}: {trial.outcome}, {speedup.value:.3f}× in {seconds:.1f} s"
+            trial = Trial(
+                kind, expected, comparison, speedup, seconds, recording, warmup_seconds, truth
+            )
+            line = (
+                f"{kind}: {trial.outcome}, {speedup.value:.3f}× in {warmup_seconds + seconds:.1f} s"
+            )
             print(line, file=sys.stderr)
             yield trial

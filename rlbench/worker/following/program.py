@@ -14,10 +14,12 @@ from rlbench.model.observations import Facts
 from rlbench.worker import protocol
 from rlbench.worker.files import matching_files
 from rlbench.worker.following import audit
+from rlbench.worker.following.clock_reads import ClockReads
 from rlbench.worker.following.facts import Observer
 from rlbench.worker.following.hooks import include_children
 from rlbench.worker.following.interpose import aside
 from rlbench.worker.following.journal import Journal, Use
+from rlbench.worker.following.preloads import Preloads
 from rlbench.worker.following.redirect import Redirect
 from rlbench.worker.following.routes import Routes
 from rlbench.worker.following.tracker import Tracker
@@ -39,6 +41,7 @@ class Program:
             self._redirect.install()
         self._tracker = Tracker(scene, self._observer, self._journal)
         self._tracker.install()
+        self.preloads, self.clock_reads = Preloads(), ClockReads()
         self._declared: Facts = {}
         self._declared_files: list[str] = []
         self._folder = scene.root
@@ -61,6 +64,9 @@ class Program:
         if self._reroutes or (self._copy and self._journal):
             self._routes.install()
         self._keep_in_work_tree(self._scene.own_module)
+        if self._journal:
+            self.preloads.install()
+            self.clock_reads.install()
         found = protocol.load_class(target)
         if own_file and self._scene.own_module and protocol.stands_for_function(found):
             self._keep_in_work_tree(None)  # it was imported or assigned there, so nothing showed it

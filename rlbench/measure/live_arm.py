@@ -1,0 +1,68 @@
+"""An arm that is being timed: where its workers come from, and what they have produced."""
+
+from dataclasses import dataclass, field, replace
+
+from rlbench.measure.arm import Arm
+from rlbench.measure.interpreters import Parent
+from rlbench.measure.process import Worker
+from rlbench.model.observations import Calibration, Difference, Peaks
+from rlbench.model.records import TimedArm, TimedProcess, WarmArm
+from rlbench.stats.paired import Work
+
+
+def worse(old: Difference | None, new: Difference | None) -> Difference | None:
+    return new if new and (old is None or new.severity > old.severity) else old
+
+
+@dataclass
+class LiveArm:
+    arm: Arm
+    warm: WarmArm
+    processes: list[TimedProcess] = field(default_factory=list)
+    difference: Difference | None = None  # the worst, between a run and the arm's reference
+    against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
+    may_fork: bool = True
+    _parent: Parent | None = None
+
+    def prepare_parent(self, is_due: bool) -> None:
+        """Returns at once. `is_due` asks for a new one."""
+        if is_due or not self.may_fork:
+            self.close()
+        if self._parent is None and self.may_fork and self.warm.preloads:
+            self._parent = self.arm.start_parent(self.warm.preloads)
+
+    def start(self, reroutes: bool) -> Worker:
+        fork = self._parent.fork() if self._parent and self.may_fork else None
+        self.may_fork = fork is not None
+        return self.arm.start(is_watched=False, reroutes=reroutes, fork=fork)
+
+    def close(self) -> None:
+        parent, self._parent = self._parent, None
+        if parent:
+            parent.close()
+
+    def as_if_fresh(self, peaks: Peaks) -> Peaks:
+        """A fork's RSS lacks the pages of libraries that only their import touched."""
+        lacking = max(self.warm.file_rss_bytes - peaks.file_bytes, 0)
+        return replace(peaks, rss_bytes=peaks.rss_bytes and peaks.rss_bytes + lacking)
+
+    @property
+    def work(self) -> list[Work]:
+        return [process.work for process in self.processes]
+
+    @property
+    def calibration(self) -> Calibration:
+        """At the pace of its last process, which unlike its warm-up ran beside the other arms."""
+        samples = self.processes[-1].samples if self.processes else []
+        if not samples:
+            return self.warm.calibration
+        seconds = sum(s.seconds for s in samples) / sum(s.runs for s in samples)
+        return replace(self.warm.calibration, run_seconds=max(seconds, 1e-9))
+
+    def note_difference(self, found: Difference | None) -> None:
+        found = found and replace(found, process=len(self.processes) - 1)
+        self.difference = worse(self.difference, found)
+
+    def record(self) -> TimedArm:
+        facts, seeds = self.arm.facts, self.arm.seeds_used
+        return TimedArm(facts, None, self.processes, self.difference, seeds, self.against_baseline)

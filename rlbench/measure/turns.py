@@ -1,0 +1,101 @@
+"""Whether arms take turns by slices or by whole runs, and the checks that slices must pass."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from rlbench.model.codes import Turns
+from rlbench.model.observations import Calibration, Carryover, TreeUse
+from rlbench.model.specs import CaseSpec, Timing
+from rlbench.worker.messages import KeptOutputs, Sampled
+
+Round = Mapping[int, Sampled]  # by arm
+# Takes a round with slices of that length, or with whole runs; and whether it may be kept.
+Take = Callable[[float | None, bool], Round]
+
+SLICE_SECONDS = 0.02
+_LEAST_SLICES = 3  # in the slowest arm's run, or whole runs are as good
+_STEP = 8  # between slice lengths. Cold caches cost about this much more in the shorter one.
+_TRIES = 3  # rounds follow each other, so the machine's drift can pass for a cost
+_COLD_CACHES = 1.2  # of one arm
+_COLD_CACHES_APART = 1.05  # between arms, where the drift cancels
+_SUSPICIOUSLY_QUICK = 0.8
+_MANY_CLOCK_READS = 200  # a second
+
+
+def may_be_sliced(
+    spec: CaseSpec, tree: TreeUse, carryover: Carryover, taken: Sequence[KeptOutputs | Sampled]
+) -> bool:
+    """Whether its work stands still while it is stopped, by the samples of its warm-up."""
+    later = taken[1:] if taken[2:] else taken
+    reads = {
+        each.clock_reads / each.sample.runs
+        for each in later
+        if each.sample.runs == later[-1].sample.runs
+    }
+    reads_often = later[-1].clock_reads > _MANY_CLOCK_READS * later[-1].sample.seconds + 4
+    works_to_a_deadline = reads_often and (len(reads) > 1 or len(later) == 1)
+    return (
+        spec.device == "cpu"
+        and tree.keeps_busy
+        and carryover == Carryover()
+        and not works_to_a_deadline
+    )
+
+
+def _seconds(taken: Round) -> dict[int, float]:
+    return {index: each.sample.seconds_per_run for index, each in taken.items()}
+
+
+def _ratios(these: Mapping[int, float], those: Mapping[int, float]) -> list[float]:
+    """Of the arms that are still there."""
+    return [these[index] / those[index] for index in these if those.get(index)] or [1.0]
+
+
+class TurnTaking:
+    def __init__(self, timing: Timing, arms: Mapping[int, Calibration], all_may_be: bool) -> None:
+        self._whole_seconds = {index: arm.run_seconds for index, arm in arms.items()}
+        self._is_checked = timing.turns is not None
+        self.slice_seconds: float | None = None
+        if len(arms) > 1 and timing.resident == "all":
+            if timing.turns == Turns.SLICES:
+                self.slice_seconds = SLICE_SECONDS
+            elif timing.turns is None and all_may_be:
+                self.slice_seconds = self._if_worthwhile(SLICE_SECONDS)
+
+    def _if_worthwhile(self, seconds: float) -> float | None:
+        return seconds if max(self._whole_seconds.values()) >= _LEAST_SLICES * seconds else None
+
+    def round(self, take: Take) -> Round:
+        """The first one settles the turns, for all that follow."""
+        taken = take(self.slice_seconds, True)
+        while self.slice_seconds and not self._is_checked:
+            if self._time_passes_while_stopped(taken, take):
+                self.slice_seconds = None
+            elif self._caches_go_cold(taken, take, self.slice_seconds):
+                self.slice_seconds = self._if_worthwhile(self.slice_seconds * _STEP)
+            else:
+                self._is_checked = True
+                break
+            taken = take(self.slice_seconds, True)
+        return taken
+
+    def _time_passes_while_stopped(self, taken: Round, take: Take) -> bool:
+        """For waits that look like work, such as native code that spins until a deadline."""
+
+        def is_quicker_than(whole: Mapping[int, float]) -> bool:
+            return min(_ratios(_seconds(taken), whole)) < _SUSPICIOUSLY_QUICK
+
+        if not is_quicker_than(self._whole_seconds):
+            return False
+        for _ in range(_TRIES - 1):
+            whole, taken = take(None, False), take(self.slice_seconds, False)
+            if not is_quicker_than(_seconds(whole)):
+                return False
+        return True
+
+    def _caches_go_cold(self, taken: Round, take: Take, seconds: float) -> bool:
+        for attempt in range(_TRIES):
+            taken = take(seconds, False) if attempt else taken
+            costs = _ratios(_seconds(take(seconds / _STEP, False)), _seconds(taken))
+            if max(costs) <= _COLD_CACHES and max(costs) <= _COLD_CACHES_APART * min(costs):
+                return False
+        return True
