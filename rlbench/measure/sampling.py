@@ -182,7 +182,8 @@ class Supervisor:
         def first_run(live: LiveArm) -> m.FirstRun:
             path = self._attempt.reference(live.arm.index, seed_of(live)).absolute()
             digest = live.warm.references[seed_of(live)].digest
-            return m.FirstRun(m.Expected(str(path), digest, self._experiment.criteria.tolerance))
+            expected = m.Expected(str(path), digest, self._experiment.criteria.tolerance)
+            return m.FirstRun(expected, live.warm.may_collect_garbage)
 
         order = list(crew.workers)
         crew.for_each(lambda live, worker: live.arm.set_up(worker, seed_of(live)), order)

@@ -161,6 +161,7 @@ class WarmArm:
     borrowed: list[str]  # files of the work tree that its copy lacks
     needs_routes: bool  # some process would have missed the copy, had it not been sent there
     may_be_sliced: bool
+    may_collect_garbage: bool  # its runs could set off a full collection
     second_run_seconds: float | None
     preloads: dict[str, str]  # libraries that a parent may import for its forks, with their files
     file_rss_bytes: int

@@ -92,6 +92,7 @@ class _WarmUp:
             seeds_used=arm.seeds_used,
             tree=watch.found(),
             may_be_sliced=may_be_sliced(arm.spec, watch.found(), carryover, [cold, *self._later]),
+            may_collect_garbage=not self._later or any(each.promotes for each in self._later),
             second_run_seconds=self._later[0].sample.seconds_per_run if self._later else None,
             preloads=ends[0].preloads,
             file_rss_bytes=ends[0].peaks.file_bytes,

@@ -83,6 +83,7 @@ class Launch(Request[None]):
     results: str  # the folder
     digests: str  # the folder where those of large files are remembered
     stopwatch: str  # the file that says how long it was stopped between slices
+    bytecode: str | None  # the folder where its warm-up leaves the program's compiled modules
     reroutes: bool  # a warm-up saw a process that would have missed its copy
     loads_numpy: bool  # now, so that no set-up time includes it
 
@@ -186,6 +187,7 @@ class Sampled:
     can_share_clock: bool
     difference: Difference | None = None  # from the reference
     clock_reads: int = 0  # by the workload, in a warm-up
+    promotes: bool = False  # objects reached the garbage collector's oldest generation
 
 
 @dataclass(frozen=True)
@@ -226,6 +228,7 @@ class FirstRun(Request[Sampled]):
     activity = "first run"
     is_runs = True
     expected: Expected | None = None
+    collects_garbage: bool = True  # afterwards
     is_sliced: bool = False
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import os
 import random
@@ -23,8 +24,11 @@ def _preload(request: Preload) -> bool:
     """Whether a fork of this process will be like a fresh worker that imported the same."""
     lifetime.pin(request.cpus)
     before = set(sys.modules)
+    gc.disable()  # one collection at the end does for the many that imports set off
     for name in ("rlbench.worker.session", *request.modules):
         importlib.import_module(name)
+    gc.enable()
+    gc.collect()
     files = {name: file_of(module) for name, module in list(sys.modules.items())}
     new = [
         file for name, file in files.items() if name not in before and file and os.path.isfile(file)

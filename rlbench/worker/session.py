@@ -59,6 +59,11 @@ def _plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str))
 
 
+def _promotions() -> int:
+    """Only these lead to a full collection."""
+    return sum(generation["collections"] for generation in gc.get_stats()[1:])
+
+
 class Session:
     """One workload, from set-up to clean-up."""
 
@@ -119,31 +124,33 @@ class Session:
         sample, outputs = self._take(m.Runs())
         reading, metrics = self._read(sample, outputs, request.keep_in), self._method("metrics")
         found = _plain(metrics(outputs)) if metrics else {}
-        self._after_first_run()
+        self._after_first_run(collects_garbage=True)
         return m.KeptOutputs(sample, file_digest(request.keep_in.path), found, reading.uncovered)
 
     def first_run(self, request: m.FirstRun) -> m.Sampled:
         self._expected = request.expected
         sample, outputs = self._take(m.Runs(), request.is_sliced)
         difference = self._against_reference(self._read(sample, outputs))
-        self._after_first_run()
+        self._after_first_run(request.collects_garbage)
         return m.Sampled(sample, self._runner.can_share_clock, difference)
 
-    def _after_first_run(self) -> None:
+    def _after_first_run(self, collects_garbage: bool) -> None:
         self._device.require_use()
         self._device.compile_fence()
-        gc.collect()  # or set-up's garbage is collected on some sample's time
+        # Or set-up's garbage is collected on some sample's time. With torch, all of it takes 0.2 s.
+        gc.collect(2 if collects_garbage else 1)
 
     def sample(self, request: m.TakeSample) -> m.Sampled:
+        before = _promotions()
         sample, outputs = self._take(request.runs, request.is_sliced)
-        difference = None
+        difference, promotes = None, _promotions() > before
         if request.check and sample.run_seed is not None:  # the other arms are its reference
             self._read(sample, outputs, request.keep_in)
         elif request.check and self._repeatable:
             difference = self._against_reference(self._read(sample, outputs))
         elif request.check:
             sample.untimed_seconds += Reading(outputs, self._stopwatch).lazy_seconds * sample.runs
-        return m.Sampled(sample, self._runner.can_share_clock, difference)
+        return m.Sampled(sample, self._runner.can_share_clock, difference, promotes=promotes)
 
     def _against_reference(self, reading: Reading) -> Difference | None:
         expected = self._expected

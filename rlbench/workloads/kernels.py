@@ -10,9 +10,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # For code that allocates nothing: it then counts no references either.
-compiled = numba.njit(cache=True, error_model="numpy", _nrt=False)
-inlined = numba.njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
+compiled = numba.njit(**_OPTIONS, _nrt=False)
+inlined = numba.njit(**_OPTIONS, _nrt=False, forceinline=True)
 
 
 @intrinsic
@@ -39,7 +40,7 @@ def count_bits(typing_context: Any, bits: Any) -> Any:
 
 def compile_kernel(kernel: Callable[..., None], parallel: bool) -> Callable[..., None]:
     kernel.__qualname__ += f"_{parallel}"  # numba's cache key leaves its options out
-    return numba.njit(kernel, cache=True, parallel=parallel, error_model="numpy")
+    return numba.njit(kernel, **_OPTIONS, parallel=parallel)
 
 
 def specialised(kernel: Any, *example: Any) -> Callable[..., Any]:

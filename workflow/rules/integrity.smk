@@ -6,6 +6,8 @@ rule integrity:
         record=ATTEMPT / "integrity.json",
     log:
         ATTEMPT / "integrity.log",
+    # Last, so that these run side by side and not one at a time between the timed jobs.
+    priority: -1
     localrule: True
     conda:
         ENVIRONMENT

@@ -53,7 +53,7 @@ def _planted(size: int) -> Benchmark:
     return {"workload": WORKLOAD, "params": {"size": size, "passes": PASSES}}
 
 
-def calibrated_size(seconds: float) -> int:
+def calibrated_size(seconds: float = _RUN_SECONDS) -> int:
     """The array length at which PASSES take about that long here."""
     size = 3000
     with planned(as_config(_planted(size)), "selfcheck") as plan:

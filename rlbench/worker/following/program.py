@@ -40,7 +40,7 @@ class Program:
         if self._redirect:  # only now: a fact must not depend on which module is the workload's
             self._redirect.install()
         self._tracker = Tracker(scene, self._observer, self._journal)
-        self._tracker.install()
+        self._tracker.install(launch.bytecode)
         self.preloads, self.clock_reads = Preloads(), ClockReads()
         self._declared: Facts = {}
         self._declared_files: list[str] = []

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import marshal
 import os
 from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source
@@ -16,8 +17,25 @@ from rlbench.worker.following.interpose import aside
 from rlbench.worker.places import is_library, is_stdlib
 
 
-def compile_from_source(digests: dict[str, str], mends_caches: bool = False) -> None:
-    """Notes the digest of the very bytes that run.
+def _compiled(loader: SourceFileLoader, source: bytes, path: str, folder: str | None) -> CodeType:
+    if folder is None:
+        return loader.source_to_code(source, path)
+    kept = os.path.join(folder, hashlib.sha256(os.fsencode(path) + b"\0" + source).hexdigest())
+    with aside():
+        with contextlib.suppress(OSError, EOFError), open(kept, "rb") as file:
+            return marshal.loads(file.read())  # EOFError: another process is still writing it
+        code = loader.source_to_code(source, path)
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+            with open(kept, "xb") as new:
+                new.write(marshal.dumps(code))
+    return code
+
+
+def compile_from_source(
+    digests: dict[str, str], mends_caches: bool = False, bytecode: str | None = None
+) -> None:
+    """Notes the digest of the very bytes that run. The folder `bytecode` keeps code by those bytes.
 
     A warm-up also deletes a stale `.pyc`, because the children of timed processes would load it.
     """
@@ -29,7 +47,7 @@ def compile_from_source(digests: dict[str, str], mends_caches: bool = False) -> 
             return cached_code(loader, fullname)
         source = loader.get_data(path)
         digests[path] = hashlib.sha256(source).hexdigest()
-        code = loader.source_to_code(source, path)
+        code = _compiled(loader, source, path, bytecode)
         if mends_caches:
             with aside(), contextlib.suppress(OSError):
                 if cached_code(loader, fullname) != code:

@@ -32,8 +32,8 @@ class Tracker:
         self._not_found: set[str] = set()
         self._watcher = Watcher(scene, journal) if journal else None
 
-    def install(self) -> None:
-        compile_from_source(self._sources, mends_caches=self._journal is not None)
+    def install(self, bytecode: str | None) -> None:
+        compile_from_source(self._sources, self._journal is not None, bytecode)
         sys.meta_path.append(self)
 
     def watch(self) -> None:

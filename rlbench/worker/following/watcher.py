@@ -119,7 +119,7 @@ class Watcher:
     def _looking(self, use: Use) -> Callable[..., Any]:
         def look(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
             given = as_path(arguments[0] if arguments else keywords.get("path") or ".")
-            if given is not None and keywords.get("dir_fd") is None:
+            if given is not None and keywords.get("dir_fd") is None and not _is_installed(given):
                 with aside():
                     path = absolute(given)
                     if not self._journal.has(use, path) and self._counts(path):
@@ -194,6 +194,11 @@ class Watcher:
             self._iterated_keys.clear()
         self._iterated_keys.update((id(key), key) for key in keys)
         return iter(keys)
+
+
+def _is_installed(path: str) -> bool:
+    """A quick way out: importing torch looks for ten thousand of these, and none is noted."""
+    return os.pardir not in path and (is_library(path) or is_stdlib(path))
 
 
 def _without_listings(find: Callable[[], Any]) -> Iterator[Any]:

@@ -111,7 +111,7 @@ def encode(games: Array, index: int, out: Array, legal: Array) -> None:
     """Writes one game's information state and its mask of legal actions."""
     vectorise_freely()
     game = games[index]
-    at, slot = _basic(game, out, legal), 0
+    at, slot = _basic(game, out, legal), np.int64(0)  # a literal would compile _colour twice
     slots_at = at + PER_COLOUR * game.colours
     for colour in range(game.colours):
         slot = _colour(game, colour, slot, out, at + PER_COLOUR * colour, slots_at)
