@@ -33,6 +33,8 @@ benchmarks:
     params: *study
     compare: *workspaces
     threshold: 1.01
+    # The question is how large the gain is, so it does not stop at the first verdict.
+    timing: {processes: 8}
 
   - name: workspaces-small-actor
     workload: pesten-rollout

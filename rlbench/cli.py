@@ -1,5 +1,7 @@
 """The `rlbench` command line. Each command imports for itself, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import math
 import sys
@@ -242,6 +244,7 @@ def clean(dry_run: bool) -> int:
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # some locales have no × or µ
+    atexit.register(gc.freeze)  # spares a last collection of everything that was imported
     try:
         return rlbench.main(arguments, "rlbench", standalone_mode=False)
     except click.Abort:

@@ -4,6 +4,7 @@ The package is mounted by path. A job therefore runs the very copy that planned 
 worker's interpreter needs no rlbench and sees none of our other libraries.
 """
 
+import gc
 import importlib
 import importlib.util
 import os
@@ -23,6 +24,8 @@ def mount() -> None:
 
 mount()  # also in a child that multiprocessing spawns, which runs this file again
 if __name__ == "__main__":
-    sys.exit(importlib.import_module(sys.argv[1]).main(sys.argv[2:]))
+    status = importlib.import_module(sys.argv[1]).main(sys.argv[2:])
+    gc.freeze()  # spares each job a last collection of everything that it imported
+    sys.exit(status)
 elif __name__ == "__followed__":  # by worker/following/site/sitecustomize.py
     importlib.import_module("rlbench.worker.following.hooks").install_in_child()

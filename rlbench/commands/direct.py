@@ -4,6 +4,8 @@ import contextlib
 import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,9 @@ from rlbench.model.results import Results
 from rlbench.plan.planner import Plan, make_plan
 from rlbench.plan.provenance import planned_header
 from rlbench.report.progress import Progress
-from rlbench.stages import run_stage
+from rlbench.stages import STAGES, run_stage
+
+_NEEDED_LATER = ("rlbench.analysis.summarise", "scipy.special", "rlbench.analysis.collect")
 
 
 @contextlib.contextmanager
@@ -22,7 +26,10 @@ def planned(config: Mapping[str, Any], origin: str) -> Iterator[Plan]:
     """`origin` stands for the config in error messages."""
     suite = expand(Source(dict(config), {(): origin}, names_places=False))
     with tempfile.TemporaryDirectory(prefix="rlbench-") as folder:
-        plan = make_plan(suite, may_write=False, cache=Path(folder), checks_parity=False)
+        # Planning mostly waits for a worker. All of this has ended before anything is timed.
+        with ThreadPoolExecutor(1) as importer:
+            importer.map(import_module, [*_NEEDED_LATER, STAGES[Stage.MEASURE]])
+            plan = make_plan(suite, may_write=False, cache=Path(folder), checks_parity=False)
         plan.write_instructions()
         yield plan
 
@@ -42,7 +49,7 @@ def run_tasks(plan: Plan, stages: Collection[Stage] = tuple(Stage)) -> None:
 def results_of(plan: Plan) -> Results:
     """Of a plan whose tasks have run."""
     from rlbench.analysis.collect import collect
-    from rlbench.analysis.summarise import summarise  # NumPy starts threads, so not while timing
+    from rlbench.analysis.summarise import summarise
 
     attempts = {key: progress.attempt for key, progress in plan.progress.items()}
     return summarise(*collect(plan.suite.combinations, attempts, planned_header(plan.suite, "")))

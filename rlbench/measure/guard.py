@@ -61,7 +61,7 @@ class Guard:
         )
 
     def remember(self, pids: Iterable[int]) -> None:
-        """Before they are stopped: one that has dropped the mark would stay so for ever."""
+        """One that has dropped the mark would be left behind, and perhaps stopped for ever."""
         if new := set(pids) - self._remembered:
             self._remembered |= new
             with (self.scratch / _REMEMBERED).open("a") as file:

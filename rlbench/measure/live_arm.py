@@ -21,20 +21,29 @@ class LiveArm:
     processes: list[TimedProcess] = field(default_factory=list)
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
-    may_fork: bool = True
-    _parent: Parent | None = None
 
-    def prepare_parent(self, is_due: bool) -> None:
+    def __post_init__(self) -> None:
+        self._preloads = list(self.warm.preloads)  # those that have not failed yet
+        self._parent: Parent | None = None
+        self._parent_has: list[dict[str, str]] = []
+
+    def prepare_parent(self, is_due: bool = False) -> None:
         """Returns at once. `is_due` asks for a new one."""
-        if is_due or not self.may_fork:
+        if is_due or self._parent_has != self._preloads[:1]:
             self.close()
-        if self._parent is None and self.may_fork and self.warm.preloads:
-            self._parent = self.arm.start_parent(self.warm.preloads)
+        if self._parent is None and self._preloads:
+            self._parent = self.arm.start_parent(self._preloads[0])
+            self._parent_has = self._preloads[:1]
 
     def start(self, reroutes: bool) -> Worker:
-        fork = self._parent.fork() if self._parent and self.may_fork else None
-        self.may_fork = fork is not None
+        fork = None
+        while self._parent and not (fork := self._parent.fork()):
+            self.preload_less()
+            self.prepare_parent()
         return self.arm.start(is_watched=False, reroutes=reroutes, fork=fork)
+
+    def preload_less(self) -> None:
+        del self._preloads[0]
 
     def close(self) -> None:
         parent, self._parent = self._parent, None

@@ -195,6 +195,7 @@ class Worker:
         if self._is_closed:
             return
         self._is_closed = True
+        self._process.guard.remember(tree.descendants_of(self.pid))  # while it leads to them
         self._channel.close()
         try:
             if patience:

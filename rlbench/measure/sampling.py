@@ -193,7 +193,7 @@ class Supervisor:
             i for i, first in firsts.items() if first.difference and crew.workers[i].is_a_fork
         ]
         for index in unlike:
-            self._live[index].may_fork = False
+            self._live[index].preload_less()
         if unlike:
             raise _ForkDiffersError
         for index, first in firsts.items():

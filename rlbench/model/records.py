@@ -163,7 +163,7 @@ class WarmArm:
     may_be_sliced: bool
     may_collect_garbage: bool  # its runs could set off a full collection
     second_run_seconds: float | None
-    preloads: dict[str, str]  # libraries that a parent may import for its forks, with their files
+    preloads: list[dict[str, str]]  # what a parent may try to import for its forks, best first
     file_rss_bytes: int
 
 

@@ -307,7 +307,7 @@ class Finished:
     facts: Facts
     borrowed: list[str]  # files of the work tree that the copy lacks
     needs_routes: bool
-    preloads: dict[str, str]  # libraries that a parent may import for its forks, with their files
+    preloads: list[dict[str, str]]  # what a parent may try to import for its forks, best first
 
 
 class Finish(Request[Finished]):

@@ -134,7 +134,7 @@ class Server:
         program = self._program
         borrowed = program.borrowed()  # while its children are alive
         peaks, device_name = self._session.finish()
-        preloads = program.preloads.found() if self._is_watched else {}
+        preloads = program.preloads.found() if self._is_watched else []
         return m.Finished(
             peaks, device_name, program.facts(), borrowed, program.needs_routes(), preloads
         )

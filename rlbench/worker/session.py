@@ -124,7 +124,7 @@ class Session:
         sample, outputs = self._take(m.Runs())
         reading, metrics = self._read(sample, outputs, request.keep_in), self._method("metrics")
         found = _plain(metrics(outputs)) if metrics else {}
-        self._after_first_run(collects_garbage=True)
+        self._after_first_run(collects_garbage=False)  # the samples that follow only calibrate
         return m.KeptOutputs(sample, file_digest(request.keep_in.path), found, reading.uncovered)
 
     def first_run(self, request: m.FirstRun) -> m.Sampled:
