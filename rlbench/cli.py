@@ -27,6 +27,10 @@ def _words(metavar: str) -> Any:
     return click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar=metavar)
 
 
+def _given(options: dict[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def _positive(text: str) -> float:
     number = float(text)
     if not 0 < number < math.inf:
@@ -70,8 +74,8 @@ def run(words: Sequence[str]) -> int:
 
 
 @rlbench.command(context_settings=_TAKES_ANY_OPTION)
-@click.argument("env")
-@_words("[--name VALUE ...]")
+@_words("[ENV] [--name VALUE ...]")
+@click.option("--command", metavar="CMD", help="Time this command, in place of ENV.")
 @click.option("--num-envs", metavar="VALUES", help="Envs in the batch (default: 1).")
 @click.option(
     "--backend", metavar="VALUES", help="See `rlbench list` (default: the first with ENV)."
@@ -84,8 +88,8 @@ def run(words: Sequence[str]) -> int:
 @click.option("--device", metavar="VALUES", help="cpu (default), cuda, cuda:N or mps.")
 @click.option("--threads", metavar="VALUES", help="A number (default: 1) or all.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary's rows as JSON.")
-def time(env: str, words: Sequence[str], as_json: bool, **flags: str | None) -> int:
-    """Measure an env or a workload once, with no config.
+def time(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
+    """Measure an env, a workload or a command once, with no config.
 
     ENV is an env's id, module:factory, module:function or module:Class. Any other --name VALUE is
     a parameter, as in a config: --steps 128, --env-kwargs.g 9.8, --timing.seconds 3. Commas sweep:
@@ -95,10 +99,34 @@ def time(env: str, words: Sequence[str], as_json: bool, **flags: str | None) -> 
     rlbench time CartPole-v1 --num-envs 1,64,4096 --backend gymnasium --policy mlp
     rlbench time my_project.envs:make_env --num-envs 16
     rlbench time my_project.bench:Rollout --games 512 --reuse false,true
+    rlbench time --command "python ppo.py" --max-steps 20000
     """
     from rlbench.commands.one_off import time_once
 
-    return time_once(env, {k: v for k, v in flags.items() if v is not None}, words, as_json)
+    return time_once(words, _given(flags), as_json)
+
+
+@rlbench.command(context_settings=_TAKES_ANY_OPTION)
+@_words('("CMD A" "CMD B" | "CMD" | CONFIG) [--name VALUE ...]')
+@click.option("--base", metavar="REV", help="Compare the work tree with this git revision.")
+@click.option("--require", metavar="GATE", help="faster or not-slower; otherwise the status is 1.")
+@click.option(
+    "--outputs", metavar="RULE", help='identical (default), learning, ignore or "{atol: 1e-6}".'
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the comparisons' rows as JSON.")
+def compare(words: Sequence[str], base: str | None, as_json: bool, **criteria: str | None) -> int:
+    """Say whether a command is faster than another, and still does the same.
+
+    With --base, one command, or every case of a suite, runs in that revision and in the work
+    tree. Any other --name VALUE is a parameter, or a key such as --timing.max-seconds 600.
+
+    \b
+    rlbench compare --base main "python ppo.py" --max-steps 20000
+    rlbench compare "python ppo.py --seed {seed}" "python fast.py --seed {seed}" --outputs learning
+    """
+    from rlbench.commands.compare import compare
+
+    return compare(words, base, _given(criteria), as_json)
 
 
 @rlbench.command("list")
@@ -221,7 +249,7 @@ def diff(old: Path, new: Path) -> int:
 @click.option("--format", "form", type=click.Choice(["csv", "json"]), default="csv")
 @click.option(
     "--table",
-    type=click.Choice(["summary", "comparisons", "samples"]),
+    type=click.Choice(["summary", "comparisons", "samples", "episodes"]),
     help="Only this one; without --output, to standard output.",
 )
 @click.option("--output", type=_PATH, metavar="DIR", help="By default results/NAME-exported.")

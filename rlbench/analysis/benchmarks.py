@@ -132,6 +132,10 @@ class Benchmark:
         return self.qualified(self.label(case))
 
     @cached_property
+    def learners(self) -> list[MeasuredCase]:
+        return [case for case in self.measured if case.notes.episodes]
+
+    @cached_property
     def profiled(self) -> list[MeasuredCase]:
         return [case for case in self.measured if case.notes.phases]
 

@@ -16,7 +16,7 @@ from rlbench.model.manifest import (
     Manifest,
     Seeds,
 )
-from rlbench.model.observations import Load
+from rlbench.model.observations import Episodes, Load, Process
 from rlbench.model.records import Integrity, Measurement, TimedProcess, WarmArm, Warmup
 from rlbench.model.results import Samples
 from rlbench.model.specs import Case, Combination
@@ -39,7 +39,9 @@ def collect(
         for case in combination.cases:
             warmup = read_record(attempt.warmup(case.index), Warmup)
             cases.append(_case_notes(combination, case, warmup, measured, checked))
-            samples[case.id] = list(measured.arms[case.index].processes)
+            samples[case.id] = _with_episodes(
+                attempt, case.index, measured.arms[case.index].processes
+            )
         if combination.is_comparison:
             comparisons.append(_comparison_notes(combination, measured, checked))
 
@@ -55,6 +57,15 @@ def collect(
         comparisons=comparisons,
     )
     return manifest, samples
+
+
+def _with_episodes(attempt: Attempt, arm: int, processes: Sequence[TimedProcess]) -> list[Process]:
+    return [
+        replace(process, episodes=read_record(attempt.episodes(arm, number), Episodes))
+        if process.episodes_file
+        else process
+        for number, process in enumerate(processes)
+    ]
 
 
 def _libraries(cases: Sequence[CaseNotes]) -> dict[str, str]:
@@ -114,6 +125,9 @@ def _case_notes(
 
 
 def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
+    if script := warm.script:
+        device = "cuda" if warm.tree.uses_gpu and notes.device == "cpu" else notes.device
+        notes = replace(notes, clock=script.clock, python=script.python, device=device)
     return replace(
         notes,
         unit=warm.unit,
@@ -142,8 +156,14 @@ def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> Case
     names = dict.fromkeys(name for profile in profiles for name in profile.inside)
     loads = [process.load for process in processes]
     rss = _highest(process.peaks.rss_bytes for process in processes)
+    if timed := [process.metrics for process in processes if process.metrics]:
+        # A command's warm-up is watched, which slows it.
+        keys = dict.fromkeys(key for each in timed for key in each)
+        metrics = {key: median(each[key] for each in timed if key in each) for key in keys}
+        notes = replace(notes, metrics=metrics)
     return replace(
         notes,
+        episodes=any(process.episodes_file for process in processes) or None,
         warm_first_run_seconds=median(process.first_run.seconds for process in processes),
         peak_rss_bytes=rss,
         peak_memory_bytes=_highest([rss, notes.peak_memory_bytes]),
@@ -175,4 +195,5 @@ def _comparison_notes(
         allow=list(combination.allow) or None,
         turns=Turns.SLICES if measured.slice_seconds else Turns.RUNS,
         slice_seconds=measured.slice_seconds,
+        target_return=combination.target_return,
     )

@@ -12,8 +12,10 @@ from rlbench.model.codes import Doubt, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.observations import Sample
 from rlbench.model.results import MeasuredCase
+from rlbench.stats.intervals import geometric_estimate
 
 _EXPLAINS = 0.5  # of the gain
+_LEAST_GAIN = 1.01  # of a whole run
 _CLEARLY_MORE = 1.25  # than the baseline has
 _LEAST_UNTIMED_SECONDS = 2e-6  # per run: an empty reset() with cold caches
 _BELOW_SUSTAINED = 0.75  # the machine's own speed shifts between the warm-up and the samples
@@ -58,6 +60,29 @@ def _explains(old: list[float], new: list[float], speedup: float, room: float) -
     return theirs < math.inf and ours >= max(theirs + room, theirs * _CLEARLY_MORE)
 
 
+def _moved_to_startup(
+    baseline: MeasuredCase, candidate: MeasuredCase, verdict: Verdict, room: float, margin: float
+) -> bool:
+    """Its start-up grew by enough to explain the verdict, which its whole run does not bear out."""
+
+    def per_step(case: MeasuredCase, seconds_of: Callable[[Sample], float]) -> list[float]:
+        by_process = (process.samples for process in case.processes)
+        return [sum(map(seconds_of, each)) / sum(s.count for s in each) for each in by_process]
+
+    loops = per_step(baseline, lambda sample: sample.seconds)
+    old, new = (per_step(arm, lambda s: s.untimed_seconds) for arm in (baseline, candidate))
+    grown = [(ours - theirs) / loop for theirs, ours, loop in zip(old, new, loops, strict=True)]
+    wholes = (
+        per_step(arm, lambda s: s.seconds + s.untimed_seconds) for arm in (baseline, candidate)
+    )
+    whole = geometric_estimate([theirs / ours for theirs, ours in zip(*wholes, strict=True)])
+    if verdict == Verdict.FASTER:
+        is_borne_out = whole.low is not None and whole.low > 1 and whole.value >= _LEAST_GAIN
+    else:
+        is_borne_out = whole.high is None or whole.high >= 1 / margin
+    return min(grown) > 0 and median(grown) >= room and not is_borne_out
+
+
 def _remembers(baseline: MeasuredCase, candidate: MeasuredCase) -> bool:
     old, new = baseline.notes, candidate.notes
     usual, later = baseline.seconds.median, candidate.seconds.median
@@ -95,9 +120,13 @@ def doubts_about(
         _EXPLAINS * (1 - 1 / speedup.value) if verdict == Verdict.FASTER else max(margin - 1, 0.01)
     )
     hidden = {Doubt.BACKGROUND_WORK: _background_shares, Doubt.UNTIMED_WORK: _untimed_shares}
+    if candidate.notes.clock:  # all that a command does outside its clock is in its whole run
+        del hidden[Doubt.UNTIMED_WORK]
     doubts = [
         doubt
         for doubt, shares in hidden.items()
         if _explains(shares(baseline), shares(candidate), speedup.value, room)
     ]
+    if candidate.notes.clock and _moved_to_startup(baseline, candidate, verdict, room, margin):
+        doubts.append(Doubt.STARTUP_WORK)
     return doubts or [Doubt.REMEMBERED] * _remembers(baseline, candidate)

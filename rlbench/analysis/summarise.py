@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from rlbench.analysis.curves import arrival
 from rlbench.analysis.doubts import doubts_about
 from rlbench.analysis.warnings import warnings_for
 from rlbench.model.codes import Outputs, Status, Verdict
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
 from rlbench.model.observations import Process
 from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results, RunTimes, Samples
-from rlbench.stats import paired
+from rlbench.stats import learning, paired
 from rlbench.stats.intervals import geometric_estimate
 
 _WORK_TOLERANCE = 1e-9
@@ -77,6 +78,13 @@ def _comparison(notes: ComparisonNotes, baseline: CaseResult, candidate: CaseRes
         passed = False if rules.require else None
         return Comparison(notes, baseline, candidate, outputs, Verdict.UNMEASURED, passed)
 
+    learned = arrivals = None
+    returns = learning.returns_of(baseline.processes), learning.returns_of(candidate.processes)
+    if rules.learning and returns[0] and returns[1]:
+        learned = learning.judge(returns[0], returns[1], rules.learning, len(notes.candidates))
+        outputs, difference = learned.outputs, None
+    if (target := notes.target_return) is not None:
+        arrivals = arrival(baseline, target), arrival(candidate, target)
     alpha = notes.stopping.alpha
     old, new = ([process.work for process in arm.processes] for arm in (baseline, candidate))
     speedup = paired.speedup(old, new, alpha)
@@ -102,4 +110,6 @@ def _comparison(notes: ComparisonNotes, baseline: CaseResult, candidate: CaseRes
         processes_to_decide=needed,
         doubts=doubts,
         waived=[doubt for doubt in found if doubt not in doubts],
+        learning=learned,
+        arrivals=arrivals,
     )

@@ -9,6 +9,7 @@ from rlbench.model.codes import OutputRule, Outputs, ParityStatus, WarningCode
 from rlbench.model.observations import Load, Process
 from rlbench.model.results import CaseWarning, MeasuredCase
 
+_NO_REPEAT_NEEDED = (OutputRule.IGNORE, OutputRule.LEARNING)
 _CPU_SLACK = 1.15
 _DRIFT = 1.2
 _BACKGROUND_SHARE = 0.1  # of the clocked time
@@ -33,7 +34,7 @@ def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
     if notes.load and _was_disturbed(notes.load):
         yield CaseWarning(WarningCode.LOAD)
     if background_share(case) > _BACKGROUND_SHARE:
-        yield CaseWarning(WarningCode.BACKGROUND_WORK)
+        yield CaseWarning(WarningCode.LEFT_RUNNING if notes.clock else WarningCode.BACKGROUND_WORK)
     if rate.low is None or rate.high is None:
         yield CaseWarning(WarningCode.ONE_PROCESS)
     elif rate.high > _WIDE_INTERVAL * rate.low and not notes.comparison:
@@ -66,8 +67,12 @@ def _drift(processes: Sequence[Process]) -> float | None:
 def _repeatability(case: MeasuredCase) -> WarningCode | None:
     integrity = case.integrity
     within_tolerance = integrity.difference and integrity.difference.outputs == Outputs.CLOSE
-    if case.notes.outputs == OutputRule.IGNORE or within_tolerance or integrity.deterministic:
+    if case.notes.outputs in _NO_REPEAT_NEEDED or within_tolerance or integrity.deterministic:
         return None
+    if case.notes.clock and integrity.deterministic is None:
+        return WarningCode.OPAQUE_ENV if integrity.uncovered else WarningCode.NOTHING_SEEN
+    if case.notes.clock:
+        return WarningCode.UNREPEATABLE_COMMAND
     if integrity.deterministic is None:
         return WarningCode.UNCOVERED_OUTPUTS if integrity.uncovered else WarningCode.NO_OUTPUTS
     if integrity.first_runs_agree:

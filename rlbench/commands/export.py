@@ -7,7 +7,7 @@ from rlbench.publishing.folder import beside_results, require_unpublished
 from rlbench.store.columns import COLUMNS
 from rlbench.store.export import as_csv, as_json
 from rlbench.store.files import write_together
-from rlbench.store.folder import read_plain_manifest, read_table
+from rlbench.store.folder import EPISODES, read_plain_manifest, read_table
 
 
 def _converted(folder: Path, name: str, form: str) -> bytes:
@@ -19,7 +19,8 @@ def _converted(folder: Path, name: str, form: str) -> bytes:
 
 def export(folder: Path, form: str, table: str | None, output: Path | None) -> int:
     read_plain_manifest(folder)
-    texts = {name: _converted(folder, name, form) for name in ([table] if table else COLUMNS)}
+    present = [*COLUMNS, *["episodes"] * (folder / EPISODES).exists()]
+    texts = {name: _converted(folder, name, form) for name in ([table] if table else present)}
     if table and output is None:
         sys.stdout.buffer.write(texts[table])
         return 0

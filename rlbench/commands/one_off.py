@@ -7,41 +7,18 @@ from dataclasses import replace
 from typing import Any
 
 from rlbench.commands.direct import measure
-from rlbench.config.source import parse_value
+from rlbench.commands.flags import benchmark_keys, parse_parameters
 from rlbench.errors import UsageError
 from rlbench.measure.failure import Failure
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS
+from rlbench.model.commands import COMMAND
 from rlbench.model.specs import CaseSpec, Timing
 from rlbench.pipeline.signals import supervise
 from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal
 from rlbench.store.rows import decoded, derived_rows
 from rlbench.worker.messages import Cause, Describe, MakesEnv, Signature
-
-_NEVER_SWEPT = ("build",)  # a command may hold commas
-
-
-def parse_parameters(words: Sequence[str]) -> dict[str, str]:
-    """From `--name value`, `--name=value`, `name=value`, and `--name` for true."""
-    given, words = {}, list(words)
-    while words:
-        word = words.pop(0)
-        name, equals, text = word.removeprefix("--").partition("=")
-        if not name or name.startswith("-") or not (equals or word.startswith("--")):
-            raise UsageError(f"cannot read {word!r}; write a parameter as --name VALUE")
-        if not equals:
-            text = words.pop(0) if words and not words[0].startswith("--") else "true"
-        given[name.replace("-", "_")] = text
-    return given
-
-
-def _values(name: str, text: str) -> list[Any]:
-    if name in _NEVER_SWEPT:
-        return [text]
-    if name == "revision":  # a hash may look like a number
-        return list(text.split(","))
-    return [parse_value(part) for part in ([text] if text[:1] in "[{" else text.split(","))]
 
 
 def _is_env(name: str, params: Mapping[str, Any]) -> bool:
@@ -82,17 +59,22 @@ def _wants_env_options(function: Signature, params: Mapping[str, Any]) -> bool:
 
 
 def _config(subject: str, given: Mapping[str, str]) -> dict[str, Any]:
-    timing = {k[7:]: parse_value(text) for k, text in given.items() if k.startswith("timing.")}
-    values = {k: _values(k, text) for k, text in given.items() if not k.startswith("timing.")}
-    params = {name: options[0] for name, options in values.items() if len(options) == 1}
-    sweep = {name: options for name, options in values.items() if len(options) > 1}
-    benchmark = {"name": subject, "workload": subject, "params": params, "timing": timing}
-    if _is_env(subject, {name: options[0] for name, options in values.items()}):
-        benchmark |= {"workload": "steps", "params": {"env": subject, **params}}
-    return {"benchmarks": [benchmark | ({"sweep": sweep} if sweep else {})]}
+    keys = benchmark_keys(given, subject == COMMAND)
+    benchmark = {"name": subject, "workload": subject, **keys}
+    firsts = {name: options[0] for name, options in keys.get("sweep", {}).items()}
+    if _is_env(subject, keys["params"] | firsts):
+        benchmark |= {"workload": "steps", "params": {"env": subject, **keys["params"]}}
+    return {"benchmarks": [benchmark]}
 
 
-def time_once(subject: str, flags: Mapping[str, str], words: Sequence[str], as_json: bool) -> int:
+def time_once(words: Sequence[str], flags: Mapping[str, str], as_json: bool) -> int:
+    """The first of the words is what to time, unless there is a `--command`."""
+    if words and not words[0].startswith("-") and (COMMAND not in flags or "=" not in words[0]):
+        subject, *words = words
+    elif COMMAND in flags:
+        subject = COMMAND
+    else:
+        raise UsageError('name an env or a workload first, or give --command "CMD"')
     supervise()
     results = measure(_config(subject, {**flags, **parse_parameters(words)}), "time")
     overview, terminal = Overview(results), Terminal()

@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from rlbench.config import commands
 from rlbench.config.peers import with_peers
 from rlbench.config.schema import (
     BenchmarkConfig,
@@ -85,7 +86,10 @@ def _check_suite(source: Source, config: SuiteConfig) -> None:
             message = f"duplicate name {benchmark.name!r}; give each benchmark its own"
             raise source.error((*place, "name"), message)
         names.add(benchmark.name)
-        for key in ("threshold", "require", "margin", "allow"):
+        for key in ("learning_margin", "max_seeds"):
+            if benchmark.outputs != "learning" and key in benchmark.model_fields_set:
+                raise source.error((*place, key), "has no effect without `outputs: learning`")
+        for key in ("threshold", "require", "margin", "allow", "target_return"):
             if benchmark.compare is None and key in benchmark.model_fields_set:
                 raise source.error((*place, key), "has no effect without `compare`; add arms")
         if benchmark.paired and benchmark.compare:
@@ -156,7 +160,30 @@ class _Expansion:
 
     def combinations(self) -> list[Combination]:
         found = list(self._each_by_itself())
+        self._check_commands(found)
         return with_peers(found) if self._benchmark.paired else found
+
+    def _check_commands(self, found: Sequence[Combination]) -> None:
+        benchmark = self._benchmark
+        arms = {case.id: each.experiment.arms[case.index] for each in found for case in each.cases}
+        own = [spec for spec in arms.values() if spec.is_a_command]
+        if len(own) < len(arms):
+            if own and (benchmark.compare or benchmark.paired):
+                message = "a command can only take turns with other commands"
+                raise self._source.error((*self._place, "workload"), message)
+            if benchmark.outputs == "learning" or benchmark.target_return is not None:
+                key = "outputs" if benchmark.outputs == "learning" else "target_return"
+                raise self._source.error((*self._place, key), "this needs `workload: command`")
+        if problem := commands.unused_parameter(own):
+            name, message = problem
+            places = next(self._places[case] for case, spec in arms.items() if name in spec.args)
+            raise self._source.error(places.get(name, self._place), message)
+
+    def _timing_of(self, spec: CaseSpec) -> Timing:
+        """Every run of a command is a fresh process, and under `learning` has a fresh seed."""
+        timing = replace(self._timing, warmup=None) if spec.is_a_command else self._timing
+        is_learning = self._benchmark.outputs == "learning"
+        return replace(timing, fresh_inputs=False, seeds=1) if is_learning else timing
 
     def _each_by_itself(self) -> Iterator[Combination]:
         seen = set()
@@ -217,7 +244,7 @@ class _Expansion:
         of_target = self._config.targets[target].model_dump(exclude_none=True) if target else {}
         experiment = Experiment(
             tuple(case_specs[name] for name in order),
-            self._timing,
+            self._timing_of(case_specs[baseline]),
             self._criteria(),
             target,
             Resources(**of_target).placing,
@@ -229,7 +256,14 @@ class _Expansion:
         )
         shared, allow = combination.values, tuple(benchmark.allow)
         return Combination(
-            self._id(shared), benchmark.name, shared, experiment, tuple(cases), resources, allow
+            self._id(shared),
+            benchmark.name,
+            shared,
+            experiment,
+            tuple(cases),
+            resources,
+            allow,
+            benchmark.target_return,
         )
 
     def _criteria(self) -> Criteria:
@@ -241,6 +275,9 @@ class _Expansion:
             benchmark.threshold,
             Gate(benchmark.require) if benchmark.require else None,
             benchmark.margin,
+            specs.LearningRule(benchmark.learning_margin, benchmark.max_seeds)
+            if outputs == "learning"
+            else None,
         )
 
     def _target(self, arms: Sequence[Values]) -> str | None:
@@ -274,7 +311,9 @@ class _Expansion:
             )
             raise self._source.error((*self._place, "workload"), message)
         seed = self._config.seed if keys.seed is None else keys.seed
-        highest, limit = seed + self._timing.seeds - 1, self._config.seed_limit
+        is_learning = self._benchmark.outputs == "learning"
+        seeds = self._benchmark.max_seeds if is_learning else self._timing.seeds
+        highest, limit = seed + seeds - 1, self._config.seed_limit
         if highest >= limit:
             raise self._source.error(
                 merged.places.get("seed", ("seed",)),
@@ -289,4 +328,9 @@ class _Expansion:
         # A workload may have had a `cpus` of its own since before the harness took one.
         cpus = theirs.pop("cpus") if is_cpu_count(theirs.get("cpus")) else None
         others = keys.model_dump(exclude={"workload", "args", "seed"})
-        return CaseSpec(workload, deep_merge(theirs, keys.args), seed, cpus=cpus, **others)
+        spec = CaseSpec(workload, deep_merge(theirs, keys.args), seed, cpus=cpus, **others)
+        if not spec.is_a_command:
+            return spec
+        for key, message in commands.problems_of(spec, needs_seed=is_learning):
+            raise self._source.error(merged.places.get(key, self._place), message)
+        return commands.as_from_a_shell(spec, values)

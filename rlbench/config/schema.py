@@ -18,7 +18,7 @@ from pydantic import (
 from rlbench.config.source import ConfigError, Place, Source, suggestion
 from rlbench.model.built_in import BUILT_IN_WORKLOADS
 from rlbench.model.codes import Doubt
-from rlbench.model.specs import Criteria, Timing
+from rlbench.model.specs import Criteria, LearningRule, Timing
 
 _RESERVED_SUITE_NAMES = ("cache", "published")
 
@@ -71,6 +71,14 @@ def _suite_name(name: str) -> str:
     return name
 
 
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"{text!r} is no regular expression: {error}") from None
+    return text
+
+
 def _variable(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
@@ -80,6 +88,7 @@ Count = Annotated[int, Field(gt=0), _Number]
 Natural = Annotated[int, Field(ge=0), _Number]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), _Number]
 Ratio = Annotated[float, Field(ge=1, allow_inf_nan=False), _Number]
+Pattern = Annotated[str, AfterValidator(_pattern)]
 Workload = Annotated[str, AfterValidator(_workload)]
 Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
 Values = Annotated[
@@ -114,8 +123,10 @@ class Tolerance(_Model):
 
 
 def _outputs(value: Any) -> Any:
-    if not isinstance(value, dict) and value not in ("identical", "ignore"):
-        raise ValueError(f"expected identical, ignore or {{rtol: …, atol: …}}, not {value!r}")
+    if not isinstance(value, dict) and value not in ("identical", "ignore", "learning"):
+        raise ValueError(
+            f"expected identical, ignore, learning or {{rtol: …, atol: …}}, not {value!r}"
+        )
     return value
 
 
@@ -137,6 +148,22 @@ class HarnessKeys(_Model):
 
 
 HARNESS_KEYS = (*HarnessKeys.model_fields, "cpus")
+
+
+class ReadConfig(_Model):
+    steps: Pattern | None = None
+    final_return: Pattern | None = None
+
+
+class CommandKeys(_Model):
+    """The parameters of `workload: command` that do not only fill in its {names}."""
+
+    command: str
+    result: Texts = Field(default_factory=list)
+    clock: Literal["loop", "whole"] | None = None
+    steps: Seconds | None = None
+    read: ReadConfig = ReadConfig()
+    max_steps: Count | None = None
 
 
 class ResourcesConfig(_Model):
@@ -164,9 +191,12 @@ class BenchmarkConfig(_Model):
     resources: ResourcesConfig = ResourcesConfig()
     compare: Annotated[dict[str, Values], Field(min_length=2)] | None = None
     paired: bool = False
-    outputs: Annotated[Tolerance | Literal["identical", "ignore"], BeforeValidator(_outputs)] = (
-        "identical"
-    )
+    outputs: Annotated[
+        Tolerance | Literal["identical", "ignore", "learning"], BeforeValidator(_outputs)
+    ] = "identical"
+    learning_margin: Annotated[float, Field(gt=0, le=1), _Number] = LearningRule.margin
+    max_seeds: Annotated[Count, Field(le=100)] = LearningRule.max_seeds
+    target_return: Annotated[float, Field(allow_inf_nan=False), _Number] | None = None
     threshold: Ratio = Criteria.threshold
     require: Literal["faster", "not-slower"] | None = None
     margin: Ratio = Criteria.margin
@@ -204,6 +234,7 @@ _MODEL_UNDER: dict[object, type[BaseModel]] = {
     "timing": TimingConfig,
     "resources": ResourcesConfig,
     "outputs": Tolerance,
+    "read": ReadConfig,
     "time_of": CaseChoice,
     "over": CaseChoice,
 }

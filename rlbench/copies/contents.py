@@ -2,31 +2,18 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rlbench.copies.git import git, names_from
 from rlbench.locations import DIGESTS, RESULTS
 from rlbench.worker.copies import is_environment
 from rlbench.worker.files import remembered_digest
+from rlbench.worker.project import project_files
 
 NEVER_COPIED = {".git", ".snakemake", "__pycache__"}
 # A linked folder beyond these is taken for a dataset, and stays a link.
 _MOST_LINKED_FILES, _MOST_LINKED_BYTES = 5000, 256 * 2**20
-
-
-def _entries(folder: Path) -> Iterator[Path]:
-    """The files and links that a fresh clone would hold, with the user's uncommitted work."""
-    listed = names_from(git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard"))
-    for path in (folder / name for name in listed):
-        is_repository = path.is_dir() and not path.is_symlink()
-        yield from _entries(path) if is_repository and (path / ".git").exists() else [path]
-    for parent, folders, names in [] if listed else os.walk(folder):
-        kept = [f for f in folders if not (f[0] == "." or is_environment(os.path.join(parent, f)))]
-        links = [name for name in kept if Path(parent, name).is_symlink()]
-        folders[:] = kept
-        yield from (Path(parent, name) for name in names + links)
 
 
 @dataclass
@@ -39,7 +26,7 @@ class Contents:
 
     def add_folder(self, folder: Path, name: str, above: tuple[Path, ...] = ()) -> None:
         results = RESULTS.resolve()
-        for path in _entries(folder):
+        for path in project_files(folder):
             inner = os.path.normpath(os.path.join(name, path.relative_to(folder)))
             if path.resolve().is_relative_to(results) or NEVER_COPIED & set(Path(inner).parts):
                 continue
@@ -75,7 +62,7 @@ class Contents:
 
 
 def _is_small(folder: Path) -> bool:
-    first = list(itertools.islice(_entries(folder), _MOST_LINKED_FILES + 1))
+    first = list(itertools.islice(project_files(folder), _MOST_LINKED_FILES + 1))
     size = sum(path.stat().st_size for path in first if path.is_file())
     return (
         not is_environment(str(folder))

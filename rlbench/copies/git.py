@@ -1,32 +1,18 @@
 """Asks git what a revision holds. Nothing here changes a repository."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlbench.model.records import GitTree
+from rlbench.worker.project import git, names_from
 
 _SUBMODULE, _LINK = "160000", "120000"
 
 
 class RevisionError(Exception):
     pass
-
-
-def git(folder: str | Path, *arguments: str) -> str | None:
-    """Its output, or None if it failed."""
-    try:
-        done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return None
-    return os.fsdecode(done.stdout).rstrip("\n")
-
-
-def names_from(listing: str | None) -> list[str]:
-    """From the output of a command that was given -z."""
-    return [name for name in (listing or "").split("\0") if name]
 
 
 def _ask(git_dir: str, *arguments: str) -> str | None:

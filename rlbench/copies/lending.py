@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 
 from rlbench.copies.contents import NEVER_COPIED
-from rlbench.copies.git import git, names_from
 from rlbench.locations import CACHE
 from rlbench.worker.copies import Copy, is_environment, link
 from rlbench.worker.places import is_code, is_within
+from rlbench.worker.project import ignored_names
 
 _MOST_INSPECTED = 2000  # files of a folder. A worker still refuses code that lies further in.
 
@@ -20,8 +20,7 @@ def lend_data(origin: str, folder: Path) -> None:
 class _Lender:
     def __init__(self, copy: Copy) -> None:
         self._copy, self._cache = copy, os.path.realpath(CACHE)
-        query = "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
-        self._ignored = {name.rstrip("/") for name in names_from(git(copy.origin, *query))}
+        self._ignored = ignored_names(copy.origin)
 
     def fill(self, inner: str) -> None:
         source, target = Path(self._copy.origin, inner), Path(self._copy.folder, inner)

@@ -15,8 +15,9 @@ from rlbench.store.records import read_record
 from rlbench.worker import messages as m
 from rlbench.worker.following.facts import CHANGED_IN_USE, parts_of
 
-_CONTENTS = (Fact.FILE, Fact.MAPPED, Fact.INPUTS)
-_NAMES = (Fact.EXISTS, Fact.LISTING, Fact.GLOB)  # which the program's own outputs may change
+_CONTENTS = (Fact.FILE, Fact.MAPPED, Fact.INPUTS, Fact.LARGE_FILE, Fact.PROGRAM)
+# These the program's own outputs may change.
+_NAMES = (Fact.EXISTS, Fact.LISTING, Fact.GLOB, Fact.PROJECT)
 
 
 class Arm:

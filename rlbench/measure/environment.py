@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import cache
 from pathlib import Path
 
@@ -51,14 +51,23 @@ def inherited_settings() -> dict[str, str]:
     }
 
 
+def with_the_shells_limits(spec: CaseSpec) -> CaseSpec:
+    """For the planner to call: in a job, Snakemake has set these to suit itself."""
+    limits = {name: os.environ[name] for name in _THREAD_LIMITS if name in os.environ}
+    return replace(spec, environ=limits | spec.environ) if spec.leaves_alone("threads") else spec
+
+
 def imposed_settings(spec: CaseSpec) -> dict[str, str]:
-    settings = dict.fromkeys(_THREAD_LIMITS, str(thread_count(spec.threads)))
+    limits = () if spec.leaves_alone("threads") else _THREAD_LIMITS
+    settings = dict.fromkeys(limits, str(thread_count(spec.threads)))
     settings["PYTHONHASHSEED"] = "0"  # or the order of a set of strings changes the outputs
     settings["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # arms share the GPU
-    settings["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    if not spec.is_a_command:
+        settings["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     # They live in TMPDIR, so every process would spend ten seconds building them again.
     settings["TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"] = "0"
-    if spec.device == "cpu":  # work on a GPU that nobody waits for would look free
+    # Work on a GPU that nobody waits for would look free.
+    if spec.device == "cpu" and not spec.leaves_alone("device"):
         settings |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
     return settings
 
@@ -71,8 +80,11 @@ def worker_environment(spec: CaseSpec, scratch: Path, compile_cache: Path) -> Ma
         (scratch / "compiled").symlink_to(compile_cache)
         compile_cache = scratch / "compiled"
     caches = {name: str(compile_cache / name.lower()) for name in COMPILE_CACHES}
+    if spec.is_a_command:  # JAX keeps none unless it is told to, so a script compiles in every run
+        del caches["JAX_COMPILATION_CACHE_DIR"]
     private = {**caches, "TMPDIR": str(scratch)}
-    variables = {**os.environ, **imposed_settings(spec), **private, **spec.environ}
+    inherited = {name: value for name, value in os.environ.items() if name not in _THREAD_LIMITS}
+    variables = {**inherited, **imposed_settings(spec), **private, **spec.environ}
     if spec.copy:
         copy = Copy(spec.copy.origin, spec.copy.folder, [str(CACHE)])
         leading_there = variables.keys() - {*private, "PYTHONPATH", "HOME", "PWD"}
@@ -98,7 +110,9 @@ def scene_of(spec: CaseSpec, scratch: Path, ours: Iterable[Path], is_watched: bo
 @cache
 def measuring_code() -> str:
     parts = ["launch.py", "worker", "measure", "stats"]
-    parts += [f"model/{name}.py" for name in ("specs", "observations", "records", "built_in")]
+    parts += [
+        f"model/{name}.py" for name in ("specs", "observations", "records", "built_in", "commands")
+    ]
     parts += [f"stages/{name}.py" for name in ("corpus", "warmup", "measure", "integrity")]
     return tree_digest(PACKAGE / part for part in parts)[:16]
 

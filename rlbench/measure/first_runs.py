@@ -18,6 +18,8 @@ def first_runs_count(
     """Never in the first process, whose second run shows whether state carries over."""
     if timing.fresh_inputs or timing.warmup:
         return False
+    if all(warm.script for warm, _ in arms):  # a command's runs are all alike
+        return True
     by_arm = []
     for warm, processes in arms:
         is_plain = warm.carryover == Carryover() and not warm.calibration.settle_runs

@@ -71,8 +71,8 @@ class Worker:
         ours = [path for path in (compile_cache, log and log.parent) if path]
         scene = scene_of(spec, self._scratch, ours, is_watched)
         folders = str(RESULTS.absolute()), str(DIGESTS.absolute())
-        bytecode = str(compile_cache.absolute() / "python") if compile_cache else None
-        self.send(Launch(scene, *folders, stopwatch, bytecode, reroutes, loads_numpy))
+        own = str(self._scratch), str(compile_cache.absolute()) if compile_cache else None
+        self.send(Launch(scene, *folders, stopwatch, *own, reroutes, loads_numpy))
 
     def __enter__(self) -> "Worker":
         return self

@@ -16,6 +16,7 @@ from rlbench.model.specs import Experiment
 from rlbench.worker.messages import Runs
 
 _REWARM_SECONDS = 0.03
+_VIEW_SECONDS = 0.01  # to make one and remove it
 _MOST_ROUNDS = 2000
 _MOST_WALL_PER_TIMED = 3  # when bookkeeping outweighs the runs, the budget is wall time
 # The kernel shares a CPU in turns of a few ms. A sample must span many, or its length decides
@@ -40,6 +41,12 @@ def plan_rounds(
 ) -> Rounds:
     timing = experiment.timing
     budget = timing.seconds / timing.processes
+    if experiment.runs_commands:
+        longest = max(arm.run_seconds + arm.overhead_seconds for arm in arms.values())
+        fitting = max(int(budget / (longest + _VIEW_SECONDS)), 1)
+        return Rounds(
+            timing.samples or fitting, dict.fromkeys(arms, Runs()), dict.fromkeys(arms, 0)
+        )
     slowest = max(arm.run_seconds for arm in arms.values())
     least = min(_SHARED_CPU_SAMPLE_SECONDS, budget / 4) if cpu_is_shared else 0.0
     runs = _runs(arms, max(SAMPLE_SECONDS, least, slowest, budget / _MOST_ROUNDS))

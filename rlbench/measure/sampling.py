@@ -4,8 +4,9 @@ import functools
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from rlbench.measure import fresh_outputs
+from rlbench.measure import kept_outputs
 from rlbench.measure.arm import Arm
 from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
 from rlbench.measure.crew import Crew
@@ -17,14 +18,17 @@ from rlbench.measure.machine import survey_cpus
 from rlbench.measure.process import Worker
 from rlbench.measure.rounds import plan_rounds
 from rlbench.measure.turns import Round, TurnTaking
-from rlbench.model.codes import OutputRule, Outputs
+from rlbench.model.codes import Outputs
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
-from rlbench.model.records import Instructions, TimedArm, TimedProcess, Warmup
+from rlbench.model.observations import ScriptRun
+from rlbench.model.records import Instructions, TimedArm, TimedProcess, WarmArm, Warmup
+from rlbench.stats import learning
 from rlbench.stats.order import balanced_orders
 from rlbench.stats.stopping import Budget, Pair, sample_until_settled
-from rlbench.store.records import read_record
+from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
+from rlbench.worker.files import file_digest
 
 _SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
 # Forks share their parent's luck, which would drop out of a paired interval if they all had one.
@@ -33,6 +37,18 @@ _FORKS_PER_PAIRED_PARENT = 2
 
 class _ForkDiffersError(Exception):
     """A fork's first run was not what a fresh interpreter's had been."""
+
+
+def _unlike(arm: WarmArm, baseline: WarmArm) -> Failure | None:
+    """Why its rate cannot be held against the baseline's."""
+    if arm.unit != baseline.unit:
+        advice = "give `steps`" if arm.script else "arms must have the same first key in counts()"
+        return Failure(
+            f"it counts {arm.unit!r} but the baseline counts {baseline.unit!r}; {advice}"
+        )
+    if arm.script and baseline.script and arm.script.clock != baseline.script.clock:
+        return Failure("the probe sees an env in only one of the arms; set `clock: whole`")
+    return None
 
 
 class Supervisor:
@@ -46,11 +62,7 @@ class Supervisor:
         for index, warmup in enumerate(warmups):
             if warmup.found is None:
                 self._dropped[index] = TimedArm(warmup.facts, warmup.fault)
-            elif baseline and warmup.found.unit != baseline.unit:
-                failure = Failure(
-                    f"it counts {warmup.found.unit!r} but the baseline counts {baseline.unit!r}; "
-                    "arms must have the same first key in counts()"
-                )
+            elif baseline and (failure := _unlike(warmup.found, baseline)):
                 self._dropped[index] = TimedArm(warmup.facts, failure.as_fault(None))
             else:
                 arm = Arm(attempt, instructions, index, cpus.ranked)
@@ -63,7 +75,11 @@ class Supervisor:
             live.arm.next_fresh_seed = max(other.warm.seeds_used[-1] for other in arms) + 1
         calibrations = {index: live.warm.calibration for index, live in self._live.items()}
         may_be_sliced = all(live.warm.may_be_sliced for live in arms)
-        self.turns = TurnTaking(self._experiment.timing, calibrations, may_be_sliced)
+        timing, are_commands = self._experiment.timing, self._experiment.runs_commands
+        self.turns = TurnTaking(timing, calibrations, may_be_sliced, are_commands)
+        # A command's warm-up is a whole run, as long as any that is timed.
+        self._seconds_spent = sum(w.finished - w.started for w in warmups) if are_commands else 0
+        self._references_differ = functools.cache(self._compare_references)
         self._first_runs_count = False
 
     def records(self) -> list[TimedArm]:
@@ -81,14 +97,33 @@ class Supervisor:
         timing, criteria = experiment.timing, experiment.criteria
         candidates, least = len(experiment.candidates), max(timing.processes, timing.seeds)
         most = max(timing.max_processes, least) if candidates else least
-        budget = Budget(least, most, timing.max_seconds, candidates)
+        if criteria.learning and candidates:
+            most = criteria.learning.max_seeds
+            least = min(least, most)
+        budget = Budget(least, most, timing.max_seconds - self._seconds_spent, candidates)
         try:
             return sample_until_settled(
-                self._add_process, budget, criteria.threshold, criteria.require, criteria.margin
+                self._add_process,
+                budget,
+                criteria.threshold,
+                criteria.require,
+                criteria.margin,
+                needs_more=self._needs_more_seeds,
             )
         finally:
             for live in self._live.values():
                 live.close()
+
+    def _needs_more_seeds(self) -> bool:
+        rule, candidates = self._experiment.criteria.learning, self._experiment.candidates
+        if rule is None or 0 not in self._live:
+            return False
+        baseline = self._live[0].processes
+        return any(
+            learning.is_open(baseline, live.processes, rule, len(candidates))
+            for index, live in self._live.items()
+            if index in candidates
+        )
 
     def _drop(self, index: int, failure: Failure) -> None:
         live = self._live.pop(index)
@@ -132,28 +167,33 @@ class Supervisor:
     @property
     def _keeps_outputs(self) -> bool:
         experiment = self._experiment
-        compares = bool(experiment.candidates) and experiment.criteria.outputs != OutputRule.IGNORE
+        compares = bool(experiment.candidates) and experiment.criteria.compares_values
         return compares and experiment.timing.fresh_inputs
 
     def _compare_fresh_outputs(self) -> None:
-        baseline, tolerance = self._live.get(0), self._experiment.criteria.tolerance
+        baseline = self._live.get(0)
         for index, live in self._live.items():
             if index > 0 and baseline and self._keeps_outputs:
                 pair = baseline.processes[-1], live.processes[-1]
-                for found in fresh_outputs.differences(self._attempt, index, *pair, tolerance):
+                for found in kept_outputs.between_samples(
+                    self._attempt, self._experiment, index, *pair
+                ):
                     live.against_baseline = worse(live.against_baseline, found)
         shutil.rmtree(self._attempt.passing_outputs, ignore_errors=True)
 
     def _mismatch(self, *pair: LiveArm) -> bool:
-        """Whether the verdict is already lost. Tolerances between arms wait for integrity."""
-        rule = self._experiment.criteria.outputs
-        if rule == OutputRule.IGNORE:
+        """Whether the verdict is already lost."""
+        if not self._experiment.criteria.compares_values:
             return False
         found = [each for live in pair for each in (live.difference, live.against_baseline)]
         if any(each and each.outputs == Outputs.DIFFER for each in found):
             return True
-        old, new = ([found.digest for found in live.warm.references.values()] for live in pair)
-        return rule == OutputRule.IDENTICAL and old != new and None not in old + new
+        return self._references_differ(pair[1].arm.index)
+
+    def _compare_references(self, candidate: int) -> bool:
+        pair = {index: self._live[index].warm for index in (0, candidate)}
+        found = kept_outputs.between_references(self._attempt, self._experiment, pair)
+        return any(each.outputs == Outputs.DIFFER for each in found)
 
     def _time_together(
         self, indices: Sequence[int], process: int, next_order: Callable[[], list[int]]
@@ -176,10 +216,11 @@ class Supervisor:
 
     def _begin(self, crew: Crew, process: int) -> None:
         def seed_of(live: LiveArm) -> int:
-            seeds = self._experiment.seeds(live.arm.index)
-            return seeds[process % len(seeds)]
+            return self._experiment.seed_of(live.arm.index, process)
 
         def first_run(live: LiveArm) -> m.FirstRun:
+            if seed_of(live) not in live.warm.references:
+                return m.FirstRun()
             path = self._attempt.reference(live.arm.index, seed_of(live)).absolute()
             digest = live.warm.references[seed_of(live)].digest
             expected = m.Expected(str(path), digest, self._experiment.criteria.tolerance)
@@ -200,6 +241,14 @@ class Supervisor:
             live, samples = self._live[index], [first.sample] if self._first_runs_count else []
             live.processes.append(TimedProcess(seed_of(live), samples, first.sample))
             live.note_difference(first.difference)
+            if first.script:
+                self._keep(first.script, live.processes[-1], self._attempt.episodes(index, process))
+
+    def _keep(self, run: ScriptRun, process: TimedProcess, path: Path) -> None:
+        process.metrics = run.metrics
+        if run.episodes.steps:
+            write_record(path, run.episodes)
+            process.episodes_file = file_digest(path)
 
     def _sample(self, crew: Crew, next_order: Callable[[], list[int]]) -> None:
         start = self._start if self._first_runs_count else Reading.now()

@@ -1,5 +1,6 @@
 """Looks at a worker's process tree from outside, during its warm-up."""
 
+import os
 import time
 from dataclasses import dataclass
 from statistics import median_low
@@ -10,6 +11,7 @@ from rlbench.worker import tree
 _PERIOD_SECONDS = 0.005
 _MEMORY_SHARE = 0.1  # of the time: reading a large process's pages takes milliseconds
 _LEAST_LOOKS = 3
+_CUDA_MEMORY = "/dev/nvidia-uvm"
 _MOST_IDLE_SHARE = 0.01
 
 
@@ -19,6 +21,11 @@ def memory_bytes(pids: list[int]) -> int:
     files = max(tree.kib_in(tree.read_proc(pid, "status"), "RssFile") for pid in pids)
     own = sum(tree.kib_in(text, "Pss_Anon", "Pss_Shmem") for text in rollups)
     return 1024 * (own + max(files, sum(tree.kib_in(text, "Pss_File") for text in rollups)))
+
+
+def _has_a_gpu_context(pid: int) -> bool:
+    """Asking whether there is a GPU opens this device too, but only using one maps it."""
+    return os.path.exists(_CUDA_MEMORY) and _CUDA_MEMORY in tree.read_proc(pid, "maps")
 
 
 @dataclass(frozen=True)
@@ -34,8 +41,10 @@ class _Look:
 
 
 class TreeWatch:
-    def __init__(self, cpus: int) -> None:
-        self._cpus, self._peak = cpus, 0
+    def __init__(self, cpus: int, holds_the_workload: bool = True) -> None:
+        """The worker of a command only starts it."""
+        self._cpus, self._peak, self._uses_gpu = cpus, 0, False
+        self._first = 0 if holds_the_workload else 1
         self._looks: list[_Look] = []
         self._of_first_run: list[_Look] = []
         self._last: tuple[float, float] | None = None  # a moment, and the CPU time until then
@@ -58,7 +67,10 @@ class TreeWatch:
         return max(self._next_look - time.monotonic(), 0.0)
 
     def read_memory(self, pids: list[int]) -> None:
-        self._peak = max(self._peak, memory_bytes(pids))
+        """The worker comes first."""
+        self._peak = max(self._peak, memory_bytes(pids[self._first :]))
+        if self._first and not self._uses_gpu:
+            self._uses_gpu = any(map(_has_a_gpu_context, pids))
 
     def first_run_ended(self) -> None:
         """It may load files and start children, so it counts only if there is no other."""
@@ -67,8 +79,8 @@ class TreeWatch:
     def found(self) -> TreeUse:
         looks = self._looks if len(self._looks) >= _LEAST_LOOKS else self._of_first_run
         if len(looks) < _LEAST_LOOKS:
-            return TreeUse(self._peak)
+            return TreeUse(self._peak, uses_gpu=self._uses_gpu)
         usual = median_low([look.runnable for look in looks if look.runnable] or [0])
         idle_share = sum(look.idle_seconds for look in looks) / sum(look.seconds for look in looks)
         crowd = usual if usual > self._cpus else None
-        return TreeUse(self._peak, crowd, keeps_busy=idle_share <= _MOST_IDLE_SHARE)
+        return TreeUse(self._peak, crowd, idle_share <= _MOST_IDLE_SHARE, self._uses_gpu)

@@ -12,6 +12,8 @@ Round = Mapping[int, Sampled]  # by arm
 Take = Callable[[float | None, bool], Round]
 
 SLICE_SECONDS = 0.02
+# Checking for cold caches would take a command's whole budget, so its slices start out long.
+COMMAND_SLICE_SECONDS = 0.1
 _LEAST_SLICES = 3  # in the slowest arm's run, or whole runs are as good
 _STEP = 8  # between slice lengths. Cold caches cost about this much more in the shorter one.
 _TRIES = 3  # rounds follow each other, so the machine's drift can pass for a cost
@@ -25,6 +27,8 @@ def may_be_sliced(
     spec: CaseSpec, tree: TreeUse, carryover: Carryover, taken: Sequence[KeptOutputs | Sampled]
 ) -> bool:
     """Whether its work stands still while it is stopped, by the samples of its warm-up."""
+    if isinstance(first := taken[0], KeptOutputs) and first.script:
+        return tree.keeps_busy and not (spec.device != "cpu" or tree.uses_gpu or first.script.spins)
     later = taken[1:] if taken[2:] else taken
     reads = {
         each.clock_reads / each.sample.runs
@@ -51,15 +55,23 @@ def _ratios(these: Mapping[int, float], those: Mapping[int, float]) -> list[floa
 
 
 class TurnTaking:
-    def __init__(self, timing: Timing, arms: Mapping[int, Calibration], all_may_be: bool) -> None:
+    def __init__(
+        self,
+        timing: Timing,
+        arms: Mapping[int, Calibration],
+        all_may_be: bool,
+        are_commands: bool = False,
+    ) -> None:
         self._whole_seconds = {index: arm.run_seconds for index, arm in arms.items()}
-        self._is_checked = timing.turns is not None
+        self._is_checked = timing.turns is not None or are_commands
         self.slice_seconds: float | None = None
         if len(arms) > 1 and timing.resident == "all":
             if timing.turns == Turns.SLICES:
                 self.slice_seconds = SLICE_SECONDS
             elif timing.turns is None and all_may_be:
-                self.slice_seconds = self._if_worthwhile(SLICE_SECONDS)
+                self.slice_seconds = self._if_worthwhile(
+                    COMMAND_SLICE_SECONDS if are_commands else SLICE_SECONDS
+                )
 
     def _if_worthwhile(self, seconds: float) -> float | None:
         return seconds if max(self._whole_seconds.values()) >= _LEAST_SLICES * seconds else None

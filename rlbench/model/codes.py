@@ -39,6 +39,7 @@ class OutputRule(Code):
 
     IDENTICAL = "identical"
     IGNORE = "ignore"
+    LEARNING = "learning"
 
 
 class Outputs(Code):
@@ -47,6 +48,7 @@ class Outputs(Code):
     IGNORED = "ignored"
     IDENTICAL = "identical"
     CLOSE = "close"
+    LEARNS_ALIKE = "learns-alike"
     UNVERIFIED = "unverified"
     DIFFER = "differ"
 
@@ -61,6 +63,7 @@ class Obstacle(Code):
     TOO_LARGE = "too large to keep"
     NO_OUTPUTS = "run() returned None"
     UNCOVERED = "of a type that no digest covers"
+    BYTES_ONLY = "a file, to which no tolerance applies"
 
 
 class Side(Code):
@@ -83,6 +86,7 @@ class Doubt(Code):
     BACKGROUND_WORK = "background-work"
     UNTIMED_WORK = "untimed-work"
     REMEMBERED = "remembered"
+    STARTUP_WORK = "startup-work"
 
 
 class Gate(Code):
@@ -123,6 +127,9 @@ class Fact(Code):
     LISTING = "listing"
     GLOB = "glob"
     VARIABLE = "variable"
+    PROGRAM = "program"
+    LARGE_FILE = "large"
+    PROJECT = "project"
 
 
 class CompileCache(Code):
@@ -145,3 +152,7 @@ class WarningCode(Code):
     BACKGROUND_WORK = "background-work"
     STATE_CARRIES_OVER = "state-carries-over"
     UNREPEATABLE = "unrepeatable"
+    UNREPEATABLE_COMMAND = "unrepeatable-command"
+    NOTHING_SEEN = "nothing-seen"
+    OPAQUE_ENV = "opaque-env"
+    LEFT_RUNNING = "left-running"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rlbench.model.codes import StopReason
+from rlbench.model.codes import Outputs, StopReason
 
 
 @dataclass(frozen=True)
@@ -50,3 +50,31 @@ class Stopping:
     processes: int
     alpha: float  # of each look's two-sided interval
     reason: StopReason
+
+
+@dataclass(frozen=True)
+class Learning:
+    """A candidate's final returns against the baseline's: interquartile means over seeds."""
+
+    outputs: Outputs
+    seeds: int
+    baseline: float
+    candidate: float
+    margin: float  # in units of return
+    gain: Estimate  # the baseline's
+    difference: Estimate
+
+    @property
+    def has_learned(self) -> bool:
+        """Whether the baseline surely has."""
+        return self.gain.low is not None and self.gain.low > 0
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """When an arm's runs reach the target: interquartile means, None if too many never do."""
+
+    runs: int
+    reached: int
+    seconds: float | None
+    steps: float | None

@@ -42,6 +42,10 @@ class Attempt(StageFolder):
     def sample_outputs(self, arm: int, sample: int) -> Path:
         return self.passing_outputs / f"{arm}-{sample}.npz"
 
+    def episodes(self, arm: int, process: int) -> Path:
+        """Apart from the samples, which the planner reads."""
+        return self.folder / f"episodes-{arm}-{process}.json"
+
     def trace(self, arm: int) -> Path:
         return self.folder / f"trace-{arm}.npz"
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlbench.model.codes import CompileCache, Doubt, OutputRule, Status, Turns
+from rlbench.model.commands import Clock
 from rlbench.model.estimates import Stopping
 from rlbench.model.fields import NamedId, Unpublished, UserText, optional
 from rlbench.model.observations import (
@@ -100,6 +101,8 @@ class CaseNotes:
     calibration: Calibration | None = None
     carryover: Carryover | None = optional()
     first_run_compiled: bool | None = optional()
+    clock: Clock | None = optional()  # of a command
+    episodes: bool | None = optional()  # whether episodes.parquet has any of its
     warm_first_run_seconds: float | None = optional()  # the median of the timed processes'
     device_name: str | None = None
     settings: UserText[dict[str, str]]
@@ -135,6 +138,7 @@ class ComparisonNotes:
     allow: list[Doubt] | None = optional()
     turns: Turns | None = optional()
     slice_seconds: float | None = optional()
+    target_return: float | None = optional()
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from dataclasses import dataclass, field
+from math import fsum
 
 from rlbench.model.codes import Obstacle, Outputs, Side
+from rlbench.model.commands import Clock
 from rlbench.model.fields import UserText, optional
 
 # What a result depended on, as statements that can be checked again: see worker/following/facts.py.
@@ -24,9 +27,11 @@ class Sample:
     digest: str | None = None  # of the last run's outputs
     compiles: int = 0
     position: int = 0  # of its arm in the round
-    untimed_seconds: float = 0.0  # in reset(), in counts(), and in outputs that are lazy
+    untimed_seconds: float = 0.0  # in reset(), in counts(), and in lazy outputs; or starting up
     background_seconds: float = 0.0  # its helpers' CPU time since the sample before
     run_seed: int | None = None  # of the last run, where each has its own
+    first_return: float | None = optional()  # of a command, in the first tenth of its steps
+    final_return: float | None = optional()
 
     @property
     def count(self) -> float:
@@ -38,12 +43,48 @@ class Sample:
         return self.seconds / self.runs
 
 
+@dataclass(frozen=True)
+class Episodes:
+    """Of one run of a command, in the order that they ended."""
+
+    envs: list[int] = field(default_factory=list)
+    steps: list[int] = field(default_factory=list)  # of all envs, until it ended
+    seconds: list[float] = field(default_factory=list)  # since the first transition
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+
+    def first_and_final_return(self, steps: int) -> tuple[float | None, float | None]:
+        """The means over the first and the last tenth. If none ends there, the nearest counts."""
+        if not self.returns:
+            return None, None
+        first = self.returns[: bisect_right(self.steps, steps / 10) or 1]
+        final = self.returns[bisect_right(self.steps, steps * 9 / 10) :] or self.returns[-1:]
+        return fsum(first) / len(first), fsum(final) / len(final)
+
+
+@dataclass(frozen=True)
+class Script:
+    """What a command's warm-up showed of it."""
+
+    clock: Clock
+    python: str | None
+    spins: bool  # on a clock, so it works to a deadline
+    never_rests: bool  # something that outlived it was still at work when we stopped waiting
+
+
+@dataclass(frozen=True)
+class ScriptRun:
+    metrics: dict[str, float]
+    episodes: Episodes
+
+
 @dataclass
 class Process:
     """The samples of one fresh process."""
 
     seed: int
     samples: list[Sample]
+    episodes: Episodes | None = field(default=None, kw_only=True)  # of its first run
 
     @property
     def work(self) -> list[tuple[float, float]]:
@@ -67,6 +108,10 @@ class Difference:
     process: int | None = optional()
     within: Side | None = optional()  # an arm that differs from itself
     seed: int | None = optional()
+    # Of a command's trajectories, where `path` is action, reward or end.
+    env: int | None = optional()
+    env_name: UserText[str | None] = optional()
+    step: int | None = optional()  # of that env, from 1
 
     @property
     def severity(self) -> tuple[int, float]:
@@ -130,6 +175,7 @@ class TreeUse:
     peak_bytes: int = 0  # 0: it had no descendants
     crowd: int | None = None  # how many processes usually wanted a CPU, if there were too few
     keeps_busy: bool = False  # in its runs, it never waited for anything but a CPU
+    uses_gpu: bool = False
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from rlbench.model.observations import (
     Process,
     Repeatability,
     Sample,
+    Script,
     TreeUse,
 )
 from rlbench.model.specs import CaseSpec, Experiment, Resources
@@ -165,6 +166,7 @@ class WarmArm:
     second_run_seconds: float | None
     preloads: list[dict[str, str]]  # what a parent may try to import for its forks, best first
     file_rss_bytes: int
+    script: Script | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,6 +187,8 @@ class TimedProcess(Process):
     load: Load = field(default_factory=Load)
     parts: Parts = field(default_factory=Parts)
     peaks: Peaks = field(default_factory=Peaks)
+    metrics: dict[str, float] | None = None  # of a command's first run
+    episodes_file: str | None = None  # the SHA-256 of the record that has its episodes
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlbench.model.codes import Doubt, Outputs, ParityStatus, Status, Verdict, WarningCode
-from rlbench.model.estimates import Estimate, Speedup
+from rlbench.model.estimates import Arrival, Estimate, Learning, Speedup
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
 from rlbench.model.observations import Difference, Process, Repeatability
 
@@ -92,10 +92,12 @@ class Comparison:
     processes_to_decide: int | None = None
     doubts: Sequence[Doubt] = ()
     waived: Sequence[Doubt] = ()  # by the config's `allow`
+    learning: Learning | None = None
+    arrivals: tuple[Arrival, Arrival] | None = None  # of the baseline and the candidate
 
     @property
     def accepted(self) -> bool:
-        agree = self.outputs in (Outputs.IDENTICAL, Outputs.CLOSE)
+        agree = self.outputs in (Outputs.IDENTICAL, Outputs.CLOSE, Outputs.LEARNS_ALIKE)
         return self.verdict == Verdict.FASTER and agree and not self.doubts
 
     @property

@@ -8,6 +8,7 @@ from typing import Any
 
 from rlbench.model.built_in import target_of
 from rlbench.model.codes import Doubt, Gate, OutputRule, Turns
+from rlbench.model.commands import COMMAND
 from rlbench.model.fields import optional
 from rlbench.model.keys import key_of, slug
 
@@ -55,6 +56,7 @@ class CaseSpec:
     build: str | None = None
     python: str | None = None
     cpus: int | str | None = optional()  # None: as many as `threads`
+    as_in_shell: list[str] | None = optional()  # of device, threads and cpus: those left alone
     # Set by the planner, which also replaces `revision` and `python` with what they resolve to.
     copy: ProjectCopy | None = None
     needs: list[str] = field(default_factory=list)  # artifacts' folders; the copy's is the last
@@ -75,11 +77,24 @@ class CaseSpec:
     def target(self) -> str:
         return target_of(self.workload)
 
+    @property
+    def is_a_command(self) -> bool:
+        return self.workload == COMMAND
+
+    def leaves_alone(self, key: str) -> bool:
+        return key in (self.as_in_shell or ())
+
 
 @dataclass(frozen=True)
 class Tolerance:
     rtol: float = 0.0
     atol: float = 0.0
+
+
+@dataclass(frozen=True)
+class LearningRule:
+    margin: float = 0.1  # of the baseline's gain
+    max_seeds: int = 20
 
 
 @dataclass(frozen=True)
@@ -90,6 +105,11 @@ class Criteria:
     threshold: float = 1.01
     require: Gate | None = None
     margin: float = 1.03
+    learning: LearningRule | None = optional()
+
+    @property
+    def compares_values(self) -> bool:
+        return self.outputs not in (OutputRule.IGNORE, OutputRule.LEARNING)
 
     @property
     def tolerance(self) -> Tolerance | None:
@@ -148,8 +168,18 @@ class Experiment:
         words += [str(v) for _, v in sorted(first.args.items()) if isinstance(v, str | int)]
         return f"{slug('-'.join(words))}-{key_of(self)}"
 
+    @property
+    def runs_commands(self) -> bool:
+        """All of its arms do, or none."""
+        return self.arms[0].is_a_command
+
     def seeds(self, arm: int) -> range:
+        """Those that have a warm-up, and so a reference."""
         return range(self.arms[arm].seed, self.arms[arm].seed + self.timing.seeds)
+
+    def seed_of(self, arm: int, process: int) -> int:
+        offset = process if self.criteria.learning else process % self.timing.seeds
+        return self.arms[arm].seed + offset
 
 
 @dataclass(frozen=True)
@@ -175,6 +205,7 @@ class Combination:
     cases: tuple[Case, ...]
     resources: Resources = Resources()
     allow: tuple[Doubt, ...] = ()
+    target_return: float | None = None
 
     @property
     def is_comparison(self) -> bool:

@@ -18,6 +18,7 @@ from rlbench.copies.git import Revision, RevisionError, find_revision
 from rlbench.copies.lending import lend_data
 from rlbench.copies.mirroring import mirror
 from rlbench.measure.artifacts import last_made
+from rlbench.measure.environment import with_the_shells_limits
 from rlbench.model.folders import Artifact, ArtifactAttempt
 from rlbench.model.keys import canonical, key_of
 from rlbench.model.records import Build, GitTree, MadeArtifact, Recipe, SourceRecipe
@@ -94,7 +95,7 @@ class Artifacts:
                 spec = replace(spec, python=python, needs=needs)
             elif self._python:
                 spec = replace(spec, python=self._python)
-            return self._with_copy(spec)
+            return with_the_shells_limits(self._with_copy(spec))
         except _Refusal as refusal:
             raise self._suite.error(case, *refusal.args) from None
 

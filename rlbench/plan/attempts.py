@@ -63,7 +63,13 @@ class _StoredAttempt:
             return False
         if self.measurement is None:
             return not (attempt.measure.exists() or attempt.integrity.exists())
-        return self.integrity is not None or not attempt.integrity.exists()
+        has_episodes = all(
+            file_digest(attempt.episodes(index, number)) == process.episodes_file
+            for index, arm in enumerate(self.measurement.arms)
+            for number, process in enumerate(arm.processes)
+            if process.episodes_file
+        )
+        return has_episodes and (self.integrity is not None or not attempt.integrity.exists())
 
     def _outcomes(self) -> Iterator[tuple[CaseSpec, Outcome]]:
         arms = self._experiment.arms

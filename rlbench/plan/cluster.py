@@ -67,6 +67,8 @@ def _needs(experiment: Experiment) -> Resources:
     devices = [arm.device.partition(":") for arm in arms]
     # Each arm's warm-ups, and the process that may start just before max_seconds.
     seconds = timing.max_seconds + timing.timeout * len(arms) * (timing.seeds + 1)
+    if learning := experiment.criteria.learning:  # max_seconds does not end it
+        seconds += timing.timeout * len(arms) * learning.max_seeds
     return Resources(
         cpus=None if "all" in counts else max(map(int, counts)),
         gpus=max(int(index or 0) + 1 if kind == "cuda" else 0 for kind, _, index in devices),

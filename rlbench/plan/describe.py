@@ -24,6 +24,7 @@ from rlbench.worker.protocol import PROVIDED
 
 def _context(spec: CaseSpec) -> CaseSpec:
     neutral: dict[str, Any] = {"device": "cpu", "threads": 1, "cpus": None, "repeatable": True}
+    neutral["as_in_shell"] = None
     return replace(spec, args={}, seed=0, inputs=[], **neutral)
 
 

@@ -54,7 +54,9 @@ def _resolved(config: "SuiteConfig") -> dict[str, Any]:
     """With every default written out, so that a later release's defaults cannot change it."""
     timing, benchmarks = config.timing.model_dump(), []
     for benchmark in config.benchmarks:
-        unused = set() if benchmark.compare else {"threshold", "margin"}
+        unused = set() if benchmark.compare else {"threshold", "margin", "allow"}
+        if benchmark.outputs != "learning":
+            unused |= {"learning_margin", "max_seeds"}
         values = benchmark.model_dump(mode="json", exclude=unused) | {
             "timing": timing | benchmark.timing.model_dump(exclude_unset=True),
             "resources": benchmark.resources.model_dump(exclude_none=True) or None,

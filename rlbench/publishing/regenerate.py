@@ -11,16 +11,17 @@ from rlbench.publishing import format_1
 from rlbench.publishing.derived import derived_files, other_versions, read_results
 from rlbench.report.templates import TemplateFailure, read_templates, with_own
 from rlbench.store.files import write_together
-from rlbench.store.folder import SOURCES
+from rlbench.store.folder import source_names
 
 
 def regenerate(folder: Path, own_template: Path | None = None, output: Path | None = None) -> int:
     if irregular := folders.irregular_files(folder):
         raise UsageError(f"{folder / irregular[0]} is not a plain file, so nothing was read")
     results, listed = read_results(folder), folders.read_checksums(folder)
+    names = source_names(results.manifest)
     published = results.manifest.published is not None and folders.is_published(folder)
     for name, problem in folders.checksum_problems(folder).items() if published else []:
-        if name in SOURCES or (name.startswith(folders.TEMPLATE_FOLDER) and not own_template):
+        if name in names or (name.startswith(folders.TEMPLATE_FOLDER) and not own_template):
             print(f"{folder / name} is {problem}, so this is not the report that was published.")
             return 1
     stored = read_templates(folder / folders.TEMPLATE_FOLDER) if published else None
@@ -33,7 +34,7 @@ def regenerate(folder: Path, own_template: Path | None = None, output: Path | No
         destination = folders.beside_results(folder, "regenerated")
     else:
         destination = folder
-    sources = {name: (folder / name).read_bytes() for name in SOURCES}
+    sources = {name: (folder / name).read_bytes() for name in names}
     _write_changed(files | sources, destination)
 
     print(f"Regenerated {destination / 'report.md'}.")

@@ -25,7 +25,7 @@ from rlbench.publishing.derived import (
 )
 from rlbench.report.templates import TemplateFailure, read_templates
 from rlbench.report.wording import Wording
-from rlbench.store.folder import SOURCES, NewerFormatError, ResultsError, read_rows
+from rlbench.store.folder import NewerFormatError, ResultsError, read_rows, source_names
 from rlbench.store.rows import Row, derived_rows, sample_rows
 
 _ROUNDING = 1e-9  # the last bits of a logarithm differ between CPUs and versions
@@ -112,7 +112,7 @@ def _check_texts(folder: Path, expected: dict[str, bytes], findings: _Findings) 
 
 def _check_names(folder: Path, expected: Iterable[str], findings: _Findings) -> None:
     templates = (folder / folders.TEMPLATE_FOLDER).glob("*.j2")
-    names = [*SOURCES, *expected, *(path.relative_to(folder).as_posix() for path in templates)]
+    names = [*expected, *(path.relative_to(folder).as_posix() for path in templates)]
     findings.problems += [f"missing: {name}" for name in names if not (folder / name).is_file()]
     findings.problems += [f"extra: {n}" for n in folders.read_checksums(folder) if n not in names]
 
@@ -121,7 +121,7 @@ def _check_format_1(folder: Path, results: Results, findings: _Findings) -> None
     expected = reproduction_files(results.manifest)
     figures = [n for n in folders.read_checksums(folder) if Path(n).match("figures/*.png")]
     others = ["summary.parquet", "comparisons.parquet", "report.md"]
-    _check_names(folder, [*expected, *figures, *others], findings)
+    _check_names(folder, [*source_names(results.manifest), *expected, *figures, *others], findings)
     _check_tables(folder, results, Wording(), findings, ignored="warnings")
     _check_texts(folder, expected, findings)
     findings.checked, findings.exception = "tables' numbers", " except for its wording"
@@ -134,7 +134,7 @@ def _check_format_1(folder: Path, results: Results, findings: _Findings) -> None
 def _check_everything(folder: Path, results: Results, findings: _Findings) -> None:
     templates = read_templates(folder / folders.TEMPLATE_FOLDER)
     expected, versions = derived_files(results, templates), other_versions(results.manifest)
-    _check_names(folder, expected, findings)
+    _check_names(folder, [*source_names(results.manifest), *expected], findings)
     _check_tables(folder, results, Wording(templates), findings)
     _check_texts(folder, expected, findings)
     figures = [name for name in expected if name.endswith(".png") and (folder / name).is_file()]

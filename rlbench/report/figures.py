@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter
 
 from rlbench.analysis.benchmarks import Benchmark, grouped, show
+from rlbench.analysis.curves import curve, runs_of
 from rlbench.model.codes import Verdict
 from rlbench.model.results import MeasuredCase
 from rlbench.report.plotting import (
@@ -26,6 +27,7 @@ _VERDICT_COLOURS = {
     Verdict.MISMATCH: "#b0004f",
 }
 _MOST_SERIES, _MOST_PANELS, _MOST_ROWS, _MOST_TIMELINES = 16, 12, 40, 8
+_MOST_CURVE_ROWS = 4
 
 
 def _fastest_first(cases: list[MeasuredCase]) -> list[MeasuredCase]:
@@ -174,6 +176,34 @@ class Figures:
         labels = list(map(short, handles))
         figure.legend(handles.values(), labels, loc="outside lower center", ncols=4, markerscale=3)
         self._note_omitted(figure, len(shown), len(comparisons), "comparisons")
+        return png(figure)
+
+    def learning(self) -> bytes:
+        benchmark = self.benchmark
+        groups = list(grouped(benchmark.learners, lambda case: case.notes.comparison).values())
+        shown = [cases[: len(COLOURS)] for cases in groups[:_MOST_CURVE_ROWS]]
+        figure, all_axes = panels(2 * len(shown), 2.9, sharey="row")
+        targets = {
+            each.notes.comparison: each.notes.target_return for each in benchmark.comparisons
+        }
+        handles = {}
+        for number, axes in enumerate(all_axes):
+            cases, over_time = shown[number // 2], bool(number % 2)
+            for case, colour in zip(cases, COLOURS, strict=False):
+                found = curve(runs_of(case), over_time)
+                (line,) = axes.plot(found.places, found.returns, color=colour, linewidth=1.4)
+                axes.fill_between(
+                    found.places, found.low, found.high, color=colour, alpha=0.2, lw=0
+                )
+                handles[short(case.notes.arm or "") or self._name(case)] = line
+            if (target := targets.get(cases[0].notes.comparison or "")) is not None:
+                axes.axhline(target, color="#555555", linewidth=0.8, linestyle="--")
+            axes.set(xlabel=self._say("progress", over_time), ylabel=self._say("episode_return"))
+            axes.set_title(short(benchmark.setting(cases[0])) if benchmark.comparisons else "")
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+            axes.locator_params("x", nbins=5)
+        figure.legend(handles.values(), handles, loc="outside lower center", ncols=3)
+        self._note_omitted(figure, sum(map(len, shown)), len(benchmark.learners), "cases")
         return png(figure)
 
     def phases(self) -> bytes:

@@ -15,7 +15,7 @@ from rlbench.analysis.benchmarks import Benchmark, benchmarks_of, grouped
 from rlbench.analysis.parity import ParitySummary, parity_summaries
 from rlbench.analysis.rankings import Ranking, rankings
 from rlbench.analysis.ratios import Ratio, ratios_of
-from rlbench.model.codes import Code, Outputs, Status, Verdict
+from rlbench.model.codes import Code, OutputRule, Outputs, Status, Verdict
 from rlbench.model.observations import Difference, Machine
 from rlbench.model.results import CaseResult, CaseWarning, Comparison, MeasuredCase, Results
 
@@ -134,7 +134,7 @@ class Overview:
             (self.label(case), found)
             for case in self.measured
             if (found := case.integrity.difference) and found.outputs == Outputs.DIFFER
-            if not case.notes.comparison
+            if not case.notes.comparison and case.notes.outputs != OutputRule.LEARNING
         ]
 
     @cached_property

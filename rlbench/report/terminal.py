@@ -45,6 +45,10 @@ class Terminal(Wording):
     def one_off(self, overview: Overview) -> str:
         return self.page("time.txt.j2", overview=overview).rstrip()
 
+    def after_comparing(self, overview: Overview, suite: str | None, arms: str) -> str:
+        """`suite` is the YAML of a config that does the same; None if it came from one."""
+        return self.page("compare.txt.j2", overview=overview, suite=suite, arms=arms).rstrip()
+
     def logs_that_are_gone(self, overview: Overview) -> str:
         return self.page("logs.txt.j2", overview=overview, most=None, names_files=False)
 

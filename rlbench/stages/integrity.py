@@ -1,12 +1,12 @@
 """The integrity stage: each arm against its reference, and each candidate against the baseline."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlbench.measure.failure import Failure
+from rlbench.measure.kept_outputs import between_references
 from rlbench.measure.process import Worker, arguments_of
-from rlbench.model.codes import Obstacle, OutputRule, Outputs, Side
+from rlbench.model.codes import OutputRule, Outputs, Side
 from rlbench.model.folders import Attempt
 from rlbench.model.keys import key_of
 from rlbench.model.observations import Difference, Repeatability
@@ -20,8 +20,7 @@ from rlbench.model.records import (
     Warmup,
 )
 from rlbench.model.specs import Experiment
-from rlbench.store.records import DamagedRecordError, read_record, write_record
-from rlbench.worker.files import file_digest
+from rlbench.store.records import read_record, write_record
 from rlbench.worker.messages import CheckTrace, StoredArrays
 
 
@@ -75,7 +74,7 @@ def _against_itself(arm: _MeasuredArm) -> Repeatability:
         uncovered = next(filter(None, (each.uncovered for each in references.values())), None)
         return Repeatability(None, None, 0, None, uncovered=uncovered)
     firsts, later = [], []
-    for process in arm.timed.processes:
+    for process in (each for each in arm.timed.processes if each.seed in references):
         expected = references[process.seed].digest
         firsts.append(process.first_run.digest == expected)
         repeats = (
@@ -96,38 +95,18 @@ def _against_baseline(
 ) -> Difference:
     if experiment.criteria.outputs == OutputRule.IGNORE:
         return Difference(Outputs.IGNORED)
+    if experiment.criteria.learning:  # the analysis judges it, from the samples
+        return Difference(Outputs.UNVERIFIED)
     found = [
         replace(arm.timed.difference, within=side)
         for side, arm in ((Side.BASELINE, baseline), (Side.CANDIDATE, candidate))
         if arm.timed.difference and _against_itself(arm).digest
     ]
-    found += _between_references(attempt, experiment, baseline, candidate)
+    found += between_references(
+        attempt, experiment, {0: baseline.warm, candidate.index: candidate.warm}
+    )
     found += filter(None, [candidate.timed.against_baseline])
     worst = max(found, key=lambda difference: difference.outputs.severity)
     if worst.outputs == Outputs.CLOSE:
         return max(found, key=lambda difference: difference.severity)
     return worst
-
-
-def _between_references(
-    attempt: Attempt, experiment: Experiment, *pair: _MeasuredArm
-) -> Iterator[Difference]:
-    for seeds in zip(*(experiment.seeds(arm.index) for arm in pair), strict=True):
-        sides = [
-            (attempt.reference(arm.index, seed), arm.warm.references[seed])
-            for arm, seed in zip(pair, seeds, strict=True)
-        ]
-        digests = [kept.digest for _, kept in sides]
-        if any(kept.digest is None and not kept.uncovered for _, kept in sides):
-            yield Difference(Outputs.UNVERIFIED, note=Obstacle.NO_OUTPUTS)
-        elif digests[0] and digests[0] == digests[1]:
-            yield Difference(Outputs.IDENTICAL)
-        else:
-            from rlbench.worker import reference  # NumPy only when there is something to explain
-
-            for path, kept in sides:
-                if file_digest(path) != kept.sha256:
-                    raise DamagedRecordError(f"{path} is damaged; run again to rebuild it")
-            old, new = (reference.load(path) for path, _ in sides)
-            found = reference.compare(old, new, experiment.criteria.tolerance)
-            yield replace(found, seed=seeds[1])

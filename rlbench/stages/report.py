@@ -13,7 +13,7 @@ from rlbench.report.files import Report
 from rlbench.report.terminal import Terminal
 from rlbench.store.export import as_csv
 from rlbench.store.files import numbered_folders, write_atomically, write_together
-from rlbench.store.folder import SOURCES, read_sources
+from rlbench.store.folder import read_sources, source_names
 from rlbench.store.records import read_record, try_record, write_record
 
 
@@ -22,7 +22,8 @@ def run(output: Path) -> None:
     results = summarise(*read_sources(rendering.folder))
     terminal, destination = Terminal(), RESULTS / rendering.suite
     report = Report(results)
-    files = {name: (rendering.folder / name).read_bytes() for name in SOURCES} | report.files()
+    sources = source_names(results.manifest)
+    files = {name: (rendering.folder / name).read_bytes() for name in sources} | report.files()
     for table, rows in report.rows.items():  # for `snakemake --report`, which cannot show Parquet
         text = as_csv(table, results.manifest.columns[table], rows)
         write_atomically(rendering.folder / f"{table}.csv", text)

@@ -61,7 +61,7 @@ class _WarmUp:
         # The highest seed first: if any is refused, it is refused before anything is timed.
         highest, *others = reversed(self._experiment.seeds(arm.index))
         with arm.start(is_watched=True) as worker:
-            worker.tree_watch = watch = TreeWatch(len(arm.cpus))
+            worker.tree_watch = watch = TreeWatch(len(arm.cpus), not arm.spec.is_a_command)
             setup_seconds = arm.set_up(worker, highest)
             cold = lowest = self._reference_run(worker, highest)
             watch.first_run_ended()
@@ -76,16 +76,22 @@ class _WarmUp:
                 arm.set_up(worker, seed)
                 lowest = self._reference_run(worker, seed)
                 ends.append(arm.finish(worker))
+        if cold.script and arm.spec.device.startswith("cuda") and not watch.found().uses_gpu:
+            raise Failure(
+                f"the case asks for {arm.spec.device}, but the command never used a GPU; "
+                "pass it {device}, or remove `device`"
+            )
+        gpus = fingerprint().gpus if watch.found().uses_gpu else []
         has_own_cache = any(name in arm.spec.environ for name in environment.COMPILE_CACHES)
         return WarmArm(
-            setup_seconds=setup_seconds,
+            setup_seconds=cold.sample.untimed_seconds if cold.script else setup_seconds,
             first_run_seconds=cold.sample.seconds,
             first_run_compiled=cold.sample.compiles > 0,
             calibration=calibration,
             carryover=carryover,
             unit=next(iter(lowest.sample.counts)),
             metrics=lowest.metrics,
-            device_name=ends[0].device_name or fingerprint().cpu,
+            device_name=ends[0].device_name or [*gpus, fingerprint().cpu][0].partition(",")[0],
             compile_cache=CompileCache.USERS if has_own_cache else CompileCache.COLD,
             trace=trace,
             references=self._references,
@@ -98,9 +104,14 @@ class _WarmUp:
             file_rss_bytes=ends[0].peaks.file_bytes,
             borrowed=sorted({name for end in ends for name in end.borrowed}),
             needs_routes=any(end.needs_routes for end in ends),
+            script=cold.script,
         )
 
     def _steady_state(self, worker: Worker, cold: m.KeptOutputs) -> tuple[Calibration, Carryover]:
+        if cold.script:  # every run is its process's first
+            calibration = Calibration(cold.sample.seconds, cold.sample.untimed_seconds, False)
+            return calibration, Carryover(never_rests=cold.script.never_rests)
+
         def take(runs: m.Runs) -> m.Sampled:
             taken = self._arm.take_sample(worker, m.TakeSample(runs))
             self._later.append(taken)

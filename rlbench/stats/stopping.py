@@ -28,8 +28,12 @@ def sample_until_settled(
     require: Gate | None,
     margin: float,
     clock: Callable[[], float] = time.monotonic,
+    needs_more: Callable[[], bool] = lambda: False,
 ) -> Stopping:
-    """`add_process` returns the pairs so far that timing can decide; None if no arm is left."""
+    """`add_process` returns the pairs so far that timing can decide; None if no arm is left.
+
+    While `needs_more` says so, processes are added whatever the speed and the time.
+    """
     start, alpha = clock(), ALPHA
     if budget.candidates:
         alpha = look_alpha(budget.least_processes, budget.most_processes, budget.candidates)
@@ -37,6 +41,8 @@ def sample_until_settled(
         pairs = add_process(done - 1)
         if pairs is None:
             return Stopping(done, alpha, StopReason.FAILED)
+        if done < budget.most_processes and needs_more():
+            continue
         if done >= budget.least_processes and all(
             is_settled(speedup(*pair, alpha), threshold, require, margin) for pair in pairs
         ):

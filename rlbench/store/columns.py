@@ -27,7 +27,12 @@ COLUMNS = {
         ("float", "cpu_seconds cpu_wall_seconds"),
         ("int", "compiles"),
     )
-    | _columns(("float", "untimed_seconds background_seconds"), ("int", "run_seed"), since=2),
+    | _columns(
+        ("float", "untimed_seconds background_seconds"),
+        ("int", "run_seed"),
+        ("float", "first_return final_return"),
+        since=2,
+    ),
     "summary": _columns(
         ("text", "case benchmark arm comparison"),
         ("json", "params"),
@@ -67,8 +72,16 @@ COLUMNS = {
         ("bool", "same_work"),
         ("json", "difference"),
     )
-    | _columns(("json", "doubts waived"), ("text", "turns"), since=2),
+    | _columns(("json", "doubts waived"), ("text", "turns"), ("json", "learning target"), since=2),
 }
+# Only in a folder with a command that has episodes.
+EPISODE_COLUMNS = _columns(
+    ("text", "case"),
+    ("int", "process seed env step"),
+    ("float", "seconds return"),
+    ("int", "length"),
+    since=2,
+)
 
 
 def column_names(format_version: int) -> dict[str, list[str]]:

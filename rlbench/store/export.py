@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlbench.model.results import flattened
-from rlbench.store.columns import column_names
+from rlbench.store.columns import DERIVED_TABLES, column_names
 from rlbench.store.rows import Row, decoded
 
 _RESOLVED = ("workload", "device", "threads")  # the summary's own columns say what these came to
@@ -36,7 +36,7 @@ def name_beside(column: str, parameters: Row | Sequence[str]) -> str:
 
 
 def _widened(table: str, rows: Sequence[Row], shown: Sequence[Row]) -> Sequence[Row]:
-    if table == "samples":
+    if table not in DERIVED_TABLES:
         return shown
     return [
         {name_beside(name, params): value for name, value in row.items()} | params

@@ -11,14 +11,15 @@ import pyarrow.parquet as pq
 
 from rlbench.errors import UsageError
 from rlbench.model.manifest import ANALYSIS_VERSION, FORMAT_VERSION, Manifest
+from rlbench.model.observations import Episodes
 from rlbench.model.results import Samples
 from rlbench.store.codec import from_plain, to_json
-from rlbench.store.columns import COLUMNS
+from rlbench.store.columns import COLUMNS, EPISODE_COLUMNS, Column
 from rlbench.store.migrations import migrated
 from rlbench.store.rows import Row, sample_rows, samples_from
 
 MANIFEST = "manifest.json"
-SOURCES = ("samples.parquet", MANIFEST)  # every other file follows from these
+EPISODES = "episodes.parquet"
 
 _VERSION_KEY = b"rlbench.format_version"
 _TYPES = {
@@ -50,17 +51,51 @@ def expecting_damage() -> Iterator[None]:
 
 
 def table_bytes(manifest: Manifest, table: str, rows: Iterable[Row]) -> bytes:
-    fields = [(name, _TYPES[COLUMNS[table][name].kind]) for name in manifest.columns[table]]
-    schema = pa.schema(fields, metadata={_VERSION_KEY: str(manifest.format_version)})
+    schema = _schema(manifest, {name: COLUMNS[table][name] for name in manifest.columns[table]})
+    return _parquet(pa.Table.from_pylist(list(rows), schema))
+
+
+def _schema(manifest: Manifest, columns: dict[str, Column]) -> pa.Schema:
+    fields = [(name, _TYPES[column.kind]) for name, column in columns.items()]
+    return pa.schema(fields, metadata={_VERSION_KEY: str(manifest.format_version)})
+
+
+def _parquet(table: pa.Table) -> bytes:
     buffer = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(list(rows), schema), buffer, compression="zstd")
+    pq.write_table(table, buffer, compression="zstd")
     return buffer.getvalue().to_pybytes()
+
+
+def source_names(manifest: Manifest) -> list[str]:
+    """The files from which every other follows."""
+    return ["samples.parquet", MANIFEST, *[EPISODES] * any(n.episodes for n in manifest.cases)]
+
+
+def _episodes_table(manifest: Manifest, samples: Samples) -> pa.Table:
+    schema, parts = _schema(manifest, EPISODE_COLUMNS), []
+    for case, processes in samples.items():
+        for number, process in enumerate(processes):
+            if found := process.episodes:
+                ids = [[value] * len(found.steps) for value in (case, number, process.seed)]
+                parts.append(pa.table([*ids, *vars(found).values()], schema=schema))
+    return pa.concat_tables(parts)
+
+
+def _add_episodes(table: pa.Table, samples: Samples) -> None:
+    columns = list(EPISODE_COLUMNS)[3:]
+    runs = table.group_by(["case", "process"], use_threads=False)
+    for run in runs.aggregate([(name, "list") for name in columns]).to_pylist():
+        episodes = Episodes(*(run[f"{name}_list"] for name in columns))
+        samples[run["case"]][run["process"]].episodes = episodes
 
 
 def source_files(manifest: Manifest, samples: Samples) -> dict[str, bytes]:
     table = table_bytes(manifest, "samples", sample_rows(manifest, samples))
     text = to_json(manifest, indent=1, ensure_ascii=False)
-    return dict(zip(SOURCES, (table, f"{text}\n".encode()), strict=True))
+    files = {"samples.parquet": table, MANIFEST: f"{text}\n".encode()}
+    if EPISODES in source_names(manifest):
+        files[EPISODES] = _parquet(_episodes_table(manifest, samples))
+    return files
 
 
 def _require_version(path: Path, version: Any) -> None:
@@ -120,4 +155,6 @@ def read_sources(folder: Path) -> tuple[Manifest, Samples]:
         samples = samples_from(row for batch in batches for row in batch.to_pylist())
         if samples.keys() - {notes.case for notes in manifest.cases}:
             raise ValueError("some samples belong to no case")
+        if EPISODES in source_names(manifest):
+            _add_episodes(read_table(folder, "episodes"), samples)
     return manifest, samples

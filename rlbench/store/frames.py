@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from rlbench.store.columns import EPISODE_COLUMNS
 from rlbench.store.export import name_beside, parameter_columns
-from rlbench.store.folder import read_plain_manifest, read_table
+from rlbench.store.folder import EPISODES, read_plain_manifest, read_table
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Frames:
     summary: pd.DataFrame
     comparisons: pd.DataFrame
     manifest: dict[str, Any]
+    episodes: pd.DataFrame
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -35,5 +37,11 @@ def load(folder: Path) -> Frames:
     summary, parameters = _with_parameters(folder, "summary")
     of_case = ["case", "benchmark", "arm", "workload", "device", "threads", *parameters]
     samples = read_table(folder, "samples").to_pandas()
+    samples = samples.rename(columns=lambda column: name_beside(column, parameters))
     samples = samples.merge(summary[of_case], on="case", how="left")
-    return Frames(samples, summary, _with_parameters(folder, "comparisons")[0], manifest)
+    episodes = pd.DataFrame(columns=list(EPISODE_COLUMNS))
+    if (folder / EPISODES).exists():
+        episodes = read_table(folder, "episodes").to_pandas()
+    of_episode = [name for name in of_case if name == "case" or name not in episodes]
+    episodes = episodes.merge(summary[of_episode], on="case", how="left")
+    return Frames(samples, summary, _with_parameters(folder, "comparisons")[0], manifest, episodes)

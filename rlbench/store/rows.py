@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from rlbench.model.codes import Side
 from rlbench.model.manifest import Manifest
 from rlbench.model.observations import Difference, Process, Sample
 from rlbench.model.results import (
@@ -53,6 +54,8 @@ def _sample_rows(manifest: Manifest, samples: Samples) -> Iterator[Row]:
                     "untimed_seconds": sample.untimed_seconds,
                     "background_seconds": sample.background_seconds,
                     "run_seed": sample.run_seed,
+                    "first_return": sample.first_return,
+                    "final_return": sample.final_return,
                 }
 
 
@@ -72,6 +75,8 @@ def samples_from(rows: Iterable[Row]) -> Samples:
             untimed_seconds=row.get("untimed_seconds", 0.0),
             background_seconds=row.get("background_seconds", 0.0),
             run_seed=row.get("run_seed"),
+            first_return=row.get("first_return"),
+            final_return=row.get("final_return"),
         )
         processes = found.setdefault(row["case"], {})
         processes.setdefault(row["process"], Process(row["seed"], [])).samples.append(sample)
@@ -153,7 +158,11 @@ def _comparison_row(comparison: Comparison) -> Row:
         "turns": notes.turns,
         "doubts": to_json(comparison.doubts),
         "waived": to_json(comparison.waived),
+        "learning": comparison.learning and to_json(comparison.learning),
     }
+    if comparison.arrivals:
+        sides = dict(zip(Side, comparison.arrivals, strict=True))
+        row["target"] = to_json({"return": notes.target_return, **sides})
     if speedup and notes.stopping:
         says_more = difference and difference != Difference(difference.outputs)
         row |= {
@@ -180,5 +189,5 @@ def derived_rows(results: Results, sentence: Sentence) -> dict[str, list[Row]]:
 
 def decoded(table: str, row: Row) -> Row:
     """With its JSON columns as nested values."""
-    nested = (name for name, column in COLUMNS[table].items() if column.kind == "json")
+    nested = (name for name, column in COLUMNS.get(table, {}).items() if column.kind == "json")
     return row | {name: json.loads(row[name]) for name in nested if row.get(name)}

@@ -7,6 +7,8 @@ import os
 
 from rlbench.worker.places import PACKAGE, is_code, is_library, is_stdlib, is_within
 
+LARGEST_COPIED_BYTES = 64 * 2**20  # into a command's view
+
 
 class Copy:
     """The folder above a copy stands for the one above the work tree, so that `../data` works."""
@@ -66,6 +68,28 @@ class Copy:
 
     def owns(self, path: str) -> bool:
         return is_within(os.path.realpath(path), self.folder)
+
+
+class PrivateCopy(Copy):
+    """A command's view of `base`, a copy or the work tree. What it is lent is its own to change."""
+
+    def __init__(self, origin: str, folder: str, ours: list[str], base: str) -> None:
+        super().__init__(origin, folder, ours)
+        self._base = base
+        self._lent: set[str] = set()  # so that a file which it has deleted stays away
+
+    def lend(self, path: str) -> None:
+        if not is_within(path, self.folder) or path in self._lent or os.path.lexists(path):
+            return
+        source, own = (top + path[len(self.folder) :] for top in (self.origin, self._base))
+        if not os.path.lexists(own) and os.path.isfile(source):
+            self._lent.add(path)
+            super().lend(path)
+            if os.path.islink(path) and os.path.getsize(path) <= LARGEST_COPIED_BYTES:
+                import shutil
+
+                os.unlink(path)
+                shutil.copy2(source, path)
 
 
 def is_environment(folder: str) -> bool:

@@ -17,8 +17,14 @@ _OUT_OF_MEMORY = ("DefaultCPUAllocator", "RESOURCE_EXHAUSTED")  # torch and XLA 
 _LONGEST_REASON = 600  # the log has all of it
 
 
+class PlainError(Exception):
+    """Its message is the whole reason, and no traceback would add to it."""
+
+
 def print_traceback(error: BaseException) -> None:
     """From the last of our own frames before the workload's: the reader needs none of those."""
+    if isinstance(error, PlainError):
+        return
     here, start, frame = os.path.dirname(__file__), error.__traceback__, error.__traceback__
     while frame:
         if os.path.dirname(frame.tb_frame.f_code.co_filename) == here:
@@ -39,6 +45,8 @@ def _classify(error: BaseException, is_timing: bool) -> tuple[Cause, str]:
     kinds = {cls.__name__ for cls in type(error).__mro__}  # by name, so that none is imported
     if kinds & {"UnavailableError", "SkipTest"}:
         return Cause.UNAVAILABLE, str(error)
+    if isinstance(error, PlainError):
+        return Cause.ERROR, str(error)
     if isinstance(error, NoModuleError):
         return Cause.NO_MODULE, str(error)
     if isinstance(error, NoWorkloadError):

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
-from rlbench.model.observations import Difference, Facts, Parts, Peaks, Sample
+from rlbench.model.observations import Difference, Facts, Parts, Peaks, Sample, Script, ScriptRun
 from rlbench.model.specs import CaseSpec, Tolerance
 from rlbench.worker.following.scene import Scene
 
@@ -83,7 +83,8 @@ class Launch(Request[None]):
     results: str  # the folder
     digests: str  # the folder where those of large files are remembered
     stopwatch: str  # the file that says how long it was stopped between slices
-    bytecode: str | None  # the folder where its warm-up leaves the program's compiled modules
+    scratch: str  # a folder that goes with the worker
+    workspace: str | None  # a folder that all workers of an arm have in turn
     reroutes: bool  # a warm-up saw a process that would have missed its copy
     loads_numpy: bool  # now, so that no set-up time includes it
 
@@ -188,6 +189,7 @@ class Sampled:
     difference: Difference | None = None  # from the reference
     clock_reads: int = 0  # by the workload, in a warm-up
     promotes: bool = False  # objects reached the garbage collector's oldest generation
+    script: ScriptRun | None = None
 
 
 @dataclass(frozen=True)
@@ -197,6 +199,7 @@ class KeptOutputs:
     metrics: Any
     uncovered: str | None  # an output that no digest can cover
     clock_reads: int = 0
+    script: Script | None = None
 
 
 @dataclass(frozen=True)

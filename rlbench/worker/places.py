@@ -47,6 +47,11 @@ def is_system(path: str) -> bool:
     )
 
 
+def is_log(path: str) -> bool:
+    """Such as the one that our own output is being written to."""
+    return path.endswith((".log", ".out"))
+
+
 def is_code(path: str) -> bool:
     """Source, a compiled library, or a program."""
     if path.endswith(_CODE) or ".so." in os.path.basename(path):

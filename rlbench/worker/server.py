@@ -24,17 +24,18 @@ from rlbench.worker.following.program import Program
 from rlbench.worker.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
+    from rlbench.worker.command.session import CommandSession
     from rlbench.worker.session import Session
 
 
 class Server:
     """Answers each kind of request. A worker that only plans never imports NumPy."""
 
-    _session: Session
+    _session: Session | CommandSession
 
     def __init__(self, launch: m.Launch) -> None:
         self._program, self._is_watched = Program(launch), launch.scene.journal is not None
-        self._stopwatch = Stopwatch(launch.stopwatch)
+        self._launch = launch
         if launch.loads_numpy:
             importlib.import_module("rlbench.worker.session")
 
@@ -81,16 +82,23 @@ class Server:
 
     @_answer.register(m.SetUp)
     def _set_up(self, request: m.SetUp) -> m.Built:
-        from rlbench.worker.session import Session
-
         lifetime.pin(request.cpus)
         if self._is_watched:
             self._program.declare(request.spec.inputs)
         request = replace(request, arguments=self._in_the_copy(request.arguments))
-        self._session = Session(request, self._program.load, self._stopwatch)
+        self._session = self._session_for(request)
         if self._is_watched:
             self._program.declare(self._session.declared_inputs())
         return self._session.built
+
+    def _session_for(self, request: m.SetUp) -> Session | CommandSession:
+        if request.spec.is_a_command:
+            from rlbench.worker.command.session import CommandSession
+
+            return CommandSession(request, self._launch, self._program)
+        from rlbench.worker.session import Session
+
+        return Session(request, self._program.load, Stopwatch(self._launch.stopwatch))
 
     @_answer.register(m.ReferenceRun)
     def _reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
@@ -134,7 +142,7 @@ class Server:
         program = self._program
         borrowed = program.borrowed()  # while its children are alive
         peaks, device_name = self._session.finish()
-        preloads = program.preloads.found() if self._is_watched else []
+        preloads = program.preloads.found()
         return m.Finished(
             peaks, device_name, program.facts(), borrowed, program.needs_routes(), preloads
         )

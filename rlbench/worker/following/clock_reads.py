@@ -6,7 +6,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from rlbench.worker.following.interpose import wrap
+from rlbench.worker.following.interpose import aside, wrap
+from rlbench.worker.following.journal import Journal, Use
+
+_SPIN_READS, _SPIN_SECONDS = 2000, 0.005  # that many in this time leave none for work
 
 
 class ClockReads:
@@ -14,10 +17,31 @@ class ClockReads:
         self.count = 0
 
     def install(self) -> None:
-        for clock in ("time", "monotonic", "perf_counter"):
-            wrap(time, clock, self._read)
-            wrap(time, f"{clock}_ns", self._read)
+        _wrap_clocks(self._read)
 
     def _read(self, clock: Callable[[], Any]) -> Any:
         self.count += 1
         return clock()
+
+
+def note_spinning(journal: Journal) -> None:
+    """For a script, whose logging may read the clock in every step."""
+    now, count, since = time.perf_counter, 0, 0.0
+
+    def read(clock: Callable[[], Any]) -> Any:
+        nonlocal count, since
+        count += 1
+        if count % _SPIN_READS == 0:
+            if now() - since < _SPIN_SECONDS:
+                with aside():
+                    journal.note(Use.SPUN, "")
+            since = now()
+        return clock()
+
+    _wrap_clocks(read)
+
+
+def _wrap_clocks(read: Callable[[Callable[[], Any]], Any]) -> None:
+    for clock in ("time", "monotonic", "perf_counter"):
+        wrap(time, clock, read)
+        wrap(time, f"{clock}_ns", read)

@@ -10,6 +10,9 @@
 | `exists:PATH` | whether it is a file or a folder, and where it points if it is a link |
 | `listing:FOLDER`, `glob:GLOB` | one digest of the names there |
 | `variable:NAME` | a digest of its value; None if it is not set |
+| `program:NAME` | where a shell would find it, and its SHA-256 |
+| `large:PATH` | the file's size and modification time |
+| `project:FOLDER` | one digest of the files that git does not ignore |
 """
 
 from __future__ import annotations
@@ -17,26 +20,33 @@ from __future__ import annotations
 import glob
 import hashlib
 import os
+import shutil
 import sys
 from collections.abc import Iterable
 
 from rlbench.model.codes import Fact
 from rlbench.model.observations import Facts
 from rlbench.worker.files import matching_files, remembered_digest
+from rlbench.worker.following.journal import stamp_of
 from rlbench.worker.following.libraries import describe_libraries
 from rlbench.worker.following.modules import Resolver, origin_of
 from rlbench.worker.following.scene import Scene
-from rlbench.worker.places import PACKAGE, is_library, is_stdlib, is_within
+from rlbench.worker.places import PACKAGE, is_library, is_log, is_stdlib, is_system, is_within
 
 LIBRARY_PREFIX = "library "
 CHANGED_IN_USE = "changed in use"  # in place of a digest, so that the fact never holds
 _PACKAGE_ALIAS = "<rlbench>"
 _NOBODYS = {"__pycache__", ".snakemake", ".git"}
+_LARGEST_HASHED_BYTES = 64 * 2**20
 
 
 def parts_of(key: str) -> tuple[Fact, str]:
     kind, _, subject = key.partition(":")
     return Fact(kind), subject
+
+
+def is_too_large_to_hash(path: str) -> bool:
+    return os.path.isfile(path) and os.path.getsize(path) > _LARGEST_HASHED_BYTES
 
 
 def _digest(value: object) -> str:
@@ -81,7 +91,14 @@ class Observer:
             return self._describe_import(name)
         if kind is Fact.VARIABLE:
             return _digest([name, self._variables[name]]) if name in self._variables else None
+        if kind is Fact.PROGRAM:
+            found = shutil.which(name, path=self._variables.get("PATH"))
+            return found and f"{self._portable(found)} {is_system(found) or self.digest(found)}"
         path = self._absolute(name, is_pattern=kind in (Fact.INPUTS, Fact.GLOB))
+        if kind is Fact.LARGE_FILE:
+            return stamp_of(path)
+        if kind is Fact.PROJECT:
+            return self._describe_project(path)
         if kind is Fact.LIBRARY:
             libraries = describe_libraries(*os.path.split(path), installed=True)
             return LIBRARY_PREFIX + libraries if libraries else None
@@ -98,6 +115,25 @@ class Observer:
 
     def digest(self, path: str) -> str | None:
         return remembered_digest(path, self._digests)
+
+    def _describe_project(self, folder: str) -> str:
+        from rlbench.worker.project import project_files
+
+        files = (
+            path
+            for path in sorted(map(str, project_files(folder)))
+            if _NOBODYS.isdisjoint(path.split(os.sep)) and not is_log(path)
+            if not any(is_within(path, results) for results in self._results)
+        )
+        return _digest(
+            [
+                (
+                    self._portable(path),
+                    stamp_of(path) if is_too_large_to_hash(path) else self.digest(path),
+                )
+                for path in files
+            ]
+        )
 
     def _describe_entry(self, path: str) -> str | None:
         kind = "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else None

@@ -70,7 +70,7 @@ def wrap(owner: Any, name: str, call: Callable[..., Any]) -> None:
 
 def as_path(value: object) -> str | None:
     """None for a descriptor, and for whatever the real function is about to refuse."""
-    if not isinstance(value, str | bytes | os.PathLike):
+    if not isinstance(value, (str, bytes, os.PathLike)):
         return None
     path = os.fsdecode(value)
     return None if "\0" in path else path

@@ -23,6 +23,10 @@ class Use(str, enum.Enum):
     VARIABLE = "variable"
     STARTED = "started"  # a program, in this folder
     REROUTED = "rerouted"  # a path into the work tree, which the copy stood in for
+    JOINED = "joined"  # a Python, by its process id and version
+    FOREIGN = "foreign"  # another program, which the user's code started
+    SPUN = "spun"  # on a clock
+    REFUSED = "refused"  # a file behind a view's link, which it tried to write
 
 
 class Entry(NamedTuple):
@@ -41,7 +45,7 @@ def stamp_of(path: str) -> str | None:
 
 class Journal:
     def __init__(self, path: str) -> None:
-        self._path = path
+        self.path = path
         self._noted: set[tuple[Use, str]] = set()
 
     def has(self, use: Use, subject: str) -> bool:
@@ -51,17 +55,19 @@ class Journal:
         if self.has(use, subject):
             return
         self._noted.add((use, subject))
-        stamp = stamp_of(subject) if use in (Use.READ, Use.OPENED) else None
+        self.add(Entry(use, subject, stamp_of(subject) if use in (Use.READ, Use.OPENED) else None))
+
+    def add(self, entry: Entry) -> None:
         # Opened anew each time, since a child may close every descriptor that it inherits.
         with contextlib.suppress(FileNotFoundError):  # a daemon has outlived the worker
-            file = posix.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            file = posix.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             try:
-                os.write(file, json.dumps([use, subject, stamp]).encode() + b"\n")
+                os.write(file, json.dumps(entry).encode() + b"\n")
             finally:
                 os.close(file)
 
     def entries(self) -> list[Entry]:
-        with open(self._path, "a+b") as file:
+        with open(self.path, "a+b") as file:
             file.seek(0)
             lines = file.read().split(b"\n")[:-1]  # the last may be half written
         return [Entry(Use(use), subject, stamp) for use, subject, stamp in map(json.loads, lines)]

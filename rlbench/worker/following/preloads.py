@@ -49,6 +49,8 @@ class Preloads:
 
     def found(self) -> list[dict[str, str]]:
         """The modules to try, with their files, and fewer in case those start a thread too."""
+        if self not in sys.meta_path:
+            return []
         self._look()
         finished = _finished_among(self._seen)
         safe = _libraries(self._before_threads or finished)

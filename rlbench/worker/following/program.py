@@ -18,7 +18,7 @@ from rlbench.worker.following.clock_reads import ClockReads
 from rlbench.worker.following.facts import Observer
 from rlbench.worker.following.hooks import include_children
 from rlbench.worker.following.interpose import aside
-from rlbench.worker.following.journal import Journal, Use
+from rlbench.worker.following.journal import Entry, Journal, Use
 from rlbench.worker.following.preloads import Preloads
 from rlbench.worker.following.redirect import Redirect
 from rlbench.worker.following.routes import Routes
@@ -29,7 +29,8 @@ from rlbench.worker.messages import Launch
 class Program:
     def __init__(self, launch: Launch) -> None:
         sys.path[:0] = launch.scene.source
-        self._scene = scene = launch.scene._replace(work_tree_path=list(sys.path))
+        scene = launch.scene._replace(work_tree_path=list(sys.path), reroutes=launch.reroutes)
+        self._scene = scene
         self._copy, self._reroutes = scene.copy(), launch.reroutes
         self._journal = Journal(scene.journal) if scene.journal else None
         self._redirect = Redirect(self._copy, scene) if self._copy else None
@@ -40,7 +41,7 @@ class Program:
         if self._redirect:  # only now: a fact must not depend on which module is the workload's
             self._redirect.install()
         self._tracker = Tracker(scene, self._observer, self._journal)
-        self._tracker.install(launch.bytecode)
+        self._tracker.install(launch.workspace and os.path.join(launch.workspace, "python"))
         self.preloads, self.clock_reads = Preloads(), ClockReads()
         self._declared: Facts = {}
         self._declared_files: list[str] = []
@@ -106,6 +107,21 @@ class Program:
             if self._declared[key] is None:
                 raise FileNotFoundError(f"the input {pattern!r} matches no file")
 
+    def depend_on(self, kind: Fact, subject: str, value: str | None = None) -> None:
+        """As it is now, unless `value` says otherwise."""
+        key = self._observer.key(kind, subject)
+        self._declared[key] = value or self._observer.observe(key)
+
+    def take_over(self, entries: Iterable[Entry]) -> None:
+        """What a command's processes have used."""
+        if self._journal:
+            for entry in entries:
+                self._journal.add(entry)
+
+    def lend(self, path: str) -> None:
+        if self._copy:
+            self._copy.lend(path)
+
     def _where(self, pattern: str) -> str:
         if self._copy is None:
             return pattern
@@ -131,7 +147,8 @@ class Program:
             return []
         with aside():
             used = {*self._tracker.files_used(), *self._declared_files} - self._redirect.own_files
-            audit.require_no_installed_twin(self._copy, self._tracker.modules())
+            of_children = {os.path.basename(path): path for path in self._subjects(Use.LIBRARY)}
+            audit.require_no_installed_twin(self._copy, of_children | self._tracker.modules())
             borrowed = audit.borrowed_files(self._copy, used)
             if self._journal:
                 audit.require_use(

@@ -77,10 +77,7 @@ class Routes:
     def _program(
         self, start: Callable[..., None], /, popen: Any, args: Any, *rest: Any, **more: Any
     ) -> None:
-        words = list(map(self.route, args)) if isinstance(args, list | tuple) else self.route(args)
-        start(
-            popen,
-            words,
-            *rest,
-            **more | ({"cwd": self.route(more["cwd"])} if "cwd" in more else {}),
-        )
+        words = list(map(self.route, args)) if isinstance(args, (list, tuple)) else self.route(args)
+        if "cwd" in more:
+            more["cwd"] = self.route(more["cwd"])
+        start(popen, words, *rest, **more)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rlbench.worker.copies import Copy
+from rlbench.worker.copies import Copy, PrivateCopy
 
 _VARIABLE = "RLBENCH_SCENE"
 _SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
@@ -24,9 +24,17 @@ class Scene(NamedTuple):
     own_module: str | None = None  # comes from the work tree, whatever the copy holds
     work_tree_path: list[str] | None = None  # the import path on which that module is found
     journal: str | None = None  # None: nothing is watched
+    reroutes: bool = False  # a warm-up saw a process that would have missed its copy
+    view: list[str] | None = None  # a command's, and the copy or work tree that it was made from
+    probe: list[Any] | None = None  # its settings
 
     def copy(self) -> Copy | None:
-        return Copy(self.copy_paths[0], self.copy_paths[1], self.ours) if self.copy_paths else None
+        if not self.copy_paths:
+            return None
+        origin, folder = self.copy_paths
+        if self.view:
+            return PrivateCopy(origin, folder, self.ours, self.view[1])
+        return Copy(origin, folder, self.ours)
 
     def passed_on(self, environment: Mapping[str, str]) -> dict[str, str]:
         """The variables that make a Python started under `environment` join in."""

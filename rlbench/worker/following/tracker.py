@@ -10,7 +10,12 @@ from typing import Any
 from rlbench.model.codes import Fact
 from rlbench.model.observations import Facts
 from rlbench.worker import tree
-from rlbench.worker.following.facts import CHANGED_IN_USE, LIBRARY_PREFIX, Observer
+from rlbench.worker.following.facts import (
+    CHANGED_IN_USE,
+    LIBRARY_PREFIX,
+    Observer,
+    is_too_large_to_hash,
+)
 from rlbench.worker.following.journal import Entry, Journal, Use, stamp_of
 from rlbench.worker.following.modules import file_of
 from rlbench.worker.following.scene import Scene
@@ -31,18 +36,21 @@ class Tracker:
         self._sources: dict[str, str] = {}
         self._not_found: set[str] = set()
         self._watcher = Watcher(scene, journal) if journal else None
+        self._holds_the_workload = False  # a command is in other processes
 
     def install(self, bytecode: str | None) -> None:
         compile_from_source(self._sources, self._journal is not None, bytecode)
         sys.meta_path.append(self)
 
     def watch(self) -> None:
+        self._holds_the_workload = True
         if self._watcher:
             self._watcher.install()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         """As the last finder, sees the imports that fail: installing one may change the result."""
-        self._not_found.add(name)
+        if self._holds_the_workload:
+            self._not_found.add(name)
 
     def modules(self) -> dict[str, str | None]:
         """The file of each module that the workload brought in."""
@@ -50,13 +58,14 @@ class Tracker:
             name: file_of(module)
             for name, module in list(sys.modules.items())
             if name not in self._preloaded and not name.startswith(("rlbench.worker", "__"))
+            if self._holds_the_workload
         }
 
     def entries(self) -> list[Entry]:
         """Of the journal, but for those about the program's own outputs."""
         if not (self._journal and self._watcher):
             return []
-        for pid in [os.getpid(), *tree.own_descendants()]:
+        for pid in [os.getpid(), *tree.own_descendants()] if self._holds_the_workload else []:
             self._watcher.note_mapped(pid)
         entries = self._journal.entries()
         outputs = {entry.subject for entry in entries if _is_output(entry)}
@@ -96,7 +105,9 @@ class Tracker:
             if os.path.realpath(subject) != os.path.realpath(sys.executable):
                 yield from (key(Fact.MAPPED, path) for path in [subject, *_links_to(subject)])
         elif use in _USES_CONTENT and not os.path.isdir(subject):
-            yield key(Fact.FILE, subject)
+            # A command often reads a little of a dataset, and must not wait for all to be hashed.
+            is_large = not self._holds_the_workload and is_too_large_to_hash(subject)
+            yield key(Fact.LARGE_FILE if is_large else Fact.FILE, subject)
         elif use in _FACT_OF:
             yield key(_FACT_OF[use], subject)
 

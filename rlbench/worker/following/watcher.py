@@ -21,6 +21,7 @@ from rlbench.worker.places import is_library, is_stdlib, is_system, is_within, s
 
 _ASK_FOR_FILES = {"os", "posixpath", "genericpath", "pathlib", "glob", "shutil", "pkgutil"}
 _ASK_FOR_VARIABLES = {"os", "posixpath", "collections", "_collections_abc"}
+_START = {"os", "subprocess", "asyncio"}
 _REPLACES = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _LIBRARY_CODE = (".py", ".pyc", ".so", ".pth", ".dylib")
 # A job has its own, which the planner cannot see.
@@ -103,7 +104,9 @@ class Watcher:
         found = shutil.which(os.path.join(cwd, name) if os.sep in name else name)
         if found and os.path.realpath(found) != os.path.realpath(sys.executable):
             self._note(Use.READ, absolute(found))
-        for word in filter(None, map(as_path, words if isinstance(words, list | tuple) else [])):
+        if not os.path.basename(name).startswith("python") and asker(_START) is Asker.USER:
+            self._journal.note(Use.FOREIGN, name)
+        for word in filter(None, map(as_path, words if isinstance(words, (list, tuple)) else [])):
             for part in {word, *_shell_words(word)}:
                 path = absolute(os.path.join(cwd, part.rpartition("=")[2]))
                 if os.path.isfile(path) and os.path.realpath(path) != os.path.realpath(found or ""):
@@ -179,7 +182,7 @@ class Watcher:
         return module
 
     def _variable(self, get: Callable[..., str], environ: Any, key: Any) -> str:
-        name = as_path(key) if isinstance(key, str | bytes) else None
+        name = as_path(key) if isinstance(key, (str, bytes)) else None
         if name and id(key) not in self._iterated_keys and not name.startswith(_SET_FOR_A_JOB):
             is_free = name not in self._scene.fixed_variables
             if is_free and asker(_ASK_FOR_VARIABLES) is Asker.USER:

@@ -15,7 +15,7 @@ def _join() -> None:
             raise
     finally:
         sys.modules.setdefault(__name__, ours)
-    if sys.version_info >= (3, 10):  # noqa: UP036  (a workload may start any Python)
+    if sys.version_info >= (3, 8):  # noqa: UP036  (a workload may start any Python)
         launcher = os.path.normpath(os.path.join(here, "..", "..", "..", "launch.py"))
         with open(launcher, "rb") as file:
             exec(file.read(), {"__name__": "__followed__", "__file__": launcher})

@@ -1,0 +1,79 @@
+"""Checks the parameters of `workload: command`, and says what a command is left to decide."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from rlbench.config.schema import HARNESS_KEYS, CommandKeys, first_problem
+from rlbench.config.source import suggestion
+from rlbench.model.commands import names_in, split
+from rlbench.model.specs import CaseSpec
+
+Problem = tuple[str, str]  # the parameter at fault, and why
+
+_OFFERED = {"seed", "device", "threads", "cpus"}
+_SHELL_OPERATOR = re.compile(r"\|\|?|&&?|;|\d?>>?.*|<.*|&>.*")
+_WHOLE_VALUE = re.compile(r"(?:[^=\s]+=)?\{([A-Za-z_]\w*)\}")
+
+
+def as_from_a_shell(spec: CaseSpec, given: Collection[str]) -> CaseSpec:
+    """With no limit on its threads, CPUs and devices but those that the config has `given`."""
+    left = [key for key in ("cpus", "device", "threads") if key not in given]
+    threads = spec.threads if "threads" in given else spec.cpus or "all"
+    return replace(spec, threads=threads, as_in_shell=left)
+
+
+def _names_used(keys: CommandKeys) -> set[str]:
+    return names_in(" ".join([keys.command, *keys.result]))
+
+
+def problems_of(spec: CaseSpec, needs_seed: bool) -> Iterator[Problem]:
+    try:
+        keys = _keys(spec)
+        words = split(keys.command)[1]
+    except ValidationError as error:
+        (key, *inner), message = first_problem(error, CommandKeys)
+        yield (
+            str(key),
+            ": ".join([*map(str, inner), message] if key in spec.args else [f"`{key}`", message]),
+        )
+        return
+    except ValueError as error:
+        yield "command", f"cannot be split into words: {str(error).lower()}"
+        return
+    if not words:
+        yield "command", "names no program"
+    unquoted = shlex.shlex(keys.command)
+    unquoted.whitespace_split, unquoted.commenters = True, ""
+    for word in filter(_SHELL_OPERATOR.fullmatch, unquoted):
+        if word in words:
+            yield "command", f"there is no shell to read {word!r}; write it as sh -c '…'"
+    known = _OFFERED | {name for name, value in spec.args.items() if value is not None}
+    for match in filter(None, map(_WHOLE_VALUE.fullmatch, words)):
+        if match[1] not in known:
+            yield (
+                "command",
+                f"{{{match[1]}}} is no parameter; {suggestion(match[1], sorted(known))}",
+            )
+    if needs_seed and "seed" not in names_in(keys.command):
+        yield "command", "`outputs: learning` runs many seeds, so put {seed} in the command"
+    if keys.max_steps and (keys.result or keys.read.steps):
+        yield "max_steps", "ends a run before it writes its `result` or prints its steps; use one"
+
+
+def _keys(spec: CaseSpec) -> CommandKeys:
+    own = {key: value for key, value in spec.args.items() if key in CommandKeys.model_fields}
+    return CommandKeys.model_validate(own)
+
+
+def unused_parameter(specs: Sequence[CaseSpec]) -> Problem | None:
+    """Among a benchmark's cases: it would label figures that it had no part in."""
+    used = {name for spec in specs for name in _names_used(_keys(spec))}
+    for name in (name for spec in specs for name in spec.args):
+        if name not in used and name not in CommandKeys.model_fields:
+            hint = suggestion(name, [*CommandKeys.model_fields, *HARNESS_KEYS])
+            return name, f"the command has no {{{name}}}; add it, or else {hint}"
+    return None

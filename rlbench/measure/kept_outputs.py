@@ -1,0 +1,55 @@
+"""Compares outputs that two arms have left on disk."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from rlbench.model.codes import Obstacle, Outputs
+from rlbench.model.folders import Attempt
+from rlbench.model.observations import Difference, Process
+from rlbench.model.records import WarmArm
+from rlbench.model.specs import Experiment
+from rlbench.store.records import DamagedRecordError
+from rlbench.worker.files import file_digest
+
+
+def _compare(experiment: Experiment, old: Path, new: Path) -> Difference:
+    tolerance = experiment.criteria.tolerance
+    if experiment.runs_commands:
+        from rlbench.worker.command import differences
+
+        return differences.compare(old, new, tolerance)
+    from rlbench.worker import reference  # NumPy only when there is something to explain
+
+    return reference.compare(reference.load(old), reference.load(new), tolerance)
+
+
+def between_references(
+    attempt: Attempt, experiment: Experiment, pair: dict[int, WarmArm]
+) -> Iterator[Difference]:
+    """One for each seed. `pair` is by arm, the baseline first."""
+    for seeds in zip(*map(experiment.seeds, pair), strict=True):
+        sides = [
+            (attempt.reference(index, seed), warm.references[seed])
+            for (index, warm), seed in zip(pair.items(), seeds, strict=True)
+        ]
+        digests = [kept.digest for _, kept in sides]
+        if any(kept.digest is None and not kept.uncovered for _, kept in sides):
+            yield Difference(Outputs.UNVERIFIED, note=Obstacle.NO_OUTPUTS)
+        elif digests[0] and digests[0] == digests[1]:
+            yield Difference(Outputs.IDENTICAL)
+        else:
+            for path, kept in sides:
+                if file_digest(path) != kept.sha256:
+                    raise DamagedRecordError(f"{path} is damaged; run again to rebuild it")
+            yield replace(_compare(experiment, sides[0][0], sides[1][0]), seed=seeds[1])
+
+
+def between_samples(
+    attempt: Attempt, experiment: Experiment, arm: int, baseline: Process, candidate: Process
+) -> Iterator[Difference]:
+    """Under `timing.fresh_inputs` no run repeats another, so arms are compared seed by seed."""
+    for number, (old, new) in enumerate(zip(baseline.samples, candidate.samples, strict=True)):
+        if old.digest != new.digest:
+            paths = (attempt.sample_outputs(index, number) for index in (0, arm))
+            yield replace(_compare(experiment, *paths), seed=new.run_seed)

@@ -1,0 +1,46 @@
+"""A command line as a config gives it: its words, and the {names} in them."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from rlbench.model.codes import Code
+
+COMMAND = "command"  # the workload's name
+
+_NAME = re.compile(r"\{(\{[A-Za-z_]\w*\})\}|(?<!\$)\{([A-Za-z_]\w*)\}")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+
+
+class Clock(Code):
+    LOOP = "loop"  # from the first transition
+    WHOLE = "whole"
+
+
+def split(command: str) -> tuple[dict[str, str], list[str]]:
+    """The variables that it sets before the program's name, and its words."""
+    variables, words = {}, shlex.split(command.replace("\\\n", " "))
+    while words and (assignment := _ASSIGNMENT.fullmatch(words[0])):
+        variables[assignment[1]] = assignment[2]
+        del words[0]
+    return variables, words
+
+
+def names_in(text: str) -> set[str]:
+    return {name for _, name in _NAME.findall(text) if name}
+
+
+def filled(text: str, values: Mapping[str, Any]) -> str:
+    """Other braces stay, since a word may be JSON or code. `{{name}}` gives `{name}`."""
+
+    def replacement(match: re.Match[str]) -> str:
+        escaped, name = match.groups()
+        if name not in values:
+            return escaped or match[0]
+        return values[name] if isinstance(values[name], str) else json.dumps(values[name])
+
+    return _NAME.sub(replacement, text)

@@ -1,0 +1,215 @@
+"""Answers a worker's requests for a command. Every run is a new process in a new view."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import glob
+import math
+import os
+import shutil
+import signal
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from rlbench.model.codes import Outputs
+from rlbench.model.commands import Clock
+from rlbench.model.observations import Difference, Parts, Peaks, Sample, Script, ScriptRun
+from rlbench.worker import messages as m
+from rlbench.worker.command import differences
+from rlbench.worker.command.streams import ResultFile
+from rlbench.worker.command.surroundings import Surroundings
+from rlbench.worker.command.timeline import Timeline, read_timeline
+from rlbench.worker.command.view import View
+from rlbench.worker.command.workload import Command, Exit
+from rlbench.worker.devices import Device, UnavailableError
+from rlbench.worker.exceptions import PlainError
+from rlbench.worker.files import file_digest, matching_files
+from rlbench.worker.following.program import Program
+from rlbench.worker.probe.setup import Settings
+from rlbench.worker.stopwatch import Stopwatch
+
+_LONGEST_KEPT_TEXT_BYTES = 2**16
+
+
+@dataclass(frozen=True)
+class _Run:
+    sample: Sample
+    details: ScriptRun
+    opaque: str | None
+    never_rests: bool
+
+
+class CommandSession:
+    def __init__(self, request: m.SetUp, launch: m.Launch, program: Program) -> None:
+        spec, arguments = request.spec, request.arguments
+        Device(spec.device).require_hardware()
+        if isinstance(spec.cpus, int) and spec.cpus > len(request.cpus):
+            offers = len(request.cpus)
+            raise UnavailableError(f"needs {spec.cpus} CPUs, and this machine offers {offers}")
+        faulthandler.unregister(signal.SIGUSR1)  # where the worker waits is of no interest
+        values: dict[str, Any] = {**arguments.offered, "cpus": len(request.cpus), **arguments.own}
+        self._command = Command(**values)
+        self._surroundings = Surroundings(spec, launch, program)
+        self._seed, self._stopwatch = arguments.seed, launch.stopwatch
+        self._folder = os.path.join(launch.scratch, "run")
+        self._outputs = os.path.join(launch.scratch, "outputs")
+        self._expected: m.Expected | None = None
+        self._clock, self._peak_rss_bytes = Clock.WHOLE, 0
+        self.built = m.Built(0.0, self._seed, self._seed)
+
+    def declared_inputs(self) -> list[str]:
+        return []
+
+    def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
+        run, path = self._run(self._seed, request.keep_in), request.keep_in.path
+        script = Script(self._clock, self._surroundings.python, self._surroundings.spins, run.never_rests)
+        metrics = run.details.metrics
+        return m.KeptOutputs(run.sample, file_digest(path), metrics, run.opaque, script=script)
+
+    def first_run(self, request: m.FirstRun) -> m.Sampled:
+        self._expected = request.expected
+        run = self._run(self._seed)
+        return m.Sampled(run.sample, False, self._against_reference(run.sample), script=run.details)
+
+    def sample(self, request: m.TakeSample) -> m.Sampled:
+        seed = request.runs.fresh_seed
+        sample = self._run(self._seed if seed is None else seed, request.keep_in).sample
+        sample.run_seed = seed
+        return m.Sampled(sample, False, self._against_reference(sample) if seed is None else None)
+
+    def _against_reference(self, sample: Sample) -> Difference | None:
+        expected = self._expected
+        if expected is None or sample.digest == expected.digest:
+            return None
+        found = differences.compare(expected.path, self._outputs, expected.tolerance)
+        if found.outputs != Outputs.IDENTICAL:
+            return found
+        sample.digest = expected.digest  # `max_steps` cut its processes at other steps
+        return None
+
+    def _run(self, seed: int, keep_in: m.OutputsFile | None = None) -> _Run:
+        command, surroundings = self._command, self._surroundings
+        shutil.rmtree(self._folder, ignore_errors=True)
+        os.makedirs(os.path.join(self._folder, "tmp"))
+        view, ended = surroundings.new_view(command.results(seed)), None
+        try:
+            probe = Settings(self._folder, self._stopwatch, os.getpid(), command.max_steps)
+            variables = surroundings.variables(command.variables(seed), probe)
+            words = list(map(surroundings.in_the_view, command.words(seed)))
+            surroundings.before_run(words, variables)
+            started = time.time()
+            try:
+                ended = command.run(
+                    words, surroundings.folder, variables, Stopwatch(self._stopwatch)
+                )
+            finally:
+                surroundings.after_run(view, ended.pid if ended else None)
+            files = self._result_files(
+                list(map(surroundings.in_the_view, command.results(seed))), view
+            )
+        finally:
+            view.remove()
+        self._peak_rss_bytes = max(self._peak_rss_bytes, ended.peak_rss_bytes or 0)
+        outputs = keep_in.path if keep_in else self._outputs
+        return self._account(
+            started, ended, read_timeline(self._folder, outputs, files, command.max_steps)
+        )
+
+    def _result_files(self, patterns: list[str], view: View) -> dict[str, ResultFile]:
+        folder = self._surroundings.folder
+        files: dict[str, ResultFile] = {}
+        for pattern in patterns:
+            exact = os.path.normpath(os.path.join(folder, pattern))
+            whole = exact if os.path.exists(exact) else os.path.join(glob.escape(folder), pattern)
+            # What it was given and left alone would make any two runs agree.
+            paths = list(filter(view.has_made, map(os.path.normpath, matching_files(whole))))
+            if not paths:
+                raise PlainError(f"the command wrote no file that matches the result {pattern!r}")
+            files |= {os.path.relpath(path, folder): _result_file(path) for path in paths}
+        return files
+
+    def _account(self, started: float, ended: Exit, timeline: Timeline) -> _Run:
+        command, first_step = self._command, timeline.first_step
+        if command.clock == Clock.LOOP and first_step is None:
+            raise PlainError("the probe saw no env, so there is no loop to time; remove `clock`")
+        self._clock = Clock(command.clock or (Clock.LOOP if first_step else Clock.WHOLE))
+        start, stop = ended.started, timeline.cut or ended.ended
+        whole = stop - start
+        if self._clock == Clock.LOOP and first_step:
+            start, stop = first_step, timeline.cut or timeline.exits.get(ended.pid, stop)
+        episodes, seconds = timeline.episodes, max(stop - start, 1e-9)
+        first_return, final_return = self._returns(ended, timeline)
+        sample = Sample(
+            started,
+            runs=1,
+            seconds=seconds,
+            cpu_seconds=ended.cpu_seconds,
+            cpu_wall_seconds=ended.ended - ended.started,
+            counts=self._counts(ended, timeline),
+            digest=timeline.digest,
+            untimed_seconds=max(whole - seconds, 0.0),
+            background_seconds=ended.left_behind.busy_seconds,
+            first_return=first_return,
+            final_return=final_return,
+        )
+        metrics: dict[str, Any] = {"final_return": final_return} if _is_finite(final_return) else {}
+        if first_step:
+            shares = {"env_share": min(timeline.env_seconds / seconds, 1.0)}
+            metrics = {"startup_seconds": first_step - ended.started, **shares, **metrics}
+        return _Run(sample, ScriptRun(metrics, episodes), timeline.opaque, not ended.left_behind.came_to_rest)
+
+    def _counts(self, ended: Exit, timeline: Timeline) -> dict[str, float]:
+        counts = {"steps": float(timeline.steps), "episodes": float(len(timeline.episodes.steps))}
+        if "steps" in self._command.read:
+            steps = self._printed("steps", ended.output.last)
+            return {**(counts if timeline.steps else {}), "steps": steps}
+        if timeline.steps:
+            return counts
+        return {"steps": float(self._command.steps)} if self._command.steps else {"runs": 1.0}
+
+    def _returns(self, ended: Exit, timeline: Timeline) -> list[float | None]:
+        """At its start and at its end."""
+        if "final_return" in self._command.read:
+            return [
+                self._printed("final_return", at) for at in (ended.output.first, ended.output.last)
+            ]
+        return list(timeline.episodes.first_and_final_return(timeline.steps))
+
+    def _printed(self, name: str, matches: dict[str, str]) -> float:
+        pattern = self._command.read[name]
+        if name not in matches:
+            raise PlainError(f"nothing that the command printed matches read.{name}, {pattern}")
+        with contextlib.suppress(ValueError):
+            number = float(matches[name].replace(",", "").rstrip("."))
+            if math.isfinite(number) and (number > 0 or name != "steps"):
+                return number
+        raise PlainError(
+            f"read.{name} matched {matches[name]!r:.60}, which is no "
+            f"{'count' if name == 'steps' else 'number'}; put brackets round it in {pattern}"
+        )
+
+    def watch_background(self, request: m.WatchBackground) -> m.Activity:
+        return m.Activity()
+
+    def time_parts(self) -> Parts:
+        return Parts()
+
+    def save_trace(self, path: str) -> None:
+        return None
+
+    def finish(self) -> tuple[Peaks, None]:
+        return Peaks(self._peak_rss_bytes or None), None
+
+
+def _is_finite(value: float | None) -> bool:
+    return value is not None and math.isfinite(value)
+
+
+def _result_file(path: str) -> ResultFile:
+    text = None
+    if os.path.getsize(path) <= _LONGEST_KEPT_TEXT_BYTES:
+        with open(path, "rb") as file, contextlib.suppress(UnicodeDecodeError):
+            text = file.read().decode()
+    return ResultFile(file_digest(path) or "", text)

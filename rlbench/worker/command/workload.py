@@ -1,0 +1,149 @@
+"""One run of a command, from its start until nothing of it is left."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rlbench.model.commands import filled, split
+from rlbench.worker import tree
+from rlbench.worker.background import Helpers
+from rlbench.worker.command.output import Output
+from rlbench.worker.exceptions import PlainError
+from rlbench.worker.messages import Activity
+from rlbench.worker.probe import limit
+
+_REST_SECONDS = 0.5  # that what it leaves behind may stay busy, before that counts as for ever
+_TRACKER_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Exit:
+    pid: int
+    started: float  # by the clock
+    ended: float
+    cpu_seconds: float
+    peak_rss_bytes: int | None
+    left_behind: Activity  # of the processes that outlived it
+    output: Output
+
+
+class Command:
+    """Any program, such as a training script. Other parameters fill in the command's {names}."""
+
+    def __init__(
+        self,
+        command: str,
+        result: Sequence[str] = (),
+        clock: str | None = None,
+        steps: float | None = None,
+        read: Mapping[str, str] | None = None,
+        max_steps: int | None = None,
+        **others: Any,
+    ) -> None:
+        self.clock, self.steps, self.read, self.max_steps = clock, steps, read or {}, max_steps
+        self._variables, self._words = split(command)
+        self._results = [result] if isinstance(result, str) else list(result)
+        self._values = {"steps": steps, "max_steps": max_steps, **others}
+
+    def _filled(self, text: str, seed: int) -> str:
+        values = {name: value for name, value in self._values.items() if value is not None}
+        return filled(text, values | {"seed": seed})
+
+    def words(self, seed: int) -> list[str]:
+        return [self._filled(word, seed) for word in self._words]
+
+    def variables(self, seed: int) -> dict[str, str]:
+        return {name: self._filled(value, seed) for name, value in self._variables.items()}
+
+    def results(self, seed: int) -> list[str]:
+        return [self._filled(pattern, seed) for pattern in self._results]
+
+    def run(
+        self, words: list[str], folder: str, variables: dict[str, str], clock: Callable[[], float]
+    ) -> Exit:
+        output, cuts, cpu_before = Output(self.read), [], tree.own_reaped_cpu_seconds()
+
+        def cut(*_: object) -> None:
+            cuts.append(True)
+            _kill_all_but_trackers()
+
+        signal.signal(limit.SIGNAL, cut)
+        signal.signal(signal.SIGUSR1, lambda *_: output.show_end())  # it has timed out
+        output.start()
+        try:
+            started = clock()
+            process = _start(words, folder, variables, output.descriptor)
+        finally:
+            os.close(output.descriptor)
+        _, status, usage = os.wait4(process.pid, 0)
+        ended, process.returncode = clock(), os.waitstatus_to_exitcode(status)
+        has_orphans = not cuts and tree.own_descendants()
+        left = Helpers().watch(_REST_SECONDS, 0.0) if has_orphans else Activity()
+        _end_descendants()
+        output.join()
+        output.show_end()
+        if process.returncode and not cuts:
+            raise PlainError(f"the command {_fate(process.returncode)}")
+        # On Linux a process's peak starts from its parent's, which hides a smaller one.
+        own_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return Exit(
+            process.pid,
+            started,
+            ended,
+            tree.own_reaped_cpu_seconds() - cpu_before,
+            usage.ru_maxrss * 1024 if usage.ru_maxrss > own_peak else None,
+            left,
+            output,
+        )
+
+
+def _start(
+    words: list[str], folder: str, variables: dict[str, str], output: int
+) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(words, cwd=folder, env=variables, stdout=output, stderr=output)
+    except FileNotFoundError:
+        where = "was not found" if os.sep in words[0] else "was not found on PATH"
+        hint = f"; write `python {words[0]}`" if words[0].endswith(".py") else ""
+        raise PlainError(f"the command {words[0]!r} {where}{hint}") from None
+    except OSError as error:
+        raise PlainError(f"the command {words[0]!r} cannot start: {error.strerror}") from None
+
+
+def _fate(status: int) -> str:
+    if status > 0:
+        return f"exited with status {status}"
+    hint = ", probably for lack of memory" if -status == signal.SIGKILL else ""
+    return f"died of {signal.Signals(-status).name} ({signal.strsignal(-status)}){hint}"
+
+
+def _kill(pids: list[int]) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def _kill_all_but_trackers() -> None:
+    """Those of multiprocessing end by themselves, once they have freed the others' semaphores."""
+    pids = tree.descendants_of(os.getpid())
+    tracker = "from multiprocessing.resource_tracker import main"
+    _kill([pid for pid in pids if tracker not in tree.read_proc(pid, "cmdline")])
+
+
+def _end_descendants() -> None:
+    deadline = time.monotonic() + _TRACKER_SECONDS
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                _kill_all_but_trackers()
+                if time.monotonic() > deadline:
+                    _kill(tree.own_descendants())
+                time.sleep(0.002)

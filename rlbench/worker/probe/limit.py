@@ -1,0 +1,45 @@
+"""`max_steps`: the processes of a run keep one count, and stop when it is reached."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import posix
+import signal
+import time
+
+SIGNAL = signal.SIGUSR2  # tells the worker to end the run
+_MOST_UNREPORTED = 1024
+_MOST_PROCESSES = 256  # with more, a run may go on for a little longer; its count is still exact
+
+
+class Limit:
+    def __init__(self, folder: str, max_steps: int, worker: int) -> None:
+        self._path, self._max_steps, self._worker = os.path.join(folder, "count"), max_steps, worker
+        self._start_anew()
+        os.register_at_fork(after_in_child=self._start_anew)
+
+    def _start_anew(self) -> None:
+        self._unreported = self._allowance = 0
+
+    def count(self, steps: int) -> None:
+        """Never returns once the limit is reached."""
+        self._unreported += steps
+        if self._unreported > self._allowance:
+            steps, self._unreported = self._unreported, 0
+            left = self._max_steps - self._report(steps)
+            self._allowance = min(left // _MOST_PROCESSES, _MOST_UNREPORTED)
+            if left <= 0:
+                os.kill(self._worker, SIGNAL)
+                while True:
+                    time.sleep(60)
+
+    def _report(self, steps: int) -> int:
+        file = posix.open(self._path, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            total = int.from_bytes(os.pread(file, 8, 0), "little") + steps
+            os.pwrite(file, total.to_bytes(8, "little"), 0)
+        finally:
+            os.close(file)
+        return total

@@ -1,0 +1,127 @@
+"""The file in which one process records what its envs do.
+
+It is written through a memory map, so a record costs no system call and outlives a kill.
+"""
+
+from __future__ import annotations
+
+import enum
+import mmap
+import os
+import posix  # has the functions of `os` as they were before any was wrapped
+import struct
+import threading
+from collections.abc import Iterator
+from time import time_ns
+from typing import NamedTuple
+
+# The kind comes last: a record that a kill cut short has none, and ends the log.
+_HEADER = struct.Struct("<dfIIddBB")
+_WINDOW_BYTES = 2**18
+SUFFIX = ".log"
+
+
+class Kind(enum.IntEnum):
+    ENV = 1  # a new one; the payload is its name
+    RESET = 2  # `action` is the seed, or NaN; a batch's payload says which of its envs
+    STEP = 3  # with one number each as action and reward
+    WIDE_STEP = 4  # the payload has the size of the action, the action and the reward
+    OPAQUE_STEP = 5  # its values are not numbers
+    BATCH_STEP = 6  # the payload has arrays: see values.py
+    ENDED = 7  # a wrapper ended the episode
+    BUSY = 8  # time in an env that made no transition
+    EXIT = 9  # the script has ended
+
+
+class Record(NamedTuple):
+    start: float
+    seconds: float
+    env: int
+    action: float
+    reward: float
+    end: int  # 0, TERMINATED or TRUNCATED
+    kind: int
+    payload: bytes
+
+
+TERMINATED, TRUNCATED = 1, 2
+
+
+class Log:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._start_anew()
+        os.register_at_fork(after_in_child=self._start_anew)
+
+    def _start_anew(self) -> None:
+        name = f"{os.getpid()}-{os.getppid()}-{time_ns()}{SUFFIX}"
+        self._path, self._lock = os.path.join(self._folder, name), threading.RLock()
+        self._offset = self._at = self._room = 0
+
+    def write(
+        self,
+        kind: int,
+        env: int,
+        start: float,
+        seconds: float = 0.0,
+        action: float = 0.0,
+        reward: float = 0.0,
+        end: int = 0,
+        payload: bytes = b"",
+    ) -> None:
+        size = len(payload)
+        length = _HEADER.size + size
+        with self._lock:
+            if self._at + length > self._room:
+                self._move_window(length)
+            at = self._at
+            self._at = at + length
+            if size:
+                self._window[at + _HEADER.size : at + length] = payload
+            _HEADER.pack_into(
+                self._window, at, start, seconds, env, size, action, reward, end, kind
+            )
+
+    def _move_window(self, needed: int) -> None:
+        """Only a window is mapped, so memory does not grow with the run."""
+        position = self._offset + self._at
+        self._at = position % mmap.ALLOCATIONGRANULARITY
+        self._offset, self._room = position - self._at, self._at + needed + _WINDOW_BYTES
+        file = posix.open(self._path, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
+        try:
+            # Not a sparse file: on a full disk that would be a SIGBUS, and no error.
+            os.lseek(file, position, os.SEEK_SET)
+            left = self._room - self._at
+            while left:
+                left -= os.write(file, bytes(left))
+            self._window = mmap.mmap(file, self._room, offset=self._offset)
+        finally:
+            os.close(file)
+
+
+def process_of(path: str) -> tuple[int, int]:
+    """The ids of the process that wrote a log, and of its parent."""
+    pid, parent, _ = os.path.basename(path).split("-")
+    return int(pid), int(parent)
+
+
+def records_in(path: str) -> Iterator[Record]:
+    """It holds no file open, since a run may have thousands of logs."""
+    position, wanted = 0, _WINDOW_BYTES
+    while True:
+        with open(path, "rb") as file:
+            file.seek(position)
+            block = file.read(wanted)
+        at, size = 0, 0
+        while at + _HEADER.size <= len(block):
+            start, seconds, env, size, action, reward, end, kind = _HEADER.unpack_from(block, at)
+            stop = at + _HEADER.size + size
+            if not kind:
+                return
+            if stop > len(block):
+                break
+            yield Record(start, seconds, env, action, reward, end, kind, block[stop - size : stop])
+            at = stop
+        if len(block) < wanted:
+            return
+        position, wanted = position + at, _WINDOW_BYTES + size

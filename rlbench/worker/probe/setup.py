@@ -1,0 +1,66 @@
+"""Puts the probe into one process. Until an env library arrives it needs only the standard one."""
+
+from __future__ import annotations
+
+import atexit
+import functools
+import importlib
+import io
+import sys
+from typing import Any, NamedTuple
+
+from rlbench.worker.arrivals import when_imported
+from rlbench.worker.following.interpose import aside
+from rlbench.worker.probe.limit import Limit
+from rlbench.worker.probe.log import Kind, Log
+from rlbench.worker.stopwatch import Stopwatch
+
+# By library module, our module that watches it, and the class that its envs derive from.
+_LIBRARIES = {
+    "gymnasium.core": ("gym_envs", "Env"),
+    "gymnasium.vector.vector_env": ("gym_envs", "VectorEnv"),
+    "gym.core": ("gym_envs", "Env"),
+    "envpool.python.envpool": ("envpool_envs", "EnvPoolMixin"),
+}
+
+
+class Settings(NamedTuple):
+    folder: str  # for the logs
+    stopwatch: str
+    worker: int  # its process id
+    max_steps: int | None
+
+
+# Set once in each process. Globals, so that a class that is pickled by value does not hold them.
+log: Log
+clock: Stopwatch
+limit: Limit | None = None
+
+
+def install(settings: Settings) -> None:
+    global log, clock, limit
+    log, clock = Log(settings.folder), Stopwatch(settings.stopwatch)
+    if settings.max_steps:
+        limit = Limit(settings.folder, settings.max_steps, settings.worker)
+    for library, (watcher, base) in _LIBRARIES.items():
+        when_imported(library, functools.partial(_watch, watcher, base))
+    atexit.register(
+        lambda: log.write(Kind.EXIT, 0, clock())
+    )  # the first to come is the last to run
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # as in a terminal; a kill loses no output
+
+
+def _watch(watcher: str, base: str, library: Any) -> None:
+    """Every class that derives from `base`, now and later."""
+    with aside():
+        watch_class = importlib.import_module(f"{__package__}.{watcher}").watch_class
+    root = getattr(library, base)
+    own_hook = vars(root).get("__init_subclass__")
+
+    def on_subclass(cls: Any, /, **options: Any) -> None:
+        hook = own_hook.__get__(None, cls) if own_hook else super(root, cls).__init_subclass__
+        hook(**options)
+        watch_class(cls)
+
+    root.__init_subclass__ = classmethod(on_subclass)

@@ -1,0 +1,80 @@
+"""Actions and rewards as numbers, whatever holds them."""
+
+from __future__ import annotations
+
+import enum
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+_ARRAY = struct.Struct("<4sII")  # its dtype, rows and columns
+
+
+class TracedError(Exception):
+    """JAX is tracing the env, so no transition takes place."""
+
+
+def as_array(value: Any) -> Any:
+    if type(value) is np.ndarray:
+        return value
+    if type(value).__name__.endswith("Tracer"):
+        raise TracedError
+    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping):
+        for key in sorted(value, key=str):
+            yield from _leaves(value[key])
+    elif isinstance(value, (tuple, list)):
+        for item in value:
+            yield from _leaves(item)
+    elif isinstance(value, str):
+        yield np.array([*map(ord, value), -1])
+    elif isinstance(value, enum.Enum):
+        yield from _leaves(value.value)
+    elif value is not None:
+        yield _numeric(value)
+
+
+def _numeric(value: Any) -> Any:
+    array = as_array(value)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(array.dtype)
+    return array
+
+
+def flat(value: Any) -> bytes:
+    """As doubles, so that the same numbers in another type are the same."""
+    if type(value) is np.ndarray:
+        return _numeric(value).astype(np.float64).tobytes()
+    return b"".join([leaf.astype(np.float64).tobytes() for leaf in _leaves(value)])
+
+
+def by_env(value: Any, count: int) -> Any:
+    """A copy of a batch's values, with a row for each env."""
+    if isinstance(value, Mapping):
+        parts = [by_env(value[key], count) for key in sorted(value, key=str)]
+    elif isinstance(value, tuple) and all(np.shape(part)[:1] == (count,) for part in value):
+        parts = [by_env(part, count) for part in value]
+    else:
+        return np.array(_numeric(value)).reshape(count, -1)
+    return np.concatenate(parts, axis=1)
+
+
+def packed(arrays: Sequence[Any]) -> bytes:
+    """Of arrays with two dimensions. Not a pickle: the reader may have another NumPy."""
+    heads = (_ARRAY.pack(array.dtype.str.encode(), *array.shape) for array in arrays)
+    return b"".join([part for array in arrays for part in (next(heads), array.tobytes())])
+
+
+def unpacked(payload: bytes) -> Iterator[Any]:
+    at = 0
+    while at < len(payload):
+        dtype, rows, columns = _ARRAY.unpack_from(payload, at)
+        at += _ARRAY.size
+        array = np.frombuffer(payload, dtype.rstrip(b"\0").decode(), rows * columns, at)
+        at += array.nbytes
+        yield array.reshape(rows, columns)

@@ -1,0 +1,131 @@
+"""`rlbench compare` and `time --command`, and scripts that were not written for them."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from harness import ROOT, measure
+from scripts import PYTHON, WALK, benchmark
+
+slow = pytest.mark.slow
+BRIEFLY = "--timing.processes", "1", "--timing.max-processes", "1", "--timing.samples", "1"
+
+SB3 = """
+from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+import sys
+
+if __name__ == "__main__":
+    kind = {"dummy": DummyVecEnv, "subprocess": SubprocVecEnv}[sys.argv[1]]
+    envs = make_vec_env("CartPole-v1", 2, seed=1, vec_env_cls=kind)
+    PPO("MlpPolicy", envs, n_steps=256, seed=1).learn(1024).save("agent")
+"""
+OLD_GYM = """
+import gym
+env, episodes = gym.make("CartPole-v1", max_episode_steps=15), 0
+env.seed(0), env.action_space.seed(0), env.reset()
+for _ in range(500):
+    if env.step(env.action_space.sample())[2]:
+        env.reset()
+        episodes += 1
+print("episodes", episodes)
+"""
+
+
+def pip_install(python, *arguments):
+    command = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", *arguments]
+    subprocess.run(command, check=True)
+
+
+def test_one_line_compares_the_work_tree_with_a_revision_and_says_how_to_keep_it(project):
+    project.write("walk.py", WALK)
+    project.commit()
+    project.edit("walk.py", "flip=-1", "flip=30")
+    run = project.rlbench(
+        "compare", "--base", "main", f"{PYTHON} walk.py", "--max-steps", "200", *BRIEFLY
+    )
+    assert (run.status, len(run.out.splitlines()) <= 15) == (1, True)
+    assert run.out.startswith(
+        "Rejected: the outputs of work tree and main differ; at step 30 of env 2"
+    )
+    assert project.git("status", "--porcelain", "--ignored") == " M walk.py\n"
+    (kept,) = yaml.safe_load(run.out.partition("compare.yaml`:\n")[2])["benchmarks"]
+    assert measure(kept).comparisons[0]["verdict"] == "mismatch"
+
+
+@slow
+def test_two_commands_with_a_gate_as_json(project):
+    arguments = "sleep 0.05", "sleep 0.3", "--outputs", "ignore", "--require", "not-slower"
+    run = project.rlbench("compare", *arguments, "--json")
+    (row,) = json.loads(run.out)
+    assert (run.status, row["verdict"], row["passed"], row["turns"]) == (1, "slower", False, "runs")
+
+
+@slow
+def test_every_case_of_a_suite_is_held_against_the_revision(project):
+    project.write("work.py", "def total(size):\n    return min(size, 2)\n")
+    project.configure(
+        {"name": "lone", "workload": "work:total", "sweep": {"size": [1, 3]}},
+        {"name": "arms", "workload": "work:total", "compare": {"a": {"size": 2}, "b": {"size": 4}}},
+        {"name": "theirs", "workload": "steps", "params": {"env": "CartPole-v1"}},
+    )
+    project.commit()
+    project.edit("work.py", "min(size, 2)", "size")
+    run = project.rlbench("compare", "--base", "main", "config/config.yaml", "--json")
+    found = {row["params"]["size"]: row["outputs"] for row in json.loads(run.out)}
+    assert found == {1: "identical", 2: "identical", 3: "differ", 4: "differ"}
+    assert "Leaving out theirs" in run.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["python", "ppo.py", "--base", "main"], "each in quotes"),
+        (["python ppo.py"], "two commands"),
+    ],
+)
+def test_bad_usage(project, arguments, message):
+    run = project.rlbench("compare", *arguments)
+    assert (run.status, message in run.err) == (2, True)
+
+
+@slow
+def test_the_example_computes_under_the_probe_what_it_does_alone(project):
+    shutil.copy(ROOT / "examples/ppo.py", project.folder)
+    command = f"{PYTHON} ppo.py --steps 2048"
+    assert project.call("sh", "-c", f"{command} && mv model.pt alone.pt").status == 0
+    checked = f"sh -c '{command} && cmp model.pt alone.pt'"
+    run = project.rlbench("time", "--command", checked, "--result", "model.pt", "--json", *BRIEFLY)
+    (row,) = json.loads(run.out)
+    assert (row["status"], row["deterministic"]) == ("ok", True)
+    assert row["counts"]["steps"] + row["counts"]["episodes"] == pytest.approx(2048, abs=4)
+    assert set(row["metrics"]) == {"startup_seconds", "env_share", "final_return"}
+
+
+@slow
+def test_stable_baselines_does_the_same_with_its_envs_in_children(project, tmp_path_factory):
+    libraries = tmp_path_factory.mktemp("sb3") / "site-packages"
+    pip_install(sys.executable, "--no-deps", "--target", libraries, "stable-baselines3==2.7.0")
+    project.write("train.py", SB3)
+    arms = {name: {"envs": name} for name in ("dummy", "subprocess")}
+    params = {"environ": {"PYTHONPATH": str(libraries)}}
+    results = measure(benchmark(f"{PYTHON} train.py {{envs}}", params, compare=arms))
+    assert results.comparisons[0]["outputs"] == "identical"
+    assert [json.loads(row["counts"])["steps"] for row in results.summary] == [1024, 1024]
+    assert not Path("agent.zip").exists()
+
+
+@slow
+def test_the_old_gym_under_an_interpreter_of_its_own(project):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
+    pip_install(".venv/bin/python", "gym==0.25.2", "numpy==1.26.4")
+    project.write("old.py", OLD_GYM)
+    episodes = int(project.call(".venv/bin/python", "old.py").out.split()[-1])
+    results = measure(benchmark(".venv/bin/python old.py"))
+    assert json.loads(results.summary[0]["counts"]) == {"steps": 500, "episodes": episodes}
+    assert results.manifest["cases"][0]["libraries"]["numpy"] == "1.26.4"
