@@ -121,11 +121,19 @@ def test_stable_baselines_does_the_same_with_its_envs_in_children(project, tmp_p
 
 
 @slow
-def test_the_old_gym_under_an_interpreter_of_its_own(project):
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
-    pip_install(".venv/bin/python", "gym==0.25.2", "numpy==1.26.4")
+@pytest.mark.parametrize("version", ["ours", "3.8"])
+def test_the_old_gym_under_an_interpreter_of_its_own(project, version):
+    if version == "ours":
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
+        pip_install(".venv/bin/python", "gym==0.25.2", "numpy==1.24.4")
+    elif not shutil.which("micromamba"):
+        pytest.skip("micromamba installs the oldest Python that the probe supports")
+    else:
+        create = ["micromamba", "create", "-qy", "-p", Path(".venv").resolve(), "-c", "conda-forge"]
+        subprocess.run([*create, f"python={version}", "pip"], check=True)
+        subprocess.run([".venv/bin/pip", "install", "gym==0.25.2", "numpy==1.24.4"], check=True)
     project.write("old.py", OLD_GYM)
     episodes = int(project.call(".venv/bin/python", "old.py").out.split()[-1])
     results = measure(benchmark(".venv/bin/python old.py"))
     assert json.loads(results.summary[0]["counts"]) == {"steps": 500, "episodes": episodes}
-    assert results.manifest["cases"][0]["libraries"]["numpy"] == "1.26.4"
+    assert results.manifest["cases"][0]["libraries"]["numpy"] == "1.24.4"

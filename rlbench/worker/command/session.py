@@ -64,7 +64,9 @@ class CommandSession:
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
         run, path = self._run(self._seed, request.keep_in), request.keep_in.path
-        script = Script(self._clock, self._surroundings.python, self._surroundings.spins, run.never_rests)
+        script = Script(
+            self._clock, self._surroundings.python, self._surroundings.spins, run.never_rests
+        )
         metrics = run.details.metrics
         return m.KeptOutputs(run.sample, file_digest(path), metrics, run.opaque, script=script)
 
@@ -158,7 +160,12 @@ class CommandSession:
         if first_step:
             shares = {"env_share": min(timeline.env_seconds / seconds, 1.0)}
             metrics = {"startup_seconds": first_step - ended.started, **shares, **metrics}
-        return _Run(sample, ScriptRun(metrics, episodes), timeline.opaque, not ended.left_behind.came_to_rest)
+        return _Run(
+            sample,
+            ScriptRun(metrics, episodes),
+            timeline.opaque,
+            not ended.left_behind.came_to_rest,
+        )
 
     def _counts(self, ended: Exit, timeline: Timeline) -> dict[str, float]:
         counts = {"steps": float(timeline.steps), "episodes": float(len(timeline.episodes.steps))}

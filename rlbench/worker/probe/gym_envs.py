@@ -10,7 +10,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from rlbench.worker.probe import setup, values
 from rlbench.worker.probe.log import TERMINATED, TRUNCATED, Kind
 from rlbench.worker.probe.sightings import Seen, by_id, thread
 
-Method = Callable[..., Any]
+if TYPE_CHECKING:
+    Method = Callable[..., Any]
 
 NO_STEP = -1  # among a batch's ends
 _NUMBERS = frozenset([int, float, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")])
