@@ -5,7 +5,7 @@ import sys
 import textwrap
 from importlib import metadata
 
-from rlbench.config.schema import HarnessKeys
+from rlbench.config.schema import HARNESS_KEYS
 from rlbench.locations import PACKAGE
 from rlbench.measure.machine import fingerprint
 from rlbench.model.built_in import BUILT_IN_WORKLOADS
@@ -53,7 +53,8 @@ def print_listing() -> int:
         definition = _definition(target)
         print(f"  {name}: {ast.get_docstring(definition)}\n{_indented(_parameters(definition))}")
     print("  module:Class: Your own class with a run() method.")
-    print(f"  Every workload also takes\n{_indented(list(HarnessKeys.model_fields))}")
+    print("  module:function: Your own function.")
+    print(f"  Every workload also takes\n{_indented(list(HARNESS_KEYS))}")
 
     print("\nBackends of steps")
     for library, extra in BACKEND_LIBRARIES.items():
