@@ -1,5 +1,6 @@
 """Picks an experiment's attempt: the newest that still holds, or the next number."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from rlbench.plan.validity import FactChecker
 from rlbench.store.files import next_folder, numbered_folders
 from rlbench.store.records import try_record
 from rlbench.worker.files import file_digest
+
+_SET_BY_SCHEDULERS = re.compile(r"(SLURMD?|PBS|LS[BF]|SGE)_\w+|HOSTNAME|JOB_ID|NCPUS|NSLOTS")
 
 
 @dataclass(frozen=True)
@@ -105,9 +108,13 @@ class _StoredAttempt:
         return sorted(change for change in found if not self._is_a_nodes_own(change))
 
     def _is_a_nodes_own(self, change: Change) -> bool:
-        """A library that a cluster's node has, and its login node lacks."""
+        """A library or a variable that a cluster's job has, and its login node lacks."""
+        if not self._experiment.site:
+            return False
+        if change.kind is Fact.VARIABLE:
+            return bool(_SET_BY_SCHEDULERS.fullmatch(change.subject))
         is_outside = change.kind is Fact.MAPPED and Path(change.subject).is_absolute()
-        return bool(self._experiment.site) and is_outside and not Path(change.subject).exists()
+        return is_outside and not Path(change.subject).exists()
 
     def has_failed(self) -> bool:
         return any(each.fault and each.fault.status.is_broken for _, each in self._outcomes())

@@ -60,6 +60,7 @@ def test_memory_and_cpu_time_cover_the_tree_and_waiting_is_warned_of(project):
 
 
 @two_cpus
+@pytest.mark.slow
 def test_cpus_widens_the_tree_and_leaves_threads_alone(project):
     project.write("mine.py", CHILDREN)
     pooled = {"workload": "mine:Pooled", "params": {"lasting": True, "cpus": 2}}

@@ -75,6 +75,7 @@ def builds(plan):
     return sum(task.stage == Stage.PREPARE for task in plan.tasks.values())
 
 
+@pytest.mark.slow
 def test_a_revision_reads_its_own_files_and_borrows_only_data(project, inner):
     set_size(inner, 1)
     inner.commit()

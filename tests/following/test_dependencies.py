@@ -100,6 +100,7 @@ def sizes(results):
     return {how: json.loads(row["metrics"])["size"] for how, row in rows}
 
 
+@pytest.mark.slow
 def test_each_way_of_depending_on_something_is_followed_and_named(project, monkeypatch):
     project.write("subjects.py", SUBJECTS)
     project.write("script.py", "import helper; print(helper.SIZE)")

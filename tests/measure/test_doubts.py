@@ -96,6 +96,7 @@ def test_a_library_that_arrives_late_is_seeded(project):
     assert measure({"workload": "mine:Late"}, timing=ONCE).summary[0]["deterministic"]
 
 
+@pytest.mark.slow
 def test_an_arm_that_times_out_while_it_waits_is_told_so(project):
     project.write(
         "mine.py",

@@ -57,6 +57,7 @@ def test_a_library_is_imported_once_for_all_processes_and_the_users_code_in_each
     assert imports() == (2 + 1, 2 + 4)
 
 
+@pytest.mark.slow
 def test_a_comparison_has_several_parents_for_each_arm(imports):
     library, own = imports(compare={"a": {"name": "a"}, "b": {"name": "b"}})
     assert (library, own) == (3 + 2 * 2, 3 + 2 * 4)
@@ -66,6 +67,7 @@ def test_a_variable_that_is_set_before_an_import_reaches_the_library(imports):
     assert imports('os.environ["MODE"] = "fast"') == (2 + 4, 2 + 4)
 
 
+@pytest.mark.slow
 def test_a_library_that_starts_a_thread_is_imported_afresh(imports, project):
     project.write("threaded", "")
     assert imports() == (2 + 4, 2 + 4)
@@ -76,6 +78,7 @@ def test_a_library_that_comes_after_anothers_thread_is_still_imported_once(impor
     assert imports("import logger") == (2 + 1, 2 + 4)
 
 
+@pytest.mark.slow
 def test_unless_it_imports_that_one_too(imports, project):
     project.write("site-packages/logger.py", THREAD)
     project.edit("site-packages/library.py", "import settings", "import logger, settings")

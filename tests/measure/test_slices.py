@@ -88,6 +88,7 @@ def test_arms_alternate_within_a_run_and_are_not_charged_for_each_other(work):
     assert work.processes() == []
 
 
+@pytest.mark.slow
 def test_a_time_out_in_a_slice_ends_that_arm_alone(work):
     results = sliced({**ARMS, "b": {**ARMS["b"], "hangs": True}}, timeout=2)
     assert [case.status for case in results.cases] == ["ok", "timeout"]

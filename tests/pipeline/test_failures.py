@@ -15,7 +15,7 @@ class Faulty:
             import not_installed_yet
 
     def run(self):
-        if os.path.exists("mended") or self.how in ("fine", "library"):
+        if self.how in ("fine", "library") or os.path.exists("mended"):
             return 1
         print("last words of", self.how)
         if self.how == "raises":

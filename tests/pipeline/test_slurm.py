@@ -8,6 +8,7 @@ import signal
 import pytest
 from harness import BIN, ONCE, ROOT, by, by_param, measure, wait_until
 from loopback_slurm import CPUS, running_slurm, why_unavailable
+from scripts import PYTHON, WALK
 
 pytestmark = pytest.mark.slow
 
@@ -183,6 +184,21 @@ def test_a_job_outlives_its_snakemake_and_is_not_measured_twice(slurm, project):
     wait_until(lambda: slurm.jobs()[-1]["JobState"] == "COMPLETED")
     assert project.run(*arguments, env=slurm.env).timed == []
     assert project.results().summary[0]["status"] == "ok"
+
+
+def test_a_command_is_held_against_a_revision_on_a_node(slurm, project):
+    project.write("walk.py", WALK)
+    project.commit()
+    project.edit("walk.py", "flip=-1", "flip=30")
+    arms = {"main": {"revision": "main"}, "mine": {}}
+    params = {"command": f"{PYTHON} walk.py"}
+    project.configure({"name": "walk", "workload": "command", "params": params, "compare": arms})
+    before = len(slurm.jobs())
+    project.rlbench("run", *ON_SLURM, env=slurm.env)
+    results = project.results()
+    assert len(slurm.jobs()) == before + 1
+    assert [row["status"] for row in results.summary] == ["ok", "ok"]
+    assert results.comparisons[0]["verdict"] == "mismatch"
 
 
 def test_ctrl_c_cancels_the_jobs_without_waiting_for_the_next_poll(slurm, project):

@@ -169,6 +169,7 @@ def test_the_boundarys_components_agree_with_each_other():
     assert (corpus["games"] == before).all()
 
 
+@pytest.mark.slow
 def test_the_boundary_gives_times_per_call_and_a_checksum(project):
     params = {"component": "encode", "states": 10}
     (row,) = measure({"workload": "policy-boundary", "params": params}, timing=ONCE).summary

@@ -145,6 +145,7 @@ def test_as_an_env_of_steps(backend):
     assert repeatable_counts(sampled)["steps"] == 48
 
 
+@pytest.mark.slow
 def test_a_batch_that_cannot_fit_is_a_failed_row_and_the_others_finish(project):
     sweep = {"backend": list(BACKENDS), "num_envs": [10**14]}
     huge = {"workload": "steps", "params": {"env": "parkour"}, "sweep": sweep}
