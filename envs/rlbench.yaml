@@ -14,6 +14,7 @@ dependencies:
       - msgspec==0.23.0
       - numba==0.68.1
       - numpy==2.4.6
+      - nvidia-ml-py==13.620.70
       - pandas==3.1.2
       - psutil==7.2.2
       - pyarrow==27.0.0

@@ -182,9 +182,16 @@ def list_workloads() -> int:
     help="The threshold of each comparison.",
 )
 @click.option("--load", is_flag=True, help="With competing processes that switch on and off.")
+@click.option(
+    "--device", metavar="DEVICE", help="Instead, check the paths that only this device can run."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print every trial as JSON.")
-def selfcheck(**options: Any) -> int:
+def selfcheck(device: str | None, **options: Any) -> int:
     """Check the verdicts on changes whose answer is known."""
+    if device:
+        from rlbench.commands.selfcheck.device import selfcheck_device
+
+        return selfcheck_device(device, options["as_json"])
     from rlbench.commands.selfcheck.command import selfcheck
 
     return selfcheck(**options)

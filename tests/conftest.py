@@ -24,6 +24,13 @@ def project(tmp_path, monkeypatch):
     return Project(tmp_path)
 
 
+@pytest.fixture
+def host_for_a_card(monkeypatch):
+    import without_a_card
+
+    without_a_card.install(monkeypatch)
+
+
 @pytest.fixture(scope="module")
 def shared_project(tmp_path_factory):
     """For a module whose tests share pipeline runs. Its path is an awkward one on purpose."""

@@ -6,12 +6,14 @@ from statistics import median
 
 from rlbench.analysis.doubts import background_share
 from rlbench.model.codes import OutputRule, Outputs, ParityStatus, WarningCode
+from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Load, Process
 from rlbench.model.results import CaseWarning, MeasuredCase
 
 _NO_REPEAT_NEEDED = (OutputRule.IGNORE, OutputRule.LEARNING)
 _CPU_SLACK = 1.15
 _DRIFT = 1.2
+_IDLE_GPU = 0.01  # of the time; NVML counts in whole percents
 _BACKGROUND_SHARE = 0.1  # of the clocked time
 _WIDE_INTERVAL = 2.0  # high over low
 _LOAD_ON_ITS_CPUS, _LOAD_ON_ALL_CPUS = 0.10, 0.25  # shares of the wall time
@@ -42,7 +44,21 @@ def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
     if case.parity == ParityStatus.DIFFERS:
         yield CaseWarning(WarningCode.OTHER_TASK)
     if code := _repeatability(case):
-        yield CaseWarning(code, about=case.integrity.uncovered)
+        atol = case.integrity.difference.covering_atol if case.integrity.difference else None
+        yield CaseWarning(code, limit=atol, about=case.integrity.uncovered)
+    yield from _of_the_gpu(notes)
+
+
+def _of_the_gpu(notes: CaseNotes) -> Iterator[CaseWarning]:
+    if notes.wished_for_a_gpu and "device" not in notes.params:
+        yield CaseWarning(WarningCode.GPU_HIDDEN)
+    if notes.card_use and notes.card_use.busy is not None and notes.card_use.busy < _IDLE_GPU:
+        yield CaseWarning(WarningCode.GPU_IDLE, limit=_IDLE_GPU)
+    if state := notes.card_state:
+        for reason in state.throttled:
+            yield CaseWarning(WarningCode.GPU_THROTTLED, about=reason)
+        if state.other_processes:
+            yield CaseWarning(WarningCode.GPU_SHARED, state.other_processes)
 
 
 def _was_disturbed(load: Load) -> bool:
@@ -71,6 +87,12 @@ def _repeatability(case: MeasuredCase) -> WarningCode | None:
         return None
     if case.notes.clock and integrity.deterministic is None:
         return WarningCode.OPAQUE_ENV if integrity.uncovered else WarningCode.NOTHING_SEEN
+    if (
+        case.notes.device != "cpu"
+        and integrity.deterministic is False
+        and not integrity.first_runs_agree
+    ):
+        return WarningCode.UNREPEATABLE_ON_GPU
     if case.notes.clock:
         return WarningCode.UNREPEATABLE_COMMAND
     if integrity.deterministic is None:

@@ -1,6 +1,7 @@
 """`rlbench list`. It reads the workloads' source, since importing them would take seconds."""
 
 import ast
+import contextlib
 import sys
 import textwrap
 from importlib import metadata
@@ -13,7 +14,7 @@ from rlbench.worker.protocol import PROVIDED
 
 # The backends of `steps`, by the distribution that each needs, with the extra that installs it.
 BACKEND_LIBRARIES = {
-    **dict.fromkeys(("numpy", "numba", "gymnasium"), ""),
+    **dict.fromkeys(("numpy", "numba", "gymnasium", "cupy"), ""),
     **{name: name for name in ("torch", "jax", "gymnax", "envpool", "pgx", "mujoco", "motrixsim")},
 }
 
@@ -37,10 +38,10 @@ def _parameters(definition: ast.ClassDef) -> list[str]:
 
 
 def _availability(library: str, extra: str) -> str:
-    try:
-        return metadata.version(library)
-    except metadata.PackageNotFoundError:
-        return f"not installed (the `{extra}` extra has it)" if extra else "not installed"
+    for name in (library, f"{library}-cuda12x", f"{library}-cuda13x"):  # CuPy has a wheel for each
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            return metadata.version(name)
+    return f"not installed (the `{extra}` extra has it)" if extra else "not installed"
 
 
 def _indented(words: list[str]) -> str:

@@ -70,14 +70,13 @@ class Arm:
             raise Failure(made.fault.reason, made.fault.status, {}, made.fault.log)
         return m.StoredArrays(str(corpus.arrays.absolute()), made.sha256) if made.sha256 else None
 
-    def set_up(self, worker: Worker, seed: int) -> float:
-        """Build the workload. Returns the seconds that it took."""
+    def set_up(self, worker: Worker, seed: int, hides_a_card: bool = False) -> m.Built:
         arguments = replace(arguments_of(self.spec), seed=seed)
-        request = m.SetUp(self.spec, arguments, self.cpus, self._corpus(seed))
+        request = m.SetUp(self.spec, arguments, self.cpus, self._corpus(seed), hides_a_card)
         built = worker.ask(request, self.timeout)
         self._use_seeds(built.lowest_seed, built.highest_seed)
         self._seeds_per_run = built.highest_seed - seed + 1
-        return built.seconds
+        return built
 
     def _use_seeds(self, low: int, high: int) -> None:
         limit = self._instructions.seed_limit

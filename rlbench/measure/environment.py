@@ -15,6 +15,7 @@ from rlbench.model.specs import CaseSpec, Experiment
 from rlbench.store.files import tree_digest
 from rlbench.worker.copies import Copy
 from rlbench.worker.following.scene import Scene
+from rlbench.worker.gpu.driver import cuda_driver
 
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -33,10 +34,12 @@ COMPILE_CACHES = (
     "JAX_COMPILATION_CACHE_DIR",
     "TORCHINDUCTOR_CACHE_DIR",
     "TRITON_CACHE_DIR",
+    "CUPY_CACHE_DIR",
 )
 _SET_BY_SHELLS = ("TMPDIR", "TMP", "TEMP", "TEMPDIR", "PWD", "OLDPWD", "SHLVL", "_")  # or Snakemake
 _AFFECTS_SPEED = (
     *("XLA_", "JAX_", "TORCH", "PYTORCH_", "NUMBA_", "NPY_", "CUDA_", "CUBLAS_", "NVIDIA_TF32"),
+    "CUPY_",
     *("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "MALLOC_", "GLIBC_TUNABLES", "LD_PRELOAD"),
     *("PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE", "PYTHONTRACEMALLOC"),
 )
@@ -70,6 +73,16 @@ def imposed_settings(spec: CaseSpec) -> dict[str, str]:
     if spec.device == "cpu" and not spec.leaves_alone("device"):
         settings |= {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
     return settings
+
+
+def hides_a_card(spec: CaseSpec) -> bool:
+    """Whether `imposed_settings` takes a GPU from it that the user's shell would offer."""
+    name = "CUDA_VISIBLE_DEVICES"
+    if spec.device != "cpu" or spec.is_a_command or name in spec.environ:
+        return False
+    if os.environ.get(name) in ("", "-1"):
+        return False
+    return bool(fingerprint().gpus or ((driver := cuda_driver()) and driver.count))
 
 
 def worker_environment(spec: CaseSpec, scratch: Path, compile_cache: Path) -> Mapping[str, str]:

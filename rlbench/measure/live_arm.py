@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from rlbench.measure.arm import Arm
 from rlbench.measure.interpreters import Parent
 from rlbench.measure.process import Worker
-from rlbench.model.observations import Calibration, Difference, Peaks
+from rlbench.model.observations import Calibration, CardState, Difference, Peaks
 from rlbench.model.records import TimedArm, TimedProcess, WarmArm
 from rlbench.stats.paired import Work
 
@@ -21,6 +21,7 @@ class LiveArm:
     processes: list[TimedProcess] = field(default_factory=list)
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
+    card_state: CardState | None = None
 
     def __post_init__(self) -> None:
         self._preloads = list(self.warm.preloads)  # those that have not failed yet
@@ -74,4 +75,12 @@ class LiveArm:
 
     def record(self) -> TimedArm:
         facts, seeds = self.arm.facts, self.arm.seeds_used
-        return TimedArm(facts, None, self.processes, self.difference, seeds, self.against_baseline)
+        return TimedArm(
+            facts,
+            None,
+            self.processes,
+            self.difference,
+            seeds,
+            self.against_baseline,
+            self.card_state,
+        )

@@ -1,5 +1,6 @@
 """Arms take turns in fresh processes until their experiment is decided."""
 
+import contextlib
 import functools
 import shutil
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from rlbench.measure import kept_outputs
 from rlbench.measure.arm import Arm
 from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
+from rlbench.measure.card_watch import watching
 from rlbench.measure.crew import Crew
 from rlbench.measure.failure import Failure
 from rlbench.measure.first_runs import first_runs_count
@@ -101,8 +103,12 @@ class Supervisor:
             most = criteria.learning.max_seeds
             least = min(least, most)
         budget = Budget(least, most, timing.max_seconds - self._seconds_spent, candidates)
-        try:
-            return sample_until_settled(
+        with contextlib.ExitStack() as stack:
+            for live in self._live.values():
+                stack.callback(live.close)
+            cards = {live.warm.card for live in self._live.values()}
+            watches = {card: stack.enter_context(watching(card)) for card in cards}
+            stopping = sample_until_settled(
                 self._add_process,
                 budget,
                 criteria.threshold,
@@ -110,9 +116,10 @@ class Supervisor:
                 criteria.margin,
                 needs_more=self._needs_more_seeds,
             )
-        finally:
-            for live in self._live.values():
-                live.close()
+        for live in self._live.values():
+            if watch := watches[live.warm.card]:
+                live.card_state = watch.state()
+        return stopping
 
     def _needs_more_seeds(self) -> bool:
         rule, candidates = self._experiment.criteria.learning, self._experiment.candidates

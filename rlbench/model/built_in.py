@@ -14,12 +14,12 @@ BUILT_IN_WORKLOADS = {
 # The parameters of `steps` that a user may give.
 ENV_OPTIONS = {
     *("env_kwargs", "backend", "vectorization", "compile", "num_envs", "steps", "total_steps"),
-    *("burn_in", "policy", "policy_kwargs", "action", "hidden", "depth"),
+    *("burn_in", "policy", "policy_kwargs", "action", "hidden", "depth", "precision", "graph"),
 }
 # Released configs name these packages without the folder that holds them.
 _FOLDERS = {"steps": "envs", "cfr": "studies", "pesten": "studies"}
 # By target, where it is above 1. Raise it when a workload's outputs change for the same config.
-_VERSIONS: dict[str, int] = {}
+_VERSIONS: dict[str, int] = {BUILT_IN_WORKLOADS["steps"]: 2}
 
 
 def target_of(workload: str) -> str:

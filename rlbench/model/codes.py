@@ -137,6 +137,14 @@ class CompileCache(Code):
     USERS = "user's"
 
 
+class Throttle(Code):
+    """Why a GPU lowered its clocks."""
+
+    POWER = "power"
+    HEAT = "heat"
+    HARDWARE = "hardware"
+
+
 class WarningCode(Code):
     UNSTEADY = "unsteady"
     DRIFT = "drift"
@@ -156,3 +164,8 @@ class WarningCode(Code):
     NOTHING_SEEN = "nothing-seen"
     OPAQUE_ENV = "opaque-env"
     LEFT_RUNNING = "left-running"
+    UNREPEATABLE_ON_GPU = "unrepeatable-on-gpu"
+    GPU_HIDDEN = "gpu-hidden"
+    GPU_IDLE = "gpu-idle"
+    GPU_THROTTLED = "gpu-throttled"
+    GPU_SHARED = "gpu-shared"

@@ -14,6 +14,8 @@ from rlbench.model.estimates import Stopping
 from rlbench.model.fields import NamedId, Unpublished, UserText, optional
 from rlbench.model.observations import (
     Calibration,
+    CardState,
+    CardUse,
     Carryover,
     Difference,
     Load,
@@ -105,6 +107,10 @@ class CaseNotes:
     episodes: bool | None = optional()  # whether episodes.parquet has any of its
     warm_first_run_seconds: float | None = optional()  # the median of the timed processes'
     device_name: str | None = None
+    card_use: CardUse | None = optional()
+    card_state: CardState | None = optional()
+    numerics: dict[str, bool] | None = optional()  # TF32 and the deterministic settings
+    wished_for_a_gpu: bool | None = optional()  # that was hidden from it
     settings: UserText[dict[str, str]]
     corpus: list[str | None] = field(default_factory=list)
     peak_rss_bytes: int | None = None

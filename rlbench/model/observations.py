@@ -6,7 +6,7 @@ from bisect import bisect_right
 from dataclasses import dataclass, field
 from math import fsum
 
-from rlbench.model.codes import Obstacle, Outputs, Side
+from rlbench.model.codes import Obstacle, Outputs, Side, Throttle
 from rlbench.model.commands import Clock
 from rlbench.model.fields import UserText, optional
 
@@ -105,6 +105,7 @@ class Difference:
     of: int | None = optional()
     note: Obstacle | None = optional()
     largest_error: float | None = optional()
+    covering_atol: float | None = optional()  # on a GPU, where only floats differ
     process: int | None = optional()
     within: Side | None = optional()  # an arm that differs from itself
     seed: int | None = optional()
@@ -176,6 +177,26 @@ class TreeUse:
     crowd: int | None = None  # how many processes usually wanted a CPU, if there were too few
     keeps_busy: bool = False  # in its runs, it never waited for anything but a CPU
     uses_gpu: bool = False
+
+
+@dataclass(frozen=True)
+class CardUse:
+    """How hard runs that follow each other drive a GPU. None where NVML does not say."""
+
+    busy: float | None = None  # the share of the clocked time in which a kernel ran
+    watts: float | None = None
+
+
+@dataclass(frozen=True)
+class CardState:
+    """A GPU while it was being timed. None where NVML does not say."""
+
+    driver: str | None
+    clock_mhz: int | None  # the median
+    max_clock_mhz: int | None
+    memory_clock_mhz: int | None
+    throttled: list[Throttle]
+    other_processes: int | None
 
 
 @dataclass(frozen=True)

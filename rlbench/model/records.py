@@ -9,6 +9,8 @@ from rlbench.model.codes import CompileCache, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.observations import (
     Calibration,
+    CardState,
+    CardUse,
     Carryover,
     Difference,
     Facts,
@@ -167,6 +169,11 @@ class WarmArm:
     preloads: list[dict[str, str]]  # what a parent may try to import for its forks, best first
     file_rss_bytes: int
     script: Script | None = None
+    card: str | None = None  # the bus id of the GPU that it used
+    card_use: CardUse | None = None
+    device_bytes: int | None = None
+    numerics: dict[str, bool] = field(default_factory=dict)
+    wished_for_a_gpu: bool = False  # that was hidden from it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -197,6 +204,7 @@ class TimedArm(Outcome):
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     seeds_used: list[int] | None = None
     against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
+    card_state: CardState | None = None
 
 
 @dataclass(frozen=True)

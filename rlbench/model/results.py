@@ -70,6 +70,12 @@ class MeasuredCase(CaseResult):
     cpu_per_wall: float
     integrity: Repeatability
 
+    @property
+    def joules_per_unit(self) -> float | None:
+        """Of the whole GPU."""
+        watts = self.notes.card_use.watts if self.notes.card_use else None
+        return None if watts is None else watts / self.rate.value
+
     def rate_in(self, unit: str) -> Estimate | None:
         """The rate of another of its counts; None if it counts none of that."""
         count = self.counts.get(unit)

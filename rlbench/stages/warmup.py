@@ -1,5 +1,7 @@
 """The warm-up stage: a cold start, a steady state, a calibration and the reference outputs."""
 
+import math
+import re
 import shutil
 import time
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 from rlbench.measure import environment
 from rlbench.measure.arm import Arm
 from rlbench.measure.calibration import calibrate
+from rlbench.measure.card_watch import PASS_SECONDS, CardWatch, watching
 from rlbench.measure.carryover import CarryoverCheck
 from rlbench.measure.failure import Failure
 from rlbench.measure.machine import cpu_count, fingerprint, survey_cpus, thread_count
@@ -15,11 +18,13 @@ from rlbench.measure.tree_watch import TreeWatch
 from rlbench.measure.turns import may_be_sliced
 from rlbench.model.codes import CompileCache
 from rlbench.model.folders import Attempt
-from rlbench.model.observations import Calibration, Carryover, Facts
+from rlbench.model.observations import Calibration, CardUse, Carryover, Facts
 from rlbench.model.records import Instructions, Reference, WarmArm, Warmup
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
 from rlbench.worker import tree
+
+_ABOUT_A_GPU = re.compile(r"cuda|\bgpus?\b|nvidia", re.IGNORECASE)  # each library has its own words
 
 
 def run(output: Path) -> None:
@@ -33,6 +38,8 @@ def run(output: Path) -> None:
     try:
         found = _WarmUp(attempt, instructions, arm).run()
     except Failure as failure:
+        if _ABOUT_A_GPU.search(failure.reason) and environment.hides_a_card(arm.spec):
+            failure.reason += " (the card was hidden, as this is a cpu case; set `device: cuda`)"
         facts, fault = arm.facts_behind(failure), failure.as_fault(arm.log)
     warmup = Warmup(
         facts,
@@ -62,11 +69,14 @@ class _WarmUp:
         highest, *others = reversed(self._experiment.seeds(arm.index))
         with arm.start(is_watched=True) as worker:
             worker.tree_watch = watch = TreeWatch(len(arm.cpus), not arm.spec.is_a_command)
-            setup_seconds = arm.set_up(worker, highest)
-            cold = lowest = self._reference_run(worker, highest)
-            watch.first_run_ended()
-            calibration, carryover = self._steady_state(worker, cold)
-            worker.tree_watch = None
+            built = arm.set_up(worker, highest, environment.hides_a_card(arm.spec))
+            with watching(built.card) as card:
+                cold = lowest = self._reference_run(worker, highest)
+                watch.first_run_ended()
+                calibration, carryover = self._steady_state(worker, cold)
+                worker.tree_watch = None
+                uses_card = not cold.script or watch.found().uses_gpu
+                card_use = self._card_use(card, worker, cold, calibration) if card else None
             if descendants := tree.descendants_of(worker.pid):
                 watch.read_memory([worker.pid, *descendants])
             trace = self._save_trace(worker)
@@ -84,14 +94,14 @@ class _WarmUp:
         gpus = fingerprint().gpus if watch.found().uses_gpu else []
         has_own_cache = any(name in arm.spec.environ for name in environment.COMPILE_CACHES)
         return WarmArm(
-            setup_seconds=cold.sample.untimed_seconds if cold.script else setup_seconds,
+            setup_seconds=cold.sample.untimed_seconds if cold.script else built.seconds,
             first_run_seconds=cold.sample.seconds,
             first_run_compiled=cold.sample.compiles > 0,
             calibration=calibration,
             carryover=carryover,
             unit=next(iter(lowest.sample.counts)),
             metrics=lowest.metrics,
-            device_name=ends[0].device_name or [*gpus, fingerprint().cpu][0].partition(",")[0],
+            device_name=ends[0].device.name or [*gpus, fingerprint().cpu][0].partition(",")[0],
             compile_cache=CompileCache.USERS if has_own_cache else CompileCache.COLD,
             trace=trace,
             references=self._references,
@@ -105,7 +115,25 @@ class _WarmUp:
             borrowed=sorted({name for end in ends for name in end.borrowed}),
             needs_routes=any(end.needs_routes for end in ends),
             script=cold.script,
+            card=built.card if uses_card else None,
+            card_use=card_use if uses_card else None,
+            device_bytes=ends[0].peaks.device_bytes,
+            numerics=ends[0].device.numerics,
+            wished_for_a_gpu=ends[0].device.wished_for_a_gpu,
         )
+
+    def _card_use(
+        self, card: CardWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
+    ) -> CardUse:
+        """Timed samples are too short for NVML's counters, and other arms come between them."""
+        if cold.script:
+            start = cold.sample.started + cold.sample.untimed_seconds
+            return card.use(start, start + cold.sample.seconds, cold.sample.seconds)
+        count = math.ceil(PASS_SECONDS / 10 / (found.run_seconds + found.overhead_seconds))
+        request, start, seconds = m.TakeSample(m.Runs(count, found.share_clock)), time.time(), 0.0
+        while time.time() < start + PASS_SECONDS:
+            seconds += self._arm.take_sample(worker, request).sample.seconds
+        return card.use(start, time.time(), seconds)
 
     def _steady_state(self, worker: Worker, cold: m.KeptOutputs) -> tuple[Calibration, Carryover]:
         if cold.script:  # every run is its process's first

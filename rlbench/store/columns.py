@@ -54,7 +54,11 @@ COLUMNS = {
         ("text", "compile_cache log"),
     )
     | _columns(
-        ("json", "warning_codes"), ("text", "commit"), ("int", "cpus peak_memory_bytes"), since=2
+        ("json", "warning_codes"),
+        ("text", "commit"),
+        ("int", "cpus peak_memory_bytes"),
+        ("float", "device_busy joules_per_unit"),
+        since=2,
     ),
     "comparisons": _columns(
         ("text", "comparison benchmark"),

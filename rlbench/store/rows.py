@@ -130,6 +130,8 @@ def _summary_row(case: CaseResult, sentence: Sentence) -> Row:
             "seconds_p95": case.seconds.p95,
             "seconds_max": case.seconds.max,
             "cpu_per_wall": case.cpu_per_wall,
+            "device_busy": notes.card_use.busy if notes.card_use else None,
+            "joules_per_unit": case.joules_per_unit,
             "digest": case.integrity.digest,
             "deterministic": case.integrity.deterministic,
         }

@@ -1,11 +1,11 @@
 """Checks that a device is there, waits for it, and reads its name and memory.
 
-Nothing is imported here: the libraries are those that the workload loaded.
+Nothing is imported here: the libraries are those that the workload loaded. On CUDA, the driver
+answers for all the others.
 """
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import os
 import sys
@@ -13,24 +13,16 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from rlbench.worker.arrivals import when_imported
 from rlbench.worker.digest import children
+from rlbench.worker.gpu.driver import cuda_driver
 
 _EMPTY_QUEUE_SECONDS = 1e-4  # for a trivial computation to come back from a device
+_WITH_CUDA = {"torch": "a CUDA build of torch", "jax": "jax[cuda12] or jax[cuda13]"}
 
 
 class UnavailableError(Exception):
     """This machine lacks what the case asks for."""
-
-
-def _cuda_device_count() -> int | None:
-    """None where only the library can tell (ROCm also goes by the name `cuda`)."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None if os.path.exists("/dev/kfd") else 0
-    count = ctypes.c_int(0)
-    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
-    return 0 if failed else count.value
 
 
 class Device:
@@ -38,30 +30,40 @@ class Device:
         self.name = name
         self.kind, _, index = name.partition(":")
         self.index = int(index or 0)
+        self._driver = cuda_driver() if self.kind == "cuda" else None
         self._outputs_tell = False  # whether awaiting the outputs awaits all of a run's work
         self._fence: Callable[[], Any] | None = None
         self._drops_results = False
+        self._free_at_first: int | None = None
+        self._taken_bytes = 0
 
     def require_hardware(self) -> None:
         """Before any import, so that a machine without the device skips the case at once."""
         if self.kind == "mps" and sys.platform != "darwin":
             raise UnavailableError("no mps device here: it needs macOS")
-        count = _cuda_device_count() if self.kind == "cuda" else None
-        if count is not None and self.index >= count:
-            raise UnavailableError(f"no {self.name} device here: found {count} CUDA devices")
+        # ROCm also goes by the name `cuda`, and only its library can count those.
+        if self.kind == "cuda" and (self._driver or not os.path.exists("/dev/kfd")):
+            count = self._driver.count if self._driver else 0
+            if self.index >= count:
+                raise UnavailableError(f"no {self.name} device here: found {count} CUDA devices")
+
+    def bus_id(self) -> str | None:
+        driver = self._driver
+        return driver.bus_id(self.index) if driver and self.index < driver.count else None
 
     def select(self) -> None:
-        """Make this the default device of the loaded libraries, if one of them can drive it."""
-        torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
-        if self.kind == "cpu" or not (torch or jax):
-            return
-        if self._in_torch() and torch and self.kind == "cuda":
+        """Make this the default card of each library, before it can place anything on card 0."""
+        if self.index:
+            when_imported("torch", self._select_in_torch)
+            when_imported("jax", self._select_in_jax)
+            when_imported("cupy", lambda cupy: cupy.cuda.Device(self.index).use())
+
+    def _select_in_torch(self, torch: Any) -> None:
+        if self._in_torch():
             torch.cuda.set_device(self.index)
-        if (device := self._in_jax()) is not None and jax:
-            jax.config.update("jax_default_device", device)
-        if not self._in_torch() and device is None:
-            builds = " and ".join(f"{m.__name__} {m.__version__}" for m in (torch, jax) if m)
-            raise UnavailableError(f"{builds} cannot use {self.name} here")
+
+    def _select_in_jax(self, jax: Any) -> None:
+        jax.config.update("jax_default_device", self._in_jax())
 
     def _in_torch(self) -> bool:
         torch = sys.modules.get("torch")
@@ -79,30 +81,56 @@ class Device:
         except (RuntimeError, IndexError):
             return None
 
+    def _was_used(self) -> bool:
+        if self.kind == "cpu" or self._allocator_peak():
+            return True
+        self.read_memory()
+        # With torch or JAX, our own questions start a context, so only its memory tells.
+        is_ours = self._in_torch() or self._in_jax() is not None
+        return self._has_context() and (self._taken_bytes > 0 or not is_ours)
+
+    def _has_context(self) -> bool:
+        return bool(self._driver and self._driver.has_context(self.index))
+
+    def require_able_libraries(self) -> None:
+        """After an error, or where nothing reached the device: a CPU-only build explains either."""
+        if self._was_used() or "cupy" in sys.modules:
+            return
+        is_able = {"torch": self._in_torch(), "jax": self._in_jax() is not None}
+        for name, package in _WITH_CUDA.items():
+            if name in sys.modules and not is_able[name] and not any(is_able.values()):
+                advice = f"; install {package}" if self.kind == "cuda" else ""
+                version = sys.modules[name].__version__
+                raise UnavailableError(f"{name} {version} cannot use {self.name} here{advice}")
+
     def require_use(self) -> None:
         """A run that never touched the device must not be filed under its name."""
-        if self.kind != "cpu" and not self.peak_bytes():
+        self.require_able_libraries()
+        if not self._was_used():
             raise RuntimeError(
-                f"the case asks for {self.name}, but neither torch nor JAX allocated anything "
-                "there; take `device` in the constructor and place the work on it"
+                f"the case asks for {self.name}, but nothing was placed there; take `device` in "
+                "the constructor and place the work on it"
             )
 
-    def _torch_synchronize(self) -> Callable[[], None] | None:
-        if not self._in_torch():
-            return None
-        torch, index = sys.modules["torch"], self.index
-        return (
-            torch.mps.synchronize if self.kind == "mps" else lambda: torch.cuda.synchronize(index)
-        )
+    def _queue_waits(self) -> list[Callable[[], None]]:
+        """They come after JAX's own wait, since it may not have handed its work over yet."""
+        waits = [self._driver.wait] if self._driver else []
+        if self._in_torch():
+            torch = sys.modules["torch"]
+            on_cuda = functools.partial(torch.cuda.synchronize, self.index)
+            waits.insert(0, torch.mps.synchronize if self.kind == "mps" else on_cuda)
+        return waits
 
     def drain(self, outputs: Any = None) -> None:
         """Wait for all work in flight, whether or not a run returned it."""
-        if synchronize := self._torch_synchronize():
-            synchronize()
         for array in _live_jax_arrays():
             array.block_until_ready()
         if self._fence and self._drops_results:
             self._fence().block_until_ready()
+        if self._driver:
+            self._driver.find_contexts()
+        for wait in self._queue_waits():
+            wait()
 
     def compile_fence(self) -> None:
         """JAX works in order, so a trivial computation also waits for those that nobody holds."""
@@ -116,23 +144,21 @@ class Device:
 
     def waiter(self) -> Callable[[Any], None] | None:
         """What to call on a run's outputs before the clock stops; None if nothing can lag."""
-        synchronize = self._torch_synchronize()
-        if "jax" not in sys.modules:
-            return synchronize and (lambda outputs: synchronize())
-        if not self._outputs_tell:
+        queue_waits, has_jax = self._queue_waits(), "jax" in sys.modules
+        if has_jax and not self._outputs_tell:
             return self.drain
 
         def wait(outputs: Any) -> None:
-            if synchronize:
-                synchronize()
-            for array in _jax_arrays(outputs):
+            for array in _jax_arrays(outputs) if has_jax else ():
                 array.block_until_ready()
+            for queue_wait in queue_waits:
+                queue_wait()
 
-        return wait
+        return wait if has_jax or queue_waits else None
 
     def await_result(self, result: Any) -> None:
         """Wait for what one call returned; for everything, if that holds no JAX array."""
-        arrays = _jax_arrays(result) if "jax" in sys.modules and not self._in_torch() else []
+        arrays = _jax_arrays(result) if "jax" in sys.modules and self.kind == "cpu" else []
         for array in arrays:
             array.block_until_ready()
         if not arrays:
@@ -152,15 +178,28 @@ class Device:
         return False
 
     def model(self) -> str | None:
+        if self._driver:
+            return self._driver.name(self.index)
         if self._in_torch():
             cuda = sys.modules["torch"].cuda
             return "Apple GPU (mps)" if self.kind == "mps" else cuda.get_device_name(self.index)
         device = self._in_jax()
         return None if device is None else device.device_kind
 
+    def watch_memory(self) -> None:
+        """For a warm-up, which has the card to itself: the driver only knows what is free."""
+        if self._driver:
+            self._free_at_first = self._driver.free_bytes(self.index)
+
+    def read_memory(self) -> None:
+        if self._driver and self._free_at_first is not None and self._has_context():
+            taken = self._free_at_first - self._driver.free_bytes(self.index)
+            self._taken_bytes = max(self._taken_bytes, taken)
+
     def peak_bytes(self) -> int | None:
-        if self.kind == "cpu":
-            return None
+        return None if self.kind == "cpu" else self._allocator_peak() or self._taken_bytes
+
+    def _allocator_peak(self) -> int:
         peak = 0
         if self._in_torch():
             torch = sys.modules["torch"]
@@ -170,6 +209,8 @@ class Device:
                 peak += torch.cuda.max_memory_allocated(self.index)
         if (device := self._in_jax()) is not None:
             peak += (device.memory_stats() or {}).get("peak_bytes_in_use", 0)
+        if (cupy := sys.modules.get("cupy")) and self._has_context():
+            peak += cupy.get_default_memory_pool().total_bytes()  # nor does this one
         return peak
 
 

@@ -1,7 +1,8 @@
-"""The global random generators: those of `random`, NumPy, torch and numba."""
+"""The global random generators: those of `random`, NumPy, torch, numba and CuPy."""
 
 from __future__ import annotations
 
+import os
 import random
 import sys
 from typing import Any
@@ -25,6 +26,7 @@ class Generators:
         # Unlike the calls in seed(), this reaches devices that are not initialised yet.
         when_imported("torch", lambda torch: torch.manual_seed(self._seed))
         when_imported(_NUMBA, self._seed_numba)
+        when_imported("cupy", self._seed_cupy)
 
     def seed(self, seed: int) -> None:
         self._seed = seed
@@ -39,6 +41,14 @@ class Generators:
                 torch.mps.manual_seed(seed)
         if helper := sys.modules.get(_NUMBA):
             self._seed_numba(helper)
+        if cupy := sys.modules.get("cupy"):
+            self._seed_cupy(cupy)
+
+    def _seed_cupy(self, cupy: Any) -> None:
+        if _has_cupy_generator():
+            cupy.random.seed(self._seed)
+        else:  # making one would start the GPU
+            os.environ["CUPY_SEED"] = str(self._seed)
 
     def _seed_numba(self, helper: Any) -> None:
         for state in _numba_states(helper):
@@ -48,7 +58,11 @@ class Generators:
         """Since they were last seeded. It seeds them again to find out."""
         now = _states()
         self.seed(self._seed)
-        return now != _states()
+        return now != _states() or _has_cupy_generator()  # whose state cannot be read
+
+
+def _has_cupy_generator() -> bool:
+    return bool(getattr(sys.modules.get("cupy.random._generator"), "_random_states", None))
 
 
 def _states() -> list[object]:

@@ -171,6 +171,7 @@ class Built:
     seconds: float
     lowest_seed: int
     highest_seed: int
+    card: str | None  # the bus id of the GPU that it would use
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,7 @@ class SetUp(Request[Built]):
     arguments: Arguments
     cpus: list[int]
     corpus: StoredArrays | None = None
+    hides_a_card: bool = False
 
 
 @dataclass(frozen=True)
@@ -304,9 +306,16 @@ class CheckTrace(Request[CheckedTrace]):
 
 
 @dataclass(frozen=True)
+class DeviceNotes:
+    name: str | None = None
+    numerics: dict[str, bool] = field(default_factory=dict)
+    wished_for_a_gpu: bool = False
+
+
+@dataclass(frozen=True)
 class Finished:
     peaks: Peaks
-    device_name: str | None
+    device: DeviceNotes
     facts: Facts
     borrowed: list[str]  # files of the work tree that the copy lacks
     needs_routes: bool

@@ -1,7 +1,7 @@
-"""All that can be seen of the values of NumPy, torch, JAX and pandas.
+"""All that can be seen of the values of NumPy, torch, JAX, pandas and other array libraries.
 
-`np.asarray` is not enough: it drops labels, masks and units. So a type that is not named here is
-not guessed at. Only libraries that the workload imported are consulted.
+`np.asarray` is not enough: it drops labels, masks and units. So a type that is not named here, and
+exports no array, is not guessed at. Only libraries that the workload imported are consulted.
 """
 
 from __future__ import annotations
@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from rlbench.worker.gpu.arrays import exported
 
 
 class Parts(NamedTuple):
@@ -50,7 +52,12 @@ def library_value(node: Any) -> Opened | None:
         return _array(np.asarray(node))
     if pandas and type(node).__module__.partition(".")[0] == "pandas":
         return _pandas_value(node, pandas)
-    return None
+    # Their subclasses inherit DLPack, which leaves out whatever the subclass adds.
+    return (
+        None
+        if isinstance(node, (np.ndarray, torch.Tensor) if torch else np.ndarray)
+        else exported(node)
+    )
 
 
 def _array(values: NDArray[Any]) -> Opened:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -106,6 +107,18 @@ def compare(
     if uncovered is not None:
         return Difference(Outputs.UNVERIFIED, uncovered, note=Obstacle.UNCOVERED)
     return Difference(Outputs.CLOSE if errors else Outputs.IDENTICAL, largest_error=largest)
+
+
+def covering_atol(
+    expected: Sequence[Kept], actual: Sequence[Kept], found: Difference
+) -> float | None:
+    """A power of ten with room to spare. None if more than floats differs."""
+    if not found.largest_error or math.isinf(2 * found.largest_error):
+        return None
+    atol = float(f"1e{math.ceil(math.log10(2 * found.largest_error))}")
+    return (
+        atol if compare(expected, actual, Tolerance(atol=atol)).outputs == Outputs.CLOSE else None
+    )
 
 
 def _structural_difference(old: Kept | None, new: Kept | None) -> Difference:

@@ -98,7 +98,9 @@ class Server:
             return CommandSession(request, self._launch, self._program)
         from rlbench.worker.session import Session
 
-        return Session(request, self._program.load, Stopwatch(self._launch.stopwatch))
+        return Session(
+            request, self._program.load, Stopwatch(self._launch.stopwatch), self._is_watched
+        )
 
     @_answer.register(m.ReferenceRun)
     def _reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
@@ -141,10 +143,10 @@ class Server:
     def _finish(self, request: m.Finish) -> m.Finished:
         program = self._program
         borrowed = program.borrowed()  # while its children are alive
-        peaks, device_name = self._session.finish()
+        peaks, device = self._session.finish()
         preloads = program.preloads.found()
         return m.Finished(
-            peaks, device_name, program.facts(), borrowed, program.needs_routes(), preloads
+            peaks, device, program.facts(), borrowed, program.needs_routes(), preloads
         )
 
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import gc
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -19,6 +21,8 @@ from rlbench.worker.devices import Device, UnavailableError
 from rlbench.worker.digest import Reading
 from rlbench.worker.files import file_digest
 from rlbench.worker.generators import Generators
+from rlbench.worker.gpu.numerics import numerics
+from rlbench.worker.gpu.wishes import GpuWish
 from rlbench.worker.parts import Clock
 from rlbench.worker.runner import Runner
 from rlbench.worker.stored_arrays import load_arrays, save_arrays
@@ -67,34 +71,49 @@ def _promotions() -> int:
 class Session:
     """One workload, from set-up to clean-up."""
 
-    def __init__(self, request: m.SetUp, load: Callable[[str], type], stopwatch: Clock) -> None:
+    def __init__(
+        self, request: m.SetUp, load: Callable[[str], type], stopwatch: Clock, is_watched: bool
+    ) -> None:
         spec, seed = request.spec, request.arguments.seed
         self._device = device = Device(spec.device)
         self._repeatable, self._stopwatch = spec.repeatable, stopwatch
         device.require_hardware()
+        if is_watched:
+            device.watch_memory()
+        self._gpu_wish = GpuWish() if request.hides_a_card else None
         corpus = {"corpus": load_arrays(request.corpus)} if request.corpus else {}
 
         start = perf_counter()
         generators, self._compiles = Generators(seed), CompileCounter()
-        cls = load(spec.target)
-        lacks_cpus = isinstance(spec.cpus, int) and spec.cpus > len(request.cpus)
-        if lacks_cpus and not protocol.takes(cls, "cpus"):  # if it does, they may be simulated ones
-            offers = len(request.cpus)
-            raise UnavailableError(f"needs {spec.cpus} CPUs, and this machine offers {offers}")
         device.select()
-        generators.seed(seed)  # whatever the module drew when it was imported
-        self._workload = workload = protocol.construct(
-            cls, copy.deepcopy(request.arguments), **corpus
-        )
-        device.select()  # again, for a library that the constructor imported
+        with self._blaming_cpu_builds():
+            cls = load(spec.target)
+            lacks_cpus = isinstance(spec.cpus, int) and spec.cpus > len(request.cpus)
+            if lacks_cpus and not protocol.takes(cls, "cpus"):  # those may be simulated ones
+                offers = len(request.cpus)
+                raise UnavailableError(f"needs {spec.cpus} CPUs, and this machine offers {offers}")
+            generators.seed(seed)  # whatever the module drew when it was imported
+            self._workload = workload = protocol.construct(
+                cls, copy.deepcopy(request.arguments), **corpus
+            )
         device.drain()
         seconds = perf_counter() - start
 
+        if "device" in protocol.signature_of(cls).parameters:  # so it has been told
+            self._gpu_wish = None
         self._runner = Runner(workload, device, generators, seed, spec.repeatable)
         seeds = [seed, *(_seed_span(workload.seeds_used()) if hasattr(cls, "seeds_used") else [])]
-        self.built = m.Built(seconds, min(seeds), max(seeds))
+        self.built = m.Built(seconds, min(seeds), max(seeds), device.bus_id())
         self._expected: m.Expected | None = None
         self._differences: dict[str | None, Difference] = {}
+
+    @contextlib.contextmanager
+    def _blaming_cpu_builds(self) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, AssertionError, AttributeError):  # what those raise
+            self._device.require_able_libraries()
+            raise
 
     def _method(self, name: str) -> Callable[..., Any] | None:
         found = getattr(self._workload, name, None)
@@ -118,10 +137,13 @@ class Session:
         compiled_before = self._compiles.total()
         sample, outputs = self._runner.sample(runs)
         sample.compiles = self._compiles.total() - compiled_before
+        self._device.read_memory()
         return sample, outputs
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
-        sample, outputs = self._take(m.Runs())
+        with self._blaming_cpu_builds():
+            sample, outputs = self._take(m.Runs())
+        self._device.require_use()
         reading, metrics = self._read(sample, outputs, request.keep_in), self._method("metrics")
         found = _plain(metrics(outputs)) if metrics else {}
         self._after_first_run(collects_garbage=False)  # the samples that follow only calibrate
@@ -135,7 +157,6 @@ class Session:
         return m.Sampled(sample, self._runner.can_share_clock, difference)
 
     def _after_first_run(self, collects_garbage: bool) -> None:
-        self._device.require_use()
         self._device.compile_fence()
         # Or set-up's garbage is collected on some sample's time. With torch, all of it takes 0.2 s.
         gc.collect(2 if collects_garbage else 1)
@@ -156,11 +177,15 @@ class Session:
         expected = self._expected
         if expected is None or reading.digest == expected.digest:
             return None
-        # Without a tolerance one explanation is enough; with one, every variant must be held to it.
-        key = reading.digest if expected.tolerance else None
+        # One explanation is enough, unless a tolerance must cover every variant.
+        on_gpu = self._device.kind != "cpu"
+        key = reading.digest if expected.tolerance or on_gpu else None
         if key not in self._differences:
             stored, now = reference.load(expected.path), reference.keep(reading.leaves)
-            self._differences[key] = reference.compare(stored, now, expected.tolerance)
+            found = reference.compare(stored, now, expected.tolerance)
+            if on_gpu:
+                found = replace(found, covering_atol=reference.covering_atol(stored, now, found))
+            self._differences[key] = found
         return self._differences[key]
 
     def watch_background(self, request: m.WatchBackground) -> m.Activity:
@@ -181,11 +206,12 @@ class Session:
         trace = self._workload.trace()
         return None if trace is None else save_arrays(path, trace, "trace")[0]
 
-    def finish(self) -> tuple[Peaks, str | None]:
-        """Its memory and its device's name, read before the workload lets go of them."""
+    def finish(self) -> tuple[Peaks, m.DeviceNotes]:
+        """Read before the workload lets go of its memory and its device."""
+        wished = bool(self._gpu_wish and self._gpu_wish.was_seen())
         found = (
             Peaks(peak_rss_bytes(), self._device.peak_bytes(), file_rss_bytes()),
-            self._device.model(),
+            m.DeviceNotes(self._device.model(), numerics(), wished),
         )
         if close := self._method("close"):
             close()

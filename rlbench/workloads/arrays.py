@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 Array = Any
+PRECISIONS = {"float32": ("highest", "float32"), "tf32": ("high", "tensorfloat32")}
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,15 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def set_precision(precision: str) -> None:
+    """Of float32 matrix products. On a GPU, torch defaults to the first and JAX to the second."""
+    for_torch, for_jax = PRECISIONS[precision]
+    if torch := sys.modules.get("torch"):
+        torch.set_float32_matmul_precision(for_torch)
+    if jax := sys.modules.get("jax"):
+        jax.config.update("jax_default_matmul_precision", for_jax)
 
 
 def _rows(table: Array, start: int, count: int) -> Array:

@@ -141,8 +141,6 @@ def test_an_absent_device_is_never_replaced_by_the_cpu():
     import torch  # noqa: F401
 
     with pytest.raises(UnavailableError, match="cannot use cuda:99"):
-        Device("cuda:99").select()
-    with pytest.raises(RuntimeError, match="neither torch nor JAX allocated"):
         Device("cuda:99").require_use()
     if sys.platform != "darwin":
         with pytest.raises(UnavailableError, match="macOS"):

@@ -12,7 +12,8 @@ from rlbench.workloads.envs.classic import polynomials
 from rlbench.workloads.envs.classic.parity import check_trace, record_trace
 from rlbench.workloads.envs.classic.registry import TASKS
 
-OURS = ("numpy", "torch", "jax", "numba")
+OURS = ("numpy", "torch", "jax", "numba", "cupy")
+pytestmark = pytest.mark.usefixtures("host_for_a_card")
 
 
 def parity(env, backend, **params):
@@ -118,7 +119,6 @@ def test_a_torch_step_never_needs_a_value_on_the_host(env):
     from rlbench.workloads.envs.classic.torch_env import TorchEnv
 
     made = TorchEnv(TASKS[env], 4, "cpu", compile=False)
-    made._low, made._span = made._low.to("meta"), made._span.to("meta")
     with torch.device("meta"):
         state, counts = torch.empty(len(made._low), 4), torch.empty(4, dtype=torch.int32)
         *_, transition = made.advance(state, counts, (state[0], counts), state[0], state)

@@ -1,7 +1,10 @@
+import re
+import shutil
+
 import numpy as np
 import pytest
 import torch
-from harness import ONCE, measure
+from harness import ONCE, ROOT, measure
 from stepping import build, corpus, play, repeatable_counts
 
 from rlbench.config.source import ConfigError
@@ -11,10 +14,13 @@ from rlbench.workloads.envs.parkour.follower import Follower
 from rlbench.workloads.envs.parkour.maps import Maps, make_maps
 from rlbench.workloads.envs.parkour.numba_env import NumbaParkour
 from rlbench.workloads.envs.parkour.torch_env import TorchParkour
+from rlbench.workloads.envs.traced.env import KernelEnv
+from rlbench.workloads.envs.traced.worlds import Parkour
 
 SETTINGS = task.Settings()
 MAPS = make_maps(SETTINGS, corpus(0)["uniform"])
-BACKENDS = ("numba", "torch")
+BACKENDS = ("numba", "torch", "cupy")
+pytestmark = pytest.mark.usefixtures("host_for_a_card")
 
 
 def holding(count, controls=(0, 0, 0), buttons=(0, 0)):
@@ -29,6 +35,13 @@ def placed(backend, maps, states, settings=SETTINGS):
         env.reset(0)
         env.states[:] = states
         return env, env.observe()
+    if backend == "cupy":  # its kernel observes only after a reset or a step
+        world = Parkour(settings, maps)
+        world.start = lambda body: tuple(map(float, states[0]))
+        env = KernelEnv(world, len(states), "cpu")
+        seen = env.reset(0).numpy()
+        env.state[:] = torch.tensor(states.T)
+        return env, seen
     env = TorchParkour(settings, maps, len(states), "cpu", False)
     env.reset(0)
     env.held[0][:] = torch.tensor(states.T)
@@ -36,7 +49,9 @@ def placed(backend, maps, states, settings=SETTINGS):
 
 
 def states_of(env):
-    return env.states if isinstance(env, NumbaParkour) else env.held[0].T.numpy()
+    if isinstance(env, NumbaParkour):
+        return env.states
+    return (env.state if isinstance(env, KernelEnv) else env.held[0]).T.numpy()
 
 
 def first_episodes(act):
@@ -58,11 +73,14 @@ def test_the_follower_completes_every_route_and_holding_forward_does_not():
         assert first_episodes(lambda env: holding(1000, (1, 0, 0), buttons)).mean() < 0.01  # noqa: B023
 
 
-def test_numba_and_torch_agree_step_by_step():
+@pytest.mark.parametrize("backend", ["torch", "cupy"])
+def test_the_others_agree_with_numba_step_by_step(backend):
     settings, random = SETTINGS._replace(max_episode_steps=200), np.random.default_rng(0)
     ours, theirs = (
         NumbaParkour(settings, MAPS, 300, 2),
-        TorchParkour(settings, MAPS, 300, "cpu", False),
+        TorchParkour(settings, MAPS, 300, "cpu", False)
+        if backend == "torch"
+        else KernelEnv(Parkour(settings, MAPS), 300, "cpu"),
     )
     np.testing.assert_allclose(ours.reset(5), theirs.reset(5), atol=1e-4)
     follower, ends = Follower(MAPS, settings.route_jumps, 300), np.zeros(3)
@@ -133,6 +151,27 @@ def test_a_torch_step_is_one_graph_that_needs_no_value_on_the_host():
     assert seen.shape == (8, 106)
 
 
+@pytest.mark.slow
+def test_it_compiles_on_the_oldest_torch_that_we_allow(project):
+    if not shutil.which("micromamba"):
+        pytest.skip("micromamba installs a CPU build of it")
+    oldest = re.search(r'"torch>=([\d.]+)"', (ROOT / "pyproject.toml").read_text())[1]
+    packages = "python=3.11", f"pytorch={oldest}=cpu_generic*", "gymnasium", "setuptools"
+    create = "micromamba", "create", "-qy", "-p", project.folder / "old", "-c", "conda-forge"
+    assert project.call(*create, *packages).status == 0
+    params = {"backend": "torch", "num_envs": 16, "steps": 30, "python": "old/bin/python"}
+    benchmark = {
+        "workload": "steps",
+        "params": params,
+        "sweep": {"env": ["parkour", "CartPole-v1"]},
+    }
+    arms = {"eager": {}, "compiled": {"compile": True}}
+    results = measure({**benchmark, "compare": arms, "outputs": {"atol": 1e-3}}, timing=ONCE)
+    assert [row["reason"] for row in results.summary] == [None] * 4
+    assert {row["outputs"] for row in results.comparisons} <= {"identical", "close"}
+    assert results.manifest["libraries"]["torch"].startswith(oldest)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_as_an_env_of_steps(backend):
     forward = play(build("parkour", backend=backend, policy="constant", steps=5))[1]
@@ -147,7 +186,7 @@ def test_as_an_env_of_steps(backend):
 
 @pytest.mark.slow
 def test_a_batch_that_cannot_fit_is_a_failed_row_and_the_others_finish(project):
-    sweep = {"backend": list(BACKENDS), "num_envs": [10**14]}
+    sweep = {"backend": ["numba", "torch"], "num_envs": [10**14]}
     huge = {"workload": "steps", "params": {"env": "parkour"}, "sweep": sweep}
     small = {"workload": "steps", "params": {"env": "parkour", "backend": "torch", "steps": 2}}
     rows = measure(huge, small, timing=ONCE).summary

@@ -17,11 +17,15 @@ LIBRARIES = ("numpy", "torch", "jax")
 @pytest.mark.parametrize(
     ("backend", "vectorization", "steps", "episodes"),
     [
-        *((backend, None, 12, 4) for backend in ("numpy", "torch", "jax", "numba", "gymnax")),
+        *(
+            (backend, None, 12, 4)
+            for backend in ("numpy", "torch", "jax", "numba", "cupy", "gymnax")
+        ),
         *(("gymnasium", mode, 9, 3) for mode in ("sync", "async", "vector_entry_point")),
         ("envpool", "sync", 9, 3),
     ],
 )
+@pytest.mark.usefixtures("host_for_a_card")
 def test_a_call_that_only_resets_is_no_step(backend, vectorization, steps, episodes):
     params = {"backend": backend, "vectorization": vectorization, "num_envs": 2}
     workload = build("CartPole-v1", env_kwargs={"max_episode_steps": 3}, **params)

@@ -44,7 +44,9 @@ class _Run:
 class CommandSession:
     def __init__(self, request: m.SetUp, launch: m.Launch, program: Program) -> None:
         spec, arguments = request.spec, request.arguments
-        Device(spec.device).require_hardware()
+        device = Device("cuda" if spec.leaves_alone("device") else spec.device)
+        if not spec.leaves_alone("device"):
+            device.require_hardware()
         if isinstance(spec.cpus, int) and spec.cpus > len(request.cpus):
             offers = len(request.cpus)
             raise UnavailableError(f"needs {spec.cpus} CPUs, and this machine offers {offers}")
@@ -57,7 +59,7 @@ class CommandSession:
         self._outputs = os.path.join(launch.scratch, "outputs")
         self._expected: m.Expected | None = None
         self._clock, self._peak_rss_bytes = Clock.WHOLE, 0
-        self.built = m.Built(0.0, self._seed, self._seed)
+        self.built = m.Built(0.0, self._seed, self._seed, device.bus_id())
 
     def declared_inputs(self) -> list[str]:
         return []
@@ -206,8 +208,8 @@ class CommandSession:
     def save_trace(self, path: str) -> None:
         return None
 
-    def finish(self) -> tuple[Peaks, None]:
-        return Peaks(self._peak_rss_bytes or None), None
+    def finish(self) -> tuple[Peaks, m.DeviceNotes]:
+        return Peaks(self._peak_rss_bytes or None), m.DeviceNotes()
 
 
 def _is_finite(value: float | None) -> bool:

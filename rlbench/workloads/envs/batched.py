@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,6 +62,14 @@ class BatchEnv(ABC):
     def reset_only_calls(self) -> int:
         """For an env that keeps its totals: the rows since `clear_totals` that were no step."""
         return 0
+
+    def carry(self) -> list[Array]:
+        """For an env that a graph can replay: the tensors that hold all of its state."""
+        raise NotImplementedError
+
+    def carry_on(self, tensors: Sequence[Array]) -> None:
+        """Go on from these, which stand for those of `carry`."""
+        raise NotImplementedError
 
     def files(self) -> list[str]:
         """Those that it read in native code."""

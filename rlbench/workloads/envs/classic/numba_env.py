@@ -148,7 +148,7 @@ class NumbaEnv(BatchEnv):
         self._no_actions = np.zeros((num_envs, *(space.shape or ())), space.dtype)
 
     def reset(self, seed: int) -> Array:
-        self._counter = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        self._counter = noise.first_counter(seed)
         self._flags[0, : self.num_envs] = True
         self.step(self._no_actions, restart=True)
         self.clear_totals()

@@ -5,6 +5,7 @@ Envs are the last dimension of every tensor but the observations, so that loops 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -93,10 +94,11 @@ class TorchParkour(BatchEnv):
     ) -> tuple[tuple[Array, Array], Transition]:
         (state, elapsed), (boxes, course, start) = held, world
         before, buttons = state.unbind(), actions["buttons"].float().unbind(1)
-        *velocity, hx, hy = task.steer(_XP, _C, before, actions["controls"].unbind(1), *buttons)
-        place = list(before[:3])
+        steered = task.steer(_XP, _C, before, actions["controls"].unbind(1), *buttons)
+        # No starred target: torch.compile in 2.11 and earlier takes its list for a tuple.
+        place, velocity = list(before[:3]), list(steered[:3])
         grounded = _move(place, velocity, boxes)
-        after = (*place, *velocity, hx, hy, grounded.float())
+        after = (*place, *velocity, *steered[3:], grounded.float())
         reward, terminated = task.outcome(_XP, _C, before, after, course.unbind())
         truncated = elapsed + 1 >= self._settings.max_episode_steps
 
@@ -108,3 +110,9 @@ class TorchParkour(BatchEnv):
     def step(self, actions: Any) -> Transition:
         self.held, transition = self._advance(self.held, self.world, actions)
         return transition
+
+    def carry(self) -> list[Array]:
+        return [*self.held, *self.world]
+
+    def carry_on(self, tensors: Sequence[Array]) -> None:
+        self.held, self.world = (tensors[0], tensors[1]), (tensors[2], tensors[3], tensors[4])

@@ -21,14 +21,16 @@ class Backend:
     devices: tuple[str, ...] = ("cpu",)
     vectorizations: tuple[str, ...] = ()
     compiles: bool = False
+    has_graphs: bool = False
 
 
 _ANY_DEVICE, _JAX_DEVICES = ("cpu", "cuda", "mps"), ("cpu", "cuda")
 BACKENDS = {
     "numpy": Backend("built_in"),
-    "torch": Backend("built_in", _ANY_DEVICE, compiles=True),
+    "torch": Backend("built_in", _ANY_DEVICE, compiles=True, has_graphs=True),
     "jax": Backend("built_in", _JAX_DEVICES, compiles=True),
     "numba": Backend("built_in"),
+    "cupy": Backend("built_in", ("cuda",), has_graphs=True),
     "gymnasium": Backend("gymnasium_envs", vectorizations=("sync", "async", "vector_entry_point")),
     "gymnax": Backend("gymnax_envs", _JAX_DEVICES, compiles=True),
     "envpool": Backend("envpool_envs", vectorizations=("sync", "async")),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -183,6 +183,18 @@ def mlp_policy(
         table = _noise(tree_leaves(ranges), corpus["uniform"], count + SPAN)
         noise = arrays.convert(table), _offsets(arrays, corpus)
     return Policy((tree_map(arrays.convert, seeded_layers(corpus["weights"], sizes)), noise), act)
+
+
+def across(arrays: Arrays, setting: Setting, make: Callable[[Setting], Policy]) -> Policy:
+    """A policy in other arrays than its env's. Each step copies observations and actions over."""
+    inner = make(replace(setting, arrays=arrays))
+
+    def act(data: Any, observations: Any, mask: Array, step: Any) -> Any:
+        mask = None if mask is None else arrays.convert(mask)
+        actions = inner.act(data, tree_map(arrays.convert, observations), mask, step)
+        return tree_map(setting.arrays.convert, actions)
+
+    return Policy(inner.data, act, can_trace=False)
 
 
 def seeded_layers(pool: Array, sizes: list[int]) -> list[tuple[Array, Array]]:

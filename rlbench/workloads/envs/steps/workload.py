@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 from unittest import SkipTest
 
-from rlbench.workloads.arrays import Array, to_numpy
+from rlbench.workloads import cuda
+from rlbench.workloads.arrays import PRECISIONS, Array, arrays_for, set_precision, to_numpy
 from rlbench.workloads.envs.batched import BatchEnv, PureEnv
 from rlbench.workloads.envs.classic import parity
 from rlbench.workloads.envs.classic.registry import TASKS
@@ -27,6 +28,14 @@ def _stateful(env: BatchEnv | PureEnv) -> BatchEnv:
     from rlbench.workloads.envs.steps.jax_loop import Stateful
 
     return Stateful(env)
+
+
+def _require_graphs(graph: bool, backend: str) -> None:
+    if graph and not BACKENDS[backend].has_graphs:
+        raise ValueError(
+            f"graph does not apply to the {backend} backend; link the two under `cases`, "
+            "or use `exclude`"
+        )
 
 
 class Steps:
@@ -55,13 +64,18 @@ class Steps:
         action: Any = None,
         hidden: int | None = None,
         depth: int | None = None,
+        precision: str | None = None,
+        graph: bool = False,
     ) -> None:
+        if graph:
+            cuda.require_card("graph", device)
         backend = backend or default_backend(env, device, vectorization, compile)
-        # The user's own policy may use a device that the env cannot.
-        if (
-            device.partition(":")[0] not in BACKENDS[backend].devices
-            and policy in policies.BUILT_IN
-        ):
+        _require_graphs(graph, backend)
+        devices = BACKENDS[backend].devices
+        env_is_there = device.partition(":")[0] in devices
+        # A network or the user's own policy may use a device that an env on the CPU cannot.
+        has_no_network = policy in policies.BUILT_IN and policy not in policies.NETWORKS
+        if not env_is_there and (has_no_network or "cpu" not in devices):
             raise SkipTest(f"the {backend} backend cannot run on {device}")
         self._request = Request(
             env,
@@ -89,13 +103,24 @@ class Steps:
         elif policy in policies.NETWORKS:
             width, layers = policies.NETWORKS[policy]
             shape = hidden or width, layers if depth is None else depth
-            acting = policies.mlp_policy(setting, corpus, *shape, **policy_kwargs or {})
+
+            def network(setting: policies.Setting) -> policies.Policy:
+                return policies.mlp_policy(setting, corpus, *shape, **policy_kwargs or {})
+
+            if device == "cpu" or (env_is_there and setting.arrays.name != "numpy"):
+                acting = network(setting)
+            else:
+                acting = policies.across(arrays_for("torch", device), setting, network)
+            precision = precision or "float32"
         elif policy in ("zero", "constant"):
             action = self._env.default_action if action is None else action
             chosen = policies.chosen_action(made.action_space, policy, action, corpus)
             acting = policies.constant_policy(setting, chosen)
         else:
             acting = user_policy(setting, policy, policy_kwargs or {}, seed, device)
+        self._precision = precision
+        if precision:
+            set_precision(precision)
 
         self._loop: Any
         self._is_scan = isinstance(made, PureEnv) and acting.can_trace and compile is not False
@@ -103,6 +128,15 @@ class Steps:
             from rlbench.workloads.envs.steps.jax_loop import JaxLoop
 
             self._loop = JaxLoop(made, acting, self._is_scan)
+        elif graph:
+            from rlbench.workloads.envs.steps.graph_loop import GraphLoop, require_replayable
+
+            if policy not in policies.BUILT_IN:
+                require_replayable(self._env, acting, seed)
+            self._loop = GraphLoop(self._env, acting, self._steps + burn_in)
+            # Now, since a capture uses up random numbers that a sampling policy would have had.
+            self.reset()
+            self.run()
         else:
             self._loop = EagerLoop(self._env, acting, self._steps + burn_in)
 
@@ -134,6 +168,9 @@ class Steps:
             require_choice("policy_kwargs", name, ("sample",))
             require_choice("policy_kwargs: sample", params["policy_kwargs"][name], (True, False))
         require_choice("compile", params["compile"], (True, False, None))
+        require_choice("graph", params["graph"], (True, False))
+        if params["precision"] is not None:
+            require_choice("precision", params["precision"], PRECISIONS)
         if params["vectorization"] is not None:
             require_choice(
                 "vectorization", params["vectorization"], BACKENDS["gymnasium"].vectorizations
@@ -154,6 +191,7 @@ class Steps:
                 f"compile does not apply to the {backend} backend; link the two under `cases`, "
                 "or use `exclude`"
             )
+        _require_graphs(params["graph"], backend)
         if able.adapter == "built_in":
             built_in.check(env, backend, params["env_kwargs"] or {})
         elif able.adapter == "physics_envs":
@@ -185,6 +223,7 @@ class Steps:
             "scan": self._is_scan,
             "calls": self._steps * self._env.num_envs,
             "reward": float(to_numpy(outputs["rewards"]).sum(dtype=float)),
+            **({"precision": self._precision} if self._precision else {}),
         }
 
     def seeds_used(self) -> range:

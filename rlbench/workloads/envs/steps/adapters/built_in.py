@@ -1,4 +1,4 @@
-"""The classic-control tasks on NumPy, torch, JAX and numba; parkour on torch and numba."""
+"""The classic-control tasks on NumPy, torch, JAX, numba and CuPy; parkour on some of those."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from rlbench.workloads.envs.classic.registry import TASKS, configured_task
 from rlbench.workloads.envs.parkour.maps import make_maps
 from rlbench.workloads.envs.parkour.task import checked_settings
 from rlbench.workloads.envs.steps.adapters import Request
+from rlbench.workloads.envs.traced.worlds import Classic, Parkour, World
 from rlbench.workloads.parameters import require_choice
 
 PARKOUR = "parkour"
@@ -18,10 +19,16 @@ PARKOUR = "parkour"
 def check(env: str, backend: str, env_kwargs: Mapping[str, Any]) -> None:
     require_choice("env", env, (*TASKS, PARKOUR))
     if env == PARKOUR:
-        require_choice("backend", backend, ("torch", "numba"))
+        require_choice("backend", backend, ("torch", "numba", "cupy"))
         checked_settings(env_kwargs)
     else:
         configured_task(env, env_kwargs)
+
+
+def _traced(world: World, request: Request) -> BatchEnv:
+    from rlbench.workloads.envs.traced.env import KernelEnv
+
+    return KernelEnv(world, request.num_envs, request.device)
 
 
 def _parkour(request: Request) -> BatchEnv:
@@ -31,6 +38,8 @@ def _parkour(request: Request) -> BatchEnv:
         from rlbench.workloads.envs.parkour.torch_env import TorchParkour
 
         return TorchParkour(settings, maps, count, request.device, bool(request.compile))
+    if request.backend == "cupy":
+        return _traced(Parkour(settings, maps), request)
     from rlbench.workloads.envs.parkour.numba_env import NumbaParkour
 
     return NumbaParkour(settings, maps, count, request.threads)
@@ -44,6 +53,8 @@ def make(request: Request) -> BatchEnv | PureEnv:
         from rlbench.workloads.envs.classic.torch_env import TorchEnv
 
         return TorchEnv(task, count, request.device, bool(request.compile))
+    if request.backend == "cupy":
+        return _traced(Classic(task), request)
     if request.backend == "jax":
         from rlbench.workloads.envs.classic.jax_env import JaxEnv
 

@@ -1,0 +1,97 @@
+"""Checks of the paths that only a device can run. Each gives a line: what, and how it went."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rlbench.commands.direct import measure
+from rlbench.config.schema import normal_device
+from rlbench.errors import UsageError
+from rlbench.model.codes import Outputs, Status
+from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results
+from rlbench.pipeline.signals import supervise
+
+_MODULE = "rlbench.workloads.known.devices"
+_QUEUES = {"torch": "TorchQueue", "JAX": "JaxQueue", "CuPy, through the driver": "CupyQueue"}
+_MOST_APART = 1.25  # an arm that nobody waits for looks tens of times faster
+_BRIEFLY = {"seconds": 0.3, "warmup": 3}
+_ONCE = {"processes": 1, "samples": 1, "warmup": 0}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool | None  # None: it was skipped
+    found: str
+
+
+def _unmeasured(name: str, *cases: CaseResult) -> Check | None:
+    for case in cases:
+        if case.status != Status.OK:
+            return Check(name, False if case.status.is_broken else None, case.notes.reason or "")
+    return None
+
+
+def _run(device: str, workload: str, timing: dict[str, Any], **keys: Any) -> Results:
+    benchmark = {"name": "selfcheck", "workload": f"{_MODULE}:{workload}", "timing": timing, **keys}
+    return measure({"benchmarks": [{**benchmark, "params": {"device": device}}]}, "selfcheck")
+
+
+def _compared(name: str, found: Comparison, holds: bool) -> Check:
+    seen = f"{found.speedup.value:.2f}×, outputs {found.outputs}" if found.speedup else ""
+    passed = holds and found.outputs == Outputs.IDENTICAL
+    return _unmeasured(name, found.baseline, found.candidate) or Check(name, passed, seen)
+
+
+def _waiting(device: str) -> Iterator[Check]:
+    arms = {"waits": {"new": False}, "does not": {"new": True}}
+    for library, workload in _QUEUES.items():
+        timing = {**_BRIEFLY, "processes": 1, "max_processes": 1}
+        (found,) = _run(device, workload, timing, compare=arms).comparisons
+        holds = bool(found.speedup and found.speedup.value < _MOST_APART)
+        yield _compared(f"the clock waits for {library}", found, holds)
+
+
+def _planted_gain(device: str) -> Iterator[Check]:
+    arms = {"more": {"new": True, "passes": 110}, "less": {"new": True, "passes": 100}}
+    (found,) = _run(device, "TorchQueue", {**_BRIEFLY, "max_seconds": 20}, compare=arms).comparisons
+    yield _compared("a planted 10% is accepted", found, found.accepted)
+    if isinstance(found.candidate, MeasuredCase) and device.startswith("cuda"):
+        name, use = "NVML sees the card at work", found.candidate.notes.card_use
+        if use is None or use.busy is None:
+            yield Check(name, None, "NVML does not say")
+        else:
+            yield Check(name, use.busy > 0.5, f"busy {use.busy:.0%} of the time")
+
+
+def _agreements(device: str) -> Iterator[Check]:
+    (case,) = _run(device, "Agreements", _ONCE).cases
+    if unmeasured := _unmeasured("parity and graphs", case):
+        yield unmeasured
+        return
+    for name, found in case.notes.metrics.items():
+        yield Check(name, found["passed"], found["found"])
+
+
+def device_checks(device: str) -> Iterator[Check]:
+    for checks in (_waiting, _planted_gain, _agreements):
+        yield from checks(device)
+
+
+def selfcheck_device(device: str, as_json: bool) -> int:
+    try:
+        device = normal_device(device)
+    except ValueError as error:
+        raise UsageError(f"--device: {error}") from None
+    supervise()
+    checks, words = [], {True: "ok", False: "FAILED", None: "skipped"}
+    for check in device_checks(device):
+        checks.append(check)
+        line = f"{words[check.passed]:<8}{check.name}: {check.found}"
+        print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+    if as_json:
+        print(json.dumps(list(map(asdict, checks)), indent=1))
+    outcomes = {check.passed for check in checks}
+    return int(False in outcomes or True not in outcomes)

@@ -1,0 +1,1 @@
+"""What a worker knows of CUDA, whichever library the workload uses."""

@@ -1,0 +1,1 @@
+"""The `cupy` backend: the tasks' equations, traced into one CUDA kernel with a thread per env."""
