@@ -21,11 +21,11 @@ def shared_seconds(path: str) -> memoryview[float]:
 
 class Stopwatch:
     def __init__(self, path: str) -> None:
-        self._stopped = shared_seconds(path)
+        self.stopped = shared_seconds(path)
 
     def __call__(self) -> float:
         while True:
-            stopped = self._stopped[0]
+            stopped = self.stopped[0]
             now = perf_counter()
-            if self._stopped[0] == stopped:  # or it was stopped between those lines
+            if self.stopped[0] == stopped:  # or it was stopped between those lines
                 return now - stopped

@@ -10,6 +10,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable, Mapping
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,9 +39,9 @@ def watch_class(cls: type) -> None:
     if "Wrapper" in kinds:
         # Of the library's own wrappers, only this one ends episodes.
         if cls.__name__ == "TimeLimit" or not _owner(cls, "step").__module__.startswith(_LIBRARIES):
-            _replace(cls, "step", _wrapper_step)
+            _replace(cls, "step", _watched_wrapper_step)
         return
-    for name, watch in (("step", _step), ("reset", _reset)):
+    for name, watch in (("step", _watched_step), ("reset", _watched_reset)):
         owner = _owner(cls, name)
         is_abstract = owner.__name__ == "Env" and owner.__module__.startswith(_LIBRARIES)
         if not is_abstract:
@@ -55,11 +56,7 @@ def _replace(cls: type, name: str, watch: Method) -> None:
     original = getattr(cls, name, None)
     if not callable(original) or vars(original).get(_MARK) is original:
         return
-
-    @functools.wraps(original)
-    def watched(env: Any, /, *given: Any, **named: Any) -> Any:
-        return watch(original, env, given, named)
-
+    watched = functools.wraps(original)(watch(original))
     setattr(watched, _MARK, watched)  # not True, which another decorator would copy
     setattr(cls, name, watched)
 
@@ -85,6 +82,41 @@ def _call(
         return original(env, *given, **named), start, setup.clock() - start
     finally:
         seen.is_busy, thread.inside = False, outer
+
+
+def _watched_reset(original: Method) -> Method:
+    return lambda env, /, *given, **named: _reset(original, env, given, named)
+
+
+def _watched_step(original: Method) -> Method:
+    """The usual step, with a number as its action, is written out here: each call would show."""
+    stopped, write, find = setup.clock.stopped, setup.log.write_step, by_id.get
+
+    def step(env: Any, /, *given: Any, **named: Any) -> Any:
+        seen = find(id(env))
+        if named or len(given) != 1 or not seen or seen.is_busy or seen.size or thread.inside:
+            return _step(original, env, given, named)
+        if type(given[0]) not in _NUMBERS:
+            return _step(original, env, given, named)
+        seen.is_busy, seen.holds_others, thread.inside = True, False, seen
+        before, start = stopped[0], perf_counter()
+        try:
+            result = original(env, given[0])
+        finally:
+            seen.is_busy, thread.inside = False, None
+        seconds = perf_counter() - start
+        start -= before
+        if stopped[0] != before:  # a slice ended, and we cannot tell on which side of the start
+            start, seconds = setup.clock(), 0.0
+        is_usual = type(result) is tuple and len(result) == 5 and result[2] is result[3] is False
+        if is_usual and type(result[1]) in _NUMBERS and not (seen.holds_others or setup.limit):
+            write(seen.number, start, seconds, given[0], result[1])
+            thread.last = seen
+        else:
+            _record(seen, env, given[0], True, result, start, seconds)
+        return result
+
+    return step
 
 
 def _reset(original: Method, env: Any, given: Any, named: Any) -> Any:
@@ -118,10 +150,17 @@ def _step(original: Method, env: Any, given: Any, named: Any) -> Any:
         except Exception:
             action = None
     result, start, seconds = _call(seen, original, env, given, named)
+    _record(seen, env, action, is_number, result, start, seconds)
+    return result
+
+
+def _record(
+    seen: Seen, env: Any, action: Any, is_number: bool, result: Any, start: float, seconds: float
+) -> None:
     if seen.holds_others:
         setup.log.write(Kind.BUSY, seen.number, start, seconds)
         _note_end(result)
-        return result
+        return
     steps = 1
     try:
         if seen.size:
@@ -134,7 +173,7 @@ def _step(original: Method, env: Any, given: Any, named: Any) -> Any:
             end = _end_of(result)
             setup.log.write(Kind.WIDE_STEP, seen.number, start, seconds, end=end, payload=row)
     except values.TracedError:
-        return result
+        return
     except (TypeError, ValueError, LookupError, AttributeError, RuntimeError):
         steps = seen.size or 1  # what the probe cannot read must not break the script
         setup.log.write(Kind.OPAQUE_STEP, seen.number, start, seconds, action=steps)
@@ -142,7 +181,6 @@ def _step(original: Method, env: Any, given: Any, named: Any) -> Any:
     thread.last = None if seen.size else seen
     if setup.limit:
         setup.limit.count(steps)
-    return result
 
 
 def _is_set(flag: Any) -> bool:
@@ -172,13 +210,16 @@ def _note_end(result: Any, seen: Seen | None = None) -> None:
             setup.log.write(Kind.ENDED, seen.number, setup.clock(), end=end)
 
 
-def _wrapper_step(original: Method, env: Any, given: Any, named: Any) -> Any:
-    thread.last = None
-    result = original(env, *given, **named)
-    # The usual case at once: this is on every step's path.
-    if not (type(result) is tuple and len(result) == 5 and result[2] is result[3] is False):
-        _note_end(result)
-    return result
+def _watched_wrapper_step(original: Method) -> Method:
+    def step(env: Any, /, *given: Any, **named: Any) -> Any:
+        thread.last = None
+        is_plain = len(given) == 1 and not named  # which Python calls with far less work
+        result = original(env, given[0]) if is_plain else original(env, *given, **named)
+        if not (type(result) is tuple and len(result) == 5 and result[2] is result[3] is False):
+            _note_end(result)
+        return result
+
+    return step
 
 
 def _resets_in_the_next_step(env: Any, result: Any) -> bool:
