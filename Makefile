@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+BACKENDS := .venv/backends-ready
 
 .PHONY: report test test-slow lint verify setup schema
 
@@ -10,7 +11,7 @@ report: $(READY)
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
-test-slow: $(READY)
+test-slow: $(BACKENDS)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
 
 lint: $(READY)
@@ -36,4 +37,8 @@ $(READY): envs/requirements.txt pyproject.toml
 	$(BIN)/python -m pip install --quiet --requirement envs/requirements.txt
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	$(BIN)/python -m compileall -q rlbench
+	touch $@
+
+$(BACKENDS): $(READY) envs/backends.txt
+	$(BIN)/python -m pip install --quiet --no-deps --requirement envs/backends.txt
 	touch $@

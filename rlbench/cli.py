@@ -93,7 +93,8 @@ def time(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
 
     ENV is an env's id, module:factory, module:function or module:Class. Any other --name VALUE is
     a parameter, as in a config: --steps 128, --env-kwargs.g 9.8, --timing.seconds 3. Commas sweep:
-    --backend numpy,numba. Write a list as "[64, 64]".
+    --backend numpy,numba. Write a list as "[64, 64]". For an env, --tune searches for the smallest
+    batch that is nearly as fast as any, and prints the code that makes it.
 
     \b
     rlbench time CartPole-v1 --num-envs 1,64,4096 --backend gymnasium --policy mlp

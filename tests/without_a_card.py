@@ -4,14 +4,13 @@ import ctypes
 import functools
 import subprocess
 import tempfile
-from dataclasses import replace
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from rlbench.workloads import cuda
-from rlbench.workloads.envs.steps.backends import BACKENDS
+from rlbench.workloads.envs.steps.shipped_backends import Cupy
 
 GRID = """
 #include <math.h>
@@ -98,4 +97,4 @@ def install(monkeypatch):
     monkeypatch.setattr(cuda, "compiled", compiled)
     monkeypatch.setattr(cuda, "captured", captured)
     monkeypatch.setattr(cuda, "require_card", lambda what, device: None)
-    monkeypatch.setitem(BACKENDS, "cupy", replace(BACKENDS["cupy"], devices=("cpu",)))
+    monkeypatch.setattr(Cupy, "devices", ("cpu",))

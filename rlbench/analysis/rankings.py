@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rlbench.analysis.benchmarks import Benchmark, grouped
+from rlbench.analysis.envs import env_metric
 from rlbench.model.codes import ParityStatus, Verdict
 from rlbench.model.estimates import Estimate, Speedup
 from rlbench.model.keys import canonical
@@ -101,7 +102,8 @@ class Ranking:
 def _by_job(benchmark: Benchmark, way_keys: Collection[str]) -> list[list[MeasuredCase]]:
     def job(case: MeasuredCase) -> str:
         params = benchmark.params(case)
-        return canonical([case.unit, {k: v for k, v in params.items() if k not in way_keys}])
+        rest = {key: value for key, value in params.items() if key not in way_keys}
+        return canonical([case.unit, env_metric(case, "observation_size"), rest])
 
     like = [case for case in benchmark.measured if case.parity != ParityStatus.DIFFERS]
     return [cases for cases in grouped(like, job).values() if len(cases) > 1]

@@ -12,12 +12,6 @@ from rlbench.measure.machine import fingerprint
 from rlbench.model.built_in import BUILT_IN_WORKLOADS
 from rlbench.worker.protocol import PROVIDED
 
-# The backends of `steps`, by the distribution that each needs, with the extra that installs it.
-BACKEND_LIBRARIES = {
-    **dict.fromkeys(("numpy", "numba", "gymnasium", "cupy"), ""),
-    **{name: name for name in ("torch", "jax", "gymnax", "envpool", "pgx", "mujoco", "motrixsim")},
-}
-
 
 def _definition(target: str) -> ast.ClassDef:
     module, _, name = target.partition(":")
@@ -37,11 +31,17 @@ def _parameters(definition: ast.ClassDef) -> list[str]:
     ]
 
 
-def _availability(library: str, extra: str) -> str:
+def _availability(backend: metadata.EntryPoint) -> str:
+    try:
+        library = backend.load().library or backend.name
+    except Exception as error:  # a plugin's fault must not hide the others
+        return f"cannot be loaded: {error}"
     for name in (library, f"{library}-cuda12x", f"{library}-cuda13x"):  # CuPy has a wheel for each
         with contextlib.suppress(metadata.PackageNotFoundError):
-            return metadata.version(name)
-    return f"not installed (the `{extra}` extra has it)" if extra else "not installed"
+            return f"{name} {metadata.version(name)}"
+    extras = backend.dist.metadata.get_all("Provides-Extra", []) if backend.dist else []
+    has_extra = backend.name.replace("_", "-") in extras
+    return f"not installed (the `{backend.name}` extra has it)" if has_extra else "not installed"
 
 
 def _indented(words: list[str]) -> str:
@@ -58,9 +58,8 @@ def print_listing() -> int:
     print(f"  Every workload also takes\n{_indented(list(HARNESS_KEYS))}")
 
     print("\nBackends of steps")
-    for library, extra in BACKEND_LIBRARIES.items():
-        print(f"  {library:<10} {_availability(library, extra)}")
-    print(f"  {'batched':<10} your own batched env")
+    for backend in metadata.entry_points(group="rlbench.backends"):
+        print(f"  {backend.name:<10} {_availability(backend)}")
 
     machine = fingerprint()
     print(f"\nDevices\n  {'cpu':<10} {machine.cpu}, {machine.cpus} usable")

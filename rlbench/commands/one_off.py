@@ -8,6 +8,7 @@ from typing import Any
 
 from rlbench.commands.direct import measure
 from rlbench.commands.flags import benchmark_keys, parse_parameters
+from rlbench.commands.tune import tune
 from rlbench.errors import UsageError
 from rlbench.measure.failure import Failure
 from rlbench.measure.process import Worker, arguments_of
@@ -76,7 +77,11 @@ def time_once(words: Sequence[str], flags: Mapping[str, str], as_json: bool) -> 
     else:
         raise UsageError('name an env or a workload first, or give --command "CMD"')
     supervise()
-    results = measure(_config(subject, {**flags, **parse_parameters(words)}), "time")
+    config = _config(subject, {**flags, **parse_parameters(words)})
+    (benchmark,) = config["benchmarks"]
+    if benchmark["workload"] == "steps" and benchmark["params"].pop("tune", False):
+        return tune(benchmark, as_json)  # to any other workload it is a parameter
+    results = measure(config, "time")
     overview, terminal = Overview(results), Terminal()
     if overview.failures:
         print(terminal.logs_that_are_gone(overview), end="", file=sys.stderr)

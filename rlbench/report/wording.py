@@ -10,6 +10,7 @@ from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from rlbench.analysis.benchmarks import show
+from rlbench.analysis.envs import by_env, recommendations
 from rlbench.analysis.rankings import plateaus, policy_shares
 from rlbench.model.results import CaseWarning
 from rlbench.report import escaping, numbers
@@ -32,6 +33,8 @@ _FILTERS = {
     "singular": numbers.singular,
     "show": show,
     "plateaus": plateaus,
+    "recommendations": recommendations,
+    "by_env": by_env,
     "policy_shares": policy_shares,
 }
 

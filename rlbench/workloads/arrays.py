@@ -35,7 +35,7 @@ def tree_map(function: Callable[..., Any], tree: Any) -> Any:
     if isinstance(tree, Mapping):
         return {key: tree_map(function, value) for key, value in tree.items()}
     if isinstance(tree, tuple | list):
-        return tuple(tree_map(function, value) for value in tree)
+        return getattr(tree, "_make", tuple)(tree_map(function, value) for value in tree)
     return function(tree)
 
 
@@ -60,6 +60,11 @@ def library_of(tree: Any) -> str:
 
 def to_numpy(values: Any) -> Array:
     return values.detach().cpu().numpy() if hasattr(values, "detach") else np.asarray(values)
+
+
+def converted(arrays: Arrays, tree: Any) -> Any:
+    """Text stays as it is."""
+    return tree_map(lambda leaf: leaf if isinstance(leaf, str) else arrays.convert(leaf), tree)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:

@@ -3,9 +3,10 @@ import pytest
 from harness import ONCE
 from stepping import build, play, repeatable_counts
 
-ENGINES = ("mujoco", "motrixsim")
+ENGINES = ("mujoco", "motrixsim", pytest.param("mjx", marks=pytest.mark.slow))
 MODEL = """
 <mujoco>
+  <!-- ---- Rocks & stones. No XML parser takes this, and MuJoCo does. ---- -->
   <compiler meshdir="meshes"/>
   <asset><mesh name="rock" file="rock.obj"/></asset>
   <include file="parts/body.xml"/>
@@ -32,7 +33,7 @@ def test_the_cart_pole_falls_and_starts_again(engine):
     workload = build("cartpole.xml", backend=engine, policy="constant", action=3, steps=200)
     counts, outputs, _ = play(workload)
     assert counts["episodes"] >= 8
-    assert (abs(outputs["observations"][:, :2]) <= [0.8, 0.2]).all()
+    assert (np.abs(outputs["observations"][:, :2]) <= [0.8, 0.2]).all()
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -48,6 +49,18 @@ def test_the_crawler_rests_on_the_floor_and_runs_repeat(engine):
 def test_any_file_with_substeps_obeys_gravity(rock, engine):
     outputs = play(build("rock.xml", backend=engine, steps=10, env_kwargs={"substeps": 5}))[1]
     np.testing.assert_allclose(outputs["observations"][:, 9], -9.81 * 50 * 0.002, atol=0.03)
+
+
+@pytest.mark.parametrize("engine", ["mujoco", pytest.param("mjx", marks=pytest.mark.slow)])
+def test_a_model_that_diverges_fails_and_leaves_no_log(project, engine):
+    joint = '<joint type="slide" stiffness="1e9" springref="1"/><geom size=".01"/>'
+    world = f'<option timestep="0.05"/><worldbody><body>{joint}</body></worldbody>'
+    project.write("spring.xml", f"<mujoco>{world}</mujoco>")
+    with pytest.raises(ValueError, match=r"The simulation is unstable|diverged"):
+        play(
+            build("spring.xml", backend=engine, env_kwargs={"substeps": 20, "max_episode_steps": 2})
+        )
+    assert [path.name for path in project.folder.iterdir()] == ["spring.xml"]
 
 
 def test_mujocos_threads_change_nothing():

@@ -27,16 +27,31 @@ class Totals(NamedTuple):
         )
 
 
-class BatchEnv(ABC):
+class Described:
+    """What either shape of env may say of itself."""
+
+    frames_per_step = 1  # frames that are skipped, or sub-steps of physics
+    default_action: Any = None  # what the `constant` policy holds
+    vectorization: str | None = None
+    also_on: str | None = None  # a backend that has the original of this env
+
+    def files(self) -> list[str]:
+        """Those that it read in native code."""
+        return []
+
+    def verify(self, totals: Totals) -> None:
+        """After a run, and off the clock: raise if it did not do all of its steps."""
+
+
+class BatchEnv(Described, ABC):
     """An env that holds its state, and takes one Python call per batch step."""
 
     resets_next_step = False  # True if the call after an episode's end only resets that env
     keeps_totals = False  # True if `step` maintains `totals` itself
+    may_change_actions = True  # in place, so that it must be given copies
+    is_costly_to_build = False  # so that parity is checked on this batch, and on none of its own
     totals: Totals
     mask: Array = None  # the legal actions now, if the env says
-    default_action: Any = None  # what the `constant` policy holds, if the env says
-    frames_per_step = 1
-    vectorization: str | None = None
 
     def __init__(
         self, arrays: Arrays, num_envs: int, observation_space: Space[Any], action_space: Space[Any]
@@ -56,7 +71,7 @@ class BatchEnv(ABC):
         """A batch of observations and of masks. Unless `real`, only shapes and dtypes matter."""
         return self.reset(seed), self.mask
 
-    def clear_totals(self) -> None:  # noqa: B027
+    def clear_totals(self) -> None:
         """For an env that keeps its totals."""
 
     def reset_only_calls(self) -> int:
@@ -71,15 +86,15 @@ class BatchEnv(ABC):
         """Go on from these, which stand for those of `carry`."""
         raise NotImplementedError
 
-    def files(self) -> list[str]:
-        """Those that it read in native code."""
-        return []
+    def more_counts(self) -> dict[str, int]:
+        """Of other work than steps and episodes, since `clear_totals`."""
+        return {}
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         pass
 
 
-class PureEnv(ABC):
+class PureEnv(Described, ABC):
     """A JAX env as pure functions, which resets an env within the step that ends its episode."""
 
     def __init__(

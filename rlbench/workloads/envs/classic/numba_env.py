@@ -126,6 +126,7 @@ def _kernel(task: Task, threads: int) -> Callable[..., None]:
 
 
 class NumbaEnv(BatchEnv):
+    may_change_actions = False
     keeps_totals = True  # three more NumPy calls a step would cost a third as much as the step
 
     def __init__(self, task: Task, num_envs: int, threads: int) -> None:

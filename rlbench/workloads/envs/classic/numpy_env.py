@@ -31,6 +31,8 @@ _XP = SimpleNamespace(
 
 
 class NumpyEnv(BatchEnv):
+    may_change_actions = False
+
     def __init__(self, task: Task, num_envs: int) -> None:
         super().__init__(arrays_for("numpy"), num_envs, task.observation_space, task.action_space)
         self._task, self._constants = task, task.float32_constants()

@@ -39,6 +39,7 @@ _XP = SimpleNamespace(
 
 
 class TorchEnv(BatchEnv):
+    may_change_actions = False
     keeps_totals = True  # inside the step, so that compiling fuses them with it
 
     def __init__(self, task: Task, num_envs: int, device: str, compile: bool) -> None:
@@ -56,7 +57,7 @@ class TorchEnv(BatchEnv):
         self._drawn: list[Array] = []
         self._advance = self.advance
         if compile:
-            self._steps_at_once = _MOST_STEPS_AT_ONCE
+            self._steps_at_once, self.is_costly_to_build = _MOST_STEPS_AT_ONCE, True
             self._advance = torch.compile(self._draw_and_advance, fullgraph=True, dynamic=False)
 
     def _starts(self, keys: Array) -> Array:

@@ -134,6 +134,7 @@ def _kernel(settings: task.Settings, width: int, parallel: bool) -> Callable[...
 
 
 class NumbaParkour(BatchEnv):
+    may_change_actions = False
     default_action = task.HOLD_FORWARD
 
     def __init__(self, settings: task.Settings, maps: Maps, num_envs: int, threads: int) -> None:

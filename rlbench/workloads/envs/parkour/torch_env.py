@@ -44,6 +44,7 @@ def _move(place: list[Array], velocity: list[Array], boxes: Array) -> Array:
 
 
 class TorchParkour(BatchEnv):
+    may_change_actions = False
     default_action = task.HOLD_FORWARD
 
     def __init__(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,11 +26,21 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
+def control_ranges(model: Any) -> Array:
+    """Of MuJoCo's model."""
+    limited = model.actuator_ctrllimited.astype(bool)[:, None]
+    return np.where(limited, model.actuator_ctrlrange, [-np.inf, np.inf])
+
+
 class Mujoco:
     def __init__(self, path: str, num_envs: int, substeps: int, threads: int) -> None:
         import mujoco
         from mujoco.rollout import Rollout
 
+        # With no handler, a warning would go to a MUJOCO_LOG.TXT in the user's project.
+        self._warnings: list[str] = []
+        self._listen = mujoco.set_mju_user_warning
+        self._listen(self._warnings.append)
         model, full = mujoco.MjModel.from_xml_path(path), mujoco.mjtState.mjSTATE_FULLPHYSICS
         self._pool = Rollout(nthread=threads if threads > 1 else 0)
         self._models, self._substeps = [model] * num_envs, substeps
@@ -43,11 +53,11 @@ class Mujoco:
         self._sensors = np.empty((num_envs, substeps, model.nsensordata))
         self.positions = self._state[:, 1 : 1 + model.nq]
         self.velocities = self._state[:, 1 + model.nq : 1 + model.nq + model.nv]
-        limited = model.actuator_ctrllimited.astype(bool)[:, None]
-        self.control_ranges = np.where(limited, model.actuator_ctrlrange, [-np.inf, np.inf])
+        self.control_ranges = control_ranges(model)
 
     def start(self) -> None:
-        pass  # rollout keeps nothing between calls
+        self._listen(self._warnings.append)  # a process has one handler
+        self._warnings.clear()
 
     def restart(self, envs: Array, velocities: Array) -> None:
         self._state[envs] = self._first
@@ -65,6 +75,8 @@ class Mujoco:
             state=self._path,
             sensordata=self._sensors,
         )
+        if self._warnings:  # after any, rollout skips the remaining sub-steps
+            raise ValueError(f"MuJoCo gave up on a step: {self._warnings[0]}")
         self._state[:] = self._path[:, -1]
 
     def close(self) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from html.parser import HTMLParser
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 _SHIPPED = Path(__file__).parent / "models"
 _ASSET_FOLDERS = ("meshdir", "texturedir", "assetdir")
@@ -17,37 +18,56 @@ class Model:
     files: list[str]
     position_limits: list[float]  # from <numeric name="position_limits">, if there is one
 
+    def limits_for(self, positions: int) -> list[float]:
+        if len(self.position_limits) > positions:
+            raise ValueError(
+                f"position_limits has more values than the model's {positions} positions"
+            )
+        return self.position_limits
+
+
+def shipped_models() -> list[str]:
+    return sorted(path.name for path in _SHIPPED.glob("*.xml"))
+
 
 def locate(env: str) -> Path:
     """The user's file, or else the shipped model of that name."""
     for path in (Path(env), _SHIPPED / env):
         if path.is_file():
             return path.absolute()
-    shipped = ", ".join(sorted(path.name for path in _SHIPPED.glob("*.xml")))
+    shipped = ", ".join(shipped_models())
     raise ValueError(f"env {env!r} is no file, nor one of the shipped models ({shipped})")
 
 
-def _documents(
-    path: Path, home: Path, seen: set[Path]
-) -> Iterator[tuple[Path, ElementTree.Element]]:
+class _Tags(HTMLParser):
+    """MuJoCo loads files that no XML parser would, with dashes in comments or a bare ampersand."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.found: list[Element] = []
+        self.feed(path.read_text(encoding="utf-8", errors="surrogateescape"))
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.found.append(Element(tag, {name: value or "" for name, value in attrs}))
+
+
+def _documents(path: Path, home: Path, seen: set[Path]) -> Iterator[tuple[Path, list[Element]]]:
     """A file and all that it includes or attaches."""
     seen.add(path)
-    try:
-        root = ElementTree.parse(path).getroot()
-    except ElementTree.ParseError as error:
-        raise ValueError(f"{path} is not well-formed XML: {error}") from None
-    yield path, root
-    for element in (*root.iter("include"), *root.iter("model")):
+    elements = _Tags(path).found
+    yield path, elements
+    for element in (each for each in elements if each.tag in ("include", "model")):
         for folder in (home, path.parent):
             inner = (folder / element.get("file", "")).resolve()
-            if inner.is_file() and inner not in seen and inner.suffix == ".xml":
+            is_mjcf = element.tag == "include" or inner.suffix == ".xml"
+            if inner.is_file() and inner not in seen and is_mjcf:
                 yield from _documents(inner, home, seen)
 
 
 def read_model(env: str) -> Model:
     path = locate(env)
     documents = list(_documents(path, path.parent, set()))
-    elements = [element for _, root in documents for element in root.iter()]
+    elements = [element for _, found in documents for element in found]
     compilers = [element for element in elements if element.tag == "compiler"]
     subfolders = {"", *(c.get(name, "") for c in compilers for name in _ASSET_FOLDERS)}
     names = {v for e in elements for key, v in e.attrib.items() if key.startswith("file")}

@@ -1,82 +1,85 @@
-"""The backends: what each can do, and which of them has an env."""
+"""Finds a backend by its name, or by the env that it should have."""
 
 from __future__ import annotations
 
 import contextlib
 import difflib
-import importlib
-import inspect
-from dataclasses import dataclass
+from collections.abc import Iterator
+from importlib import metadata
 
-from rlbench.workloads.envs.batched import BatchEnv, PureEnv
-from rlbench.workloads.envs.classic.registry import TASKS
-from rlbench.workloads.envs.steps.adapters import Request
-from rlbench.workloads.envs.steps.adapters.built_in import PARKOUR
-from rlbench.workloads.parameters import import_named
+from rlbench.workloads.envs.steps.backend import Backend, Request
+from rlbench.workloads.envs.steps.shipped_backends import SHIPPED
+from rlbench.workloads.parameters import require_choice
 
-
-@dataclass(frozen=True)
-class Backend:
-    adapter: str
-    devices: tuple[str, ...] = ("cpu",)
-    vectorizations: tuple[str, ...] = ()
-    compiles: bool = False
-    has_graphs: bool = False
+_GROUP = "rlbench.backends"
 
 
-_ANY_DEVICE, _JAX_DEVICES = ("cpu", "cuda", "mps"), ("cpu", "cuda")
-BACKENDS = {
-    "numpy": Backend("built_in"),
-    "torch": Backend("built_in", _ANY_DEVICE, compiles=True, has_graphs=True),
-    "jax": Backend("built_in", _JAX_DEVICES, compiles=True),
-    "numba": Backend("built_in"),
-    "cupy": Backend("built_in", ("cuda",), has_graphs=True),
-    "gymnasium": Backend("gymnasium_envs", vectorizations=("sync", "async", "vector_entry_point")),
-    "gymnax": Backend("gymnax_envs", _JAX_DEVICES, compiles=True),
-    "envpool": Backend("envpool_envs", vectorizations=("sync", "async")),
-    "pgx": Backend("pgx_envs", _JAX_DEVICES, compiles=True),
-    "mujoco": Backend("physics_envs"),
-    "motrixsim": Backend("physics_envs"),
-    "batched": Backend("batched_envs", _ANY_DEVICE),
-}
+def _plugins() -> dict[str, metadata.EntryPoint]:
+    return {e.name: e for e in metadata.entry_points(group=_GROUP) if e.name not in SHIPPED}
 
 
-def make_env(request: Request) -> BatchEnv | PureEnv:
-    adapter = f"{__package__}.adapters.{BACKENDS[request.backend].adapter}"
-    return importlib.import_module(adapter).make(request)
+def backend_named(name: str) -> type[Backend]:
+    if name in list(SHIPPED):
+        return SHIPPED[name]
+    plugins = _plugins()
+    require_choice("backend", name, [*SHIPPED, *plugins])
+    found = plugins[name].load()
+    if not (isinstance(found, type) and issubclass(found, Backend)):
+        raise ValueError(f"backend {name!r} is {plugins[name].value}, which is no Backend class")
+    return found
 
 
-def default_backend(env: str, device: str, vectorization: str | None, compile: bool | None) -> str:
-    """The first backend that has the env and can do what is asked."""
-    from rlbench.workloads.envs.steps.adapters.gymnasium_envs import is_registered
-
-    if env in TASKS and vectorization is None:
-        return "numpy" if device == "cpu" and compile is None else "torch"
-    if env == PARKOUR:
-        return "numba" if device == "cpu" and compile is None else "torch"
-    if env.endswith(".xml"):
-        return "mujoco"
-    if is_registered(env):
-        return "gymnasium"
-    if ":" in env and callable(factory := import_named(env)):
-        if hasattr(factory, "step_env"):
-            return "gymnax"
-        return "batched" if "num_envs" in inspect.signature(factory).parameters else "gymnasium"
-
-    import gymnasium
-
-    known, name = [*gymnasium.registry, PARKOUR], env.rpartition(":")[2]
-    listings = {"gymnax": "registered_envs", "envpool": "list_all_envs", "pgx": "available_envs"}
-    for backend, attribute in listings.items():
+def _all_backends() -> Iterator[tuple[str, type[Backend]]]:
+    """Ours first, so that installing a plugin changes no case that ran before."""
+    yield from SHIPPED.items()
+    for name in sorted(_plugins()):
         with contextlib.suppress(ModuleNotFoundError):
-            listing = getattr(importlib.import_module(backend), attribute)
-            known += listing() if callable(listing) else listing
-            if name in known:
-                return backend
-    close = difflib.get_close_matches(name, known, n=1)
+            yield name, backend_named(name)
+
+
+def default_backend(request: Request) -> str:
+    if request.factory and not SHIPPED["gymnasium"].is_default_for(request):
+        return _by_its_object(request)
+    for name, backend in _all_backends():
+        with contextlib.suppress(ModuleNotFoundError):
+            if backend.is_default_for(request):
+                return name
+    known: list[str] = []
+    for _, backend in _all_backends():
+        with contextlib.suppress(ModuleNotFoundError):
+            known += backend.names()
+    if request.name in known:
+        raise ValueError(f"env {request.env!r} has no backend that takes these options")
+    close = difflib.get_close_matches(request.name, known, n=1)
     hint = (
         f"did you mean {close[0]!r}?"
         if close
         else "for your own, write module:Id or module:factory"
     )
-    raise ValueError(f"env {env!r} is in no installed library; {hint}")
+    raise ValueError(f"env {request.env!r} is in no installed library; {hint}")
+
+
+def _by_its_object(request: Request) -> str:
+    made, is_batch = request.call_factory(), request.factory_makes_batches
+    env = made[0] if isinstance(made, tuple) and made else made  # gymnax's come with their params
+    # Many libraries' envs look like Gymnasium's too, so that is asked last.
+    others = (
+        name for name, each in _all_backends() if name != "gymnasium" and each.recognises(env)
+    )
+    name = next(others, "batched" if is_batch else "gymnasium")
+    if name == "gymnasium" and not SHIPPED[name].recognises(env):
+        raise ValueError(unknown_kind(request.env, env))
+    if is_batch:
+        request.built.append(made)
+    elif callable(close := getattr(env, "close", None)):
+        close()
+    return name
+
+
+def unknown_kind(reference: str, made: object) -> str:
+    return (
+        f"{reference} gave a {type(made).__name__}, which is no env of a kind that we know. "
+        "Expected one with Gymnasium's reset(), step() and action_space; a batch from a factory "
+        "that takes num_envs; or an env of PettingZoo, gymnax, pgx, Jumanji, Craftax, dm_env, "
+        "Brax or TorchRL"
+    )

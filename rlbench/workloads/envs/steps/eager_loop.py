@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from rlbench.workloads.arrays import Array, to_numpy
+from rlbench.workloads.arrays import Array, to_numpy, tree_map
 from rlbench.workloads.envs.batched import BatchEnv, Totals, Transition
 from rlbench.workloads.envs.steps.policies import CYCLE, Policy
 
@@ -19,6 +21,10 @@ def _add_in_place(totals: Totals, reward: Array, terminated: Array, truncated: A
     return totals
 
 
+def _copy(values: Array) -> Array:
+    return values.clone() if hasattr(values, "clone") else values.copy()
+
+
 class EagerLoop:
     def __init__(self, env: BatchEnv, policy: Policy, steps: int) -> None:
         self._env, self._policy = env, policy
@@ -27,7 +33,11 @@ class EagerLoop:
             self._script = [
                 policy.act(policy.data, None, None, t) for t in range(min(steps, CYCLE))
             ]
-        self._add = _add_in_place
+        self._add, self._step_env = _add_in_place, env.step
+        if env.may_change_actions and policy.reuses_actions and env.arrays.name != "jax":
+            is_nested = isinstance(env.action_space, spaces.Dict | spaces.Tuple)
+            copy = partial(tree_map, _copy) if is_nested else _copy
+            self._step_env = lambda actions: env.step(copy(actions))
         if env.arrays.name == "jax":
             import jax
 
@@ -50,7 +60,7 @@ class EagerLoop:
 
     def run(self, steps: int) -> tuple[Any, Totals]:
         env, first, totals = self._env, self._step, self._totals
-        step, add, adds = env.step, self._add, not env.keeps_totals
+        step, add, adds = self._step_env, self._add, not env.keeps_totals
         if self._script is not None:
             start = first % CYCLE
             for actions in islice(cycle(self._script), start, start + steps):

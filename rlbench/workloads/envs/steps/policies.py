@@ -10,10 +10,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Space
+from gymnasium.spaces import Discrete, Space
 
-from rlbench.workloads.arrays import Array, Arrays, tree_leaves, tree_map
+from rlbench.workloads.arrays import Array, Arrays, converted, tree_leaves, tree_map
 from rlbench.workloads.envs.steps import spaces
+from rlbench.workloads.envs.steps.legal import Choices
 
 NETWORKS = {"mlp": (64, 2), "controller": (256, 3)}  # width and depth
 BUILT_IN = ("random", "zero", "constant", *NETWORKS)
@@ -40,6 +41,7 @@ class Policy:
     act: Callable[[Any, Any, Array, Any], Any]
     is_open_loop: bool = False  # it never looks at the observations or the mask
     can_trace: bool = True
+    reuses_actions: bool = True  # so that an env which changed them would change later ones
     reset: Callable[[], None] = lambda: None
 
 
@@ -54,18 +56,10 @@ class Setting:
     observations: Any  # an example batch
     mask: Array  # an example, or None
 
-
-def _nth_legal(arrays: Arrays, mask: Array, unit: Array) -> Array:
-    """The legal action that lies a share `unit` of the way through each row's legal ones."""
-    legal_so_far = arrays.cast(mask, np.float32).cumsum(1)
-    return (legal_so_far <= (unit * legal_so_far[:, -1])[:, None]).sum(1)
-
-
-def _masked_range(setting: Setting) -> spaces.Range:
-    leaf = spaces.ranges_of(setting.action_space)
-    if not (isinstance(leaf, spaces.Range) and leaf.choices):
-        raise ValueError("a legal mask needs a Discrete action space")
-    return leaf
+    @property
+    def observation_size(self) -> int:
+        leaves = spaces.numeric_leaves(self.observation_space, self.observations)
+        return sum(math.prod(leaf.shape[1:]) for leaf in leaves)
 
 
 def _offsets(arrays: Arrays, corpus: Mapping[str, Array]) -> Any:
@@ -79,37 +73,36 @@ def _window(setting: Setting, data: Any, step: Any) -> Any:
     return tree_map(lambda rows: setting.arrays.window(rows, start, count), table)
 
 
+def _choices(setting: Setting) -> Choices:
+    return Choices(setting.arrays, setting.action_space, setting.mask)
+
+
 def random_policy(setting: Setting, corpus: Mapping[str, Array]) -> Policy:
-    arrays, count = setting.arrays, setting.num_envs
+    arrays, rows, uniform = setting.arrays, setting.num_envs + SPAN, corpus["uniform"]
     offsets, window = _offsets(arrays, corpus), partial(_window, setting)
+    table = spaces.random_actions(spaces.ranges_of(setting.action_space), uniform, rows)
+    table = tree_map(arrays.convert, table)
     if setting.mask is None:
-        ranges = spaces.ranges_of(setting.action_space)
-        table = spaces.random_actions(ranges, corpus["uniform"], count + SPAN)
-        data = tree_map(arrays.convert, table), offsets
+        data = table, offsets
         return Policy(data, lambda data, seen, mask, step: window(data, step), is_open_loop=True)
+    choices = _choices(setting)
+    units = arrays.convert(np.resize(uniform, (rows, len(choices.groups))))
 
-    leaf = _masked_range(setting)
+    def act(data: Any, seen: Any, mask: Array, step: Any) -> Any:
+        actions, units = window(data, step)
+        return choices.drawn(actions, mask, units)
 
-    def act(data: Any, seen: Any, mask: Array, step: Any) -> Array:
-        return arrays.cast(_nth_legal(arrays, mask, window(data, step)) + int(leaf.low), leaf.dtype)
-
-    return Policy((arrays.convert(np.resize(corpus["uniform"], count + SPAN)), offsets), act)
+    return Policy(((table, units), offsets), act)
 
 
 def constant_policy(setting: Setting, action: Any) -> Policy:
     """`action` is one element of the space. Where it is illegal, the first legal one is played."""
-    arrays = setting.arrays
     batch = tree_map(lambda one: np.repeat(np.asarray(one)[None], setting.num_envs, 0), action)
-    data = tree_map(arrays.convert, batch)
+    data = tree_map(setting.arrays.convert, batch)
     if setting.mask is None:
         return Policy(data, lambda data, seen, mask, step: data, is_open_loop=True)
-    leaf = _masked_range(setting)
-
-    def act(data: Any, seen: Any, mask: Array, step: Any) -> Array:
-        first = arrays.cast(arrays.cast(mask, np.int8).argmax(1) + int(leaf.low), leaf.dtype)
-        return arrays.module.where(mask[:, int(action - leaf.low)], data, first)
-
-    return Policy(data, act)
+    choices = _choices(setting)
+    return Policy(data, lambda data, seen, mask, step: choices.corrected(data, mask, lambda _: 0))
 
 
 def chosen_action(space: Space[Any], policy: str, action: Any, corpus: Mapping[str, Array]) -> Any:
@@ -143,6 +136,9 @@ def mlp_policy(
     arrays, xp, count = setting.arrays, setting.arrays.module, setting.num_envs
     ranges = spaces.ranges_of(setting.action_space)
 
+    choices = None if setting.mask is None else _choices(setting)
+    masks_logits = choices is not None and isinstance(setting.action_space, Discrete)
+
     def width(leaf: spaces.Range) -> int:
         return leaf.choices or leaf.size
 
@@ -151,7 +147,9 @@ def mlp_policy(
 
         def choose(outputs: Array, mask: Array) -> Array:
             logits = outputs[:, columns]
-            best = (logits if mask is None else xp.where(mask, logits, -np.inf)).argmax(1)
+            if masks_logits:
+                logits = xp.where(mask.reshape(count, -1), logits, -np.inf)
+            best = logits.argmax(1)
             return arrays.cast(best + int(first) if first else best, leaf.dtype)
 
         if leaf.choices:
@@ -159,12 +157,16 @@ def mlp_policy(
         return lambda outputs, mask: scale(xp.tanh(outputs[:, columns]) * 0.5 + 0.5)
 
     def features(observations: Any) -> Array:
-        parts = [arrays.cast(x, np.float32).reshape(count, -1) for x in tree_leaves(observations)]
+        leaves = spaces.numeric_leaves(setting.observation_space, observations)
+        parts = [arrays.cast(leaf, np.float32).reshape(count, -1) for leaf in leaves]
         return parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
 
     heads = spaces.map_with_offsets(head, ranges, width)
-    inputs = sum(math.prod(leaf.shape[1:]) for leaf in tree_leaves(setting.observations))
-    sizes = [inputs, *[hidden] * depth]
+    if not setting.observation_size:
+        raise ValueError(
+            f"a built-in network has no numbers to read in {setting.observation_space}"
+        )
+    sizes = [setting.observation_size, *[hidden] * depth]
     sizes.append(sum(map(width, tree_leaves(ranges))))
 
     def act(data: Any, observations: Any, mask: Array, step: Any) -> Any:
@@ -176,13 +178,17 @@ def mlp_policy(
         outputs = values @ layers[-1][0] + layers[-1][1]
         if sample:
             outputs = outputs + _window(setting, noise, step)
-        return tree_map(lambda head: head(outputs, mask), heads)
+        actions = tree_map(lambda head: head(outputs, mask), heads)
+        if choices and not masks_logits:
+            return choices.corrected(actions, mask, lambda share: share)
+        return actions
 
     noise = None
     if sample:
         table = _noise(tree_leaves(ranges), corpus["uniform"], count + SPAN)
         noise = arrays.convert(table), _offsets(arrays, corpus)
-    return Policy((tree_map(arrays.convert, seeded_layers(corpus["weights"], sizes)), noise), act)
+    layers = tree_map(arrays.convert, seeded_layers(corpus["weights"], sizes))
+    return Policy((layers, noise), act, reuses_actions=False)
 
 
 def across(arrays: Arrays, setting: Setting, make: Callable[[Setting], Policy]) -> Policy:
@@ -191,10 +197,10 @@ def across(arrays: Arrays, setting: Setting, make: Callable[[Setting], Policy]) 
 
     def act(data: Any, observations: Any, mask: Array, step: Any) -> Any:
         mask = None if mask is None else arrays.convert(mask)
-        actions = inner.act(data, tree_map(arrays.convert, observations), mask, step)
+        actions = inner.act(data, converted(arrays, observations), mask, step)
         return tree_map(setting.arrays.convert, actions)
 
-    return Policy(inner.data, act, can_trace=False)
+    return Policy(inner.data, act, can_trace=False, reuses_actions=False)
 
 
 def seeded_layers(pool: Array, sizes: list[int]) -> list[tuple[Array, Array]]:

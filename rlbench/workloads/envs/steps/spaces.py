@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,10 @@ from gymnasium import spaces
 from rlbench.workloads.arrays import Array, Arrays, arrays_for, tree_leaves, tree_map
 
 _UNBOUNDED = {"f": 1e30, "i": 2.0**31 - 1, "u": 2.0**32 - 1, "b": math.inf}
+_FIXED = (
+    *(spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary),
+    *(spaces.Dict, spaces.Tuple),
+)
 
 
 class Range:
@@ -20,6 +24,7 @@ class Range:
     def __init__(self, space: spaces.Space[Any]) -> None:
         self.shape, self.dtype = space.shape or (), np.dtype(space.dtype)
         self.choices = int(space.n) if isinstance(space, spaces.Discrete) else None
+        self.is_a_choice = not isinstance(space, spaces.Box)  # to which a mask may apply
         self.size = math.prod(self.shape)
         low, high = (np.broadcast_to(b, self.shape).astype(np.float64) for b in _bounds(space))
         self.zero = np.clip(0, low, high).astype(self.dtype)
@@ -83,6 +88,37 @@ def random_actions(ranges: Any, uniform: Array, rows: int) -> Any:
         ranges,
         lambda leaf: leaf.size,
     )
+
+
+def numeric_leaves(space: Any, observations: Any) -> list[Array]:
+    """The arrays of a batch that a network can read: no text, and nothing whose size varies."""
+    if isinstance(space, spaces.Dict) and isinstance(observations, Mapping):
+        pairs = [(space.spaces.get(key), observations[key]) for key in sorted(observations)]
+    elif isinstance(space, spaces.Tuple) and isinstance(observations, tuple):
+        pairs = list(zip(space.spaces, observations, strict=False))
+    elif isinstance(space, spaces.Space) and not isinstance(space, _FIXED):
+        return []
+    else:
+        return [leaf for leaf in tree_leaves(observations) if hasattr(leaf, "shape")]
+    return [leaf for pair in pairs for leaf in numeric_leaves(*pair)]
+
+
+def has_fixed_size(space: Any) -> bool:
+    inner = getattr(space, "spaces", ())
+    parts = inner.values() if isinstance(inner, Mapping) else inner
+    return isinstance(space, _FIXED) and all(map(has_fixed_size, parts))
+
+
+def in_its_shape(space: Any, actions: Any) -> Any:
+    """A column for a scalar, or the reverse, is taken by some envs and trips others."""
+    if isinstance(space, spaces.Dict) and isinstance(actions, Mapping):
+        return {key: in_its_shape(space.spaces.get(key), part) for key, part in actions.items()}
+    if isinstance(space, spaces.Tuple) and isinstance(actions, tuple):
+        return tuple(map(in_its_shape, space.spaces, actions))
+    shape, given = getattr(space, "shape", None), tuple(getattr(actions, "shape", ()))[1:]
+    if shape is None or given == shape or math.prod(given) != math.prod(shape):
+        return actions
+    return actions.reshape(-1, *shape)
 
 
 def given_action(ranges: Any, action: Any) -> Any:

@@ -14,12 +14,15 @@ from rlbench.workloads.arrays import (
     Array,
     Arrays,
     arrays_for,
+    converted,
     library_of,
     to_numpy,
     tree_leaves,
     tree_map,
 )
+from rlbench.workloads.envs.steps.masks import legal_or_any, mask_in
 from rlbench.workloads.envs.steps.policies import Policy, Setting
+from rlbench.workloads.envs.steps.spaces import in_its_shape
 from rlbench.workloads.parameters import call_with_named, import_named
 
 
@@ -33,14 +36,14 @@ def user_policy(
     offered |= {name: getattr(setting, name) for name in ("observation_space", "action_space")}
     current = call_with_named(factory, offered, options)
     takes_mask = _takes_mask(current)
-    if setting.mask is not None and not takes_mask:
+    if setting.mask is not None and not takes_mask and not _shows_a_mask(setting.observations):
         raise ValueError(f"the env has a legal mask, so {reference} must take (observations, mask)")
 
     def call(arrays: Arrays, observations: Any, mask: Array) -> Any:
-        observations = tree_map(arrays.convert, observations)
+        observations = converted(arrays, observations)
         if not takes_mask:
             return current(observations)
-        return current(observations, None if mask is None else arrays.convert(mask))
+        return current(observations, None if mask is None else arrays.convert(legal_or_any(mask)))
 
     def example(arrays: Arrays) -> Any:
         with _without_gradients():
@@ -60,13 +63,20 @@ def user_policy(
             current = call_with_named(factory, offered, options)
 
     def act(data: Any, observations: Any, mask: Array, step: Any) -> Any:
-        return tree_map(setting.arrays.convert, _as_batch(call(arrays, observations, mask)))
+        actions = tree_map(setting.arrays.convert, _as_batch(call(arrays, observations, mask)))
+        return in_its_shape(setting.action_space, actions)
 
     if torch := sys.modules.get("torch"):
         act = torch.no_grad()(act)
     # Tracing would freeze a policy that draws numbers or counts its calls.
     can_trace = in_jax and not has_state and not hasattr(current, "reset") and _traces(act, setting)
-    return Policy((), act, can_trace=can_trace, reset=reset)
+    return Policy((), act, can_trace=can_trace, reuses_actions=False, reset=reset)
+
+
+def _shows_a_mask(observations: Any) -> bool:
+    """Of one agent, or of each."""
+    inner = observations.values() if isinstance(observations, Mapping) else ()
+    return mask_in(observations, *inner) is not None
 
 
 def _copy(values: Any) -> Array:

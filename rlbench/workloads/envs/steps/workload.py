@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 from unittest import SkipTest
 
 from rlbench.workloads import cuda
 from rlbench.workloads.arrays import PRECISIONS, Array, arrays_for, set_precision, to_numpy
-from rlbench.workloads.envs.batched import BatchEnv, PureEnv
+from rlbench.workloads.envs.batched import BatchEnv, PureEnv, Totals
 from rlbench.workloads.envs.classic import parity
 from rlbench.workloads.envs.classic.registry import TASKS
-from rlbench.workloads.envs.physics.mjcf import locate
 from rlbench.workloads.envs.steps import policies
-from rlbench.workloads.envs.steps.adapters import Request, built_in, physics_envs
-from rlbench.workloads.envs.steps.backends import BACKENDS, default_backend, make_env
+from rlbench.workloads.envs.steps.adapters import built_in
+from rlbench.workloads.envs.steps.backend import Backend, Request
+from rlbench.workloads.envs.steps.backends import backend_named, default_backend
 from rlbench.workloads.envs.steps.eager_loop import EagerLoop
+from rlbench.workloads.envs.steps.shipped_backends import SHIPPED
 from rlbench.workloads.envs.steps.user_policy import user_policy
 from rlbench.workloads.parameters import require_choice, require_count
 
@@ -30,10 +32,16 @@ def _stateful(env: BatchEnv | PureEnv) -> BatchEnv:
     return Stateful(env)
 
 
-def _require_graphs(graph: bool, backend: str) -> None:
-    if graph and not BACKENDS[backend].has_graphs:
+def _require_options(name: str, backend: type[Backend], params: Mapping[str, Any]) -> None:
+    mode = params["vectorization"]
+    applies = {
+        f"vectorization {mode!r}": mode in (None, *backend.vectorizations),
+        "compile": backend.compiles or not params["compile"],
+        "graph": backend.has_graphs or not params["graph"],
+    }
+    for option in (option for option, holds in applies.items() if not holds):
         raise ValueError(
-            f"graph does not apply to the {backend} backend; link the two under `cases`, "
+            f"{option} does not apply to the {name} backend; link the two under `cases`, "
             "or use `exclude`"
         )
 
@@ -69,35 +77,29 @@ class Steps:
     ) -> None:
         if graph:
             cuda.require_card("graph", device)
-        backend = backend or default_backend(env, device, vectorization, compile)
-        _require_graphs(graph, backend)
-        devices = BACKENDS[backend].devices
+        self._request = request = Request(
+            env, env_kwargs or {}, vectorization, compile, num_envs, seed, device, threads, corpus
+        )
+        self._backend_name, self._was_chosen = backend or default_backend(request), not backend
+        self._backend = backend_named(self._backend_name)
+        options = {"vectorization": None, "compile": None, "graph": graph}
+        _require_options(self._backend_name, self._backend, options)
+        devices = self._backend.devices
         env_is_there = device.partition(":")[0] in devices
         # A network or the user's own policy may use a device that an env on the CPU cannot.
         has_no_network = policy in policies.BUILT_IN and policy not in policies.NETWORKS
         if not env_is_there and (has_no_network or "cpu" not in devices):
-            raise SkipTest(f"the {backend} backend cannot run on {device}")
-        self._request = Request(
-            env,
-            env_kwargs or {},
-            backend,
-            vectorization,
-            compile,
-            num_envs,
-            seed,
-            device,
-            threads,
-            corpus,
-        )
-        made = make_env(self._request)
+            raise SkipTest(f"the {self._backend_name} backend cannot run on {device}")
+        self._made = made = self._backend.make(request)
         self._env = _stateful(made)
         rows = made.num_envs
         self._steps = steps or (-(-total_steps // rows) if total_steps else _DEFAULT_STEPS)
         self._burn_in = burn_in
 
         spaces = made.observation_space, made.action_space
-        examples = self._env.examples(seed, real=policy not in policies.BUILT_IN)
-        setting = policies.Setting(self._env.arrays, rows, *spaces, *examples)
+        seen, mask = self._env.examples(seed, real=policy not in policies.BUILT_IN)
+        setting = policies.Setting(self._env.arrays, rows, *spaces, seen, mask)
+        self._observation_size, self._is_masked = setting.observation_size, mask is not None
         if policy == "random":
             acting = policies.random_policy(setting, corpus)
         elif policy in policies.NETWORKS:
@@ -113,7 +115,7 @@ class Steps:
                 acting = policies.across(arrays_for("torch", device), setting, network)
             precision = precision or "float32"
         elif policy in ("zero", "constant"):
-            action = self._env.default_action if action is None else action
+            action = made.default_action if action is None else action
             chosen = policies.chosen_action(made.action_space, policy, action, corpus)
             acting = policies.constant_policy(setting, chosen)
         else:
@@ -171,32 +173,15 @@ class Steps:
         require_choice("graph", params["graph"], (True, False))
         if params["precision"] is not None:
             require_choice("precision", params["precision"], PRECISIONS)
-        if params["vectorization"] is not None:
-            require_choice(
-                "vectorization", params["vectorization"], BACKENDS["gymnasium"].vectorizations
-            )
-        if backend is None:
-            if env == built_in.PARKOUR:
-                built_in.check(env, "torch", params["env_kwargs"] or {})
+        if backend is not None:
+            _require_options(backend, backend_named(backend), params)
+            backend_named(backend).check(env, params["env_kwargs"] or {})
             return
-        require_choice("backend", backend, BACKENDS)
-        able = BACKENDS[backend]
-        if params["vectorization"] not in (None, *able.vectorizations):
-            raise ValueError(
-                f"vectorization {params['vectorization']!r} does not apply to the {backend} "
-                "backend; link the two under `cases`, or use `exclude`"
-            )
-        if params["compile"] and not able.compiles:
-            raise ValueError(
-                f"compile does not apply to the {backend} backend; link the two under `cases`, "
-                "or use `exclude`"
-            )
-        _require_graphs(params["graph"], backend)
-        if able.adapter == "built_in":
-            built_in.check(env, backend, params["env_kwargs"] or {})
-        elif able.adapter == "physics_envs":
-            physics_envs.checked_options(params["env_kwargs"] or {})
-            locate(env)
+        modes = dict.fromkeys(mode for each in SHIPPED.values() for mode in each.vectorizations)
+        if params["vectorization"] is not None:
+            require_choice("vectorization", params["vectorization"], modes)
+        if env == built_in.PARKOUR:
+            built_in.check("torch", env, params["env_kwargs"] or {})
 
     def reset(self) -> None:
         self._loop.reset(self._request.seed, self._burn_in)
@@ -210,17 +195,22 @@ class Steps:
         }
 
     def counts(self, outputs: dict[str, Any]) -> dict[str, int]:
+        self._made.verify(Totals(outputs["rewards"], outputs["episodes"]))
         episodes, calls = int(to_numpy(outputs["episodes"]).sum()), self._steps * self._env.num_envs
         steps = calls - self._loop.reset_only_calls(episodes)
         counts = {"steps": steps, "batch_steps": self._steps, "episodes": episodes}
-        frames = self._env.frames_per_step
+        counts |= self._env.more_counts()
+        frames = self._made.frames_per_step
         return {**counts, "frames": steps * frames} if frames > 1 else counts
 
     def metrics(self, outputs: dict[str, Any]) -> dict[str, Any]:
         return {
-            "backend": self._request.backend,
+            "backend": self._backend_name,
             "vectorization": self._env.vectorization,
             "scan": self._is_scan,
+            "masked": self._is_masked,
+            "observation_size": self._observation_size,
+            **({"also_on": self._made.also_on} if self._was_chosen and self._made.also_on else {}),
             "calls": self._steps * self._env.num_envs,
             "reward": float(to_numpy(outputs["rewards"]).sum(dtype=float)),
             **({"precision": self._precision} if self._precision else {}),
@@ -229,25 +219,22 @@ class Steps:
     def seeds_used(self) -> range:
         request = self._request
         count = max(request.num_envs, parity.TRACED_ENVS if request.env in TASKS else 1)
-        one_per_env = request.backend in ("gymnasium", "envpool")
-        return range(request.seed, request.seed + (count if one_per_env else 1))
+        return range(request.seed, request.seed + (count if self._backend.seeds_each_env else 1))
 
     def inputs(self) -> list[str]:
-        return self._env.files()
+        return self._made.files()
 
     def trace(self) -> dict[str, Array] | None:
         request, env = self._request, self._env
         if request.env not in TASKS:
             return None
-        # A batch of its own, unless that would compile torch again or start 35 processes.
-        is_compiled = request.backend == "torch" and request.compile
-        if not (is_compiled or (request.backend == "gymnasium" and env.vectorization == "async")):
-            mode = "sync" if request.backend == "envpool" else request.vectorization
+        if not env.is_costly_to_build:
+            mode = "sync" if request.vectorization == "async" else request.vectorization
             options = {k: v for k, v in request.env_kwargs.items() if k != "batch_size"}
             own = replace(
                 request, num_envs=parity.TRACED_ENVS, vectorization=mode, env_kwargs=options
             )
-            env = _stateful(make_env(own))
+            env = _stateful(self._backend.make(own))
         try:
             return parity.record_trace(env, request.env, request.env_kwargs, request.seed)
         finally:

@@ -48,6 +48,7 @@ def _trace_step(body: Body, world: World) -> None:
 
 
 class KernelEnv(BatchEnv):
+    may_change_actions = False
     keeps_totals = True
 
     def __init__(self, world: World, num_envs: int, device: str) -> None:

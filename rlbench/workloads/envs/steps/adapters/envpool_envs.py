@@ -2,31 +2,54 @@
 
 from __future__ import annotations
 
+import importlib.util
 from typing import Any
 
 import envpool
 import numpy as np
-from gymnasium import spaces
 
 from rlbench.workloads.arrays import arrays_for
 from rlbench.workloads.envs.batched import BatchEnv, Totals, Transition
-from rlbench.workloads.envs.steps.adapters import Request
-from rlbench.workloads.envs.steps.adapters.gymnasium_envs import legal_or_any
+from rlbench.workloads.envs.steps.adapters import snippets
+from rlbench.workloads.envs.steps.backend import Request
+from rlbench.workloads.envs.steps.masks import BatchMask, has_choices, mask_in
 from rlbench.workloads.parameters import require_choice
 
 _SEED_LIMIT = 2**31  # its seeds are C ints, and env i takes seed + i
+# By its own package for a family of envs: the original's, and the backend that runs that.
+_ORIGINALS = {
+    "minigrid": ("minigrid", "gymnasium"),
+    "jumanji": ("jumanji", "jumanji"),
+    "craftax": ("craftax", "craftax"),
+    "pgx": ("pgx", "pgx"),
+}
+
+
+def names() -> list[str]:
+    return envpool.list_all_envs()
+
+
+def _options(request: Request) -> dict[str, Any]:
+    count = request.num_envs
+    rows = max(count // 2, 1) if request.vectorization == "async" else count
+    return {"batch_size": rows, "num_threads": request.threads, **request.env_kwargs}
+
+
+def _original(name: str) -> str | None:
+    family = envpool.registration.registry.specs[name][0].split(".")[1]
+    package, backend = _ORIGINALS.get(family, (None, None))
+    return backend if package and importlib.util.find_spec(package) else None
 
 
 class EnvPoolEnv(BatchEnv):
+    may_change_actions = False
     keeps_totals = True  # async rows belong to other envs in every call
 
     def __init__(self, request: Request) -> None:
         require_choice("env", request.env, envpool.list_all_envs())
         self._name, self._pool_size = request.env, request.num_envs
-        rows = (
-            max(request.num_envs // 2, 1) if request.vectorization == "async" else request.num_envs
-        )
-        self._options = {"batch_size": rows, "num_threads": request.threads, **request.env_kwargs}
+        self._options, self.also_on = _options(request), _original(request.env)
+        self._masks: BatchMask | None = None
         self._pool = self._make(request.seed)
         both = (
             getattr(self._pool, f"single_{name}", None) or getattr(self._pool, name)
@@ -54,25 +77,31 @@ class EnvPoolEnv(BatchEnv):
             observations, *_, info = self._pool.recv()
         else:
             observations, info = self._pool.reset()
-        self._note(info)
+        mask = mask_in(info, observations) if has_choices(self.action_space) else None
+        self._masks = None if mask is None else BatchMask(self.arrays, self.num_envs, mask)
+        self._note(observations, info)
+        # Not by elapsed_step, which goes on after a lost life. Async envs have yet to come back.
+        self._only_resets = np.ones(self._pool_size, np.bool_)
+        self._only_resets[self._ids] = False
         return observations
 
-    def _note(self, info: dict[str, Any]) -> None:
+    def _note(self, observations: Any, info: dict[str, Any]) -> None:
         self._ids = info["env_id"]
-        if "legal_action_mask" in info and isinstance(self.action_space, spaces.Discrete):
-            self.mask = legal_or_any(info["legal_action_mask"])
+        if self._masks:
+            self.mask = self._masks.of(mask_in(info, observations))
 
     def step(self, actions: Any) -> Transition:
         observations, reward, terminated, truncated, info = self._pool.step(actions, self._ids)
-        self._note(info)
+        self._note(observations, info)
         rows = self._ids if self._is_async else slice(None)
         if len(reward) != self.num_envs:
             raise ValueError(
                 f"{self._name} has several players per env, which `steps` cannot count"
             )
         self.totals.rewards[rows] += reward
-        self.totals.episodes[rows] += terminated | truncated
-        self._resets += self.num_envs - int(np.count_nonzero(info["elapsed_step"]))
+        self._resets += int(np.count_nonzero(self._only_resets[rows]))
+        self._only_resets[rows] = ended = terminated | truncated
+        self.totals.episodes[rows] += ended
         return observations, reward, terminated, truncated
 
     def clear_totals(self) -> None:
@@ -86,3 +115,9 @@ class EnvPoolEnv(BatchEnv):
 
 
 make = EnvPoolEnv
+
+
+def code(request: Request) -> str:
+    options = {"num_envs": request.num_envs, **_options(request)}
+    call = snippets.call("envpool.make_gymnasium", request.env, **options)
+    return snippets.lines(["envpool"], f"envs = {call}")

@@ -4,106 +4,147 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import importlib.util
 import inspect
+import re
 from functools import partial
 from typing import Any
+from unittest import SkipTest
 
 import gymnasium
-import numpy as np
-from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+from gymnasium.envs.registration import load_env_creator
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from rlbench.workloads.arrays import arrays_for
-from rlbench.workloads.envs.batched import BatchEnv, Transition
-from rlbench.workloads.envs.steps.adapters import Request
+from rlbench.workloads.envs.steps.adapters import results, snippets
+from rlbench.workloads.envs.steps.adapters.batched_envs import BatchedEnv
+from rlbench.workloads.envs.steps.adapters.gymnasium_single import Single
+from rlbench.workloads.envs.steps.backend import Request
+from rlbench.workloads.envs.steps.backends import unknown_kind
+from rlbench.workloads.envs.steps.shipped_backends import Gymnasium
+from rlbench.workloads.envs.steps.spaces import has_fixed_size
 from rlbench.workloads.parameters import call_with_named, import_named
 
 # Packages that register their ids only when imported.
-_NAMESPACES = {"ALE": "ale_py"}
+_ATARI = {"ale_py": r"ALE/.+|[A-Za-z]+-v[04]"}
+_PACKAGES = {**_ATARI, "minigrid": r"(MiniGrid|BabyAI)-.+"}
 
 
-def resets_next_step(env: Any) -> bool | None:
-    """What a vector env says of itself; None if it does not say."""
-    metadata = getattr(env, "metadata", None)
-    mode = metadata.get("autoreset_mode") if isinstance(metadata, dict) else None
-    name = str(getattr(mode, "value", mode))
-    if name == "Disabled":
-        raise ValueError("the env has autoreset disabled; `steps` needs one that resets itself")
-    return None if mode is None else name == "NextStep"
+def names() -> list[str]:
+    return list(gymnasium.registry)
 
 
-def is_registered(env: str) -> bool:
+def is_registered(env: str, packages: dict[str, str] = _ATARI) -> bool:
     module, _, name = env.rpartition(":")
     if module:
         import_named(env)
-    elif package := _NAMESPACES.get(name.partition("/")[0]):
-        importlib.import_module(package)
+    for package, pattern in () if module or name in gymnasium.registry else packages.items():
+        is_meant = name.startswith("ALE/") or importlib.util.find_spec(package)
+        if re.fullmatch(pattern, name) and is_meant:
+            importlib.import_module(package)
     return name in gymnasium.registry
 
 
-def _single(env: str, env_kwargs: dict[str, Any]) -> Any:
+def _single(env: str, env_kwargs: dict[str, Any]) -> Single:
     """Also runs in the processes of an async env, which have imported nothing yet."""
-    if not is_registered(env) and ":" in env and callable(factory := import_named(env)):
-        return factory(**env_kwargs)
-    return gymnasium.make(env, **env_kwargs)
+    if is_registered(env, _PACKAGES) or not (factory := Request(env, env_kwargs).factory):
+        return Single(gymnasium.make(env, **env_kwargs))
+    if not Gymnasium.recognises(made := factory(**env_kwargs)):
+        raise ValueError(unknown_kind(env, made))
+    return Single(made)
+
+
+def _native_options(request: Request) -> dict[str, Any]:
+    """ALE's vector env has threads of its own, and counts its time limit in frames."""
+    spec, options = gymnasium.registry[request.name], dict(request.env_kwargs)
+    creator = spec.vector_entry_point
+    takes = inspect.signature(load_env_creator(creator) if isinstance(creator, str) else creator)  # type: ignore[arg-type]
+    if "num_threads" in takes.parameters:
+        options.setdefault("num_threads", request.threads)
+    if "max_num_frames_per_episode" in takes.parameters and "max_episode_steps" in options:
+        options["max_num_frames_per_episode"] = options.pop("max_episode_steps") * _frames(request)
+    return options
+
+
+def _frames(request: Request) -> int:
+    spec = gymnasium.registry.get(request.name)
+    skip = {**spec.kwargs, **request.env_kwargs}.get("frameskip") if spec else None
+    return skip if isinstance(skip, int) else 1
+
+
+def _mode(request: Request) -> str:
+    if is_registered(request.env, _PACKAGES):
+        has_own = bool(gymnasium.registry[request.name].vector_entry_point)
+        lack = "has no vector_entry_point"
+    elif request.factory_makes_batches:
+        return "vector_entry_point"
+    else:
+        has_own, lack = False, "takes no num_envs"
+    if request.vectorization == "vector_entry_point" and not has_own:
+        raise ValueError(f"{request.env} {lack}; use vectorization sync or async")
+    return request.vectorization or ("vector_entry_point" if has_own else "sync")
 
 
 def _vectorise(request: Request) -> Any:
-    env, options, count = request.env, request.env_kwargs, request.num_envs
-    mode, name = request.vectorization, env.rpartition(":")[2]
-    if is_registered(env):
-        spec = gymnasium.registry[name]
-        if mode == "vector_entry_point" or (mode is None and spec.vector_entry_point):
-            if not spec.vector_entry_point:
-                raise ValueError(
-                    f"{env} has no vector_entry_point; use vectorization sync or async"
-                )
-            return gymnasium.make_vec(name, count, "vector_entry_point", **options)
-    elif ":" in env and callable(factory := import_named(env)):
-        if "num_envs" in inspect.signature(factory).parameters:
-            return call_with_named(factory, {"num_envs": count}, options)
-        if mode == "vector_entry_point":
-            raise ValueError(f"{env} takes no num_envs; use vectorization sync or async")
-    makers = [partial(_single, env, options)] * count
+    mode, count = _mode(request), request.num_envs
+    if mode == "vector_entry_point":
+        if request.name not in gymnasium.registry and request.factory:
+            return call_with_named(request.factory, {"num_envs": count}, request.env_kwargs)
+        return gymnasium.make_vec(request.name, count, mode, **_native_options(request))
+    make_one = partial(_single, request.env, request.env_kwargs)
+    if mode == "sync":
+        return SyncVectorEnv([make_one] * count)
+    with contextlib.closing(make_one()) as example:
+        is_fixed = has_fixed_size(example.observation_space)
     # Forking a process in which JAX or torch has started threads hangs now and then.
-    return AsyncVectorEnv(makers, context="spawn") if mode == "async" else SyncVectorEnv(makers)
+    return AsyncVectorEnv([make_one] * count, shared_memory=is_fixed, context="spawn")
 
 
-class GymnasiumEnv(BatchEnv):
+class GymnasiumEnv(BatchedEnv):
     def __init__(self, request: Request) -> None:
-        self._env: VectorEnv[Any, Any, Any] = _vectorise(request)
-        env, kinds = self._env, {SyncVectorEnv: "sync", AsyncVectorEnv: "async"}
-        spaces = env.single_observation_space, env.single_action_space
-        super().__init__(arrays_for("numpy"), env.num_envs, *spaces)
+        try:
+            env = _vectorise(request)
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise SkipTest(str(error)) from None
+        super().__init__(request, env)
+        kinds = {SyncVectorEnv: "sync", AsyncVectorEnv: "async"}
         self.vectorization = kinds.get(type(env), "vector_entry_point")
-        said = resets_next_step(env)
+        self.is_costly_to_build = self.vectorization == "async"
+        # Another process gets a copy, and a sync env hands out a Discrete action as a scalar.
+        is_scalar = self.vectorization == "sync" and self.action_space.shape == ()
+        self.may_change_actions = not (self.vectorization == "async" or is_scalar)
+        said = results.resets_next_step(env)
         self.resets_next_step = int(gymnasium.__version__[0]) >= 1 if said is None else said
-        with contextlib.suppress(KeyError):
-            registered = gymnasium.registry[request.env.rpartition(":")[2]].kwargs
-            skip = {**registered, **request.env_kwargs}["frameskip"]
-            self.frames_per_step = skip if isinstance(skip, int) else 1
+        self.frames_per_step = _frames(request)
 
-    def reset(self, seed: int) -> Any:
-        observations, info = self._env.reset(seed=seed)
-        has_mask = (
-            isinstance(self.action_space, gymnasium.spaces.Discrete) and "action_mask" in info
-        )
-        self.mask = np.asarray(info["action_mask"], np.bool_) if has_mask else None
-        return observations
+    def _rows(self, leaves: list[Any]) -> int:
+        return self._env.num_envs
 
-    def step(self, actions: Any) -> Transition:
-        observations, reward, terminated, truncated, info = self._env.step(actions)
-        if self.mask is not None:
-            self.mask = legal_or_any(info["action_mask"])
-        return observations, reward, terminated, truncated
-
-    def close(self) -> None:
-        self._env.close()
-
-
-def legal_or_any(mask: Any) -> Any:
-    """A finished episode may have no legal action; the call that resets it ignores the choice."""
-    mask = np.asarray(mask, np.bool_)
-    return mask | ~mask.any(axis=1, keepdims=True)
+    def _start(self, seed: int) -> Any:
+        self._takes_seed = True
+        if (ended := getattr(self._env, "prev_done", None)) is not None:
+            self._env.prev_done = (
+                ended & False
+            )  # its functional and NumPy envs keep it over a reset
+        return self._env.reset(seed=seed)
 
 
 make = GymnasiumEnv
+
+
+def code(request: Request) -> str:
+    mode, count = _mode(request), request.num_envs
+    if request.name in gymnasium.registry:
+        options = _native_options(request) if mode == "vector_entry_point" else request.env_kwargs
+        call = snippets.call(
+            "gymnasium.make_vec", request.name, num_envs=count, vectorization_mode=mode, **options
+        )
+        creator = gymnasium.registry[request.name].entry_point
+        package = request.env.rpartition(":")[0] or str(creator).partition(".")[0]
+        return snippets.lines(["gymnasium", package], f"envs = {call}")
+    module, function = request.env.partition(":")[0], request.env.replace(":", ".")
+    if mode == "vector_entry_point":
+        call = snippets.call(function, num_envs=count, **request.env_kwargs)
+        return snippets.lines([module], f"envs = {call}")
+    makers = f"[lambda: {snippets.call(function, **request.env_kwargs)}] * {count}"
+    call = f"gymnasium.vector.{mode.capitalize()}VectorEnv({makers})"
+    return snippets.lines(["gymnasium", module], f"envs = {call}")

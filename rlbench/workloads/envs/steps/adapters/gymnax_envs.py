@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import gymnax
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,16 +13,24 @@ from gymnasium import spaces
 
 from rlbench.workloads.arrays import Array
 from rlbench.workloads.envs.batched import PureEnv, Transition
-from rlbench.workloads.envs.steps.adapters import Request
+from rlbench.workloads.envs.steps.adapters import snippets
+from rlbench.workloads.envs.steps.backend import Request
+from rlbench.workloads.envs.steps.masks import as_flags, has_choices, mask_in
 from rlbench.workloads.parameters import import_named, require_choice
 
 
-def _space(space: Any) -> spaces.Space[Any]:
+def names() -> list[str]:
+    import gymnax
+
+    return gymnax.registered_envs
+
+
+def space_of(space: Any) -> spaces.Space[Any]:
     inner = getattr(space, "spaces", None)
     if isinstance(inner, Mapping):
-        return spaces.Dict({key: _space(value) for key, value in inner.items()})
+        return spaces.Dict({key: space_of(value) for key, value in inner.items()})
     if inner is not None:
-        return spaces.Tuple(map(_space, inner))
+        return spaces.Tuple(map(space_of, inner))
     if hasattr(space, "n"):
         return spaces.Discrete(int(space.n))
     shape = (space.shape,) if isinstance(space.shape, int) else tuple(space.shape)
@@ -35,6 +42,8 @@ def _space(space: Any) -> spaces.Space[Any]:
 def _build(name: str, options: Mapping[str, Any]) -> tuple[Any, Any]:
     factory = import_named(name) if ":" in name else None
     if factory is None:
+        import gymnax
+
         name = name.rpartition(":")[2]
         require_choice("env", name, gymnax.registered_envs)
         return gymnax.make(name, **options)
@@ -56,25 +65,48 @@ def _with_params(name: str, options: dict[str, Any]) -> tuple[Any, Any]:
 
 class GymnaxEnv(PureEnv):
     def __init__(self, request: Request) -> None:
-        self._env, self._params = env, params = _with_params(request.env, dict(request.env_kwargs))
-        both = _space(env.observation_space(params)), _space(env.action_space(params))
+        self._env, self._params = env, params = self._build(request)
+        both = space_of(env.observation_space(params)), space_of(env.action_space(params))
         super().__init__(request.num_envs, *both)
+
+    def _build(self, request: Request) -> tuple[Any, Any]:
+        return _with_params(request.env, dict(request.env_kwargs))
+
+    def _timed_out(self, before: Any) -> Array:
+        """An env that keeps its time under another name is taken to terminate."""
+        has_time = hasattr(before, "time") and hasattr(self._params, "max_steps_in_episode")
+        return before.time + 1 >= self._params.max_steps_in_episode if has_time else np.False_
 
     def reset(self, key: Array) -> tuple[Any, Any]:
         keys = jax.random.split(key, self.num_envs + 1)
         observations, state = jax.vmap(lambda key: self._env.reset(key, self._params))(keys[1:])
-        return (state, keys[0]), observations
+        return (state, keys[0], self._mask_in(observations)), observations
 
     def step(self, state: Any, actions: Any) -> tuple[Any, Transition]:
-        before, key = state
+        before, key, _ = state
         keys = jax.random.split(key, self.num_envs + 1)
         step = jax.vmap(lambda *arguments: self._env.step(*arguments, self._params))
         observations, after, reward, *flags, _ = step(keys[1:], before, actions)
         flags = [jnp.asarray(flag, bool).reshape(self.num_envs) for flag in flags]
         if len(flags) == 1:  # before gymnax 1.0, one flag stood for both
-            timed_out = before.time + 1 >= self._params.max_steps_in_episode
+            timed_out = self._timed_out(before)
             flags = [flags[0] & ~timed_out, flags[0] & timed_out]
-        return (after, keys[0]), (observations, reward.reshape(self.num_envs), flags[0], flags[1])
+        reward = reward.reshape(self.num_envs, -1).sum(1)
+        state = after, keys[0], self._mask_in(observations)
+        return state, (observations, reward, flags[0], flags[1])
+
+    def _mask_in(self, observations: Any) -> Array:
+        mask = mask_in(observations) if has_choices(self.action_space) else None
+        return None if mask is None else as_flags(mask)
+
+    def mask(self, state: Any) -> Array:
+        return state[2]
 
 
 make = GymnaxEnv
+
+
+def code(request: Request) -> str:
+    module, call = snippets.for_one_env(request, "gymnax", "gymnax.make", request.name)
+    start = "observations, states = jax.vmap(env.reset, (0, None))(keys, params)"
+    return snippets.mapped(request, [module], f"env, params = {call}", start)

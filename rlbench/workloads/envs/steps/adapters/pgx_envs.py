@@ -12,8 +12,13 @@ from gymnasium import spaces
 
 from rlbench.workloads.arrays import Array
 from rlbench.workloads.envs.batched import PureEnv, Transition
-from rlbench.workloads.envs.steps.adapters import Request
+from rlbench.workloads.envs.steps.adapters import snippets
+from rlbench.workloads.envs.steps.backend import Request
 from rlbench.workloads.parameters import import_named, require_choice
+
+
+def names() -> tuple[str, ...]:
+    return pgx.available_envs()
 
 
 class PgxEnv(PureEnv):
@@ -51,3 +56,8 @@ class PgxEnv(PureEnv):
 
 
 make = PgxEnv
+
+
+def code(request: Request) -> str:
+    module, call = snippets.for_one_env(request, "pgx", "pgx.make", request.name)
+    return snippets.mapped(request, [module], f"env = {call}", "states = jax.vmap(env.init)(keys)")

@@ -2,23 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from rlbench.workloads.arrays import Array, arrays_for
-from rlbench.workloads.envs.batched import BatchEnv, Transition
+from rlbench.workloads.envs.batched import BatchEnv, PureEnv, Transition
 from rlbench.workloads.envs.physics.engines import Engine, Motrix, Mujoco
-from rlbench.workloads.envs.physics.mjcf import read_model
-from rlbench.workloads.envs.steps.adapters import Request
+from rlbench.workloads.envs.physics.mjcf import locate, read_model, shipped_models
+from rlbench.workloads.envs.steps.backend import Request
 from rlbench.workloads.parameters import require_choice, require_count
 
 _DEFAULTS = {"substeps": 1, "max_episode_steps": 1000}
-_START_SPEED = 0.01  # on velocities, since noise would break a pose's quaternions
+START_SPEED = 0.01  # on velocities, since noise would break a pose's quaternions
 
 
-def checked_options(env_kwargs: dict[str, Any]) -> dict[str, int]:
+def names() -> list[str]:
+    return shipped_models()
+
+
+def has(backend: str, env: str) -> bool:
+    return env.endswith(".xml")
+
+
+def check(backend: str, env: str, env_kwargs: Mapping[str, Any]) -> None:
+    checked_options(env_kwargs)
+    locate(env)
+
+
+def require_finite(values: Array) -> None:
+    if not np.isfinite(values).all():
+        raise ValueError(
+            "the simulation diverged: its state is no longer finite. Lower its timestep"
+        )
+
+
+def checked_options(env_kwargs: Mapping[str, Any]) -> dict[str, int]:
     for name, value in env_kwargs.items():
         require_choice("env_kwargs", name, _DEFAULTS)
         require_count(f"env_kwargs: {name}", value)
@@ -26,18 +47,15 @@ def checked_options(env_kwargs: dict[str, Any]) -> dict[str, int]:
 
 
 class PhysicsEnv(BatchEnv):
-    def __init__(self, request: Request) -> None:
+    may_change_actions = False
+
+    def __init__(self, kind: Callable[[str, int, int, int], Engine], request: Request) -> None:
         options, count = checked_options(request.env_kwargs), request.num_envs
         self._model = model = read_model(request.env)
         self.frames_per_step, self._time_limit = options["substeps"], options["max_episode_steps"]
-        kind = Mujoco if request.backend == "mujoco" else Motrix
-        self._engine: Engine = kind(str(model.path), count, self.frames_per_step, request.threads)
+        self._engine = kind(str(model.path), count, self.frames_per_step, request.threads)
         self._sizes = self._engine.positions.shape[1], self._engine.velocities.shape[1]
-        if len(model.position_limits) > self._sizes[0]:
-            raise ValueError(
-                f"position_limits has more values than the model's {self._sizes[0]} positions"
-            )
-        self._limits = np.array(model.position_limits)
+        self._limits = np.array(model.limits_for(self._sizes[0]))
         low, high = self._engine.control_ranges.astype(np.float32).T
         observations = Box(-np.inf, np.inf, (sum(self._sizes),))
         super().__init__(arrays_for("numpy"), count, observations, Box(low, high))
@@ -47,7 +65,7 @@ class PhysicsEnv(BatchEnv):
     def _restart(self, envs: Array) -> None:
         shape = np.count_nonzero(envs), self._sizes[1]
         if shape[0]:
-            speeds = self._generator.uniform(-_START_SPEED, _START_SPEED, shape)
+            speeds = self._generator.uniform(-START_SPEED, START_SPEED, shape)
             self._engine.restart(envs, speeds.astype(np.float32))
             self._elapsed[envs] = 0
         np.concatenate([self._engine.positions, self._engine.velocities], 1, out=self._observations)
@@ -60,6 +78,7 @@ class PhysicsEnv(BatchEnv):
 
     def step(self, actions: Any) -> Transition:
         self._engine.step(actions)
+        require_finite(self._engine.velocities)
         self._elapsed += 1
         self._rewards[:] = 1
         terminated = (abs(self._engine.positions[:, : len(self._limits)]) > self._limits).any(
@@ -76,4 +95,9 @@ class PhysicsEnv(BatchEnv):
         self._engine.close()
 
 
-make = PhysicsEnv
+def make(backend: str, request: Request) -> BatchEnv | PureEnv:
+    if backend == "mjx":
+        from rlbench.workloads.envs.steps.adapters.mjx_envs import MjxEnv
+
+        return MjxEnv(request)
+    return PhysicsEnv(Mujoco if backend == "mujoco" else Motrix, request)

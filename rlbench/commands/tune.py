@@ -1,0 +1,141 @@
+"""`rlbench time ENV --tune`: the smallest vector env that is nearly as fast as any."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from itertools import product
+from typing import Any, NamedTuple
+
+from rlbench.analysis.envs import env_metric, recommendations
+from rlbench.commands.direct import measure
+from rlbench.errors import UsageError
+from rlbench.measure.machine import usable_cpus
+from rlbench.model.results import MeasuredCase, Results
+from rlbench.report.overview import Overview
+from rlbench.report.terminal import Terminal
+
+Params = dict[str, Any]
+
+_OFFERS = "rlbench.workloads.envs.steps.tuning:Offers"
+_SEARCH_SECONDS = 60.0
+_LONGEST_RUN_SECONDS = 0.5  # after which no larger batch is tried
+_GROWTH, _MOST_ENVS, _MOST_ENVS_PER_CPU = 4, 2**20, 4  # the last where each is a process
+_WORTHWHILE, _CONTENDER, _MOST_CONTENDERS = 1.15, 0.6, 4
+_ROUGHLY = {"processes": 1, "seconds": 0.15, "warmup": 2}
+
+
+class _Point(NamedTuple):
+    setting: Params
+    rate: float
+
+
+def _measure(benchmark: Params) -> Results:
+    return measure({"benchmarks": [{"name": "tune", "workload": "steps", **benchmark}]}, "time")
+
+
+def _offers(params: Params) -> Params:
+    once = {"processes": 1, "samples": 1, "warmup": 0}
+    (case,) = _measure({"workload": _OFFERS, "params": params, "timing": once}).cases
+    if not isinstance(case, MeasuredCase):
+        raise UsageError(case.notes.reason or "")
+    return case.notes.metrics
+
+
+def _ways(offers: Params, given: Params) -> list[Params]:
+    """What the user gave stays as it is."""
+    options = {
+        "vectorization": offers["vectorizations"],
+        "threads": sorted({1, len(usable_cpus())}) if offers["uses_threads"] else [],
+    }
+    free = {key: values for key, values in options.items() if values and key not in given}
+    return [dict(zip(free, values, strict=True)) for values in product(*free.values())]
+
+
+class _Search:
+    """Climbs through batch sizes. Its figures are rough, and only pick what to time in turns."""
+
+    def __init__(self, params: Params) -> None:
+        self._params, self._observation_size = params, None
+        self.reason = "nothing could be measured"
+
+    def climb(self, way: Params, seconds: float) -> Iterator[_Point]:
+        deadline, best, misses = time.monotonic() + seconds, 0.0, 0
+        is_async = (self._params | way).get("vectorization") == "async"
+        has_processes = is_async and self._params["backend"] != "envpool"
+        most = _MOST_ENVS_PER_CPU * len(usable_cpus()) if has_processes else _MOST_ENVS
+        way = way | ({"cpus": "all"} if has_processes and "cpus" not in self._params else {})
+        count = self._params.get("num_envs", 2 if is_async else 1)
+        while case := self._timed(setting := way | {"num_envs": count}):
+            yield _Point(setting, case.rate.value)
+            misses = 0 if case.rate.value > _WORTHWHILE * best else misses + 1
+            best, count = max(best, case.rate.value), count * _GROWTH
+            is_slow = case.seconds.median > _LONGEST_RUN_SECONDS or time.monotonic() > deadline
+            if misses == 2 or is_slow or count > most or "num_envs" in self._params:
+                return
+
+    def _timed(self, setting: Params) -> MeasuredCase | None:
+        (case,) = _measure({"params": self._params | setting, "timing": _ROUGHLY}).cases
+        words = ", ".join(f"{key}={value}" for key, value in setting.items())
+        if not isinstance(case, MeasuredCase):
+            self.reason = case.notes.reason or self.reason
+            print(f"{words}: {self.reason}", file=sys.stderr)
+            return None
+        size: Any = env_metric(case, "observation_size")
+        self._observation_size = self._observation_size or size
+        if size != self._observation_size:
+            print(f"{words}: left out, since it has other observations", file=sys.stderr)
+            return None
+        print(f"{words}: about {case.rate.value:,.0f} steps/s", file=sys.stderr)
+        return case
+
+
+def _contenders(points: list[_Point], may_halve: bool) -> list[Params]:
+    """The fastest, and the batch sizes beside them that the climb stepped over."""
+    top = sorted(points, key=lambda point: -point.rate)[:_MOST_CONTENDERS]
+    found = [
+        point.setting
+        for point in top
+        if point.rate >= _CONTENDER * top[0].rate
+        and point.setting["num_envs"] <= top[0].setting["num_envs"]
+    ]
+    halves = [each | {"num_envs": each["num_envs"] // 2} for each in found if may_halve]
+    if may_halve:
+        found.append(top[0].setting | {"num_envs": top[0].setting["num_envs"] * 2})
+    found += [each for each in halves if each["num_envs"]]
+    return sorted(found, key=lambda each: (str(each.get("vectorization")), each["num_envs"]))
+
+
+def tune(benchmark: Params, as_json: bool) -> int:
+    params = benchmark["params"]
+    for key in benchmark.get("sweep", {}):
+        raise UsageError(f"--tune does the sweeping, so give one value for {key}")
+    offers = _offers(params)
+    params = {
+        "backend": offers["backend"],
+        **({} if "total_steps" in params else {"steps": 64}),
+    } | params
+    print(f"Tuning {params['env']} on {params['backend']}.", file=sys.stderr)
+    search, ways = _Search(params), _ways(offers, params)
+    points = [point for way in ways for point in search.climb(way, _SEARCH_SECONDS / len(ways))]
+    if not points:
+        raise UsageError(search.reason)
+
+    settings = _contenders(points, "num_envs" not in params)
+    timing = {"seconds": 0.4, "warmup": 2, "max_seconds": 20, **benchmark["timing"]}
+    keys = {"params": params, "cases": settings, "timing": timing, "paired": len(settings) > 1}
+    overview = Overview(_measure(keys))
+    if not overview.measured:
+        raise UsageError(overview.cases[0].notes.reason or search.reason)
+    advice = recommendations(overview.benchmarks[0])
+    chosen = advice[0].case if advice else overview.measured[0]
+    code = _offers(chosen.notes.params)["code"]
+    if as_json:
+        figures = {
+            "per_second": chosen.rate.value,
+            "peak_memory_bytes": chosen.notes.peak_memory_bytes,
+        }
+        print(json.dumps({"params": chosen.notes.params, **figures, "code": code}, indent=1))
+    else:
+        print(Terminal().one_off(overview), *([code] if code else []), sep="\n\n")
+    return 0
