@@ -98,6 +98,10 @@ class Joint(InARow):
         return {"action_mask": np.stack([self.legal(), ~self.legal()])}
 
 
+class JointInABox(Joint):
+    action_space = spaces.Box(np.int32([0, 0]), np.int32([1, 3]), dtype=np.int32)
+
+
 class Nested(Plain):
     action_space = spaces.Dict(
         move=spaces.Discrete(4), aim=spaces.Box(-1, 1, (2,)), fire=spaces.MultiBinary(1)
@@ -112,7 +116,7 @@ class Nested(Plain):
 
 MASKED = (
     *("InInfo", "AsList", "ForLogits", "FromTheFirstStep", "InObservation", "behind_a_wrapper"),
-    *("InARow", "AsTuple", "Joint", "Nested"),
+    *("InARow", "AsTuple", "Joint", "JointInABox", "Nested"),
 )
 
 

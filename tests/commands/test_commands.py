@@ -5,11 +5,10 @@ import pytest
 from harness import ROOT
 
 from rlbench import __version__, cli
-from rlbench.commands.listing import BACKEND_LIBRARIES
 from rlbench.commands.run import split_configs, split_fresh
 from rlbench.commands.selfcheck.command import too_many_alarms
 from rlbench.commands.selfcheck.sets import FALSE_GAINS, HONEST_GAINS
-from rlbench.workloads.envs.steps.backends import BACKENDS
+from rlbench.workloads.envs.steps.shipped_backends import SHIPPED
 
 BRIEF = ("--timing.samples", "2", "--timing.warmup", "0", "--timing.processes", "2")
 
@@ -19,7 +18,7 @@ def test_help_and_list_import_no_heavy_library(project):
     out = project.call(sys.executable, "-c", script).out
     assert "num_envs=1" in out
     assert not {"numpy", "snakemake", "pyarrow", "scipy"} & set(out.splitlines()[-1].split())
-    assert {*BACKEND_LIBRARIES, "batched"} == set(BACKENDS)
+    assert all(f"\n  {name} " in out for name in SHIPPED)
 
 
 @pytest.mark.parametrize("name", cli.rlbench.commands)

@@ -180,6 +180,11 @@ def test_memory_does_not_grow_with_the_steps(backend):
     assert peak(4400) < 1.1 * peak(1100)
 
 
+def test_a_gymnax_class_takes_its_params_as_env_kwargs():
+    workload = build("gymnax.environments:CartPole", env_kwargs={"max_episode_steps": 3})
+    assert play(workload)[0]["episodes"] == 16
+
+
 def test_an_unknown_env_gets_a_suggestion():
     with pytest.raises(ValueError, match="did you mean 'CartPole-v1'"):
         build("Cartpole-v1")

@@ -81,7 +81,7 @@ class Backend:
 
     @classmethod
     def recognises(cls, made: object) -> bool:
-        """Whether what a `module:factory` returned is one of the library's envs."""
+        """Whether a `module:factory`, or what it returned, is one of the library's envs."""
         return False
 
     @classmethod
@@ -101,4 +101,5 @@ class Backend:
 
 def comes_from(made: object, *packages: str) -> bool:
     """Whether its class, or a base of it, is defined in one of these."""
-    return any(base.__module__.partition(".")[0] in packages for base in type(made).__mro__)
+    kind = made if isinstance(made, type) else type(made)
+    return any(base.__module__.partition(".")[0] in packages for base in kind.__mro__)

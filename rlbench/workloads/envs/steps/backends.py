@@ -59,14 +59,20 @@ def default_backend(request: Request) -> str:
     raise ValueError(f"env {request.env!r} is in no installed library; {hint}")
 
 
+def _library_of(made: object) -> str | None:
+    """Many libraries' envs look like Gymnasium's too, so that is left for last."""
+    found = (
+        name for name, each in _all_backends() if name != "gymnasium" and each.recognises(made)
+    )
+    return next(found, None)
+
+
 def _by_its_object(request: Request) -> str:
+    if name := _library_of(request.factory):  # a class need not be called
+        return name
     made, is_batch = request.call_factory(), request.factory_makes_batches
     env = made[0] if isinstance(made, tuple) and made else made  # gymnax's come with their params
-    # Many libraries' envs look like Gymnasium's too, so that is asked last.
-    others = (
-        name for name, each in _all_backends() if name != "gymnasium" and each.recognises(env)
-    )
-    name = next(others, "batched" if is_batch else "gymnasium")
+    name = _library_of(env) or ("batched" if is_batch else "gymnasium")
     if name == "gymnasium" and not SHIPPED[name].recognises(env):
         raise ValueError(unknown_kind(request.env, env))
     if is_batch:

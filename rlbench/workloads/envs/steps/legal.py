@@ -19,10 +19,16 @@ def _sizes(leaves: list[spaces.Range]) -> list[int]:
     return [int(size) for leaf in leaves for size in np.ravel(leaf.high - leaf.low + 1)]
 
 
+def _choosing(ranges: Any) -> list[spaces.Range]:
+    """A Box of whole numbers is a choice only in a space that has no other, as in EnvPool."""
+    leaves = tree_leaves(ranges)
+    declared = [leaf for leaf in leaves if leaf.is_a_choice]
+    return declared or [leaf for leaf in leaves if leaf.dtype.kind in "iu"]
+
+
 def flag_count(space: Space[Any]) -> int:
     """Of a mask with a flag for each choice."""
-    leaves = tree_leaves(spaces.ranges_of(space)) if has_choices(space) else []
-    return sum(_sizes([leaf for leaf in leaves if leaf.is_a_choice]))
+    return sum(_sizes(_choosing(spaces.ranges_of(space)))) if has_choices(space) else 0
 
 
 class Choices:
@@ -30,7 +36,7 @@ class Choices:
 
     def __init__(self, arrays: Arrays, space: Space[Any], mask: Array) -> None:
         self._arrays, self._ranges = arrays, spaces.ranges_of(space)
-        self._leaves = [leaf for leaf in tree_leaves(self._ranges) if leaf.is_a_choice]
+        self._leaves = _choosing(self._ranges)
         self._sizes = _sizes(self._leaves)
         self._lows = [int(low) for leaf in self._leaves for low in np.ravel(leaf.low)]
         flags = math.prod(mask.shape[1:])

@@ -17,6 +17,8 @@ def has_choices(space: Any) -> bool:
     if isinstance(space, spaces.Dict | spaces.Tuple):
         inner = space.spaces
         return any(map(has_choices, inner.values() if isinstance(inner, Mapping) else inner))
+    if isinstance(space, spaces.Box):
+        return np.issubdtype(space.dtype, np.integer)
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary)
 
 
