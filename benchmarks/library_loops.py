@@ -177,7 +177,10 @@ def pendulum() -> Any:
 
 class Plain:
     def __init__(self, backend: str, env: str, num_envs: int, steps: int) -> None:
-        self.run = globals()[f"{backend}_loop"](env, num_envs, steps)
+        self._loop: Loop = globals()[f"{backend}_loop"](env, num_envs, steps)
+
+    def run(self) -> int:
+        return self._loop()
 
     def counts(self, steps: int) -> dict[str, int]:
         return {"steps": steps}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -49,8 +50,11 @@ def _parts(mask: Any) -> list[Any]:
     return [mask]
 
 
+_name_of = functools.cache(str)  # of a dtype, which takes NumPy microseconds
+
+
 def as_flags(mask: Array) -> Array:
-    kind = str(mask.dtype)
+    kind = _name_of(mask.dtype)
     if "float" in kind:  # one that is added to logits has 0 where a move is legal
         is_additive = (mask < 0).reshape(len(mask), -1).any(1)
         return (mask > 0) | ((mask == 0) & is_additive.reshape(-1, *[1] * (mask.ndim - 1)))

@@ -85,14 +85,16 @@ def random_policy(setting: Setting, corpus: Mapping[str, Array]) -> Policy:
     if setting.mask is None:
         data = table, offsets
         return Policy(data, lambda data, seen, mask, step: window(data, step), is_open_loop=True)
-    choices = _choices(setting)
+    choices, count = _choices(setting), setting.num_envs
+    is_nested = isinstance(table, dict | tuple)  # so it may have parts that no mask covers
     units = arrays.convert(np.resize(uniform, (rows, len(choices.groups))))
 
     def act(data: Any, seen: Any, mask: Array, step: Any) -> Any:
-        actions, units = window(data, step)
-        return choices.drawn(actions, mask, units)
+        table, units, offsets = data
+        others = window((table, offsets), step) if is_nested else None
+        return choices.drawn(others, mask, arrays.window(units, offsets[step % CYCLE], count))
 
-    return Policy(((table, units), offsets), act)
+    return Policy((table, units, offsets), act)
 
 
 def constant_policy(setting: Setting, action: Any) -> Policy:

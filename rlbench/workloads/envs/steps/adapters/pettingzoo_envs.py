@@ -163,21 +163,23 @@ class TurnBased(_Agents):
     vectorization = "aec"
 
     def __init__(self, envs: list[Any]) -> None:
-        self._movers: list[Any] = [None] * len(envs)
+        self._movers: list[Any] = [envs[0].possible_agents[0]] * len(envs)
         super().__init__(envs, may_share_a_seat=True)
 
     def _next_turn(self, row: int) -> tuple[float, bool, bool]:
         env, total, timed_out = self._envs[row], 0.0, False
-        while env.agents:
+        while True:  # each attribute costs a call for every wrapper, so few are read
             seen, reward, terminated, truncated, info = env.last()
             total += _number(reward)
             if not (terminated or truncated):
-                self._movers[row] = env.agent_selection
+                if not self._shares:
+                    self._movers[row] = env.agent_selection
                 self._show(row, self._movers[row], seen, info)
                 return total, False, False
             timed_out |= bool(truncated)
             env.step(None)
-        return total, True, timed_out
+            if not env.agents:
+                return total, True, timed_out
 
     def _start(self, row: int, seed: int | None) -> None:
         self._envs[row].reset(seed=seed)
