@@ -25,6 +25,7 @@ class _Shipped(Backend):
 
     name: ClassVar[str]
     adapter: ClassVar[str]
+    package: ClassVar[str] = ""  # from whose classes a user's own envs derive
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name:
@@ -37,7 +38,11 @@ class _Shipped(Backend):
 
     @classmethod
     def names(cls) -> Collection[str]:
-        return cls._module().names()
+        return cls._module().names() if cls.name_pattern else ()
+
+    @classmethod
+    def recognises(cls, made: object) -> bool:
+        return comes_from(made, cls.package)
 
     @classmethod
     def make(cls, request: Request) -> BatchEnv | PureEnv:
@@ -118,15 +123,12 @@ class Gymnasium(_Shipped, name="gymnasium"):
 
 
 class Pettingzoo(_Shipped, name="pettingzoo"):
+    package = "pettingzoo"
     adapter, seeds_each_env, vectorizations = "pettingzoo_envs", True, ("parallel", "aec")
 
     @classmethod
     def is_default_for(cls, request: Request) -> bool:
         return "/" in request.name and re.sub(r"_v(?=\d+$)", "-v", request.name) in cls.names()
-
-    @classmethod
-    def recognises(cls, made: object) -> bool:
-        return comes_from(made, "pettingzoo")
 
 
 class Gymnax(_Shipped, name="gymnax"):
@@ -143,27 +145,18 @@ class Envpool(_Shipped, name="envpool"):
 
 
 class Pgx(_Shipped, name="pgx"):
+    package = "pgx"
     adapter, devices, compiles, name_pattern = "pgx_envs", _JAX_DEVICES, True, r"[a-z0-9_-]+"
-
-    @classmethod
-    def recognises(cls, made: object) -> bool:
-        return comes_from(made, "pgx")
 
 
 class Jumanji(_Shipped, name="jumanji"):
+    package = "jumanji"
     adapter, devices, compiles, name_pattern = "jumanji_envs", _JAX_DEVICES, True, r".+-v\d+"
-
-    @classmethod
-    def recognises(cls, made: object) -> bool:
-        return comes_from(made, "jumanji")
 
 
 class Craftax(_Shipped, name="craftax"):
+    package = "craftax"
     adapter, devices, compiles, name_pattern = "craftax_envs", _JAX_DEVICES, True, "Craftax-.+"
-
-    @classmethod
-    def recognises(cls, made: object) -> bool:
-        return comes_from(made, "craftax")
 
 
 class DmEnv(_Shipped, name="dm_env"):
@@ -175,28 +168,16 @@ class DmEnv(_Shipped, name="dm_env"):
 
 
 class Brax(_Shipped, name="brax"):
+    package = "brax"
     adapter, devices, compiles, name_pattern = "brax_envs", _JAX_DEVICES, True, r"\w+"
-
-    @classmethod
-    def recognises(cls, made: object) -> bool:
-        return comes_from(made, "brax")
 
 
 class Torchrl(_Shipped, name="torchrl"):
+    package = "torchrl"
     adapter, devices, vectorizations = "torchrl_envs", _ANY_DEVICE, ("sync", "async")
-
-    @classmethod
-    def names(cls) -> Collection[str]:
-        return ()
-
-    @classmethod
-    def recognises(cls, made: object) -> bool:
-        return comes_from(made, "torchrl")
+    name_pattern = ""  # it has factories alone
 
 
 class Batched(_Shipped, name="batched"):
     adapter, library, devices = "batched_envs", "rlbench-pipeline", _ANY_DEVICE
-
-    @classmethod
-    def names(cls) -> Collection[str]:
-        return ()
+    name_pattern = ""
