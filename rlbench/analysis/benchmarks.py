@@ -80,6 +80,7 @@ class Benchmark:
         return self._params[case.id]
 
     def describe(self, case: CaseResult, keys: Iterable[str]) -> str:
+        """These parameters of a case, as text for a label."""
         return describe(self.params(case), keys)
 
     @cached_property
@@ -96,6 +97,7 @@ class Benchmark:
 
     @cached_property
     def panel_keys(self) -> list[str]:
+        """The varying parameters that get a panel each in a figure."""
         return [key for key in self.varying if key in (*_PANEL_KEYS, *self.apart)]
 
     @cached_property
@@ -111,6 +113,7 @@ class Benchmark:
 
     @property
     def constants(self) -> str:
+        """The parameters that all cases share, as text."""
         params = self.params(self.cases[0])
         return ", ".join(f"{k}={show(v)}" for k, v in params.items() if k not in self.varying)
 
@@ -134,17 +137,21 @@ class Benchmark:
         return ", ".join(filter(None, [self.setting(case), case.notes.arm]))
 
     def qualified(self, label: str) -> str:
+        """The benchmark's name with a label, for use outside its own section."""
         return f"{self.name} ({label})" if label else self.name
 
     def full_label(self, case: CaseResult) -> str:
+        """What names a case among all benchmarks."""
         return self.qualified(self.label(case))
 
     @cached_property
     def learners(self) -> list[MeasuredCase]:
+        """The cases that have episodes to draw a learning curve from."""
         return [case for case in self.measured if case.notes.episodes]
 
     @cached_property
     def profiled(self) -> list[MeasuredCase]:
+        """The cases whose workload timed its own phases."""
         return [case for case in self.measured if case.notes.phases]
 
 

@@ -50,6 +50,7 @@ class ClaimOutcome(Code):
 
     @property
     def rank(self) -> int:
+        """Its place among the outcomes, with the worst first."""
         return list(ClaimOutcome).index(self)
 
 
@@ -69,6 +70,7 @@ class CasePair:
 
     @property
     def change(self) -> Change:
+        """How the rate or the status moved, or why the two cannot be compared."""
         if self._measured is None:
             return self._change_of_status()
         old, new = self._measured
@@ -99,6 +101,7 @@ class CasePair:
 
     @property
     def digests(self) -> Digests | None:
+        """Whether the outputs are the same. None if either has no digest."""
         both = self._measured
         if both is None or not all(case.integrity.digest for case in both):
             return None
@@ -120,6 +123,7 @@ class VerdictClaim:
 
     @property
     def outcome(self) -> ClaimOutcome:
+        """Whether the new results bear the old verdict out."""
         old, new = self.old.verdict, self.new.verdict if self.new else Verdict.UNMEASURED
         if Verdict.UNMEASURED in (old, new):
             return ClaimOutcome.NOT_MEASURED
@@ -151,6 +155,7 @@ class RankingClaim:
 
     @property
     def outcome(self) -> ClaimOutcome:
+        """That of the pair which fared worst."""
         return min((pair.outcome for pair in self.pairs), key=lambda outcome: outcome.rank)
 
 
@@ -173,6 +178,7 @@ class Differences:
 
     @cached_property
     def cases(self) -> list[CasePair]:
+        """Every case of either side, beside its twin if it has one."""
         matched = set(self._twins.values())
         pairs = [
             CasePair(benchmark.full_label(case), case, self._twins[case.id])
@@ -196,6 +202,7 @@ class Differences:
 
     @cached_property
     def verdicts(self) -> list[VerdictClaim]:
+        """Each old verdict, held against the new results."""
         now: dict[tuple[CaseResult | None, CaseResult | None], Comparison] = {
             (each.baseline, each.candidate): each for each in self.new.comparisons
         }
@@ -212,6 +219,7 @@ class Differences:
 
     @cached_property
     def rankings(self) -> list[RankingClaim]:
+        """Each old ranking, held against the new results."""
         claims = [
             RankingClaim(benchmark.qualified(ranking.where), ranking, pairs)
             for benchmark in self._benchmarks

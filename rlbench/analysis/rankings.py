@@ -63,22 +63,27 @@ class Ranking:
 
     @property
     def where(self) -> str:
+        """The settings at which these cases are ranked, as text."""
         keys = [key for key in self.benchmark.varying if key not in self.way_keys]
         return self.benchmark.describe(self.best, keys)
 
     def name(self, case: MeasuredCase) -> str:
+        """What tells a case from the others in this ranking."""
         return self.benchmark.describe(case, self.way_keys)
 
     @property
     def best(self) -> MeasuredCase:
+        """The case with the highest rate."""
         return self.cases[0]
 
     @property
     def is_paired(self) -> bool:
+        """Whether all the cases were timed in turns."""
         return are_paired(*self.cases)
 
     @property
     def rivals(self) -> int:
+        """How many cases the best is held against."""
         return len(self.cases) - 1
 
     @cached_property
@@ -96,6 +101,7 @@ class Ranking:
         return next(iter(self._behind), None)
 
     def lead_over(self, case: MeasuredCase) -> Estimate:
+        """The best case's rate over this one's, paired where they took turns."""
         if are_paired(self.best, case):
             return _paired_lead(self.best, case, self.rivals)
         return self.best.rate.over(case.rate)

@@ -24,6 +24,7 @@ class Cost:
         return other.rate.over(self.rate)
 
     def ties_with(self, other: "Cost") -> bool:
+        """Whether the two rates are too close to be ordered."""
         return is_tie(self.rate, other.rate)
 
 

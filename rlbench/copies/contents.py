@@ -25,6 +25,7 @@ class Contents:
     links: dict[str, str] = field(default_factory=dict)  # with their targets
 
     def add_folder(self, folder: Path, name: str, above: tuple[Path, ...] = ()) -> None:
+        """Add a project's files under this name, leaving results out."""
         results = RESULTS.resolve()
         for path in project_files(folder):
             inner = os.path.normpath(os.path.join(name, path.relative_to(folder)))

@@ -40,9 +40,11 @@ class Arm:
 
     @property
     def cpus(self) -> list[int]:
+        """The CPUs that this arm's workers are pinned to."""
         return self._cpus[: cpu_count(self.spec)]
 
     def start(self, is_watched: bool, reroutes: bool = False, fork: Fork | None = None) -> Worker:
+        """Start a worker, in which nothing is built yet."""
         threads, experiment = thread_count(self.spec.threads), self._instructions.experiment
         if experiment.placing and not experiment.site:
             reason = (
@@ -58,6 +60,7 @@ class Arm:
         )
 
     def start_parent(self, modules: dict[str, str]) -> Parent:
+        """Start the process that imports these modules once and forks the workers."""
         # On CPUs of its own where there are enough, so that the arms' parents import side by side.
         shift = self.index * len(self.cpus) % len(self._cpus)
         cpus = (self._cpus[shift:] + self._cpus[:shift])[: len(self.cpus)]
@@ -80,6 +83,7 @@ class Arm:
         hides_a_card: bool = False,
         profiling: Profiling | None = None,
     ) -> m.Built:
+        """Have the worker build the workload with this seed."""
         arguments, corpus = replace(arguments_of(self.spec), seed=seed), self._corpus(seed)
         request = m.SetUp(self.spec, arguments, self.cpus, corpus, hides_a_card, profiling)
         built = worker.ask(request, self.timeout)
@@ -106,9 +110,11 @@ class Arm:
         return request
 
     def take_sample(self, worker: Worker, request: m.TakeSample) -> m.Sampled:
+        """Have the worker time one sample."""
         return worker.ask(self.with_seeds(request), self.timeout)
 
     def finish(self, worker: Worker) -> m.Finished:
+        """Ask the worker for its last figures, and note what it depended on."""
         finished = worker.ask(m.Finish(), self.timeout)
         self._note(finished.facts)
         return finished
@@ -131,4 +137,5 @@ class Arm:
                 self.facts[key] = CHANGED_IN_USE
 
     def facts_behind(self, failure: Failure) -> Facts | None:
+        """What a failure depended on, or None if that is not known."""
         return None if failure.facts is None else failure.facts | self.facts

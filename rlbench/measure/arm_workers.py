@@ -24,6 +24,7 @@ class ArmWorkers(contextlib.ExitStack):
         self.workers: dict[int, Worker] = {}
 
     def start(self, order: Sequence[int], reroutes: bool) -> None:
+        """Start a worker for each of these arms, and wait until all are ready."""
         for index in order:
             with self._guarded(index):
                 self.workers[index] = self.enter_context(self._arms[index].start(reroutes))
@@ -40,6 +41,7 @@ class ArmWorkers(contextlib.ExitStack):
             self._drop(index, failure)
 
     def for_each(self, step: Callable[[LiveArm, Worker], object], order: Sequence[int]) -> None:
+        """Do a step with each worker in turn. The others stay stopped meanwhile."""
         for index in order:
             if worker := self.workers.get(index):
                 with self._guarded(index):

@@ -82,6 +82,7 @@ class CardWatch:
         self.look()
 
     def look(self) -> None:
+        """Note what the card is doing now."""
         nvml, card = self._nvml, self._card
         self._ours.update(tree.descendants_of(os.getpid()))
         rates = _asked(nvml.nvmlDeviceGetUtilizationRates, card)
@@ -113,6 +114,7 @@ class CardWatch:
         return CardUse(busy, watts)
 
     def state(self) -> CardState:
+        """What the looks so far add up to."""
         nvml, looks = self._nvml, self._looks
         at_work = [look for look in looks if look.percent_busy] or looks
         return CardState(

@@ -32,6 +32,7 @@ class Failure(Exception):
         return self.cause is not None
 
     def as_fault(self, log: Path | None) -> Fault:
+        """The record of this failure, with the end of the worker's log."""
         log = Path(self.log) if self.log else log
         lines = log.read_text(errors="replace").splitlines() if log and log.exists() else []
         tail = "\n".join(line[:_TAIL_WIDTH] for line in lines[-_TAIL_LINES:])

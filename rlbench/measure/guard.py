@@ -68,6 +68,7 @@ class Guard:
                 file.writelines(f"{pid} {_start_of(pid)}\n" for pid in new)
 
     def close(self) -> None:
+        """Kill the marked processes, and let the guard process go."""
         _kill_marked(lambda: psutil.Process().children(recursive=True), str(self.scratch))
         self._watcher.communicate(b"\n")
 

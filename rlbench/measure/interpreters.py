@@ -87,11 +87,13 @@ class Interpreter:
         self.pid = self._process.pid
 
     def wait(self, seconds: float) -> int | None:
+        """The exit status, or None if it still runs after so long."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             return self._process.wait(seconds)
         return None
 
     def end(self) -> None:
+        """Kill it and all that it started."""
         self.guard.close()  # first, while its children can still be found through it
         signal_group(self.pid, signal.SIGKILL)
         self._process.wait()
@@ -135,6 +137,7 @@ class Parent:
         return Fork(self, pid, channel, output)
 
     def close(self) -> None:
+        """End the parent, once no more forks are wanted."""
         self._own.end()
         self._own.channel.close()
         os.close(self._own.output)
@@ -149,11 +152,13 @@ class Fork:
         self._status: int | None = None
 
     def wait(self, seconds: float) -> int | None:
+        """The exit status, or None if it still runs after so long."""
         if self._status is None:
             self._status = self._parent.answer(seconds)
         return self._status
 
     def end(self) -> None:
+        """Kill it and all that it started."""
         signal_group(self.pid, signal.SIGKILL)
         for _ in range(_SWEEPS):
             signal_each(tree.descendants_of(self._parent.pid), signal.SIGKILL)

@@ -40,6 +40,7 @@ class LiveArm:
             self._parent_has = self._preloads[:1]
 
     def start(self, reroutes: bool) -> Worker:
+        """Start a worker for timed runs: a fork if the parent gives one."""
         fork = None
         while self._parent and not (fork := self._parent.fork()):
             self.preload_less()
@@ -47,9 +48,11 @@ class LiveArm:
         return self.arm.start(is_watched=False, reroutes=reroutes, fork=fork)
 
     def preload_less(self) -> None:
+        """Fall back to the next, safer choice of modules to import before a fork."""
         del self._preloads[0]
 
     def close(self) -> None:
+        """End the parent of its forks."""
         parent, self._parent = self._parent, None
         if parent:
             parent.close()
@@ -61,6 +64,7 @@ class LiveArm:
 
     @property
     def work(self) -> list[Work]:
+        """The work that each of its processes counted."""
         return [process.work for process in self.processes]
 
     @property
@@ -73,10 +77,12 @@ class LiveArm:
         return replace(self.warm.calibration, run_seconds=max(seconds, 1e-9))
 
     def note_difference(self, found: Difference | None) -> None:
+        """Keep the worst difference in outputs so far, with the process that showed it."""
         found = found and replace(found, process=len(self.processes) - 1)
         self.difference = worse(self.difference, found)
 
     def record(self) -> TimedArm:
+        """What is stored of this arm."""
         facts, seeds = self.arm.facts, self.arm.seeds_used
         return TimedArm(
             facts,

@@ -86,11 +86,13 @@ class Worker:
         self.close(patience=2.0 if error is None else 0.0)
 
     def wait_until_ready(self) -> None:
+        """Wait for the worker's first message. Later calls return at once."""
         if not self._is_ready:
             self._is_ready = True
             self._reply(START_SECONDS)
 
     def ask(self, request: Request[Reply], timeout: float) -> Reply:
+        """Send a request and wait for its reply."""
         self.wait_until_ready()
         self.resume()
         self.send(request)
@@ -102,11 +104,13 @@ class Worker:
         return self.reply()
 
     def send(self, request: Request[Any]) -> None:
+        """Send a request. If the worker has died, waiting for the reply says so."""
         self._asked, self._message = type(request), bytearray()
         with contextlib.suppress(BrokenPipeError, ConnectionResetError):  # receiving says why
             self._channel.sendall(messages.encoded(request))
 
     def has_replied_within(self, seconds: float) -> bool:
+        """Wait so long for a whole reply, reading what the worker prints meanwhile."""
         deadline = time.monotonic() + seconds
         streams: list[Any] = [self._channel, self._output]
         while not _is_whole(self._message):
@@ -135,6 +139,7 @@ class Worker:
         return True
 
     def reply(self) -> Any:
+        """The reply that has come. An error in the worker is raised here."""
         reply = pickle.loads(self._message[messages.LENGTH.size :])
         if not isinstance(reply, Raised):
             return reply
@@ -145,6 +150,7 @@ class Worker:
         raise Failure(reply.reason, status, reply.facts, cause=reply.cause)
 
     def timed_out(self, timeout: float) -> Failure:
+        """The failure to raise, once the worker has logged where it is stuck."""
         signal_each([self.pid], signal.SIGUSR1)
         time.sleep(0.2)
         reason = f"{self._asked.activity} took longer than timing.timeout ({timeout:g} s)"
@@ -188,6 +194,7 @@ class Worker:
             self._paused_at = time.monotonic()
 
     def resume(self) -> None:
+        """Let a paused worker go on, and tell it how long it was stopped."""
         if self._paused_at is not None:
             waited, self._paused_at = time.monotonic() - self._paused_at, None
             self.longest_wait = max(self.longest_wait, waited)

@@ -92,6 +92,7 @@ class Supervisor:
         return [found[index] for index in sorted(found)]
 
     def run(self) -> Stopping | None:
+        """Time the arms until the experiment is done. None if no arm can run."""
         if not self._live:
             return None
         experiment = self._experiment

@@ -82,6 +82,7 @@ class TreeWatch:
         self._of_first_run, self._looks = self._looks, []
 
     def found(self) -> TreeUse:
+        """What the looks say of the whole tree's use of the machine."""
         looks = self._looks if len(self._looks) >= _LEAST_LOOKS else self._of_first_run
         if len(looks) < _LEAST_LOOKS:
             return TreeUse(self._peak, uses_gpu=self._uses_gpu)

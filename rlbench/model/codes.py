@@ -34,6 +34,7 @@ class Status(Code):
 
     @property
     def is_broken(self) -> bool:
+        """Whether the case went wrong. A skipped one did not."""
         return self in (Status.FAILED, Status.TIMEOUT)
 
 
@@ -57,6 +58,7 @@ class Outputs(Code):
 
     @property
     def severity(self) -> int:
+        """A rank for keeping the worst of several findings."""
         return list(Outputs).index(self)
 
 

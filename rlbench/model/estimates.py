@@ -17,6 +17,7 @@ class Estimate:
 
     @property
     def bounds(self) -> list[float]:
+        """The ends of the interval, if it has any."""
         return [bound for bound in (self.low, self.high) if bound is not None]
 
     @property
@@ -25,9 +26,11 @@ class Estimate:
         return None if self.low is None else 1 - self.low / self.value
 
     def includes(self, value: float) -> bool:
+        """Whether the interval allows this value. With no interval, any is allowed."""
         return self.low is None or self.high is None or self.low <= value <= self.high
 
     def times(self, factor: float) -> Estimate:
+        """The estimate and its interval in another unit."""
         return Estimate(self.value * factor, *(bound * factor for bound in self.bounds))
 
     def over(self, other: Estimate) -> Estimate:

@@ -14,6 +14,7 @@ class StageFolder:
 
     @property
     def instructions(self) -> Path:
+        """What the planner tells this folder's jobs to do."""
         return self.folder / "instructions.json"
 
 
@@ -21,21 +22,26 @@ class Attempt(StageFolder):
     """One try at an experiment."""
 
     def warmup(self, arm: int) -> Path:
+        """The record of an arm's warm-up."""
         return self.folder / f"warmup-{arm}.json"
 
     @property
     def measure(self) -> Path:
+        """The record of the timed runs."""
         return self.folder / "measure.json"
 
     @property
     def integrity(self) -> Path:
+        """The record of the checks on outputs."""
         return self.folder / "integrity.json"
 
     @property
     def profile(self) -> Path:
+        """The record of where the time went."""
         return self.folder / "profile.json"
 
     def reference(self, arm: int, seed: int) -> Path:
+        """An arm's outputs for a seed, which later runs must match."""
         return self.folder / f"reference-{arm}-{seed}.npz"
 
     @property
@@ -44,6 +50,7 @@ class Attempt(StageFolder):
         return self.folder / "outputs"
 
     def sample_outputs(self, arm: int, sample: int) -> Path:
+        """The outputs of one sample, kept until they are compared."""
         return self.passing_outputs / f"{arm}-{sample}.npz"
 
     def episodes(self, arm: int, process: int) -> Path:
@@ -51,12 +58,15 @@ class Attempt(StageFolder):
         return self.folder / f"episodes-{arm}-{process}.json"
 
     def trace(self, arm: int) -> Path:
+        """The steps that an env recorded for the parity check."""
         return self.folder / f"trace-{arm}.npz"
 
     def worker_log(self, arm: int) -> Path:
+        """What an arm's workers printed."""
         return self.folder / f"worker-{arm}.log"
 
     def compile_cache(self, arm: int) -> Path:
+        """Where an arm's workers keep compiled code."""
         return self.folder / f"compiled-{arm}"
 
 
@@ -65,10 +75,12 @@ class Corpus(StageFolder):
 
     @property
     def record(self) -> Path:
+        """The record of how the corpus was made."""
         return self.folder / "corpus.json"
 
     @property
     def arrays(self) -> Path:
+        """The corpus itself."""
         return self.folder / "corpus.npz"
 
 
@@ -77,10 +89,12 @@ class ArtifactAttempt(StageFolder):
 
     @property
     def record(self) -> Path:
+        """The record of how preparing went."""
         return self.folder / "prepared.json"
 
     @property
     def artifact(self) -> Artifact:
+        """The artifact that this is an attempt at."""
         return Artifact(self.folder.parent)
 
 
@@ -120,10 +134,12 @@ class Rendering(StageFolder):
 
     @property
     def tables(self) -> Path:
+        """The record that the tables are written."""
         return self.folder / "tables.json"
 
     @property
     def report(self) -> Path:
+        """The record that the report is written."""
         return self.folder / "report.json"
 
     @property
@@ -138,4 +154,5 @@ class Rendering(StageFolder):
 
     @property
     def suite(self) -> str:
+        """The name of the suite that is rendered."""
         return self.folder.parent.name

@@ -40,6 +40,7 @@ class Sample:
 
     @property
     def seconds_per_run(self) -> float:
+        """The mean over the runs that this sample timed together."""
         return self.seconds / self.runs
 
 
@@ -116,6 +117,7 @@ class Difference:
 
     @property
     def severity(self) -> tuple[int, float]:
+        """A rank for keeping the worst of several differences."""
         error = -1.0 if self.largest_error is None else self.largest_error
         return self.outputs.severity, error
 

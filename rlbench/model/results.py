@@ -35,18 +35,22 @@ class CaseResult:
 
     @property
     def id(self) -> str:
+        """The case's key in every table."""
         return self.notes.case
 
     @property
     def status(self) -> Status:
+        """Whether it was measured, skipped or went wrong."""
         return self.notes.status
 
     @property
     def sample_count(self) -> int:
+        """The samples of all its processes."""
         return sum(len(process.samples) for process in self.processes)
 
     @property
     def parity(self) -> ParityStatus:
+        """Whether its env was found to step like the reference."""
         return ParityStatus((self.notes.parity or {}).get("status", ParityStatus.UNCHECKED))
 
 
@@ -105,11 +109,13 @@ class Comparison:
 
     @property
     def accepted(self) -> bool:
+        """Whether the candidate is faster, computes the same, and is in no doubt."""
         agree = self.outputs in (Outputs.IDENTICAL, Outputs.CLOSE, Outputs.LEARNS_ALIKE)
         return self.verdict == Verdict.FASTER and agree and not self.doubts
 
     @property
     def is_refused(self) -> bool:
+        """Whether it fails the run: outputs differ, or a requirement is not met."""
         return self.verdict == Verdict.MISMATCH or self.passed is False
 
 
@@ -123,10 +129,12 @@ class Results:
 
     @property
     def samples(self) -> Samples:
+        """Each case's processes with their samples, by the case's id."""
         return {case.id: case.processes for case in self.cases}
 
     @property
     def exit_status(self) -> int:
+        """1 if a case went wrong or a comparison is refused, or else 0."""
         broken = any(case.status.is_broken for case in self.cases)
         return int(broken or any(comparison.is_refused for comparison in self.comparisons))
 

@@ -75,13 +75,16 @@ class CaseSpec:
 
     @property
     def target(self) -> str:
+        """The `module:name` that the workload stands for."""
         return target_of(self.workload)
 
     @property
     def is_a_command(self) -> bool:
+        """Whether a program is run, where other cases call a class or function."""
         return self.workload == COMMAND
 
     def leaves_alone(self, key: str) -> bool:
+        """Whether this setting stays as it is in the user's shell."""
         return key in (self.as_in_shell or ())
 
 
@@ -111,10 +114,12 @@ class Criteria:
 
     @property
     def compares_values(self) -> bool:
+        """Whether outputs are compared value by value."""
         return self.outputs not in (OutputRule.IGNORE, OutputRule.LEARNING)
 
     @property
     def tolerance(self) -> Tolerance | None:
+        """How far values may differ, if the config allows that."""
         return self.outputs if isinstance(self.outputs, Tolerance) else None
 
     @property
@@ -137,10 +142,12 @@ class Experiment:
 
     @property
     def candidates(self) -> range:
+        """The arms that are judged against the first. Peers have none."""
         return range(0) if self.are_peers else range(1, len(self.arms))
 
     @cached_property
     def key(self) -> str:
+        """Its folder in the cache: a readable start and a hash of everything."""
         first = self.arms[0]
         words = [first.workload.rpartition(":")[2]]
         words += [str(v) for _, v in sorted(first.args.items()) if isinstance(v, str | int)]
@@ -156,6 +163,7 @@ class Experiment:
         return range(self.arms[arm].seed, self.arms[arm].seed + self.timing.seeds)
 
     def seed_of(self, arm: int, process: int) -> int:
+        """The seed that an arm runs with in this process."""
         offset = process if self.criteria.learning else process % self.timing.seeds
         return self.arms[arm].seed + offset
 
@@ -188,4 +196,5 @@ class Combination:
 
     @property
     def is_comparison(self) -> bool:
+        """Whether it has several arms."""
         return len(self.cases) > 1

@@ -47,10 +47,12 @@ class JobLog(logging.Handler):
         )
 
     def say(self, lines: str) -> None:
+        """Print to the terminal, unless the run is to be quiet."""
         if not self._is_quiet:
             print(lines, end="", file=sys.stderr, flush=True)
 
     def follow(self, plan: Plan) -> None:
+        """Start showing this plan's progress, and say where the full log is."""
         if self._is_replaced and not self._is_quiet:
             self._progress = Progress(plan)
             for file in self._workflow.logger_manager.get_logfile():
@@ -66,6 +68,7 @@ class JobLog(logging.Handler):
         return asked_for or record.levelno >= logging.WARNING
 
     def emit(self, record: Any) -> None:
+        """Turn one of Snakemake's events into progress."""
         event = get_event(record)
         if event == LogEvent.JOB_INFO and record.rule_name == Stage.SUMMARY:
             self._is_summing_up = True

@@ -67,9 +67,11 @@ class Artifacts:
 
     @property
     def folders(self) -> list[str]:
+        """The artifacts that the suite needs."""
         return list(self._recipes)
 
     def resolved_suite(self) -> Suite:
+        """The suite with its cases pointed at their artifacts."""
         combinations = self._suite.combinations
         # Cases under `paired` each hold one arm of the experiment that they share.
         arms = {

@@ -119,6 +119,7 @@ class Plan:
         return {key: changes for key, changes in found.items() if changes}
 
     def write_instructions(self) -> None:
+        """Write down for each job what it is to do."""
         for key, instructions in self.unfinished.items():
             attempt = self.progress[key].attempt
             write_record(attempt.instructions, instructions)

@@ -20,6 +20,7 @@ class FactChecker(contextlib.ExitStack):
         self._observers: dict[str, tuple[Worker, Facts]] = {}
 
     def hold(self, spec: CaseSpec, facts: Facts | None) -> bool:
+        """Whether all that a stored result depended on is still the same."""
         return self.changed(spec, facts) == []
 
     def changed(self, spec: CaseSpec, facts: Facts | None) -> list[str] | None:

@@ -51,6 +51,7 @@ class Figures:
         return short(self.benchmark.label(case) or self.benchmark.name)
 
     def throughput(self) -> bytes:
+        """Rates: lines where a number is swept, and dots otherwise."""
         return self._lines(self.benchmark.axis) if self.benchmark.axis else self._dots()
 
     def _lines(self, axis: str) -> bytes:
@@ -128,6 +129,7 @@ class Figures:
         return png(figure)
 
     def speedups(self) -> bytes:
+        """Each comparison's speed-up with its interval, against the threshold."""
         measured = [(each, each.speedup) for each in self.benchmark.comparisons if each.speedup]
         shown, first = measured[:_MOST_ROWS], measured[0][0]
         threshold, places = first.notes.rules.threshold, range(len(shown))
@@ -152,6 +154,7 @@ class Figures:
         return png(figure)
 
     def timelines(self) -> bytes:
+        """The samples of each comparison in the order in which they were taken."""
         benchmark = self.benchmark
         comparisons = list(grouped(benchmark.measured, lambda arm: arm.notes.comparison).values())
         shown = comparisons[:_MOST_TIMELINES]
@@ -181,6 +184,7 @@ class Figures:
         return png(figure)
 
     def learning(self) -> bytes:
+        """The learning curves of the cases that have episodes."""
         benchmark = self.benchmark
         groups = list(grouped(benchmark.learners, lambda case: case.notes.comparison).values())
         shown = [cases[: len(COLOURS)] for cases in groups[:_MOST_CURVE_ROWS]]
@@ -209,6 +213,7 @@ class Figures:
         return png(figure)
 
     def phases(self) -> bytes:
+        """How each case's time divides into its phases."""
         cases, outside = self.benchmark.profiled[:_MOST_ROWS], self._say("outside_phases")
         profiles = [
             {**(case.notes.phases or {}), outside: case.notes.outside_phases or 0.0}

@@ -74,9 +74,11 @@ class Report:
 
     @cached_property
     def rows(self) -> dict[str, list[Row]]:
+        """The rows of each derived table, by the table's name."""
         return all_derived_rows(self.results, self.wording)
 
     def tables(self) -> dict[str, bytes]:
+        """Each derived table as Parquet, by its file's name."""
         return {
             f"{table}.parquet": table_bytes(self.results.manifest, table, rows)
             for table, rows in self.rows.items()

@@ -100,10 +100,12 @@ class Overview:
         self._labels = {case: b.full_label(case) for b in self.benchmarks for case in b.cases}
 
     def label(self, case: CaseResult) -> str:
+        """What names a case among all benchmarks."""
         return self._labels[case]
 
     @cached_property
     def findings_by_benchmark(self) -> dict[str, list[Finding]]:
+        """What the report says first of each benchmark."""
         return {benchmark.name: _findings_of(benchmark) for benchmark in self.benchmarks}
 
     @cached_property
@@ -128,10 +130,12 @@ class Overview:
 
     @property
     def warnings(self) -> list[RemarkOnCases[CaseWarning]]:
+        """Each warning once, with the cases that have it."""
         return _shared((w, self.label(case)) for case in self.measured for w in case.warnings)
 
     @property
     def skipped(self) -> list[RemarkOnCases[str | None]]:
+        """Each reason for skipping once, with its cases."""
         cases = (case for case in self.cases if case.status == Status.SKIPPED)
         return _shared((case.notes.reason, self.label(case)) for case in cases)
 
@@ -153,10 +157,12 @@ class Overview:
 
     @cached_property
     def parity(self) -> list[ParitySummary]:
+        """What the parity checks found, summed up."""
         return parity_summaries(self.benchmarks)
 
     @property
     def parity_notes(self) -> list[RemarkOnCases[str]]:
+        """Each note on parity once, with its cases."""
         notes = (((case.notes.parity or {}).get("note"), case) for case in self.measured)
         return _shared((str(note), self.label(case)) for note, case in notes if note)
 

@@ -61,6 +61,7 @@ class Progress:
         self._bar: rich.progress.Progress | None = None
 
     def started(self, output: Path) -> None:
+        """Show that the job which writes this file has begun."""
         task = self._tasks.get(output)
         if task is None:
             return
@@ -72,6 +73,7 @@ class Progress:
         self._show(f"[{self._begun} of {len(self._tasks)}{self._time_left()}] {as_line(doing)}")
 
     def finished(self, output: Path) -> None:
+        """Count the job which writes this file as done."""
         if task := self._tasks.get(output):
             self._weight_done += _weight(task)
 
@@ -89,6 +91,7 @@ class Progress:
         bar.update(bar.task_ids[0], description=line, completed=self._weight_done, refresh=True)
 
     def close(self) -> None:
+        """Take the progress bar off the terminal."""
         if self._bar:
             self._bar.stop()
             self._bar = None

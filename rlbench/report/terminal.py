@@ -46,9 +46,11 @@ class Terminal(Wording):
         }
 
     def after_run(self, overview: Overview, folder: Path) -> str:
+        """What a suite's run prints at its end."""
         return self.page("run.txt.j2", overview=overview, folder=folder).rstrip()
 
     def one_off(self, overview: Overview) -> str:
+        """What `rlbench time` prints."""
         return self.page("time.txt.j2", overview=overview).rstrip()
 
     def after_comparing(
@@ -67,7 +69,9 @@ class Terminal(Wording):
         return self.page("wrong.txt.j2", overview=overview)
 
     def logs_that_are_gone(self, overview: Overview) -> str:
+        """The logs of failures, for a run whose folder is not kept."""
         return self.page("logs.txt.j2", overview=overview, most=None, names_files=False)
 
     def side_by_side(self, differences: Differences, old: Path, new: Path) -> str:
+        """What `rlbench diff` prints."""
         return self.page("diff.txt.j2", differences=differences, old=old, new=new).rstrip()

@@ -80,6 +80,7 @@ class Wording:
         self.environment.globals |= {"filled": self.table, "new_table": Table}
 
     def page(self, template: str, **names: Any) -> str:
+        """Render a whole template. An error in it names its line."""
         with _naming_the_line():
             return self.environment.get_template(template).render(names)
 
@@ -96,4 +97,5 @@ class Wording:
         return table
 
     def warning(self, warning: CaseWarning) -> str:
+        """A stored warning as a sentence."""
         return self.phrase("warnings", "sentence", warning)

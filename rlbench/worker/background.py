@@ -38,6 +38,7 @@ class ThreadsAndChildren:
         return self._count
 
     def native_cpu_seconds(self) -> float:
+        """The CPU time of threads that Python did not start."""
         return sum(map(tree.own_thread_cpu_seconds, self._native))
 
     def cpu_seconds(self) -> float:
@@ -47,6 +48,7 @@ class ThreadsAndChildren:
         return threads + children + tree.own_reaped_cpu_seconds()
 
     def clock_stopped(self) -> None:
+        """Note the CPU time used so far, to tell what is done off the clock."""
         self._at_last_stop = self.cpu_seconds()
 
     def work_since_the_clock_stopped(self) -> float:

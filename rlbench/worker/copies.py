@@ -34,6 +34,7 @@ class Copy:
         return real != self.origin
 
     def mapped(self, real: str) -> str:
+        """Where a path of the project lies in the copy."""
         return os.path.normpath(os.path.join(self.folder, os.path.relpath(real, self.origin)))
 
     def stand_in(self, path: str) -> str:
@@ -67,6 +68,7 @@ class Copy:
             link(os.path.join(self._above, name), self.folder if source == self.origin else source)
 
     def owns(self, path: str) -> bool:
+        """Whether a path leads into the copy."""
         return is_within(os.path.realpath(path), self.folder)
 
 
@@ -79,6 +81,7 @@ class PrivateCopy(Copy):
         self._lent: set[str] = set()  # so that a file which it has deleted stays away
 
     def lend(self, path: str) -> None:
+        """Lend as any copy does, but copy a small file, since the command may write to it."""
         if not is_within(path, self.folder) or path in self._lent or os.path.lexists(path):
             return
         source, own = (top + path[len(self.folder) :] for top in (self.origin, self._base))

@@ -50,6 +50,7 @@ class Device:
                 raise UnavailableError(f"no {self.name} device here: found {count} CUDA devices")
 
     def bus_id(self) -> str | None:
+        """The card's PCI address, or None if there is no such card."""
         driver = self._driver
         return driver.bus_id(self.index) if driver and self.index < driver.count else None
 
@@ -180,6 +181,7 @@ class Device:
         return False
 
     def model(self) -> str | None:
+        """The name of the hardware."""
         if self._driver:
             return self._driver.name(self.index)
         if self._in_torch():
@@ -194,11 +196,13 @@ class Device:
             self._free_at_first = self._driver.free_bytes(self.index)
 
     def read_memory(self) -> None:
+        """Note how much of the card's memory has been taken since the start."""
         if self._driver and self._free_at_first is not None and self._has_context():
             taken = self._free_at_first - self._driver.free_bytes(self.index)
             self._taken_bytes = max(self._taken_bytes, taken)
 
     def peak_bytes(self) -> int | None:
+        """The most device memory used: by the allocator's count, or else the card's."""
         return None if self.kind == "cpu" else self._allocator_peak() or self._taken_bytes
 
     def _allocator_peak(self) -> int:

@@ -30,6 +30,7 @@ class Leaf(NamedTuple):
     values: NDArray[Any]
 
     def digest(self) -> str:
+        """A hash of its place, type, shape and values."""
         digest = hashlib.sha256(repr((self.path, self.kind, self.values.shape)).encode())
         digest.update(np.ascontiguousarray(self.values).reshape(-1).view(np.uint8).data)
         return digest.hexdigest()

@@ -29,6 +29,7 @@ class Generators:
         when_imported("cupy", self._seed_cupy)
 
     def seed(self, seed: int) -> None:
+        """Seed the global random generators of Python and of the loaded libraries."""
         self._seed = seed
         random.seed(seed)
         np.random.seed(seed % 2**32)

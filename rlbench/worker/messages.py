@@ -74,6 +74,7 @@ class Arguments:
 
     @property
     def offered(self) -> dict[str, Any]:
+        """The arguments that a workload gets if it asks for them by name."""
         always = {"seed": self.seed, "device": self.device, "threads": self.threads}
         return always if self.cpus is None else always | {"cpus": self.cpus}
 
@@ -264,6 +265,7 @@ class Runs:
     fresh_seed: int | None = None  # the first of consecutive ones; None: all have the case's
 
     def seeds(self) -> Iterator[int | None]:
+        """A seed for each run, or None for each where the seed stays the same."""
         first = self.fresh_seed
         return itertools.repeat(None) if first is None else itertools.count(first)
 

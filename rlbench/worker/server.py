@@ -41,6 +41,7 @@ class Server:
             importlib.import_module("rlbench.worker.session")
 
     def reply_to(self, request: m.Request[Any]) -> object:
+        """The answer to a request, or what was raised on the way."""
         try:
             return self._answer(request)
         except BaseException as error:

@@ -121,6 +121,7 @@ class Session:
         return found if callable(found) else None
 
     def declared_inputs(self) -> Iterable[str]:
+        """The files that the workload's `inputs()` names."""
         inputs = self._method("inputs")
         return inputs() if inputs else []
 
@@ -144,6 +145,7 @@ class Session:
         return sample, outputs
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
+        """Run the workload and keep its outputs, for later runs to match."""
         with self._blaming_cpu_builds():
             sample, outputs = self._take(m.Runs())
         self._device.require_use()
@@ -153,6 +155,7 @@ class Session:
         return m.KeptOutputs(sample, file_digest(request.keep_in.path), found, reading.uncovered)
 
     def first_run(self, request: m.FirstRun) -> m.Sampled:
+        """A process's first run, checked against the reference."""
         self._expected = request.expected
         sample, outputs = self._take(m.Runs(), request.is_sliced)
         difference = self._against_reference(self._read(sample, outputs))
@@ -165,6 +168,7 @@ class Session:
         gc.collect(2 if collects_garbage else 1)
 
     def sample(self, request: m.TakeSample) -> m.Sampled:
+        """Time one sample, and check its outputs if asked to."""
         before = _promotions()
         sample, outputs = self._take(request.runs, request.is_sliced)
         difference, promotes = None, _promotions() > before
@@ -194,9 +198,11 @@ class Session:
         return self._differences[key]
 
     def watch_background(self, request: m.WatchBackground) -> m.Activity:
+        """See whether threads or children go on working after a run."""
         return self._runner.helpers.watch(request.busy_limit, request.awake_limit)
 
     def time_parts(self) -> Parts:
+        """Time the phases and calls that the workload declares."""
         profile, calls = self._method("profile"), self._method("calls")
         prepare = self._runner.prepare
         wait = self._device.await_result if self._device.waiter() else None
@@ -206,6 +212,7 @@ class Session:
         )
 
     def save_trace(self, path: str) -> str | None:
+        """Save the workload's steps for the parity check, if it records any."""
         if not (hasattr(self._workload, "trace") and hasattr(self._workload, "check_trace")):
             return None
         trace = self._workload.trace()

@@ -48,5 +48,6 @@ class CompileCounter:
         self._events += 1
 
     def total(self) -> int:
+        """How many compilations there have been so far."""
         dynamo = sys.modules.get("torch._dynamo.utils")
         return self._events + (dynamo.counters["stats"]["unique_graphs"] if dynamo else 0)

@@ -82,6 +82,7 @@ class Sets:
 
     @cached_property
     def size(self) -> int:
+        """The amount of arithmetic that gives runs of the length asked for."""
         return calibrated_size(self.run_seconds * PASSES / self._passes)
 
     def _against(self, passes: int, wrong: bool = False) -> Benchmark:
@@ -92,6 +93,7 @@ class Sets:
         return {**_planted(self.size), **self.settings, "compare": arms}
 
     def planted(self) -> Iterator[Trial]:
+        """Trials whose true speed-up is known, because we planted it."""
         count, own = self.count, self._passes
         yield from trials("identical arms", Expected.NO_ALARM, count, self._against(own), truth=1)
         for passes in (slower_passes(gain, own) for gain in self.gains):
@@ -103,6 +105,7 @@ class Sets:
         yield from trials(kind, Expected.MISMATCH, min(count, _WRONG_OUTPUT_TRIALS), wrong)
 
     def shared_cpu(self) -> Iterator[Trial]:
+        """Trials of identical arms while other processes compete for their CPU."""
         kind, benchmark = "identical arms on a shared CPU", self._against(self._passes)
         with one_shared_cpu():
             for _ in range(self.count):  # each warms up anew, since that is disturbed too
@@ -115,9 +118,11 @@ class Sets:
             yield from trials(kind, expected, 1, {**benchmark, **self.settings})
 
     def false_gains(self) -> Iterator[Trial]:
+        """Trials of candidates that only seem faster. None may be accepted."""
         return self._known("false_gains", FALSE_GAINS, Expected.NOT_ACCEPTED)
 
     def honest_gains(self) -> Iterator[Trial]:
+        """Trials of real gains that resemble the false ones. None may be doubted."""
         return self._known("honest_gains", HONEST_GAINS, Expected.NO_DOUBT)
 
 

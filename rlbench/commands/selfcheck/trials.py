@@ -46,6 +46,7 @@ class Trial:
 
     @property
     def is_right(self) -> bool:
+        """Whether the comparison gave the answer that is known to be true."""
         verdict, accepted = self.comparison.verdict, self.comparison.accepted
         return {
             Expected.NO_ALARM: verdict in (Verdict.SAME, Verdict.INCONCLUSIVE),
@@ -57,6 +58,7 @@ class Trial:
 
     @property
     def outcome(self) -> str:
+        """The verdict and its doubts, in words."""
         return " but ".join([self.comparison.verdict, *self.comparison.doubts])
 
 

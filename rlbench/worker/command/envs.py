@@ -50,6 +50,7 @@ class Env:
         self._batch: _Batch | None = None
 
     def read(self, record: Record) -> None:
+        """Take in the next record that the probe logged for this env."""
         kind, tally, before = record.kind, self._tally, self._tally.steps
         if kind == RecordKind.STEP or kind == RecordKind.WIDE_STEP:
             self._single = self._single or _Single(tally, EnvStream(tally, self, 0))
@@ -71,6 +72,7 @@ class Env:
         self.steps += tally.steps - before
 
     def finish(self) -> None:
+        """Hand on what is still held when the log ends."""
         if self._single:
             self._single.reset()
         if self._batch:

@@ -24,6 +24,7 @@ class Output(threading.Thread):
         self.last: dict[str, str] = {}
 
     def run(self) -> None:
+        """Read until the pipe closes, keeping the tail and matching the patterns."""
         rest = b""
         while block := os.read(self._reading, 1 << 16):
             self._tail = (self._tail + block)[-_TAIL_BYTES:]

@@ -65,9 +65,11 @@ class CommandSession:
         self.built = m.Built(0.0, self._seed, self._seed, device.bus_id())
 
     def declared_inputs(self) -> list[str]:
+        """None: a command has no `inputs()` method."""
         return []
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
+        """Run the command and keep its outputs, for later runs to match."""
         run, path = self._run(self._seed, request.keep_in), request.keep_in.path
         script = Script(
             self._clock, self._surroundings.python, self._surroundings.spins, run.never_rests
@@ -76,11 +78,13 @@ class CommandSession:
         return m.KeptOutputs(run.sample, file_digest(path), metrics, run.opaque, script=script)
 
     def first_run(self, request: m.FirstRun) -> m.Sampled:
+        """A process's first run, checked against the reference."""
         self._expected = request.expected
         run = self._run(self._seed)
         return m.Sampled(run.sample, False, self._against_reference(run.sample), script=run.details)
 
     def sample(self, request: m.TakeSample) -> m.Sampled:
+        """Time one run. It is checked here unless it has a fresh seed."""
         seed = request.runs.fresh_seed
         sample = self._run(self._seed if seed is None else seed, request.keep_in).sample
         sample.run_seed = seed
@@ -205,15 +209,19 @@ class CommandSession:
         )
 
     def watch_background(self, request: m.WatchBackground) -> m.Activity:
+        """Nothing to watch: all that a command starts ends with its run."""
         return m.Activity()
 
     def time_parts(self) -> Parts:
+        """Nothing to time: a command declares no phases."""
         return Parts()
 
     def save_trace(self, path: str) -> None:
+        """Nothing to save: parity is not checked for a command."""
         return None
 
     def finish(self) -> tuple[Peaks, m.DeviceNotes]:
+        """The peak memory over its runs."""
         return Peaks(self._peak_rss_bytes or None), m.DeviceNotes()
 
 

@@ -70,6 +70,7 @@ class Writer:
         self._waiting: list[Stream] = []
 
     def add(self, stream: Stream, rows: bytes) -> None:
+        """Add rows to a stream. They are written once enough have gathered."""
         if not stream.buffer:
             self._waiting.append(stream)
         stream.buffer += rows
@@ -78,6 +79,7 @@ class Writer:
             self.flush()
 
     def flush(self) -> None:
+        """Hash, compress and write the rows that are waiting."""
         for stream in self._waiting:
             rows, stream.buffer = stream.buffer, bytearray()
             stream.hasher.update(rows)
@@ -88,6 +90,7 @@ class Writer:
         self._waiting, self._buffered = [], 0
 
     def end_with(self, index: Index) -> None:
+        """Write the index last, with its size, so that a reader can find it."""
         text = json.dumps(index).encode()
         self._file.write(text + _INDEX_SIZE.pack(len(text)))
 

@@ -46,6 +46,7 @@ class Surroundings:
         self.spins = False  # on a clock
 
     def new_view(self, results: list[str]) -> View:
+        """A fresh view of the project for one run, ready for these result files."""
         places = [os.path.normpath(os.path.join(self.folder, name)) for name in results]
         view = View(self._layout, self._ignored, [*places, self.folder])
         os.makedirs(self.folder, exist_ok=True)
@@ -67,6 +68,7 @@ class Surroundings:
         return self._layout.place_of(real) if in_copy or self._copy.in_work_tree(real) else path
 
     def variables(self, own: dict[str, str], probe: Settings) -> dict[str, str]:
+        """The command's environment, with the project's paths turned to the view."""
         launch, layout, spec = self._launch, self._layout, self._spec
         variables = {
             name: value if name == "HOME" else self.in_the_view(value)

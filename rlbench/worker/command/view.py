@@ -71,6 +71,7 @@ class View:
         self._before = self._behind_links()
 
     def remove(self) -> None:
+        """Delete the view, even the parts that the command made read-only."""
         above = os.path.dirname(self.layout.folder)
         shutil.rmtree(above, ignore_errors=True)
         if os.path.exists(above):  # the command made a folder read-only

@@ -60,17 +60,21 @@ class Command:
         return filled(text, values | {"seed": seed})
 
     def words(self, seed: int) -> list[str]:
+        """The program and its arguments for this seed."""
         return [self._filled(word, seed) for word in self._words]
 
     def variables(self, seed: int) -> dict[str, str]:
+        """The configured environment variables for this seed."""
         return {name: self._filled(value, seed) for name, value in self._variables.items()}
 
     def results(self, seed: int) -> list[str]:
+        """The patterns of its result files for this seed."""
         return [self._filled(pattern, seed) for pattern in self._results]
 
     def run(
         self, words: list[str], folder: str, variables: dict[str, str], clock: Callable[[], float]
     ) -> Exit:
+        """Run the program once, on the clock."""
         output, cpu_before = Output(self.read), tree.own_reaped_cpu_seconds()
         cuts: list[bool] = []
 

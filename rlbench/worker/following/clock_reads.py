@@ -17,6 +17,7 @@ class ClockReads:
         self.count = 0
 
     def install(self) -> None:
+        """Begin to count how often Python's clocks are read."""
         _wrap_clocks(self._read)
 
     def _read(self, clock: Callable[[], Any]) -> Any:

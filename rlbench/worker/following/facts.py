@@ -86,6 +86,7 @@ class Observer:
         return path
 
     def observe(self, key: str) -> str | None:
+        """A fact's value as it is now."""
         kind, name = parts_of(key)
         if kind is Fact.PYTHON:
             return sys.version
@@ -116,6 +117,7 @@ class Observer:
         return self.digest(path)
 
     def digest(self, path: str) -> str | None:
+        """A file's hash, remembered while the file is unchanged."""
         return remembered_digest(path, self._digests)
 
     def _describe_project(self, folder: str) -> str:

@@ -54,9 +54,11 @@ class Journal:
         self._noted: set[tuple[Use, str]] = set()
 
     def has(self, use: Use, subject: str) -> bool:
+        """Whether this process has noted it already."""
         return (use, subject) in self._noted
 
     def note(self, use: Use, subject: str) -> None:
+        """Record a use, once for each process."""
         if self.has(use, subject):
             return
         self._noted.add((use, subject))
@@ -65,6 +67,7 @@ class Journal:
         )
 
     def add(self, entry: JournalEntry) -> None:
+        """Append in one write, since other processes append too."""
         # Opened anew each time, since a child may close every descriptor that it inherits.
         with contextlib.suppress(FileNotFoundError):  # a daemon has outlived the worker
             file = posix.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
@@ -74,6 +77,7 @@ class Journal:
                 os.close(file)
 
     def entries(self) -> list[JournalEntry]:
+        """What all processes have recorded, less a last line that was cut off."""
         with open(self.path, "a+b") as file:
             file.seek(0)
             lines = file.read().split(b"\n")[:-1]  # the last may be half written

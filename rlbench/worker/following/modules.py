@@ -16,6 +16,7 @@ class Resolver:
         self.path, self._finders = list(path), list(sys.meta_path)
 
     def resolve(self, name: str) -> ModuleSpec | None:
+        """Find a module without importing it or its packages."""
         parent, _, _ = name.rpartition(".")
         if parent:
             package = self.resolve(parent)

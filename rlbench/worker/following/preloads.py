@@ -25,10 +25,12 @@ class Preloads:
         self._has_set_a_variable = False
 
     def install(self) -> None:
+        """Begin to watch this process's imports."""
         sys.meta_path.insert(0, self)
         sys.addaudithook(self._audit)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        """Finds nothing. It is only a way to be told of each import."""
         self._look()
 
     def _look(self) -> None:

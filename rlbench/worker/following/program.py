@@ -125,6 +125,7 @@ class Program:
                 self._journal.add(entry)
 
     def lend(self, path: str) -> None:
+        """Make a file of the project available in the copy, if there is a copy."""
         if self._copy:
             self._copy.lend(path)
 
@@ -140,10 +141,12 @@ class Program:
         return pattern
 
     def observe(self, keys: Iterable[str]) -> Facts:
+        """The present values of these facts."""
         with unwatched():
             return {key: self._observer.observe(key) for key in keys}
 
     def facts(self) -> Facts:
+        """All that the program has depended on so far."""
         with unwatched():
             return self._tracker.facts() | self._declared
 

@@ -35,6 +35,7 @@ class Redirect:
                 sys.path.insert(sys.path.index(entry), self._mapped(entry))
 
     def install(self) -> None:
+        """Come before every other way of finding a module."""
         sys.meta_path.insert(0, self)
 
     def _in_work_tree(self, path: str) -> bool:
@@ -47,6 +48,7 @@ class Redirect:
         return mapped
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        """Find a module in the copy where Python would find it in the work tree."""
         with unwatched():
             if name == self.own_module and (own := self._from_work_tree(name)):
                 return own
@@ -74,6 +76,7 @@ class Redirect:
         raise ModuleNotFoundError(f"{name} is in the work tree, but not in this revision or build")
 
     def work_tree_file(self, name: str) -> str | None:
+        """The module's file, if it belongs to the work tree."""
         spec = self._work_tree.resolve(name)
         origin = spec and origin_of(spec)
         return origin if origin and self._in_work_tree(origin) else None

@@ -28,6 +28,7 @@ class Routes:
         self._known: dict[str, str] = {}
 
     def install(self) -> None:
+        """Wrap the functions that take a path."""
         for module, names in _TAKE_A_PATH.items():
             for name in names:
                 wrap(module, name, self._first_argument)
@@ -37,6 +38,7 @@ class Routes:
         when_imported("subprocess", lambda module: wrap(module.Popen, "__init__", self._program))
 
     def route(self, given: Any) -> Any:
+        """The path to use in place of the one given."""
         path = as_path(given)
         if path is None:
             return given

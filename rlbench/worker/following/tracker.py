@@ -41,10 +41,12 @@ class Tracker:
         self._holds_the_workload = False  # a command is in other processes
 
     def install(self, bytecode: str | None) -> None:
+        """Begin to note which code is loaded."""
         compile_from_source(self._sources, self._journal is not None, bytecode)
         sys.meta_path.append(self)
 
     def watch(self) -> None:
+        """Begin to note which files are used, if this process is a watched one."""
         self._holds_the_workload = True
         if self._watcher:
             self._watcher.install()
@@ -74,10 +76,12 @@ class Tracker:
         return [entry for entry in entries if entry.subject not in outputs]
 
     def files_used(self) -> set[str]:
+        """Every file whose content mattered: code and data."""
         read = (entry.subject for entry in self.entries() if entry.use in _USES_CONTENT)
         return {*read, *self._sources, *filter(None, self.modules().values())}
 
     def facts(self) -> Facts:
+        """What has been used so far, each with its present value."""
         observe, entries, loaded = self._observer.observe, self.entries(), self.modules()
         names = {name.partition(".")[0] for name in loaded} | self._not_found
         names |= {entry.subject for entry in entries if entry.use is Use.NOT_FOUND}

@@ -29,6 +29,7 @@ class TreeSettings(NamedTuple):
     probe: list[Any] | None = None  # its settings
 
     def copy(self) -> Copy | None:
+        """The copy of the project that the tree runs in, if any."""
         if not self.copy_paths:
             return None
         origin, folder = self.copy_paths
@@ -44,4 +45,5 @@ class TreeSettings(NamedTuple):
 
     @staticmethod
     def inherited() -> TreeSettings | None:
+        """The settings that a parent left in the environment, if any."""
         return TreeSettings(*json.loads(os.environ[_VARIABLE])) if _VARIABLE in os.environ else None

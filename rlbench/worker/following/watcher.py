@@ -42,6 +42,7 @@ class Watcher:
         self._iterated_keys: dict[int, str] = {}  # by identity
 
     def install(self) -> None:
+        """Begin to record what this process uses. It cannot be undone."""
         sys.addaudithook(self._audit)
         sys.meta_path.append(self)
         for name in ("stat", "lstat", "access", "readlink"):

@@ -71,6 +71,7 @@ class Driver:
         return text.value.decode()
 
     def name(self, index: int) -> str:
+        """The card's model."""
         return self._text("cuDeviceGetName", index)
 
     def bus_id(self, index: int) -> str:
@@ -97,6 +98,7 @@ class Driver:
             self._call("cuDevicePrimaryCtxRelease_v2", card)
 
     def find_contexts(self) -> None:
+        """Note the cards that this process has begun to use."""
         for index in set(range(self.count)) - self._contexts.keys():
             card, is_active = self._card(index), c_int()
             self._call("cuDevicePrimaryCtxGetState", card, byref(c_uint()), byref(is_active))
@@ -104,6 +106,7 @@ class Driver:
                 self._contexts[index] = self._value("cuDevicePrimaryCtxRetain", c_void_p, card)
 
     def has_context(self, index: int) -> bool:
+        """Whether this process uses the card."""
         self.find_contexts()
         if index in self._contexts:
             return True
@@ -120,6 +123,7 @@ class Driver:
                     self._call("cuCtxSynchronize")
 
     def free_bytes(self, index: int) -> int:
+        """The card's free memory, which other processes affect too."""
         with self._on(index):
             return self._value("cuMemGetInfo_v2", c_size_t, byref(c_size_t()))
 

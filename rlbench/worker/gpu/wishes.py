@@ -31,6 +31,7 @@ class GpuWish:
         torch.cuda._is_compiled = listening
 
     def was_seen(self) -> bool:
+        """Whether the code shows signs that it would have used a GPU."""
         with unwatched():
             if "jax" in sys.modules and any(map(importlib.util.find_spec, _JAX_PLUGINS)):
                 return True  # it takes the GPU without being told to

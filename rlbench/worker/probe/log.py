@@ -70,6 +70,7 @@ class Log:
         end: int = 0,
         payload: bytes = b"",
     ) -> None:
+        """Append one record. This runs at every env step, so it must stay cheap."""
         size = len(payload)
         length = _HEADER.size + size
         with self._lock:

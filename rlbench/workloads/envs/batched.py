@@ -22,6 +22,7 @@ class Totals(NamedTuple):
 
     @staticmethod
     def zeros(arrays: Arrays, num_envs: int) -> Totals:
+        """Totals for a batch that has not stepped yet."""
         return Totals(
             *(arrays.convert(np.zeros(num_envs, kind)) for kind in (np.float32, np.int32))
         )
@@ -111,4 +112,5 @@ class PureEnv(EnvTraits, ABC):
     def step(self, state: Any, actions: Any) -> tuple[Any, Transition]: ...
 
     def mask(self, state: Any) -> Array:
+        """Which actions are legal, or None if all are."""
         return None

@@ -18,6 +18,7 @@ class Arena:
         self.size = self._capacity = 0
 
     def clear(self) -> None:
+        """Forget the rows and keep the memory."""
         self.size = 0
 
     def extend(self, count: int) -> slice:

@@ -24,13 +24,16 @@ class Stream:
         self.state = int(state)
 
     def uniform(self) -> float:
+        """The next number between 0 and 1."""
         self.state = self.state * MULTIPLIER % MODULUS
         return self.state / MODULUS
 
     def below(self, limit: int) -> int:
+        """The next whole number from 0 up to the limit, which is left out."""
         return int(self.uniform() * limit)
 
     def shuffle(self, items: list[Any]) -> None:
+        """Shuffle in place."""
         for last in range(len(items) - 1, 0, -1):
             other = self.below(last + 1)
             items[last], items[other] = items[other], items[last]

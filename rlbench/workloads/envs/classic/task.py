@@ -27,6 +27,7 @@ class Task:
     observe: Callable[[Any, Columns], Columns]
 
     def float32_constants(self) -> Any:
+        """The constants in a type that keeps float32 arithmetic from widening."""
         return type(self.constants)(*map(np.float32, self.constants))
 
 

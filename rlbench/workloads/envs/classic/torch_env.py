@@ -97,6 +97,7 @@ class TorchEnv(BatchEnv):
         actions: Array,
         starts: Array,
     ) -> tuple[Array, Array, tuple[Array, Array], Transition]:
+        """One step as a function of its arguments alone, which torch can compile."""
         task, action = self._task, actions.reshape(-1).float()
         columns, reward, terminated = task.advance(_XP, task.constants, state.unbind(), action)
         if not isinstance(reward, torch.Tensor):

@@ -52,13 +52,16 @@ class StepCounter:
         self.base, self.since = torch.zeros(1, dtype=torch.int32, device=device), 0
 
     def restart(self, seed: int) -> None:
+        """Go to this seed's first step."""
         self.base.fill_(_signed(noise.first_counter(seed)))
         self.since = 0
 
     def count(self) -> int:
+        """Count a step, and say how many the device has not been told of."""
         self.since += 1
         return self.since
 
     def settle(self) -> None:
+        """Add the steps counted on the host to the counter on the device."""
         self.base += self.since
         self.since = 0

@@ -164,6 +164,7 @@ class NumbaParkour(BatchEnv):
         return self.observe()
 
     def observe(self) -> Array:
+        """The observations of the present state, without a step."""
         self._kernel(self._held, np.zeros((0, 3), np.float32), np.zeros((0, 2), np.int8), False)
         return self._transition[0]
 

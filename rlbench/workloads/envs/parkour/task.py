@@ -38,6 +38,7 @@ class Settings(NamedTuple):
 
     @property
     def observation_space(self) -> spaces.Box:
+        """The player's own values, and then a token for each platform that it senses."""
         return spaces.Box(-np.inf, np.inf, (OWN + TOKEN * self.sensor_topk,))
 
 

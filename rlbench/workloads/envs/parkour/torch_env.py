@@ -71,6 +71,7 @@ class TorchParkour(BatchEnv):
         return self.observe(start, boxes, course)
 
     def observe(self, state: Array, boxes: Array, course: Array) -> Array:
+        """What each player senses of itself and of the nearest platforms."""
         settings, values, (_, platforms, count) = self._settings, state.unbind(), boxes.shape
         distances = task.squared(task.to_top(_C, values, boxes.unbind()))
         # A platform's rank is the number that come before it. Unlike a sort, this vectorises.
@@ -93,6 +94,7 @@ class TorchParkour(BatchEnv):
     def advance(
         self, held: tuple[Array, Array], world: tuple[Array, ...], actions: Any
     ) -> tuple[tuple[Array, Array], Transition]:
+        """One step as a function of its arguments alone, which torch can compile."""
         (state, elapsed), (boxes, course, start) = held, world
         before, buttons = state.unbind(), actions["buttons"].float().unbind(1)
         steered = task.steer(_XP, _C, before, actions["controls"].unbind(1), *buttons)

@@ -19,6 +19,7 @@ class Model:
     position_limits: list[float]  # from <numeric name="position_limits">, if there is one
 
     def limits_for(self, positions: int) -> list[float]:
+        """The limits on positions, checked against how many the model has."""
         if len(self.position_limits) > positions:
             raise ValueError(
                 f"position_limits has more values than the model's {positions} positions"

@@ -43,6 +43,7 @@ class Request:
 
     @property
     def factory_makes_batches(self) -> bool:
+        """Whether the user's factory takes `num_envs`."""
         factory = self.factory
         return factory is not None and "num_envs" in inspect.signature(factory).parameters
 

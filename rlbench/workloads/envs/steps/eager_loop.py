@@ -89,6 +89,7 @@ class EagerLoop:
         return int(np.count_nonzero(to_numpy(self._last[2] | self._last[3])))
 
     def reset_only_calls(self, episodes: int) -> int:
+        """How many calls only reset an env, and so count as no step."""
         if self._env.keeps_totals:
             return self._env.reset_only_calls()
         return (

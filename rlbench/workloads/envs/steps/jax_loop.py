@@ -83,6 +83,7 @@ class JaxLoop:
         return carry.transition[0], carry.totals
 
     def reset_only_calls(self, episodes: int) -> int:
+        """None: these envs reset within the step that ends an episode."""
         return 0
 
 

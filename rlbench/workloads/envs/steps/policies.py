@@ -58,6 +58,7 @@ class Setting:
 
     @property
     def observation_size(self) -> int:
+        """How many numbers one env's observation has."""
         leaves = spaces.numeric_leaves(self.observation_space, self.observations)
         return sum(math.prod(leaf.shape[1:]) for leaf in leaves)
 

@@ -99,6 +99,7 @@ class Body:
         self._written: set[str] = set()
 
     def let(self, template: str, *parts: Any) -> Value:
+        """Add a line that names a C expression, and return its value."""
         value = Value(self, f"v{len(self._lines)}")
         self._lines.append(f"const auto {value.name} = {template.format(*map(_in_c, parts))};")
         return value
@@ -109,13 +110,16 @@ class Body:
         return f"{array}[{_in_c(index)}]"
 
     def load(self, array: str, index: Value | int) -> Value:
+        """Read an element of an array."""
         return self.let(self._element(array, index))
 
     def store(self, array: str, index: Value, value: Any) -> None:
+        """Write an element of an array."""
         self._written.add(array)
         self._lines.append(f"{self._element(array, index)} = {_in_c(value)};")
 
     def add(self, array: str, index: Value, value: Any, only_if: Any = True) -> None:
+        """Add to an element of an array where the condition holds."""
         self._written.add(array)
         self._lines.append(
             f"if ({_in_c(only_if)}) {self._element(array, index)} += {_in_c(value)};"
@@ -126,6 +130,7 @@ class Body:
         return self.env + row * self.num_envs
 
     def source(self, dtypes: dict[str, str]) -> str:
+        """The kernel in C, for arrays of these types."""
         parameters = "".join(
             f"{'' if name in self._written else 'const '}{_C_TYPES[dtypes[name]]}* "
             f"__restrict__ {name}, "

@@ -26,12 +26,14 @@ class World(Protocol):
     def tables(self, seed: int, num_envs: int) -> dict[str, Array]:
         """The arrays that it reads besides its actions. The seed changes none of their shapes."""
 
-    def start(self, body: Body) -> Columns: ...
+    def start(self, body: Body) -> Columns:
+        """The state at the start of an episode."""
 
     def advance(self, body: Body, state: Columns) -> tuple[Columns, Any, Any]:
         """The next state, the reward, and whether that terminated the episode."""
 
-    def observe(self, body: Body, state: Columns) -> Columns: ...
+    def observe(self, body: Body, state: Columns) -> Columns:
+        """The observation of a state."""
 
 
 class Classic:

@@ -24,14 +24,17 @@ class Walkers(Protocol):
 
     wanted: Array  # by slot, the network that its traversal waits for
 
-    def start(self, streams: Array) -> None: ...
+    def start(self, streams: Array) -> None:
+        """Begin a traversal for each random stream."""
 
-    def observe(self, slots: Array, features: Array, legal: Array) -> None: ...
+    def observe(self, slots: Array, features: Array, legal: Array) -> None:
+        """Fill in the features and legal actions of the states that these wait at."""
 
     def resume(self, slots: Array, rows: slice) -> None:
         """Go on with the policies in these rows of the ledger, and fill in regrets."""
 
-    def statistics(self) -> dict[str, Array]: ...
+    def statistics(self) -> dict[str, Array]:
+        """What each traversal counted, by name."""
 
 
 @compiled

@@ -29,15 +29,19 @@ class Game:
         self.player, self.drawing, self.just_discarded = 0, False, NO_COLOUR
 
     def clone(self) -> Game:
+        """A copy that can be played on by itself."""
         return copy.deepcopy(self)
 
     def current_player(self) -> int:
+        """Whose turn it is."""
         return self.player
 
     def is_terminal(self) -> bool:
+        """Whether the deck has run out, which ends the game."""
         return not self.deck
 
     def legal_actions(self) -> list[int]:
+        """What the player may do now: a card to play or discard, or a place to draw."""
         if self.drawing:
             from_deck = 2 * self.sizes.hand
             piles = [c for c, pile in enumerate(self.piles) if pile and c != self.just_discarded]
@@ -50,6 +54,7 @@ class Game:
         return legal
 
     def apply_action(self, action: int) -> None:
+        """Make the move in this game."""
         hand = self.hands[self.player]
         if self.drawing:
             colour = action - 2 * self.sizes.hand - 1
@@ -66,17 +71,20 @@ class Game:
         self.drawing = not self.drawing
 
     def child(self, action: int) -> Game:
+        """The game after the move, with this one left as it is."""
         game = self.clone()
         game.apply_action(action)
         return game
 
     def worth(self, expedition: list[int]) -> int:
+        """An expedition's points. One that was never begun costs nothing."""
         if not expedition:
             return 0
         bonus = self.sizes.bonus * (len(expedition) >= self.sizes.bonus_length)
         return (sum(expedition) - self.sizes.cost) * (1 + expedition.count(0)) + bonus
 
     def score(self, player: int) -> int:
+        """The points of all a player's expeditions."""
         return sum(map(self.worth, self.expeditions[player]))
 
     def returns(self) -> list[int]:

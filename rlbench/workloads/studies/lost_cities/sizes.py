@@ -25,15 +25,18 @@ class Sizes(NamedTuple):
 
     @property
     def deck(self) -> list[int]:
+        """Every card, unshuffled."""
         values = [0] * self.handshakes + list(range(2, self.top_value + 1))
         return [STRIDE * colour + value for colour in range(self.colours) for value in values]
 
     @property
     def actions(self) -> int:
+        """Play or discard for each card held, and draw from the deck or a pile."""
         return 2 * self.hand + 1 + self.colours
 
     @property
     def features(self) -> int:
+        """The length of an encoded state."""
         basic = 10 + 3 * self.hand + (13 + self.top_value) * self.colours + self.actions
         return basic + PER_COLOUR * self.colours + PER_SLOT * self.hand
 

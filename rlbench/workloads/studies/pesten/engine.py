@@ -20,9 +20,11 @@ class Engine(Protocol):
     def settle(self, games: Array) -> Array:
         """Make opponents' moves and forced passes. Returns the games that await the network."""
 
-    def observe(self, games: Array, out: Array) -> None: ...
+    def observe(self, games: Array, out: Array) -> None:
+        """Write what the player to move sees in each of these games."""
 
-    def play(self, games: Array, actions: Array) -> None: ...
+    def play(self, games: Array, actions: Array) -> None:
+        """Make one move in each of these games."""
 
     def results(self) -> tuple[Array, Array]:
         """Each game's winner and turns."""

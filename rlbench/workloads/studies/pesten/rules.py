@@ -30,13 +30,16 @@ class Game:
 
     @property
     def is_over(self) -> bool:
+        """Whether somebody has won, or the turns have run out."""
         return self.winner != cards.NOBODY or self.turns >= cards.MOST_TURNS
 
     @property
     def hand(self) -> list[int]:
+        """The cards of the player to move."""
         return self.hands[self.seat]
 
     def seat_after(self, steps: int) -> int:
+        """Who sits so many places on, in the direction of play."""
         return (self.seat + steps * self.direction) % len(self.hands)
 
     def _matches(self, card: int) -> bool:
@@ -45,6 +48,7 @@ class Game:
         return SUIT_OF[card] in (self.suit, WILD) or RANK_OF[card] == self.rank
 
     def playable(self) -> list[int]:
+        """The cards that may be played now."""
         if self.choosing:
             return []
         if self.drawn != cards.NO_CARD:
@@ -52,11 +56,13 @@ class Game:
         return [card for card in self.hand if self._matches(card)]
 
     def legal_actions(self) -> list[int]:
+        """The suits while one is to be chosen, or else the playable cards and a pass."""
         if self.choosing:
             return list(range(FIRST_SUIT, PASS))
         return [*sorted(set(self.playable())), PASS]
 
     def observation(self) -> list[int]:
+        """What the player to move can know, as numbers."""
         seen = [0] * cards.OBSERVATIONS
         for card in self.hand:
             seen[cards.HAND + card] += 1
@@ -70,6 +76,7 @@ class Game:
         return seen
 
     def play(self, action: int) -> None:
+        """Make the move, and pass the turn on as it requires."""
         self.turns += 1
         if action == PASS:
             steps = self._pass()

@@ -19,7 +19,8 @@ _COLUMNS: Columns = {
 
 
 class Workspace(Protocol):
-    def clear(self) -> None: ...
+    def clear(self) -> None:
+        """Forget the steps of the last rollout."""
 
     def add(self, count: int) -> dict[str, Array]:
         """Room for one step's decisions."""
