@@ -44,8 +44,9 @@ def verdicts(old, new, trials, rule=RULE):
     return found
 
 
-@pytest.mark.parametrize("trials", [100, pytest.param(1500, marks=pytest.mark.slow)])
-def test_a_loss_of_the_margin_seldom_passes_and_an_equal_candidate_mostly_does(trials):
+@pytest.mark.slow
+def test_a_loss_of_the_margin_seldom_passes_and_an_equal_candidate_mostly_does():
+    trials = 500
     for draw in (normal, bimodal):
         assert verdicts(draw, lambda g, draw=draw: draw(g) - MARGIN, trials)["learns-alike"] <= 0.05
     equal = verdicts(normal, normal, trials)

@@ -22,6 +22,7 @@ def sparse(path, size):
         file.truncate(size)
 
 
+@pytest.mark.slow
 def test_what_a_command_writes_never_lands_in_the_project(project):
     project.write("model.pt", "mine")
     project.write("lib/helper.py", "")

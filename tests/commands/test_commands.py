@@ -114,6 +114,7 @@ def test_time_sweeps_an_env_and_leaves_nothing_behind(project):
     assert list(project.folder.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_time_takes_a_workload_class_or_an_env_factory_with_any_parameter(project):
     project.write(
         "mine.py",

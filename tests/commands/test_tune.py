@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 LATENT = """
 import time, numpy as np
 from gymnasium import spaces
@@ -29,14 +31,12 @@ def test_a_sweep_ends_in_a_recommendation(project):
     assert " MiB." in out
 
 
-@pytest.mark.slow
 def test_the_search_finds_a_size_that_its_climb_stepped_over(project):
     project.write("mine.py", LATENT)
     run = project.rlbench("time", "mine:Latent", "--tune", "--steps", "4", "--json")
     assert json.loads(run.out)["params"]["num_envs"] == 32, run.text
 
 
-@pytest.mark.slow
 def test_the_code_that_it_prints_makes_the_env_that_it_recommends(project):
     run = project.rlbench("time", "CartPole-v1", "--tune", "--num-envs", "8")
     exec(run.out.rpartition("\n\n")[2], made := {})

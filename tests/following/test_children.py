@@ -45,6 +45,7 @@ CHILDREN = """
 two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 
 
+@pytest.mark.slow
 def test_memory_and_cpu_time_cover_the_tree_and_waiting_is_warned_of(project):
     project.write("mine.py", CHILDREN)
     benchmark = {"workload": "mine:Pooled", "sweep": {"lasting": [True, False]}}

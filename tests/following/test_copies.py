@@ -183,6 +183,7 @@ BUILT = """
 """
 
 
+@pytest.mark.slow
 def test_a_build_runs_again_only_when_what_it_read_has_changed(inner):
     count = inner.folder.parent / "count"
     inner.write("bench.py", BUILT)

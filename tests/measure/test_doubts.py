@@ -79,6 +79,7 @@ def test_fresh_seeds_stay_below_the_limit(project):
     assert (row["status"], "seed_limit" in row["reason"]) == ("failed", True)
 
 
+@pytest.mark.slow
 def test_a_library_that_arrives_late_is_seeded(project):
     project.write(
         "mine.py",

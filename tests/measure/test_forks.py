@@ -63,6 +63,7 @@ def test_a_comparison_has_several_parents_for_each_arm(imports):
     assert (library, own) == (3 + 2 * 2, 3 + 2 * 4)
 
 
+@pytest.mark.slow
 def test_a_variable_that_is_set_before_an_import_reaches_the_library(imports):
     assert imports('os.environ["MODE"] = "fast"') == (2 + 4, 2 + 4)
 
@@ -85,5 +86,6 @@ def test_unless_it_imports_that_one_too(imports, project):
     assert imports("import logger") == (2 + 1 + 4, 2 + 4)
 
 
+@pytest.mark.slow
 def test_a_fork_that_computes_something_else_gives_way_to_fresh_interpreters(imports):
     assert imports("settings.value = 1") == (2 + 1 + 4, 2 + 1 + 4)

@@ -58,6 +58,7 @@ def work(project):
     return project
 
 
+@pytest.mark.slow
 def test_work_that_goes_on_while_it_is_stopped_is_not_sliced(work):
     expected = {"computes": True, "child": True, "sleeps": False, "deadline": False}
     benchmark = {"workload": "work:waits", "sweep": {"how": list(expected)}}

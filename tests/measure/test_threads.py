@@ -1,6 +1,7 @@
 import json
 import os
 
+import pytest
 from harness import ONCE, measure
 
 PROBE = """
@@ -20,6 +21,7 @@ class Probe:
 """
 
 
+@pytest.mark.slow
 def test_limits_come_from_the_case_and_not_from_the_shell(project, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "8")
     project.write("probe.py", PROBE)

@@ -73,6 +73,7 @@ def test_touching_every_file_runs_nothing(copy):
     assert copy.run().jobs == {"summary": 1}
 
 
+@pytest.mark.slow
 def test_a_reordered_reformatted_and_retitled_config_times_nothing(copy):
     config = {"title": "Another", "benchmarks": [SECOND, FIRST], "timing": ONCE}
     copy.write("config/config.yaml", json.dumps(yaml.safe_load(yaml.safe_dump(config))))
@@ -151,11 +152,13 @@ def test_a_damaged_record_is_measured_again_on_a_rebuilt_corpus(copy):
     assert digests(copy) == before
 
 
+@pytest.mark.slow
 def test_a_deleted_report_is_rendered_again(copy):
     (copy.folder / "results/default/report.md").unlink()
     assert copy.run().jobs == RENDERING
 
 
+@pytest.mark.slow
 def test_fresh_and_other_speed_settings_measure_again(copy):
     assert copy.run("--fresh", "second", "-n").timed == ["second"]
     assert len(copy.run("-n", env={**os.environ, "XLA_FLAGS": "--x"}).timed) == 2

@@ -5,6 +5,8 @@ import subprocess
 import pytest
 from harness import BIN, ONCE, by_param, wait_until
 
+pytestmark = pytest.mark.slow
+
 WORKLOAD = """
 import ctypes, os, resource, signal, subprocess, sys, time
 
@@ -88,7 +90,6 @@ def test_the_other_cases_finish_and_no_process_is_left(broken):
     assert processes == []
 
 
-@pytest.mark.slow
 def test_failures_are_retried_and_a_skip_only_once_its_cause_is_gone(broken, shared_project):
     retried = sorted(f"faulty-{how}" for how in EXPECTED)
     assert shared_project.run("-n").timed == retried
@@ -98,7 +99,6 @@ def test_failures_are_retried_and_a_skip_only_once_its_cause_is_gone(broken, sha
     assert {row["status"] for row in shared_project.results().summary} == {"ok"}
 
 
-@pytest.mark.slow
 def test_a_second_run_is_refused_and_a_killed_one_leaves_nothing_behind(project):
     project.write("faulty.py", WORKLOAD)
     benchmark = {"name": "a", "workload": "faulty:Faulty", "params": {"how": "hangs"}}

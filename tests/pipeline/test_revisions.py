@@ -32,6 +32,7 @@ def lay_out(project, root=""):
     project.edit(f"{root}game/rules.py", "1", "2")
 
 
+@pytest.mark.slow
 def test_a_revision_runs_aside_and_is_cached_by_content(project):
     lay_out(project)
     project.configure({"name": "a", "workload": "bench:Play", "compare": ARMS}, timing=ONCE)

@@ -115,6 +115,7 @@ def test_a_typo_under_an_anchor_is_named(project, capsys):
     assert "did you mean 'partition'" in warning
 
 
+@pytest.mark.slow
 def test_a_submit_command_that_would_ignore_the_placement_is_refused(project):
     project.write("echo.py", ECHO)
     project.configure({**CASE, "resources": {"gpu_model": "a100"}})

@@ -113,6 +113,7 @@ def test_the_full_folder_in_format_2_verifies_and_gives_its_own_bytes_back(proje
     assert "byte for byte" in project.rlbench("regenerate", "copy").out
 
 
+@pytest.mark.slow
 def test_figures_drawn_side_by_side_are_those_drawn_in_turn(project):
     assert project.rlbench("regenerate", REFERENCE, "--output", "again").status == 0
     in_turn = Report(read_results(project.folder / "again")).files()

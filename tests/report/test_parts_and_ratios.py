@@ -29,6 +29,7 @@ BENCHMARK = {"name": "work", "workload": "work:Work", "sweep": {"rows": [1, 10**
 FEW, MANY = ({"benchmark": "work", "params": {"rows": rows}} for rows in (1, 10**6))
 
 
+@pytest.mark.slow
 def test_the_report_shows_phases_calls_and_ratios(project):
     project.write("work.py", WORKLOAD)
     benchmark = {**BENCHMARK, "cases": [{"device": "cpu"}, {"device": "cuda:99"}]}

@@ -21,8 +21,13 @@ def parity(env, backend, **params):
     return check_trace(trace, env, params.get("env_kwargs"))
 
 
+def quick_only_for(names, quick):
+    """Each of the others has its own code to compile, so it waits for the slow tests."""
+    return [pytest.param(name, marks=[pytest.mark.slow] * (name not in quick)) for name in names]
+
+
 @pytest.mark.parametrize("backend", OURS)
-@pytest.mark.parametrize("env", TASKS)
+@pytest.mark.parametrize("env", quick_only_for(TASKS, ["CartPole-v1", "Pendulum-v1"]))
 def test_ours_agree_with_gymnasium_at_every_edge(env, backend):
     found = parity(env, backend)
     assert (found["status"], found["missed"]) == ("ok", [])
@@ -30,7 +35,7 @@ def test_ours_agree_with_gymnasium_at_every_edge(env, backend):
     assert "time limit" in found["reached"]
 
 
-@pytest.mark.parametrize("env", TASKS)
+@pytest.mark.parametrize("env", quick_only_for(TASKS, ["MountainCarContinuous-v0"]))
 def test_gymnax_differs_only_at_the_continuous_cars_left_wall(env):
     found = parity(env, "gymnax")
     if env == "MountainCarContinuous-v0":
@@ -86,6 +91,7 @@ def test_numba_keeps_parity_in_every_block_of_a_large_batch():
     )
 
 
+@pytest.mark.slow
 def test_a_second_process_loads_numbas_kernel_from_the_cache(project):
     script = (
         "from rlbench.worker.following.sources import compile_from_source; "

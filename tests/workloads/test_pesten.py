@@ -169,6 +169,7 @@ def collect(seed=0, **params):
     return outputs
 
 
+@pytest.mark.slow
 def test_every_combination_of_exact_switches_gives_one_digest():
     exact = [name for name in SWITCHES if name != "traced_actor"]
     digests = {

@@ -169,6 +169,7 @@ def test_a_scan_computes_the_observations_of_every_step():
 
 
 @pytest.mark.parametrize("backend", ["numpy", "gymnasium"])
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_steps(backend):
     def peak(steps):
         tracemalloc.start()
