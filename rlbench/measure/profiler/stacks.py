@@ -115,7 +115,8 @@ def within_the_clock(calls: Calls) -> Calls | None:
             if not below:
                 return (NATIVE_RUN,)
             if below[0].file == _DEVICES:
-                return (DEVICE_WAIT,)
+                # Its other methods are called before the clock starts or after it stops.
+                return (DEVICE_WAIT,) if _bare_name(below[0]) in ("wait", "drain") else None
             return None if below[0].file == _RUNNER else below  # reset() and counts()
     return None
 
