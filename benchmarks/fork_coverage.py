@@ -13,7 +13,7 @@ from rlbench.stats.intervals import ALPHA
 from rlbench.stats.paired import Work, speedup
 
 FRESH_PROCESSES, FORKED_PROCESSES = 30, 80
-BLOCK = 4  # two parents, of two forks each
+BLOCK = 4  # processes in one interval
 
 
 class Layers:

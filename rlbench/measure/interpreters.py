@@ -104,7 +104,7 @@ class Parent:
 
     def __init__(self, spec: CaseSpec, compile_cache: Path, preload: Preload) -> None:
         self._own = Interpreter("rlbench.worker.parent", spec, compile_cache, is_quiet=True)
-        self.pid, self.guard, self.forks = self._own.pid, self._own.guard, 0
+        self.pid, self.guard = self._own.pid, self._own.guard
         self._is_ready: bool | None = None
         with contextlib.suppress(OSError):  # it has died, and will not be ready
             self._own.channel.sendall(encoded(preload))
@@ -133,7 +133,6 @@ class Parent:
             channel.close()
             os.close(output)
             return None
-        self.forks += 1
         return Fork(self, pid, channel, output)
 
     def close(self) -> None:

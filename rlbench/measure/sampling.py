@@ -33,8 +33,6 @@ from rlbench.worker import messages as m
 from rlbench.worker.files import file_digest
 
 _SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
-# Forks share their parent's luck, which would drop out of a paired interval if they all had one.
-_FORKS_PER_PAIRED_PARENT = 2
 
 
 class _ForkDiffersError(Exception):
@@ -205,9 +203,9 @@ class Supervisor:
         self, indices: Sequence[int], process: int, next_order: Callable[[], list[int]]
     ) -> None:
         arms = {index: self._live[index] for index in indices if index in self._live}
-        is_due = len(self._experiment.arms) > 1 and process % _FORKS_PER_PAIRED_PARENT == 0
         for live in arms.values():
-            live.prepare_parent(is_due)
+            # Forks share their parent's luck, and a paired interval needs independent processes.
+            live.prepare_parent(is_due=len(self._experiment.arms) > 1)
         try:
             with ArmWorkers(arms, self._drop, self._experiment.timing.timeout) as arm_workers:
                 arm_workers.start(list(arms), self._reroutes)

@@ -58,9 +58,9 @@ def test_a_library_is_imported_once_for_all_processes_and_the_users_code_in_each
 
 
 @pytest.mark.slow
-def test_a_comparison_has_several_parents_for_each_arm(imports):
+def test_no_two_workers_of_a_comparison_share_a_parent(imports):
     library, own = imports(compare={"a": {"name": "a"}, "b": {"name": "b"}})
-    assert (library, own) == (3 + 2 * 2, 3 + 2 * 4)
+    assert (library, own) == (3 + 2 * 4, 3 + 2 * 4)
 
 
 @pytest.mark.slow
