@@ -178,6 +178,7 @@ def test_memory_does_not_grow_with_the_steps(backend):
         tracemalloc.stop()
         return found
 
+    peak(1)  # the first use imports the backend, which takes memory once
     assert peak(4400) < 1.1 * peak(1100)
 
 
