@@ -26,7 +26,7 @@ def mount() -> None:
 
 mount()  # also in a child that multiprocessing spawns, which runs this file again
 if __name__ == "__main__":
-    # No text may fail to print. A forked worker cannot set this, once its output is a pipe.
+    # No text may fail to print.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     status = importlib.import_module(sys.argv[1]).main(sys.argv[2:])

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlbench.measure.failure import Failure
-from rlbench.measure.interpreters import Fork, Parent
 from rlbench.measure.machine import cpu_count, thread_count
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.model.codes import Fact, Status
@@ -43,7 +42,7 @@ class Arm:
         """The CPUs that this arm's workers are pinned to."""
         return self._cpus[: cpu_count(self.spec)]
 
-    def start(self, is_watched: bool, reroutes: bool = False, fork: Fork | None = None) -> Worker:
+    def start(self, is_watched: bool, reroutes: bool = False) -> Worker:
         """Start a worker, in which nothing is built yet."""
         threads, experiment = thread_count(self.spec.threads), self._instructions.experiment
         if experiment.placing and not experiment.site:
@@ -55,16 +54,7 @@ class Arm:
             reason = f"needs {threads} CPUs, and this machine offers {len(self._cpus)}"
             raise Failure(reason, Status.SKIPPED, {})
         cache = self._attempt.compile_cache(self.index)
-        return Worker(
-            self.spec, self.log, cache, is_watched=is_watched, reroutes=reroutes, fork=fork
-        )
-
-    def start_parent(self, modules: dict[str, str]) -> Parent:
-        """Start the process that imports these modules once and forks the workers."""
-        # On CPUs of its own where there are enough, so that the arms' parents import side by side.
-        shift = self.index * len(self.cpus) % len(self._cpus)
-        cpus = (self._cpus[shift:] + self._cpus[:shift])[: len(self.cpus)]
-        return Parent(self.spec, self._attempt.compile_cache(self.index), m.Preload(modules, cpus))
+        return Worker(self.spec, self.log, cache, is_watched=is_watched, reroutes=reroutes)
 
     def _corpus(self, seed: int) -> m.StoredArrays | None:
         folder = self._instructions.corpora[self.index].get(seed)

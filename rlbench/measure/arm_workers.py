@@ -27,7 +27,8 @@ class ArmWorkers(contextlib.ExitStack):
         """Start a worker for each of these arms, and wait until all are ready."""
         for index in order:
             with self._guarded(index):
-                self.workers[index] = self.enter_context(self._arms[index].start(reroutes))
+                worker = self._arms[index].arm.start(is_watched=False, reroutes=reroutes)
+                self.workers[index] = self.enter_context(worker)
         self.for_each(lambda live, worker: worker.wait_until_ready(), order)
 
     @contextlib.contextmanager

@@ -1,11 +1,9 @@
-"""An arm that is being timed: where its workers come from, and what they have produced."""
+"""An arm that is being timed, and what its workers have produced."""
 
 from dataclasses import dataclass, field, replace
 
 from rlbench.measure.arm import Arm
-from rlbench.measure.interpreters import Parent
-from rlbench.measure.process import Worker
-from rlbench.model.observations import Calibration, CardState, Difference, Peaks
+from rlbench.model.observations import Calibration, CardState, Difference
 from rlbench.model.records import TimedArm, TimedProcess, WarmArm
 from rlbench.stats.paired import Work
 
@@ -25,42 +23,6 @@ class LiveArm:
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
     card_state: CardState | None = None
-
-    def __post_init__(self) -> None:
-        self._preloads = list(self.warm.preloads)  # those that have not failed yet
-        self._parent: Parent | None = None
-        self._parent_has: list[dict[str, str]] = []
-
-    def prepare_parent(self, is_due: bool = False) -> None:
-        """Returns at once. `is_due` asks for a new one."""
-        if is_due or self._parent_has != self._preloads[:1]:
-            self.close()
-        if self._parent is None and self._preloads:
-            self._parent = self.arm.start_parent(self._preloads[0])
-            self._parent_has = self._preloads[:1]
-
-    def start(self, reroutes: bool) -> Worker:
-        """Start a worker for timed runs: a fork if the parent gives one."""
-        fork = None
-        while self._parent and not (fork := self._parent.fork()):
-            self.preload_less()
-            self.prepare_parent()
-        return self.arm.start(is_watched=False, reroutes=reroutes, fork=fork)
-
-    def preload_less(self) -> None:
-        """Fall back to the next, safer choice of modules to import before a fork."""
-        del self._preloads[0]
-
-    def close(self) -> None:
-        """End the parent of its forks."""
-        parent, self._parent = self._parent, None
-        if parent:
-            parent.close()
-
-    def as_if_fresh(self, peaks: Peaks) -> Peaks:
-        """A fork's RSS lacks the pages of libraries that only their import touched."""
-        lacking = max(self.warm.file_rss_bytes - peaks.file_bytes, 0)
-        return replace(peaks, rss_bytes=peaks.rss_bytes and peaks.rss_bytes + lacking)
 
     @property
     def work(self) -> list[Work]:

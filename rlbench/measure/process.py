@@ -14,11 +14,9 @@ from typing import Any
 from rlbench.locations import CORPORA, DIGESTS, RESULTS
 from rlbench.measure.environment import tree_settings_of
 from rlbench.measure.failure import Failure
-from rlbench.measure.interpreters import (
+from rlbench.measure.interpreter import (
     START_SECONDS,
-    Fork,
     Interpreter,
-    RunningProcess,
     signal_each,
     signal_group,
 )
@@ -55,15 +53,12 @@ class Worker:
         loads_numpy: bool = True,
         is_watched: bool = True,
         reroutes: bool = False,
-        fork: Fork | None = None,
     ) -> None:
-        """Starts an interpreter, unless it is given a fork, and returns at once."""
-        self._process: RunningProcess = fork or Interpreter(
-            "rlbench.worker.server", spec, compile_cache
-        )
-        self.pid, self.is_a_fork = self._process.pid, fork is not None
+        """Starts an interpreter, and returns at once."""
+        self._process = Interpreter(spec, compile_cache)
+        self.pid = self._process.pid
         self._channel, self._output = self._process.channel, self._process.output
-        self._log, self.scratch = log, self._process.guard.scratch
+        self._log, self.scratch = log, self._process.reaper.scratch
         self._head, self._tail, self._output_bytes = b"", b"", 0
         self._is_ready = self._is_closed = False
         self._paused_at: float | None = None
@@ -188,7 +183,7 @@ class Worker:
         if self._paused_at is None:
             # Each by itself too, since a child may have left the process group.
             self._paused_children = tree.descendants_of(self.pid)
-            self._process.guard.remember(self._paused_children)
+            self._process.reaper.remember(self._paused_children)
             signal_group(self.pid, signal.SIGSTOP)
             signal_each(self._paused_children, signal.SIGSTOP)
             self._paused_at = time.monotonic()
@@ -207,7 +202,7 @@ class Worker:
         if self._is_closed:
             return
         self._is_closed = True
-        self._process.guard.remember(tree.descendants_of(self.pid))  # while it leads to them
+        self._process.reaper.remember(tree.descendants_of(self.pid))  # while it leads to them
         self._channel.close()
         try:
             if patience:

@@ -35,10 +35,6 @@ from rlbench.worker.files import file_digest
 _SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
 
 
-class _ForkDiffersError(Exception):
-    """A fork's first run was not what a fresh interpreter's had been."""
-
-
 def _unlike(arm: WarmArm, baseline: WarmArm) -> Failure | None:
     """Why its rate cannot be held against the baseline's."""
     if arm.unit != baseline.unit:
@@ -105,8 +101,6 @@ class Supervisor:
             least = min(least, most)
         budget = Budget(least, most, timing.max_seconds - self._seconds_spent, candidates)
         with contextlib.ExitStack() as stack:
-            for live in self._live.values():
-                stack.callback(live.close)
             cards = {live.warm.card for live in self._live.values()}
             watches = {card: stack.enter_context(watching(card)) for card in cards}
             stopping = sample_until_settled(
@@ -130,7 +124,6 @@ class Supervisor:
 
     def _drop(self, index: int, failure: Failure) -> None:
         live = self._live.pop(index)
-        live.close()
         self._dropped[index] = TimedArm(
             live.arm.facts_behind(failure), failure.as_fault(live.arm.log)
         )
@@ -203,20 +196,11 @@ class Supervisor:
         self, indices: Sequence[int], process: int, next_order: Callable[[], list[int]]
     ) -> None:
         arms = {index: self._live[index] for index in indices if index in self._live}
-        for live in arms.values():
-            # Forks share their parent's luck, and a paired interval needs independent processes.
-            live.prepare_parent(is_due=len(self._experiment.arms) > 1)
-        try:
-            with ArmWorkers(arms, self._drop, self._experiment.timing.timeout) as arm_workers:
-                arm_workers.start(list(arms), self._reroutes)
-                self._begin(arm_workers, process)
-                self._sample(arm_workers, next_order)
-                arm_workers.for_each(self._end, indices)
-        except _ForkDiffersError:
-            self._time_together(indices, process, next_order)
-        if self._experiment.timing.resident == "one":  # its libraries may be what does not fit
-            for live in arms.values():
-                live.close()
+        with ArmWorkers(arms, self._drop, self._experiment.timing.timeout) as arm_workers:
+            arm_workers.start(list(arms), self._reroutes)
+            self._begin(arm_workers, process)
+            self._sample(arm_workers, next_order)
+            arm_workers.for_each(self._end, indices)
 
     def _begin(self, arm_workers: ArmWorkers, process: int) -> None:
         def seed_of(live: LiveArm) -> int:
@@ -234,15 +218,6 @@ class Supervisor:
         arm_workers.for_each(lambda live, worker: live.arm.set_up(worker, seed_of(live)), order)
         self._start = CpuCounters.now()
         firsts = arm_workers.ask_all(first_run, order, self.turns.slice_seconds)
-        unlike = [
-            i
-            for i, first in firsts.items()
-            if first.difference and arm_workers.workers[i].is_a_fork
-        ]
-        for index in unlike:
-            self._live[index].preload_less()
-        if unlike:
-            raise _ForkDiffersError
         for index, first in firsts.items():
             live, samples = self._live[index], [first.sample] if self._first_runs_count else []
             live.processes.append(TimedProcess(seed_of(live), samples, first.sample))
@@ -299,8 +274,7 @@ class Supervisor:
         process = live.processes[-1]
         if len(live.processes) <= self._experiment.timing.processes:
             process.parts = worker.ask(m.TimeParts(), live.arm.timeout)
-        peaks = live.arm.finish(worker).peaks
-        process.peaks = live.as_if_fresh(peaks) if worker.is_a_fork else peaks
+        process.peaks = live.arm.finish(worker).peaks
         live.arm.confirm_files(worker)
         if not any(sample.count for sample in process.samples):
             raise Failure(f"counts() reported 0 {live.warm.unit}, so there is no rate")

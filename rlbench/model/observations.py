@@ -168,7 +168,6 @@ class Parts:
 class Peaks:
     rss_bytes: int | None = None
     device_bytes: int | None = None
-    file_bytes: int = 0  # of the RSS at the end: libraries and mapped files
 
 
 @dataclass(frozen=True)

@@ -169,8 +169,6 @@ class WarmArm:
     may_be_sliced: bool
     may_collect_garbage: bool  # its runs could set off a full collection
     second_run_seconds: float | None
-    preloads: list[dict[str, str]]  # what a parent may try to import for its forks, best first
-    file_rss_bytes: int
     script: Script | None = None
     card: str | None = None  # the bus id of the GPU that it used
     card_use: CardUse | None = None

@@ -17,7 +17,7 @@ from rlbench.copies.mirroring import mirror
 from rlbench.copies.reuse import adopt_outputs
 from rlbench.measure.artifacts import require_made
 from rlbench.measure.failure import Failure
-from rlbench.measure.guard import Guard
+from rlbench.measure.reaper import Reaper
 from rlbench.model.codes import Status
 from rlbench.model.folders import Artifact, ArtifactAttempt
 from rlbench.model.records import Build, BuildTrace, GitTree, MadeArtifact, Recipe, SourceRecipe
@@ -48,12 +48,12 @@ def run(output: Path) -> None:
 def _call(
     command: list[str], log: Path, cwd: Path | None = None, environ: Mapping[str, str] = {}
 ) -> None:
-    guard = Guard()
+    reaper = Reaper()
     with log.open("ab") as output:
         process = subprocess.Popen(
             command,
             cwd=cwd,
-            env={**os.environ, **environ, **guard.mark},
+            env={**os.environ, **environ, **reaper.mark},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
@@ -67,7 +67,7 @@ def _call(
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-        guard.close()
+        reaper.close()
     if status:
         raise Failure(f"`{shown}` exited with status {status}; its output is in {log}")
 

@@ -111,8 +111,6 @@ class _WarmUp:
             may_be_sliced=may_be_sliced(arm.spec, watch.found(), carryover, [cold, *self._later]),
             may_collect_garbage=not self._later or any(each.promotes for each in self._later),
             second_run_seconds=self._later[0].sample.seconds_per_run if self._later else None,
-            preloads=ends[0].preloads,
-            file_rss_bytes=ends[0].peaks.file_bytes,
             borrowed=sorted({name for end in ends for name in end.borrowed}),
             needs_routes=any(end.needs_routes for end in ends),
             script=cold.script,

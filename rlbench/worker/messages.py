@@ -22,7 +22,6 @@ from rlbench.worker.profiling import Profiling
 Reply = TypeVar("Reply")
 
 LENGTH = struct.Struct("!Q")  # comes before each message
-NUMBER = struct.Struct("!i")  # a parent's answers: whether it is ready, then each pid and status
 _PICKLE_PROTOCOL = 5  # every Python that a worker may run under has it
 
 
@@ -92,14 +91,6 @@ class Launch(Request[None]):
     workspace: str | None  # a folder that all workers of an arm have in turn
     reroutes: bool  # a warm-up saw a process that would have missed its copy
     loads_numpy: bool  # now, so that no set-up time includes it
-
-
-@dataclass(frozen=True)
-class Preload:
-    """The first message to a parent of forks."""
-
-    modules: dict[str, str]  # with the files that they must come from
-    cpus: list[int]
 
 
 @dataclass(frozen=True)
@@ -346,7 +337,6 @@ class Finished:
     facts: Facts
     borrowed: list[str]  # files of the work tree that the copy lacks
     needs_routes: bool
-    preloads: list[dict[str, str]]  # what a parent may try to import for its forks, best first
 
 
 class Finish(Request[Finished]):

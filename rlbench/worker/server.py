@@ -148,10 +148,7 @@ class Server:
         program = self._program
         borrowed = program.borrowed()  # while its children are alive
         peaks, device = self._session.finish()
-        preloads = program.preloads.found()
-        return m.Finished(
-            peaks, device, program.facts(), borrowed, program.needs_routes(), preloads
-        )
+        return m.Finished(peaks, device, program.facts(), borrowed, program.needs_routes())
 
 
 def requests_from(channel: socket.socket) -> Iterator[Any]:

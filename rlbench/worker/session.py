@@ -26,7 +26,7 @@ from rlbench.worker.gpu.wishes import GpuWish
 from rlbench.worker.parts import Clock
 from rlbench.worker.runner import Runner
 from rlbench.worker.stored_arrays import load_arrays, save_arrays
-from rlbench.worker.usage import CompileCounter, file_rss_bytes, peak_rss_bytes
+from rlbench.worker.usage import CompileCounter, peak_rss_bytes
 
 
 def make_corpus(cls: type, arguments: m.Arguments, path: str) -> tuple[str | None, str | None]:
@@ -222,7 +222,7 @@ class Session:
         """Read before the workload lets go of its memory and its device."""
         wished = bool(self._gpu_wish and self._gpu_wish.was_seen())
         found = (
-            Peaks(peak_rss_bytes(), self._device.peak_bytes(), file_rss_bytes()),
+            Peaks(peak_rss_bytes(), self._device.peak_bytes()),
             m.DeviceNotes(self._device.model(), numerics(), wished),
         )
         if close := self._method("close"):

@@ -11,19 +11,11 @@ from rlbench.worker import tree
 from rlbench.worker.arrivals import when_imported
 
 
-def _status_bytes(name: str) -> int:
-    return 1024 * tree.kib_in(tree.read_proc(os.getpid(), "status"), name)
-
-
 def peak_rss_bytes() -> int:
     """The most memory that this process has had resident."""
     # On Linux ru_maxrss starts from the parent's peak.
-    return _status_bytes("VmHWM") or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
-def file_rss_bytes() -> int:
-    """The resident memory that files back, such as shared libraries."""
-    return _status_bytes("RssFile")
+    peak_kib = tree.kib_in(tree.read_proc(os.getpid(), "status"), "VmHWM")
+    return 1024 * peak_kib or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 class CompileCounter:

@@ -1,4 +1,4 @@
-"""SIGKILL in the middle of forks, slices, commands and a bisect. RLBENCH_KILLS=100 makes 100."""
+"""SIGKILL amid whole runs, slices, commands and a bisect. RLBENCH_KILLS=100 makes 100."""
 
 import contextlib
 import json
@@ -50,7 +50,7 @@ COMMAND = {
 }
 PAIR = {"compare": {"a": {}, "b": {}}}
 BENCHMARKS = {
-    "forks": {"workload": "work:Work", **PAIR, "timing": {"turns": "runs"}},
+    "whole runs": {"workload": "work:Work", **PAIR, "timing": {"turns": "runs"}},
     "slices": {"workload": "work:Work", **PAIR, "timing": {"turns": "slices"}},
     "commands": {"workload": "command", "params": COMMAND, **PAIR},
 }

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlbench.measure.failure import Failure
-from rlbench.measure.guard import Guard
+from rlbench.measure.reaper import Reaper
 
 _THREAD_TITLE = re.compile(r"Process (\d+) Thread (\d+)")
 _START_SECONDS = _STOP_SECONDS = 60.0
@@ -64,9 +64,9 @@ class PySpy(contextlib.ExitStack):
 
     def __init__(self, pid: int, samples_per_second: int) -> None:
         super().__init__()
-        program, guard = _program(), Guard()
-        self.callback(guard.close)
-        self._file, self._log = guard.scratch / "samples.json", guard.scratch / "log"
+        program, reaper = _program(), Reaper()
+        self.callback(reaper.close)
+        self._file, self._log = reaper.scratch / "samples.json", reaper.scratch / "log"
         self._rate = samples_per_second
         options = ["--subprocesses", "--idle", "--function", "--full-filenames"]
         options += ["--format", "speedscope", "--pid", str(pid), "--rate", str(samples_per_second)]
@@ -76,7 +76,7 @@ class PySpy(contextlib.ExitStack):
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
-                env={**os.environ, **guard.mark},
+                env={**os.environ, **reaper.mark},
                 start_new_session=True,
             )
         deadline = time.monotonic() + _START_SECONDS

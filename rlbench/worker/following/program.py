@@ -19,7 +19,6 @@ from rlbench.worker.following.facts import Observer
 from rlbench.worker.following.hooks import include_children
 from rlbench.worker.following.interpose import unwatched
 from rlbench.worker.following.journal import Journal, JournalEntry, Use
-from rlbench.worker.following.preloads import Preloads
 from rlbench.worker.following.redirect import Redirect
 from rlbench.worker.following.routes import Routes
 from rlbench.worker.following.tracker import Tracker
@@ -46,7 +45,7 @@ class Program:
             self._redirect.install()
         self._tracker = Tracker(tree_settings, self._observer, self._journal)
         self._tracker.install(launch.workspace and os.path.join(launch.workspace, "python"))
-        self.preloads, self.clock_reads = Preloads(), ClockReads()
+        self.clock_reads = ClockReads()
         self._declared: Facts = {}
         self._declared_files: list[str] = []
         self._folder = tree_settings.root
@@ -72,7 +71,6 @@ class Program:
             self._routes.install()
         self._keep_in_work_tree(self._tree_settings.own_module)
         if self._journal:
-            self.preloads.install()
             self.clock_reads.install()
         found = protocol.load_class(target)
         if own_file and self._tree_settings.own_module and protocol.stands_for_function(found):

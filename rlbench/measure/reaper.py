@@ -42,7 +42,7 @@ def _kill_marked(list_processes: Callable[[], Iterable[psutil.Process]], scratch
     shutil.rmtree(scratch, ignore_errors=True)
 
 
-class Guard:
+class Reaper:
     """A scratch folder, and a mark that every descendant inherits, whatever its process group."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Guard:
         # It sleeps on a pipe that only this process writes to, so it wakes when we die.
         sweep = [sys.executable, str(LAUNCHER), __name__, str(self.scratch)]
         self._watcher = subprocess.Popen(
-            ["/bin/sh", "-c", 'read -r line || exec "$@"', "rlbench-guard", *sweep],
+            ["/bin/sh", "-c", 'read -r line || exec "$@"', "rlbench-reaper", *sweep],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -68,7 +68,7 @@ class Guard:
                 file.writelines(f"{pid} {_start_of(pid)}\n" for pid in new)
 
     def close(self) -> None:
-        """Kill the marked processes, and let the guard process go."""
+        """Kill the marked processes, and let the reaper process go."""
         _kill_marked(lambda: psutil.Process().children(recursive=True), str(self.scratch))
         self._watcher.communicate(b"\n")
 
