@@ -6,7 +6,7 @@ if TYPE_CHECKING:
 
     from rlbench.store.frames import Frames
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def load(path: "str | PathLike[str]") -> "Frames":

@@ -1,5 +1,6 @@
 """Where the package keeps its files, and where results go."""
 
+import os
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent
@@ -11,18 +12,22 @@ PROFILES = BUNDLE / "workflow" / "profiles"
 TEMPLATES = BUNDLE / "workflow" / "templates"
 
 DEFAULT_CONFIG = Path("config/config.yaml")
-RESULTS = Path("results")
+RESULTS_VARIABLE = "RLBENCH_RESULTS"
+RESULTS = Path(os.path.expanduser(os.environ.get(RESULTS_VARIABLE) or "results"))
 CACHE = RESULTS / "cache"
 CACHE_IGNORE_FILE = CACHE / ".gitignore"
 CORPORA = CACHE / "corpus"
 DESCRIPTIONS = CACHE / "described"
 DIGESTS = CACHE / "digests"
+LOCK = CACHE / "lock"
 PREPARED = CACHE / "prepared"
 REFERENCES = CACHE / "references"
 RENDERINGS = CACHE / "suites"
+REPRODUCTIONS = CACHE / "reproduce"
 USAGE = CACHE / "used"
 PUBLISHED = RESULTS / "published"
 
+WORKSPACE_VARIABLE = "RLBENCH_WORKSPACE"
 # How `rlbench run` tells the Snakefile its config files and what to measure again, as JSON.
 RUN_VARIABLE = "RLBENCH_RUN"
 # The process id of the Snakemake that a job must not outlive.

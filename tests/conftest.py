@@ -5,6 +5,8 @@ import pytest
 from harness import Project
 from hypothesis import settings
 
+from rlbench.workspace.kinds import why_not_covered
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -22,6 +24,15 @@ os.environ["SLURM_CONF"] = os.devnull
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Project(tmp_path)
+
+
+@pytest.fixture(params=["overlay", "copy"])
+def kind(request, monkeypatch, tmp_path):
+    """Each kind of workspace in turn."""
+    if request.param == "overlay" and (problem := why_not_covered([str(tmp_path)])):
+        pytest.skip(f"this machine gives no overlay: {problem}")
+    monkeypatch.setenv("RLBENCH_WORKSPACE", request.param)
+    return request.param
 
 
 @pytest.fixture

@@ -149,11 +149,11 @@ class Project:
         return (self.folder / "results" / suite / "report.md").read_text()
 
     def processes(self):
-        """Those that are alive in this folder, but for the test itself."""
+        """Those that are alive in this folder or its workspace, but for the test itself."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                if process.cwd() == str(self.folder) and process != psutil.Process():
+                if process.cwd().endswith(str(self.folder)) and process != psutil.Process():
                     found.append(process)
         return found
 

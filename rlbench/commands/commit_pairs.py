@@ -8,17 +8,18 @@ from rlbench.commands.comparison_config import Config, comparison_config
 from rlbench.commands.direct import results_of, run_tasks, suite_from
 from rlbench.commands.flags import parse_parameters
 from rlbench.config.expand import Suite
-from rlbench.copies.git import RevisionError
-from rlbench.copies.ranges import CommitRange, find_commit, find_range
 from rlbench.errors import UsageError
-from rlbench.locations import CACHE_IGNORE_FILE
+from rlbench.locations import CACHE, CACHE_IGNORE_FILE
 from rlbench.model.commits import Commit
 from rlbench.model.results import Results
 from rlbench.model.specs import Combination, Timing
 from rlbench.pipeline.lock import lock_results
 from rlbench.pipeline.signals import supervise
 from rlbench.plan.planner import make_plan
-from rlbench.worker.project import git
+from rlbench.store.cache_entries import our_part_of_the_cache
+from rlbench.workspace.project import git
+from rlbench.workspace.sources.git import RevisionError
+from rlbench.workspace.sources.ranges import CommitRange, find_commit, find_range
 
 
 class CommitPairs:
@@ -66,7 +67,8 @@ class CommitPairs:
         """Call it once, before any comparison."""
         supervise()
         lock_results()
-        CACHE_IGNORE_FILE.write_text("*\n")  # so that `git status` stays as it was
+        if our_part_of_the_cache() == [CACHE]:
+            CACHE_IGNORE_FILE.write_text("*\n")  # so that `git status` stays as it was
 
     def compare(
         self, old: Commit, new: Commit, only: int | None = None, **criteria: Any

@@ -14,13 +14,15 @@ from rlbench.commands.comparison_config import (
     is_a_config,
     take_flag,
 )
-from rlbench.commands.direct import measure, require_room_for_a_report, write_report
+from rlbench.commands.direct import measure, write_report
 from rlbench.commands.flags import parse_parameters
 from rlbench.errors import UsageError
 from rlbench.pipeline.signals import supervise
+from rlbench.publishing.folder import require_unpublished
 from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal
 from rlbench.store.codec import to_json
+from rlbench.store.ownership import NAME_ANOTHER_FOLDER, require_room
 from rlbench.store.rows import decoded, derived_rows
 
 _WORK_TREE = "work tree"
@@ -46,7 +48,8 @@ def compare(
     if (name := take_flag("report", given, targets)) is not None:
         if name == "true":  # what a flag with no value reads as
             raise UsageError("--report needs a folder, as in --report results/compare")
-        folder = require_room_for_a_report(Path(name))
+        folder = require_unpublished(Path(name))
+        require_room(folder, NAME_ANOTHER_FOLDER)
     arms = {base: {"revision": base}, _WORK_TREE: {}} if base else None
     config = comparison_config(targets, arms, given, criteria)
     supervise()

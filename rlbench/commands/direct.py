@@ -3,7 +3,6 @@
 import contextlib
 import shlex
 import sys
-import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
@@ -12,17 +11,16 @@ from typing import Any
 
 from rlbench.config.expand import Suite, expand
 from rlbench.config.source import Source
-from rlbench.errors import UsageError
+from rlbench.measure.reaper import Reaper
 from rlbench.model.codes import Stage
 from rlbench.model.results import Results
 from rlbench.plan.planner import Plan, make_plan
 from rlbench.plan.provenance import planned_header
 from rlbench.report.progress import Progress
 from rlbench.stages import STAGES, run_stage
-from rlbench.store.files import write_together
+from rlbench.store.ownership import MOVE_THE_RESULTS, install_report
 
 _NEEDED_LATER = ("rlbench.analysis.summarise", "scipy.special", "rlbench.analysis.collect")
-_OPTIONAL_FILES = ("figures/*.png", "profiles/*", "episodes.parquet", "functions.parquet")
 
 
 def suite_from(config: Mapping[str, Any], origin: str) -> Suite:
@@ -34,11 +32,11 @@ def suite_from(config: Mapping[str, Any], origin: str) -> Suite:
 def planned(config: Mapping[str, Any], origin: str) -> Iterator[Plan]:
     """A plan whose cache lasts only as long as the block."""
     suite = suite_from(config, origin)
-    with tempfile.TemporaryDirectory(prefix="rlbench-") as folder:
+    with contextlib.closing(Reaper()) as reaper:
         # Planning mostly waits for a worker. All of this has ended before anything is timed.
         with ThreadPoolExecutor(1) as importer:
             importer.map(import_module, [*_NEEDED_LATER, STAGES[Stage.MEASURE]])
-            plan = make_plan(suite, may_write=False, cache=Path(folder), checks_parity=False)
+            plan = make_plan(suite, may_write=False, cache=reaper.scratch, checks_parity=False)
         plan.write_instructions()
         yield plan
 
@@ -79,17 +77,4 @@ def write_report(results: Results, folder: Path) -> None:
     from rlbench.store.folder import source_files
 
     files = source_files(results.manifest, results.samples) | Report(results).files()
-    write_together({folder / name: content for name, content in files.items()})
-    for pattern in _OPTIONAL_FILES:
-        for path in folder.glob(pattern):
-            if path.relative_to(folder).as_posix() not in files:
-                path.unlink()
-
-
-def require_room_for_a_report(folder: Path) -> Path:
-    """Call it before measuring. Only an earlier report may be replaced."""
-    from rlbench.publishing.folder import is_results, require_unpublished
-
-    if folder.exists() and not is_results(folder) and (folder.is_file() or any(folder.iterdir())):
-        raise UsageError(f"{folder} holds something other than a report; name another folder")
-    return require_unpublished(folder)
+    install_report(files, folder, MOVE_THE_RESULTS)

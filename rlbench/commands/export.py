@@ -1,5 +1,7 @@
 """`rlbench export`: results for other programs."""
 
+import csv
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,10 +9,11 @@ from pathlib import Path
 from rlbench.errors import UsageError
 from rlbench.publishing.folder import beside_results, require_unpublished
 from rlbench.store.codec import to_json
-from rlbench.store.columns import COLUMNS
+from rlbench.store.columns import COLUMNS, column_names
 from rlbench.store.export import as_csv, as_json
 from rlbench.store.files import write_together
 from rlbench.store.folder import read_plain_manifest, read_table
+from rlbench.store.ownership import NAME_ANOTHER_FOLDER, json_in, refusal
 
 _OPTIONAL_TABLES = ("episodes", "functions")
 
@@ -42,7 +45,28 @@ def _for_a_tracker(folder: Path, form: str, table: str | None, output: Path | No
     return 0
 
 
+def _is_an_export(path: Path) -> bool:
+    """Whether a file under one of the names that `export` gives is one that it wrote."""
+    from rlbench.report.trackers import is_for_a_tracker
+
+    if path.stem not in COLUMNS:
+        return is_for_a_tracker(json_in(path))
+    if path.suffix == ".json":
+        rows = json_in(path)
+        if not isinstance(rows, list) or not rows:
+            return rows == []
+        header = list(rows[0]) if isinstance(rows[0], dict) else []
+    else:
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            header = next(csv.reader([file.readline(2**16)]))
+    in_every_release = column_names(1).get(path.stem) or COLUMNS[path.stem]
+    return set(in_every_release) <= {name.removeprefix("harness.") for name in header}
+
+
 def _write(files: Mapping[Path, bytes]) -> None:
+    for path in files:
+        if os.path.lexists(path) and not (path.is_file() and _is_an_export(path)):
+            raise refusal(path, f"{NAME_ANOTHER_FOLDER} with --output")
     write_together(files)
     print("\n".join(f"Wrote {path}" for path in files))
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from rlbench.analysis.benchmarks import benchmarks_of
@@ -19,6 +20,7 @@ from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal
 from rlbench.store.codec import to_json
 from rlbench.store.files import write_together
+from rlbench.store.ownership import MOVE_THE_RESULTS, json_in, require_room
 from rlbench.store.records import try_record, write_record
 
 # A fixed number of processes, so that every point's interval means the same.
@@ -90,6 +92,13 @@ def _rows(all_series: Sequence[Series], reference: Commit) -> Iterator[dict[str,
             }
 
 
+def _is_a_history(folder: Path) -> bool:
+    rows = json_in(folder / "history.json")
+    return isinstance(rows, list) and all(
+        isinstance(row, dict) and {"reference", "outputs_changed"} <= row.keys() for row in rows
+    )
+
+
 def history(
     words: Sequence[str],
     options: Mapping[str, str],
@@ -102,6 +111,7 @@ def history(
     commits = pairs.range.commits
     grid = thinned(len(commits), pairs.range.depth, points)
     folder = RESULTS / "history" / slug(pairs.target, 60)
+    require_room(folder, MOVE_THE_RESULTS, _is_a_history)
     pairs.open_cache()
     if note := terminal.phrase("commits", "other_start", pairs.range):
         print(note, file=sys.stderr)

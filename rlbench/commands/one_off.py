@@ -10,7 +10,7 @@ from rlbench.commands.flags import benchmark_keys, parse_parameters
 from rlbench.commands.tune import tune
 from rlbench.errors import UsageError
 from rlbench.measure.failure import Failure
-from rlbench.measure.process import Worker, arguments_of
+from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS
 from rlbench.model.commands import COMMAND
 from rlbench.model.specs import CaseSpec, Timing
@@ -22,25 +22,29 @@ from rlbench.store.rows import decoded, derived_rows
 from rlbench.worker.messages import Cause, Describe, MakesEnv, Signature
 
 
+def _texts(value: object) -> list[str]:
+    return list(map(str, value if isinstance(value, list) else [value]))
+
+
 def _is_env(name: str, params: Mapping[str, Any]) -> bool:
     """Rather than a workload. `module:name` may be either, so it says which it took it for."""
     if ":" not in name:
         return name not in BUILT_IN_WORKLOADS
-    source = params.get("source", ".")
-    source = source if isinstance(source, list) else [str(source)]
+    source, writable = (_texts(params.get(key, [])) for key in ("source", "writable"))
     python = str(params.get("python", ""))
     python = "" if python.endswith((".txt", ".yaml", ".yml")) else python
-    spec = CaseSpec(name, source=source, python=python or None)
+    spec = CaseSpec(name, source=source or ["."], python=python or None, writable=writable)
     signature = None
     try:
-        with Worker(spec, loads_numpy=False, is_watched=False) as worker:
-            signature = worker.ask(Describe(spec.target), Timing.timeout).signature
-            if not (signature and signature.is_function):
-                return False
-            is_env = _wants_env_options(signature, params)
-            given = {key: params[key] for key in signature.parameters if key in params}
-            arguments = replace(arguments_of(spec), own=given)
-            is_env = is_env or worker.ask(MakesEnv(spec.target, arguments), Timing.timeout)
+        describe = Describe(spec.target)
+        signature = ask_once(spec, lambda _: describe, Timing.timeout, loads_numpy=False).signature
+        if not (signature and signature.is_function):
+            return False
+        given = {key: params[key] for key in signature.parameters if key in params}
+        call = MakesEnv(spec.target, replace(arguments_of(spec), own=given))
+        is_env = _wants_env_options(signature, params) or ask_once(
+            spec, lambda _: call, Timing.timeout
+        )
     except Failure as failure:
         # If it cannot be imported or called here, the case will say why.
         is_env = failure.cause is Cause.NO_WORKLOAD

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 
-from rlbench.commands.direct import measure, require_room_for_a_report, write_report
+from rlbench.commands.direct import measure, write_report
 from rlbench.commands.one_off import config_from_words
 from rlbench.locations import RESULTS
 from rlbench.model.commands import COMMAND
@@ -13,6 +13,7 @@ from rlbench.report.files import all_derived_rows, profile_files
 from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal
 from rlbench.store.codec import to_json
+from rlbench.store.ownership import MOVE_THE_RESULTS, require_room
 
 
 def profile(words: Sequence[str], flags: Mapping[str, str], as_json: bool) -> int:
@@ -22,7 +23,7 @@ def profile(words: Sequence[str], flags: Mapping[str, str], as_json: bool) -> in
     (benchmark,) = config["benchmarks"]
     benchmark |= {"profile": True, "timing": {"processes": 1, **benchmark["timing"]}}
     folder = RESULTS / "profiles" / slug(flags.get(COMMAND, benchmark["name"]), 60)
-    require_room_for_a_report(folder)
+    require_room(folder, MOVE_THE_RESULTS)
     results = measure({"name": "profile", **config}, "profile")
     overview, terminal, files = Overview(results), Terminal(), profile_files(results.cases)
     if files:

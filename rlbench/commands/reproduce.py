@@ -10,14 +10,16 @@ from rlbench.analysis.differences import Change, ClaimOutcome, Differences, Dige
 from rlbench.commands.run import snakemake_call, split_configs
 from rlbench.config.dialect import as_yaml
 from rlbench.errors import UsageError
-from rlbench.locations import CACHE
+from rlbench.locations import REPRODUCTIONS
 from rlbench.model.codes import Status
 from rlbench.model.manifest import Manifest
 from rlbench.publishing.derived import config_of, read_results
 from rlbench.publishing.folder import beside_results
 from rlbench.publishing.restoring import Restorer
 from rlbench.report.terminal import Terminal
+from rlbench.store.cache_entries import require_our_cache
 from rlbench.store.files import write_atomically
+from rlbench.store.ownership import MOVE_THE_RESULTS, require_room
 from rlbench.worker.files import file_digest
 
 
@@ -54,7 +56,9 @@ def reproduce(folder: Path, words: Sequence[str]) -> int:
     config = {"name": destination.name}
     if not own_configs:
         config = _config_for_this_user(old.manifest) | config
-    path = CACHE / "reproduce" / f"{destination.name}.yaml"
+    require_room(destination, MOVE_THE_RESULTS)
+    require_our_cache()
+    path = REPRODUCTIONS / f"{destination.name}.yaml"
     write_atomically(path, as_yaml(config).encode())
 
     before = file_digest(destination / "manifest.json")

@@ -135,6 +135,7 @@ class HarnessKeys(Section):
     repeatable: bool = True
     source: Texts = Field(default_factory=lambda: ["."])
     inputs: Texts = Field(default_factory=list)
+    writable: Texts | None = None
     revision: str | None = None
     build: str | None = None
     python: str | None = None

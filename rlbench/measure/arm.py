@@ -1,15 +1,17 @@
 """Starting an arm's workload: the steps that a warm-up and a timed process have in common."""
 
+import contextlib
 from dataclasses import replace
 from pathlib import Path
 
 from rlbench.measure.failure import Failure
+from rlbench.measure.keeper import Keeper
 from rlbench.measure.machine import cpu_count, thread_count
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.model.codes import Fact, Status
 from rlbench.model.folders import Attempt, Corpus
-from rlbench.model.observations import Facts
-from rlbench.model.records import Instructions, MadeCorpus
+from rlbench.model.observations import Facts, WorkspaceNeeds
+from rlbench.model.records import Fault, Instructions, MadeCorpus
 from rlbench.store.records import read_record
 from rlbench.worker import messages as m
 from rlbench.worker.following.facts import CHANGED_IN_USE, parts_of
@@ -20,12 +22,24 @@ _CONTENTS = (Fact.FILE, Fact.MAPPED, Fact.INPUTS, Fact.LARGE_FILE, Fact.PROGRAM)
 _NAMES = (Fact.EXISTS, Fact.LISTING, Fact.GLOB, Fact.PROJECT)
 
 
-class Arm:
-    """Starts workers for one case, and makes the requests that every timed stage needs."""
+class Arm(contextlib.ExitStack):
+    """Starts workers for one case, and makes the requests that every timed stage needs.
+
+    Leaving its context removes its workspace.
+    """
 
     def __init__(
-        self, attempt: Attempt, instructions: Instructions, index: int, cpus: list[int]
+        self,
+        attempt: Attempt,
+        instructions: Instructions,
+        index: int,
+        cpus: list[int],
+        needs: WorkspaceNeeds | None = None,
     ) -> None:
+        """`needs` are what its warm-up found."""
+        super().__init__()
+        self._needs = needs
+        self._keeper: Keeper | None = None
         self.index = index
         self.spec = instructions.experiment.arms[index]
         self.log = attempt.worker_log(index)
@@ -42,8 +56,16 @@ class Arm:
         """The CPUs that this arm's workers are pinned to."""
         return self._cpus[: cpu_count(self.spec)]
 
-    def start(self, is_watched: bool, reroutes: bool = False) -> Worker:
-        """Start a worker, in which nothing is built yet."""
+    @property
+    def keeper(self) -> Keeper:
+        """Of its workspace, which is made when it is first needed."""
+        if self._keeper is None:
+            keeper = Keeper(self.spec, self._attempt.folder, self.index, self._needs)
+            self._keeper = self.enter_context(keeper)
+        return self._keeper
+
+    def require_room(self) -> None:
+        """Raises a Failure if this is not a machine that the case can run on."""
         threads, experiment = thread_count(self.spec.threads), self._instructions.experiment
         if experiment.placing and not experiment.site:
             reason = (
@@ -53,8 +75,19 @@ class Arm:
         if threads > len(self._cpus):
             reason = f"needs {threads} CPUs, and this machine offers {len(self._cpus)}"
             raise Failure(reason, Status.SKIPPED, {})
+
+    def start(self, is_watched: bool, needs_hooks: bool = False) -> Worker:
+        """Start a worker, in which nothing is built yet."""
+        self.require_room()
         cache = self._attempt.compile_cache(self.index)
-        return Worker(self.spec, self.log, cache, is_watched=is_watched, reroutes=reroutes)
+        return Worker(
+            self.spec,
+            self.log,
+            cache,
+            is_watched=is_watched,
+            needs_hooks=needs_hooks,
+            keeper=self.keeper,
+        )
 
     def _corpus(self, seed: int) -> m.StoredArrays | None:
         folder = self._instructions.corpora[self.index].get(seed)
@@ -64,7 +97,9 @@ class Arm:
         self.corpora[seed] = made = read_record(corpus.record, MadeCorpus)
         if made.fault:
             raise Failure(made.fault.reason, made.fault.status, {}, made.fault.log)
-        return m.StoredArrays(str(corpus.arrays.absolute()), made.sha256) if made.sha256 else None
+        return (
+            m.StoredArrays(self.keeper.reached(corpus.arrays), made.sha256) if made.sha256 else None
+        )
 
     def set_up(
         self,
@@ -126,6 +161,9 @@ class Arm:
                     raise Failure(f"{name or 'Python'} changed while the case was being measured")
                 self.facts[key] = CHANGED_IN_USE
 
-    def facts_behind(self, failure: Failure) -> Facts | None:
-        """What a failure depended on, or None if that is not known."""
-        return None if failure.facts is None else failure.facts | self.facts
+    def outcome_of(self, failure: Failure) -> tuple[Facts | None, Fault]:
+        """What a failure depended on, if that is known, and its record."""
+        if self._keeper:
+            self._keeper.advise(failure, self.log)
+        facts = None if failure.facts is None else failure.facts | self.facts
+        return facts, failure.as_fault(self.log)

@@ -23,11 +23,11 @@ class ArmWorkers(contextlib.ExitStack):
         self._arms, self._drop, self._timeout = dict(arms), drop, timeout
         self.workers: dict[int, Worker] = {}
 
-    def start(self, order: Sequence[int], reroutes: bool) -> None:
+    def start(self, order: Sequence[int], needs_hooks: bool) -> None:
         """Start a worker for each of these arms, and wait until all are ready."""
         for index in order:
             with self._guarded(index):
-                worker = self._arms[index].arm.start(is_watched=False, reroutes=reroutes)
+                worker = self._arms[index].arm.start(is_watched=False, needs_hooks=needs_hooks)
                 self.workers[index] = self.enter_context(worker)
         self.for_each(lambda live, worker: worker.wait_until_ready(), order)
 

@@ -4,16 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rlbench.measure.failure import Failure
-from rlbench.model.folders import ArtifactAttempt
-from rlbench.model.records import MadeArtifact
-from rlbench.store.files import numbered_folders
-from rlbench.store.records import try_record
-
-
-def last_made(folder: Path) -> MadeArtifact | None:
-    """The record of the newest attempt to make an artifact, if that attempt finished."""
-    tries = numbered_folders(folder)
-    return try_record(ArtifactAttempt(tries[0]).record, MadeArtifact) if tries else None
+from rlbench.workspace.sources.reuse import last_made
 
 
 def require_made(folders: Iterable[str]) -> None:

@@ -2,20 +2,21 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping
-from dataclasses import astuple, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from rlbench.locations import CACHE, CORPORA, DIGESTS, PACKAGE
+from rlbench.locations import CORPORA, DIGESTS, PACKAGE
 from rlbench.measure.machine import fingerprint, thread_count
+from rlbench.model.commands import COMMAND
 from rlbench.model.keys import key_of
 from rlbench.model.records import Conditions
 from rlbench.model.specs import CaseSpec, Experiment
 from rlbench.store.files import tree_digest
-from rlbench.worker.copies import Copy
 from rlbench.worker.following.tree_settings import TreeSettings
 from rlbench.worker.gpu.driver import cuda_driver
+from rlbench.workspace.paths import PathMap, moved
 
 _THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -37,6 +38,8 @@ COMPILE_CACHES = (
     "CUPY_CACHE_DIR",
 )
 _SET_BY_SHELLS = ("TMPDIR", "TMP", "TEMP", "TEMPDIR", "PWD", "OLDPWD", "SHLVL", "_")  # or Snakemake
+_LOADER_PATHS = {"LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH"}
+_UV_ENVIRONMENT = "UV_PROJECT_ENVIRONMENT"
 _AFFECTS_SPEED = (
     *("XLA_", "JAX_", "TORCH", "PYTORCH_", "NUMBA_", "NPY_", "CUDA_", "CUBLAS_", "NVIDIA_TF32"),
     "CUPY_",
@@ -86,48 +89,76 @@ def hides_a_card(spec: CaseSpec) -> bool:
     return bool(fingerprint().gpus or ((driver := cuda_driver()) and driver.count))
 
 
-def worker_environment(spec: CaseSpec, scratch: Path, compile_cache: Path) -> Mapping[str, str]:
+def worker_environment(
+    spec: CaseSpec, paths: PathMap, scratch: Path, compile_cache: Path | None
+) -> Mapping[str, str]:
     """All of a worker's environment variables, with its own compile caches."""
     # Private compile caches: a warm-up is always cold, and no stale kernel can be loaded.
-    compile_cache = compile_cache.absolute()
-    if shlex.quote(str(compile_cache)) != str(compile_cache):  # torch's compile command would split
+    folder = Path(paths.real(os.path.realpath(compile_cache or scratch)))
+    caches = {_UV_ENVIRONMENT: str(folder / "uv")} if _lets_uv_install(spec) else {}
+    if compile_cache and shlex.quote(str(folder)) != str(folder):  # torch's compiler would split it
         compile_cache.mkdir(parents=True, exist_ok=True)
-        (scratch / "compiled").symlink_to(compile_cache)
-        compile_cache = scratch / "compiled"
-    caches = {name: str(compile_cache / name.lower()) for name in COMPILE_CACHES}
+        (scratch / "compiled").symlink_to(folder)
+        folder = scratch / "compiled"
+    caches |= {name: str(folder / name.lower()) for name in COMPILE_CACHES}
     if spec.is_a_command:  # JAX keeps none unless it is told to, so a script compiles in every run
         del caches["JAX_COMPILATION_CACHE_DIR"]
     private = {**caches, "TMPDIR": str(scratch)}
     inherited = {name: value for name, value in os.environ.items() if name not in _THREAD_LIMITS}
     variables = {**inherited, **imposed_settings(spec), **private, **spec.environ}
-    if spec.copy:
-        copy = Copy(spec.copy.origin, spec.copy.folder, [str(CACHE)])
-        leading_there = variables.keys() - {*private, "PYTHONPATH", "HOME", "PWD"}
-        variables |= {name: copy.stand_ins(variables[name]) for name in leading_there}
+    # The loader reads these before the worker can enter its workspace.
+    for name in variables.keys() & _LOADER_PATHS if paths.is_replaced else ():
+        parts = variables[name].split(os.pathsep)
+        variables[name] = os.pathsep.join(_in_the_build(paths, part) for part in parts)
     return variables
 
 
+def _in_the_build(paths: PathMap, path: str) -> str:
+    real = os.path.realpath(path) if os.path.isabs(path) else ""
+    return moved(real, paths.origin, paths.base) if real and paths.is_the_users(real) else path
+
+
+def _lets_uv_install(spec: CaseSpec) -> bool:
+    """`uv run` would change the user's own environment to suit the arm."""
+    never_syncs = (
+        "--no-sync" in str(spec.args.get(COMMAND)) or "UV_NO_SYNC" in os.environ | spec.environ
+    )
+    return spec.is_a_command and not never_syncs
+
+
 def tree_settings_of(
-    spec: CaseSpec, scratch: Path, ours: Iterable[Path], is_watched: bool
+    spec: CaseSpec,
+    paths: PathMap,
+    scratch: Path,
+    records: Path | None,
+    compile_cache: Path | None,
+    is_watched: bool,
+    needs_hooks: bool,
 ) -> TreeSettings:
-    """`ours` are more folders that hold the worker's own files."""
+    """`records` is the folder of the stage that the worker works for."""
+
+    def reached(folder: Path) -> str:
+        return paths.real(os.path.realpath(folder))
+
     # The settings of a CPU case are the most, and `conditions` covers those that a GPU case keeps.
     fixed = {*imposed_settings(CaseSpec("")), *COMPILE_CACHES, *_SET_BY_SHELLS, *spec.environ}
     return TreeSettings(
         root=os.getcwd(),
-        source=list(map(os.path.abspath, spec.source)),
-        ours=list(map(os.path.abspath, [scratch, CORPORA, DIGESTS, *ours])),
+        source=list(map(os.path.realpath, spec.source)),
+        ours=[reached(folder) for folder in (scratch, CORPORA, DIGESTS, records) if folder],
         fixed_variables=sorted(fixed),
-        copy_paths=list(map(os.path.abspath, astuple(spec.copy))) if spec.copy else None,
+        paths=paths,
+        bytecode=reached(compile_cache / "python") if compile_cache else None,
         own_module=spec.target.partition(":")[0] if spec.revision else None,
         journal=str(scratch / "journal") if is_watched else None,
+        needs_hooks=needs_hooks,
     )
 
 
 @cache
 def measuring_code() -> str:
     """A digest of the part of rlbench that can affect a measurement."""
-    parts = ["launch.py", "worker", "measure", "stats"]
+    parts = ["launch.py", "worker", "workspace", "measure", "stats"]
     parts += [
         f"model/{name}.py" for name in ("specs", "observations", "records", "built_in", "commands")
     ]

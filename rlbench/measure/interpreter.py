@@ -5,15 +5,11 @@ import os
 import signal
 import socket
 import subprocess
-import sys
-from pathlib import Path
+from collections.abc import Mapping
 
 from rlbench.locations import LAUNCHER
-from rlbench.measure.artifacts import require_made
-from rlbench.measure.environment import worker_environment
 from rlbench.measure.failure import Failure
 from rlbench.measure.reaper import Reaper
-from rlbench.model.specs import CaseSpec
 
 START_SECONDS = 120.0
 
@@ -34,14 +30,11 @@ def signal_each(pids: list[int], number: int) -> None:
 class Interpreter:
     """The process, with its channel and its output."""
 
-    def __init__(self, spec: CaseSpec, compile_cache: Path | None) -> None:
-        """Returns at once, so that several can start side by side."""
-        require_made(spec.needs)
-        self.reaper = Reaper()
-        environment = worker_environment(
-            spec, self.reaper.scratch, compile_cache or self.reaper.scratch
-        )
-        python = spec.python or sys.executable
+    def __init__(
+        self, python: str, reaper: Reaper, variables: Mapping[str, str], shared: list[int]
+    ) -> None:
+        """Returns at once, so that several can start side by side. `shared` are descriptors."""
+        self.reaper = reaper
         self.channel, theirs = socket.socketpair()
         self.output, their_output = os.pipe()
         try:
@@ -50,14 +43,13 @@ class Interpreter:
                 stdin=subprocess.DEVNULL,
                 stdout=their_output,
                 stderr=subprocess.STDOUT,
-                env={**environment, **self.reaper.mark},
-                pass_fds=[theirs.fileno()],
+                env={**variables, **self.reaper.mark},
+                pass_fds=[theirs.fileno(), *shared],
                 start_new_session=True,
             )
         except OSError as error:
             self.channel.close()
             os.close(self.output)
-            self.reaper.close()
             raise Failure(f"cannot start {python}: {error.strerror}") from None
         finally:
             theirs.close()
@@ -72,6 +64,6 @@ class Interpreter:
 
     def end(self) -> None:
         """Kill it and all that it started."""
-        self.reaper.close()  # first, while its children can still be found through it
+        self.reaper.kill_marked()  # first, while its children can still be found through it
         signal_group(self.pid, signal.SIGKILL)
         self._process.wait()

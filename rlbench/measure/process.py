@@ -6,13 +6,16 @@ import os
 import pickle
 import select
 import signal
+import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from rlbench.locations import CORPORA, DIGESTS, RESULTS
-from rlbench.measure.environment import tree_settings_of
+from rlbench.locations import CORPORA, RESULTS
+from rlbench.measure.call_watch import CallWatch
+from rlbench.measure.environment import tree_settings_of, worker_environment
 from rlbench.measure.failure import Failure
 from rlbench.measure.interpreter import (
     START_SECONDS,
@@ -20,7 +23,9 @@ from rlbench.measure.interpreter import (
     signal_each,
     signal_group,
 )
+from rlbench.measure.keeper import Keeper
 from rlbench.measure.machine import thread_count
+from rlbench.measure.reaper import Reaper
 from rlbench.measure.tree_watch import TreeWatch
 from rlbench.model.codes import Status
 from rlbench.model.specs import CaseSpec
@@ -52,13 +57,23 @@ class Worker:
         compile_cache: Path | None = None,
         loads_numpy: bool = True,
         is_watched: bool = True,
-        reroutes: bool = False,
+        needs_hooks: bool = False,
+        keeper: Keeper | None = None,
     ) -> None:
-        """Starts an interpreter, and returns at once."""
-        self._process = Interpreter(spec, compile_cache)
+        """Starts an interpreter, and returns at once. Without a `keeper` it has one of its own."""
+        with contextlib.ExitStack() as stack:
+            self._keeper = keeper = keeper or stack.enter_context(Keeper(spec))
+            reaper, paths = stack.enter_context(contextlib.closing(Reaper())), keeper.layout.paths
+            self._log, self.scratch = log, reaper.scratch
+            self._calls: CallWatch | None = None
+            if is_watched and keeper.judge:
+                self._calls = stack.enter_context(CallWatch(keeper.judge, str(self.scratch)))
+            shared = [self._calls.theirs.fileno()] if self._calls else []
+            variables = worker_environment(spec, paths, self.scratch, compile_cache)
+            self._process = Interpreter(spec.python or sys.executable, reaper, variables, shared)
+            self._resources = stack.pop_all()
         self.pid = self._process.pid
         self._channel, self._output = self._process.channel, self._process.output
-        self._log, self.scratch = log, self._process.reaper.scratch
         self._head, self._tail, self._output_bytes = b"", b"", 0
         self._is_ready = self._is_closed = False
         self._paused_at: float | None = None
@@ -68,11 +83,22 @@ class Worker:
         os.set_blocking(self._output, False)
         stopwatch = str(self.scratch / f"stopwatch-{self.pid}")
         self._stopped_seconds = shared_seconds(stopwatch)
-        ours = [path for path in (compile_cache, log and log.parent) if path]
-        tree_settings = tree_settings_of(spec, self.scratch, ours, is_watched)
-        folders = str(RESULTS.absolute()), str(DIGESTS.absolute())
-        own = str(self.scratch), str(compile_cache.absolute()) if compile_cache else None
-        self.send(Launch(tree_settings, *folders, stopwatch, *own, reroutes, loads_numpy))
+        records = log.parent if log else None
+        launch = Launch(
+            tree_settings_of(
+                spec, paths, self.scratch, records, compile_cache, is_watched, needs_hooks
+            ),
+            keeper.layout,
+            os.path.realpath(RESULTS),
+            keeper.digests,
+            stopwatch,
+            str(self.scratch),
+            watcher=next(iter(shared), None),
+            reports_reads=bool(keeper.judge and keeper.judge.watches_reads),
+            starts_commands=spec.is_a_command,
+            loads_numpy=loads_numpy,
+        )
+        self.send(launch)
 
     def __enter__(self) -> "Worker":
         return self
@@ -108,6 +134,7 @@ class Worker:
         """Wait so long for a whole reply, reading what the worker prints meanwhile."""
         deadline = time.monotonic() + seconds
         streams: list[Any] = [self._channel, self._output]
+        streams += [self._calls.theirs] if self._calls else []
         while not _is_whole(self._message):
             left = deadline - time.monotonic()
             if left <= 0:
@@ -115,6 +142,8 @@ class Worker:
             watch = self.tree_watch
             patience = watch.look(self.pid, self._asked.is_runs) if watch else 1.0
             readable = select.select(streams, [], [], min(left, patience))[0]
+            if self._calls and self._calls.stop:
+                raise self._calls.stop
             if self._output in readable and self._drain_output() == b"":
                 streams.remove(self._output)
             if self._output_bytes > OUTPUT_LIMIT_BYTES:
@@ -142,7 +171,8 @@ class Worker:
             folders = f"{self._log.parent if self._log else CORPORA} or {self.scratch.parent}"
             raise OSError(errno.ENOSPC, reply.reason, folders)
         status = Status.SKIPPED if reply.cause is Cause.UNAVAILABLE else Status.FAILED
-        raise Failure(reply.reason, status, reply.facts, cause=reply.cause)
+        reason = self._keeper.layout.paths.in_the_users_words(reply.reason)
+        raise Failure(reason, status, reply.facts, cause=reply.cause)
 
     def timed_out(self, timeout: float) -> Failure:
         """The failure to raise, once the worker has logged where it is stuck."""
@@ -170,6 +200,8 @@ class Worker:
         if asked is Launch:
             self._drain_output()
             last_words = self._head.decode(errors="replace").strip().rpartition("\n")[2]
+            if os.strerror(errno.ENOSPC) in last_words:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.scratch.parent))
             return Failure(f"the interpreter cannot run a worker: {last_words or code}")
         if code >= 0:
             reason = f"the worker exited with status {code} during {activity}"
@@ -210,6 +242,7 @@ class Worker:
                 self._process.wait(patience)
         finally:
             self._process.end()
+            self._resources.close()
         for _ in range(32):
             if not self._drain_output():
                 break
@@ -219,5 +252,25 @@ class Worker:
     def _append_log(self) -> None:
         if self._log is not None:
             cut = self._output_bytes - len(self._head) - len(self._tail)
+            text = self._head + (b"\n[%d bytes cut]\n" % cut if cut else b"") + self._tail
             with self._log.open("ab") as file:
-                file.write(self._head + (b"\n[%d bytes cut]\n" % cut if cut else b"") + self._tail)
+                paths = self._keeper.layout.paths
+                file.write(os.fsencode(paths.in_the_users_words(os.fsdecode(text))))
+
+
+def ask_once(
+    spec: CaseSpec,
+    request: Callable[[Keeper], Request[Reply]],
+    timeout: float,
+    log: Path | None = None,
+    loads_numpy: bool = True,
+) -> Reply:
+    """One request to a watched worker, in a workspace of its own. It may write beside its `log`."""
+    # All that is loaded of a command is its description.
+    with Keeper(spec, log and log.parent, loads_the_workload=not spec.is_a_command) as keeper:
+
+        def ask() -> Reply:
+            with Worker(spec, log, loads_numpy=loads_numpy, keeper=keeper) as worker:
+                return worker.ask(request(keeper), timeout)
+
+        return keeper.fitted(ask)

@@ -1,20 +1,27 @@
 """Ends what a supervisor started, even if the supervisor is killed and cannot do it itself."""
 
 import contextlib
-import shutil
+import fcntl
+import os
+import secrets
+import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 from rlbench.locations import LAUNCHER
 from rlbench.worker.tree import read_proc
+from rlbench.workspace.removal import remove
 
 _MARKER = "RLBENCH_WORKER"
 _REMEMBERED = "stopped"
+# By host, since a temporary folder may be shared by machines that cannot see each other's locks.
+_IN_USE = f"in-use-on-{socket.gethostname()}"
 _SWEEPS = 10  # a process may fork while we list them
 
 
@@ -39,14 +46,50 @@ def _kill_marked(list_processes: Callable[[], Iterable[psutil.Process]], scratch
         if not marked:
             break
         psutil.wait_procs(marked, timeout=2)
-    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _remove_scratch(scratch: Path) -> None:
+    """Its lock goes last, so that the next run finds whatever could not be removed now."""
+    with contextlib.suppress(OSError):
+        for path in sorted(scratch.iterdir(), key=lambda path: path.name == _IN_USE):
+            remove(path)
+        scratch.rmdir()
+
+
+def _remove_if_abandoned(scratch: Path, waits: bool = False) -> None:
+    with contextlib.suppress(OSError), (scratch / _IN_USE).open() as lock:
+        if scratch.lstat().st_uid == os.geteuid() and not scratch.is_symlink():
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
+            _remove_scratch(scratch)
+
+
+@cache
+def _remove_abandoned(temporary: Path) -> None:
+    """What is left when a reaper is killed too, as a scheduler does to a whole job."""
+    for scratch in temporary.glob("rlbench-*"):
+        _remove_if_abandoned(scratch)
+
+
+def _locked(scratch: Path) -> int:
+    """The lock has its name only once it is held, or another run would take it for abandoned."""
+    lock = os.open(scratch / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    with contextlib.suppress(OSError):  # some file systems have no locks
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (scratch / "lock").rename(scratch / _IN_USE)
+    return lock
 
 
 class Reaper:
     """A scratch folder, and a mark that every descendant inherits, whatever its process group."""
 
-    def __init__(self) -> None:
-        self.scratch = Path(tempfile.mkdtemp(prefix="rlbench-"))
+    def __init__(self, name: str | None = None) -> None:
+        """Those that have the same `name` get the same folder, one after another."""
+        temporary = Path(tempfile.gettempdir()).resolve()
+        _remove_abandoned(temporary)
+        self.scratch = temporary / f"rlbench-{name or secrets.token_hex(4)}"
+        _remove_if_abandoned(self.scratch, waits=True)
+        self.scratch.mkdir(mode=0o700)
+        self._lock = _locked(self.scratch)
         self.mark = {_MARKER: str(self.scratch)}
         self._remembered: set[int] = set()
         # It sleeps on a pipe that only this process writes to, so it wakes when we die.
@@ -57,6 +100,7 @@ class Reaper:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",
+            pass_fds=[self._lock],
             start_new_session=True,
         )
 
@@ -67,12 +111,19 @@ class Reaper:
             with (self.scratch / _REMEMBERED).open("a") as file:
                 file.writelines(f"{pid} {_start_of(pid)}\n" for pid in new)
 
-    def close(self) -> None:
-        """Kill the marked processes, and let the reaper process go."""
+    def kill_marked(self) -> None:
+        """Kill those of this process's descendants that carry the mark."""
         _kill_marked(lambda: psutil.Process().children(recursive=True), str(self.scratch))
+
+    def close(self) -> None:
+        """Kill the marked processes, remove the folder, and let the reaper's own process go."""
+        self.kill_marked()
+        _remove_scratch(self.scratch)
         self._watcher.communicate(b"\n")
+        os.close(self._lock)
 
 
 def main(arguments: list[str]) -> None:
-    """Kill every process that carries the given marker."""
+    """Kill every process that carries the given marker, and remove that folder."""
     _kill_marked(psutil.process_iter, arguments[0])
+    _remove_scratch(Path(arguments[0]))

@@ -63,11 +63,11 @@ class Supervisor:
             elif baseline and (failure := _unlike(warmup.found, baseline)):
                 self._dropped[index] = TimedArm(warmup.facts, failure.as_fault(None))
             else:
-                arm = Arm(attempt, instructions, index, cpus.ranked)
+                arm = Arm(attempt, instructions, index, cpus.ranked, warmup.found.workspace)
                 arm.facts = dict(warmup.facts or {})
                 self._live[index] = LiveArm(arm, warmup.found)
         arms = self._live.values()
-        self._reroutes = any(live.warm.needs_routes for live in arms)
+        self._needs_hooks = any(live.warm.needs_hooks for live in arms)
         self._cpu_is_shared = any(cpus.busy.intersection(live.arm.cpus) for live in arms)
         for live in arms:
             live.arm.next_fresh_seed = max(other.warm.seeds_used[-1] for other in arms) + 1
@@ -101,6 +101,8 @@ class Supervisor:
             least = min(least, most)
         budget = Budget(least, most, timing.max_seconds - self._seconds_spent, candidates)
         with contextlib.ExitStack() as stack:
+            for live in self._live.values():
+                stack.enter_context(live.arm)
             cards = {live.warm.card for live in self._live.values()}
             watches = {card: stack.enter_context(watching(card)) for card in cards}
             stopping = sample_until_settled(
@@ -124,9 +126,7 @@ class Supervisor:
 
     def _drop(self, index: int, failure: Failure) -> None:
         live = self._live.pop(index)
-        self._dropped[index] = TimedArm(
-            live.arm.facts_behind(failure), failure.as_fault(live.arm.log)
-        )
+        self._dropped[index] = TimedArm(*live.arm.outcome_of(failure))
 
     def _add_process(self, process: int) -> list[Pair] | None:
         """Time every arm in one more process. Returns the pairs that more timing could decide."""
@@ -197,7 +197,7 @@ class Supervisor:
     ) -> None:
         arms = {index: self._live[index] for index in indices if index in self._live}
         with ArmWorkers(arms, self._drop, self._experiment.timing.timeout) as arm_workers:
-            arm_workers.start(list(arms), self._reroutes)
+            arm_workers.start(list(arms), self._needs_hooks)
             self._begin(arm_workers, process)
             self._sample(arm_workers, next_order)
             arm_workers.for_each(self._end, indices)
@@ -209,9 +209,9 @@ class Supervisor:
         def first_run(live: LiveArm) -> m.FirstRun:
             if seed_of(live) not in live.warm.references:
                 return m.FirstRun()
-            path = self._attempt.reference(live.arm.index, seed_of(live)).absolute()
+            path = live.arm.keeper.reached(self._attempt.reference(live.arm.index, seed_of(live)))
             digest = live.warm.references[seed_of(live)].digest
-            expected = m.Expected(str(path), digest, self._experiment.criteria.tolerance)
+            expected = m.Expected(path, digest, self._experiment.criteria.tolerance)
             return m.FirstRun(expected, live.warm.may_collect_garbage)
 
         order = list(arm_workers.workers)
@@ -265,7 +265,7 @@ class Supervisor:
                 path = self._attempt.sample_outputs(index, len(live.processes[-1].samples))
                 path.parent.mkdir(exist_ok=True)
                 cap = self._experiment.criteria.kept_bytes // self._rounds.count
-                keep_in = m.OutputsFile(str(path.absolute()), cap)
+                keep_in = m.OutputsFile(live.arm.keeper.reached(path), cap)
             return live.arm.with_seeds(m.TakeSample(self._rounds.runs[index], may_be_kept, keep_in))
 
         return arm_workers.ask_all(request, order, slice_seconds)

@@ -111,7 +111,7 @@ class Artifact:
 
     @property
     def copy(self) -> Path:
-        """Of the project. Links to what lies beside the work tree go beside it."""
+        """Of the project, with nothing lent to it."""
         return self.product / "project"
 
     def with_the_same_build(self) -> list[Artifact]:

@@ -171,6 +171,17 @@ class Peaks:
 
 
 @dataclass(frozen=True)
+class WorkspaceNeeds:
+    """What a warm-up showed that its arm's workspace must provide. All paths are real ones."""
+
+    copy: bool = False  # it does what an overlay refuses
+    outside: list[str] = field(default_factory=list)  # folders that need a throwaway layer
+    linked: list[str] = field(default_factory=list)  # what links deep in the project lead to
+    written: list[str] = field(default_factory=list)  # changed in place, or behind a copy's link
+    lent: list[str] = field(default_factory=list)  # data that a class asked for by name
+
+
+@dataclass(frozen=True)
 class TreeUse:
     """What a worker and its descendants took together."""
 

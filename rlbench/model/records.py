@@ -7,6 +7,7 @@ from typing import Any
 
 from rlbench.model.codes import CompileCache, Status
 from rlbench.model.estimates import Stopping
+from rlbench.model.fields import optional
 from rlbench.model.observations import (
     Calibration,
     CardState,
@@ -23,6 +24,7 @@ from rlbench.model.observations import (
     Sample,
     Script,
     TreeUse,
+    WorkspaceNeeds,
 )
 from rlbench.model.profiles import Profile
 from rlbench.model.resources import Resources
@@ -53,6 +55,7 @@ class Build:
     cwd: str  # within the copy
     python: str | None
     environ: dict[str, str]
+    writable: list[str] | None = optional()
 
 
 @dataclass(frozen=True)
@@ -165,7 +168,8 @@ class WarmArm:
     seeds_used: list[int]
     tree: TreeUse
     borrowed: list[str]  # files of the work tree that its copy lacks
-    needs_routes: bool  # some process would have missed the copy, had it not been sent there
+    needs_hooks: bool  # some process would have missed its workspace, or run stale bytecode
+    workspace: WorkspaceNeeds
     may_be_sliced: bool
     may_collect_garbage: bool  # its runs could set off a full collection
     second_run_seconds: float | None

@@ -37,6 +37,7 @@ class ProjectCopy:
 
     origin: str
     folder: str
+    is_for_a_command: bool | None = optional()  # which is lent less than a class
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class CaseSpec:
     python: str | None = None
     cpus: int | str | None = optional()  # None: as many as `threads`
     as_in_shell: list[str] | None = optional()  # of device, threads and cpus: those left alone
+    writable: list[str] | None = optional()  # paths that it may really change
     # Set by the planner, which also replaces `revision` and `python` with what they resolve to.
     copy: ProjectCopy | None = None
     needs: list[str] = field(default_factory=list)  # artifacts' folders; the copy's is the last

@@ -7,14 +7,14 @@ import os
 import sys
 
 from rlbench.errors import UsageError
-from rlbench.locations import CACHE, RESULTS
-
-LOCK = CACHE / "lock"
+from rlbench.locations import DIGESTS, LOCK, RESULTS
+from rlbench.store.cache_entries import require_our_cache
 
 
 def lock_results() -> None:
     """Held until this process ends, however it ends."""
-    CACHE.mkdir(parents=True, exist_ok=True)
+    require_our_cache()
+    DIGESTS.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(LOCK, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

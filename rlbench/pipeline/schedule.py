@@ -24,7 +24,9 @@ from rlbench.locations import (
     DEFAULT_CONFIG,
     LAUNCHER,
     PROFILES,
+    RESULTS_VARIABLE,
     RUN_VARIABLE,
+    WORKSPACE_VARIABLE,
     renderings_for,
 )
 from rlbench.measure.machine import fingerprint
@@ -44,9 +46,11 @@ from rlbench.plan.planner import Plan, make_plan
 from rlbench.plan.rendering import PlannedRendering, plan_rendering
 from rlbench.plan.usage import note_usage
 from rlbench.report.changes import changes_in_words
+from rlbench.store.ownership import MOVE_THE_RESULTS, require_room
 from rlbench.store.records import read_record, write_record
 
 SLOTS = 1000  # a timed job takes all, every other job one
+_PASSED_TO_JOBS = (RESULTS_VARIABLE, WORKSPACE_VARIABLE)  # not every executor passes on all
 # Snakemake passes over a rule whose input nothing makes, and takes the output as it finds it.
 _NOT_THIS_RULE = [str(CACHE / "not-planned-for-this-config")]
 
@@ -78,6 +82,7 @@ class Schedule:
         self._run = json.loads(os.environ.get(RUN_VARIABLE, "{}"))
         self._invocation = Invocation(workflow)
         self._log = JobLog(workflow, lambda: self._invocation.executes)
+        workflow.register_envvars(*(name for name in _PASSED_TO_JOBS if os.environ.get(name)))
         workflow.register_resource("slots", SLOTS)
         tie_jobs_to_this_process(workflow)
 
@@ -137,6 +142,8 @@ class Schedule:
         invocation, executes = self._invocation, self._invocation.executes
         with _without_traceback():
             suite, fresh, cluster = self._suite, self._fresh_benchmarks(), invocation.cluster
+            way_out = f"give the suite another `name`, or {MOVE_THE_RESULTS}"
+            require_room(self.results / suite.config.name, way_out)
             if cluster and cluster.is_slurm:
                 require_submittable(cluster.placed(suite))
             if executes and not self._shared.has_lock:

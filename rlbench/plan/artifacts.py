@@ -12,12 +12,6 @@ from functools import cache
 from pathlib import Path
 
 from rlbench.config.expand import Suite
-from rlbench.copies.builds import would_repeat
-from rlbench.copies.contents import Contents
-from rlbench.copies.git import Revision, RevisionError, find_revision
-from rlbench.copies.lending import lend_data
-from rlbench.copies.mirroring import mirror
-from rlbench.measure.artifacts import last_made
 from rlbench.measure.environment import with_the_shells_limits
 from rlbench.model.folders import Artifact, ArtifactAttempt
 from rlbench.model.keys import canonical, key_of
@@ -25,7 +19,13 @@ from rlbench.model.records import Build, GitTree, MadeArtifact, Recipe, SourceRe
 from rlbench.model.specs import Case, CaseSpec, Combination, ProjectCopy
 from rlbench.store.files import next_folder
 from rlbench.worker.files import file_digest
+from rlbench.workspace.sources.builds import would_repeat
+from rlbench.workspace.sources.contents import Contents
+from rlbench.workspace.sources.git import Revision, RevisionError, find_revision
+from rlbench.workspace.sources.mirroring import mirror
+from rlbench.workspace.sources.reuse import last_made
 
+_COPY_VERSION = 2  # part of a copy's name, so that one that was laid out otherwise is not used
 _INCLUDE = re.compile(r"^\s*(?:-r|-c|--requirement|--constraint)[\s=]*(\S.*?)\s*$", re.MULTILINE)
 _PROBE = """
 import sys
@@ -152,7 +152,7 @@ class Artifacts:
         return replace(
             spec,
             revision=source.trees[0].id if source.trees else None,
-            copy=ProjectCopy(source.origin, str(artifact.copy)),
+            copy=ProjectCopy(source.origin, str(artifact.copy), spec.is_a_command or None),
             needs=[*spec.needs, str(artifact.folder)],
         )
 
@@ -169,10 +169,15 @@ class Artifacts:
                 contents.add_folder(Path(folder), os.path.relpath(folder, common))
         build, cwd = None, os.path.relpath(spec.source[0], contents.origin)
         if spec.build:
-            build = Build(spec.build, cwd, spec.python, spec.environ)
+            build = Build(spec.build, cwd, spec.python, spec.environ, spec.writable)
         source = SourceRecipe(contents.origin, trees, contents.files, contents.links, build)
         needs = spec.needs if build else []
-        shape = [source.origin, [(tree.path, tree.id) for tree in trees], source.links]
+        shape = [
+            _COPY_VERSION,
+            source.origin,
+            [(tree.path, tree.id) for tree in trees],
+            source.links,
+        ]
         family = f"source-{key_of([build, needs, build and sys.version], 8)}-{key_of(shape, 12)}"
         artifact = self._up_to_date(family, source) or self._unused(family, source)
         self._recipes[str(artifact.folder)] = Recipe(source, needs=needs)
@@ -189,7 +194,6 @@ class Artifacts:
                 and _holds(made, source, artifact)
             ):
                 mirror(source, artifact, made.trace.outputs if made.trace else ())
-                lend_data(source.origin, artifact.copy)
                 return artifact
         return None
 
@@ -218,7 +222,7 @@ class Artifacts:
 
 
 def _build_inputs(spec: CaseSpec) -> object:
-    return [spec.build, spec.python, spec.environ, spec.needs]
+    return [spec.build, spec.python, spec.environ, spec.needs, spec.writable]
 
 
 def _holds(made: MadeArtifact, source: SourceRecipe, artifact: Artifact) -> bool:

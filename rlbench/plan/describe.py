@@ -11,7 +11,7 @@ from rlbench.config.source import suggestion
 from rlbench.locations import DESCRIPTIONS
 from rlbench.measure.environment import measuring_code
 from rlbench.measure.failure import Failure
-from rlbench.measure.process import Worker, arguments_of
+from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.codes import Status
 from rlbench.model.keys import canonical, key_of
 from rlbench.model.specs import Case, CaseSpec
@@ -71,8 +71,7 @@ class Signatures:
         if found is not None and self._checker.hold(context, found.facts):
             return found
         try:
-            with Worker(context, loads_numpy=False) as worker:
-                found = worker.ask(request, timeout)
+            found = ask_once(context, lambda _: request, timeout, loads_numpy=False)
         except Failure as failure:
             if failure.status != Status.SKIPPED or failure.facts is None:
                 raise

@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 
 from rlbench.config.expand import Suite
-from rlbench.locations import CACHE, CORPORA, PREPARED, RESULTS, renderings_for
+from rlbench.errors import UsageError
+from rlbench.locations import CACHE, CORPORA, PREPARED, RESULTS, RESULTS_VARIABLE, renderings_for
 from rlbench.model.codes import Stage
 from rlbench.model.folders import Corpus
 from rlbench.model.records import CorpusInstructions, Instructions
@@ -19,6 +20,7 @@ from rlbench.plan.corpora import Corpora
 from rlbench.plan.describe import Signatures
 from rlbench.plan.validity import FactChecker
 from rlbench.store.records import write_record
+from rlbench.workspace.kinds import needs_a_workspace, require_a_guard
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,8 @@ def make_plan(
     checks_parity: bool = True,
 ) -> Plan:
     """`fresh` names the benchmarks to measure again, whatever the cache holds."""
+    if Path.cwd().is_relative_to(RESULTS.resolve()):  # no result depends on what is in there
+        raise UsageError(f"{RESULTS_VARIABLE} must name a folder that does not hold the project")
     suite = cluster.placed(suite) if cluster else suite
     artifacts = Artifacts(suite, cache / PREPARED.name, python)
     suite = artifacts.resolved_suite()
@@ -169,6 +173,9 @@ def make_plan(
                     checks_parity,
                     needs_profile,
                 )
+    here = [each.experiment for each in unfinished.values() if not each.experiment.site]
+    if any(needs_a_workspace(arm) for experiment in here for arm in experiment.arms):
+        require_a_guard()
     specs = [arm for each in unfinished.values() for arm in each.experiment.arms]
     specs += [each.spec for each in corpora.to_build.values()]
     artifacts.require(folder for spec in specs for folder in spec.needs)

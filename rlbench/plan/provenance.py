@@ -1,6 +1,7 @@
 """The head of a manifest: the config, the commit and the versions."""
 
 import contextlib
+import os
 import platform
 import re
 import subprocess
@@ -11,6 +12,9 @@ from typing import TYPE_CHECKING, Any
 from rlbench import __version__
 from rlbench.locations import RESULTS
 from rlbench.model.manifest import GitState, Header
+from rlbench.worker.places import is_within
+from rlbench.workspace.paths import with_real_folder
+from rlbench.workspace.project import project_around
 
 if TYPE_CHECKING:
     from rlbench.config.expand import Suite
@@ -40,7 +44,10 @@ def _packages() -> dict[str, str]:
 
 def _git_state() -> GitState | None:
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--", ":/"]
-    command += [f":!{RESULTS}", ":!.snakemake", ":(exclude,glob)**/__pycache__/**"]
+    command += [":!.snakemake", ":(exclude,glob)**/__pycache__/**"]
+    results = with_real_folder(os.path.abspath(RESULTS))
+    if is_within(results, project_around(os.getcwd())):  # git refuses any other path
+        command.append(f":(exclude,literal){os.path.relpath(results)}")
     try:
         lines = subprocess.run(command, capture_output=True, check=True).stdout.splitlines()
     except (OSError, subprocess.CalledProcessError):

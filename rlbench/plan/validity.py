@@ -3,6 +3,7 @@
 import contextlib
 
 from rlbench.measure.failure import Failure
+from rlbench.measure.keeper import Keeper
 from rlbench.measure.process import Worker
 from rlbench.model.keys import canonical
 from rlbench.model.observations import Facts
@@ -31,7 +32,8 @@ class FactChecker(contextlib.ExitStack):
         key = canonical(context)
         try:
             if key not in self._observers:
-                worker = Worker(context, loads_numpy=False, is_watched=False)
+                keeper = self.enter_context(Keeper(context, loads_the_workload=False))
+                worker = Worker(context, loads_numpy=False, is_watched=False, keeper=keeper)
                 self._observers[key] = self.enter_context(worker), {}
             worker, known = self._observers[key]
             if unknown := [name for name in facts if name not in known]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rlbench.errors import UsageError
 from rlbench.locations import PUBLISHED, RESULTS
+from rlbench.store.ownership import is_a_report
 from rlbench.worker.files import file_digest
 
 CHECKSUMS = "SHA256SUMS"
@@ -23,16 +24,11 @@ def require_unpublished(folder: Path) -> Path:
     """The folder, if writing there cannot change a published report."""
     place = folder.resolve()
     frozen = any(
-        (path / CHECKSUMS).exists() and is_results(path) for path in [place, *place.parents]
+        (path / CHECKSUMS).exists() and is_a_report(path) for path in [place, *place.parents]
     )
     if frozen or place.is_relative_to(PUBLISHED.resolve()):
         raise UsageError(f"{place} lies among published files, which never change; go elsewhere")
     return folder
-
-
-def is_results(folder: Path) -> bool:
-    """Whether a folder holds a suite's results, published or not."""
-    return (folder / "samples.parquet").exists()
 
 
 def beside_results(folder: Path, suffix: str) -> Path:

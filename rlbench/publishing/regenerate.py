@@ -10,8 +10,8 @@ from rlbench.publishing import folder as folders
 from rlbench.publishing import format_1
 from rlbench.publishing.derived import derived_files, other_versions, read_results
 from rlbench.report.templates import TemplateFailure, read_templates, with_own
-from rlbench.store.files import write_together
 from rlbench.store.folder import source_names
+from rlbench.store.ownership import NAME_ANOTHER_FOLDER, install_report
 
 
 def regenerate(folder: Path, own_template: Path | None = None, output: Path | None = None) -> int:
@@ -36,7 +36,7 @@ def regenerate(folder: Path, own_template: Path | None = None, output: Path | No
     else:
         destination = folder
     sources = {name: (folder / name).read_bytes() for name in names}
-    _write_changed(files | sources, destination)
+    install_report(files | sources, destination, f"{NAME_ANOTHER_FOLDER} with --output")
 
     print(f"Regenerated {destination / 'report.md'}.")
     if published and results.manifest.format_version == 1:
@@ -69,10 +69,3 @@ def _rendered(
         except TemplateFailure as failure:
             print(f"Using this release's templates in place of {', '.join(publishers)}: {failure}")
     return render(read_templates())
-
-
-def _write_changed(files: dict[str, bytes], folder: Path) -> None:
-    paths = {folder / name: content for name, content in files.items()}
-    write_together(
-        {path: new for path, new in paths.items() if not path.is_file() or path.read_bytes() != new}
-    )

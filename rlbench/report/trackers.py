@@ -1,5 +1,6 @@
 """Rates in the formats of two benchmark trackers. For both, a bigger value is better."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -58,6 +59,19 @@ def for_bencher(results: Results) -> dict[str, Any]:
         bounds = dict(zip(("lower_value", "upper_value"), case.rate.bounds, strict=False))
         metrics[name] = {"throughput": {"value": case.rate.value, **bounds}}
     return metrics
+
+
+def is_for_a_tracker(content: Any) -> bool:
+    """Whether one of the two functions above could have given this."""
+    match content:
+        case [_, *_]:
+            return all(
+                isinstance(entry, dict) and re.match(r"[\d,]+ process", str(entry.get("extra")))
+                for entry in content
+            )
+        case dict() if content:
+            return all(isinstance(e, dict) and list(e) == ["throughput"] for e in content.values())
+    return False
 
 
 TRACKERS = {"github-action-benchmark": for_github_action_benchmark, "bencher": for_bencher}

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from rlbench.measure.failure import Failure
-from rlbench.measure.process import Worker, arguments_of
+from rlbench.measure.keeper import Keeper
+from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.folders import Corpus
 from rlbench.model.records import CorpusInstructions, MadeCorpus
 from rlbench.store.records import read_record, write_record
@@ -15,13 +16,15 @@ def run(output: Path) -> None:
     corpus = Corpus(output.parent)
     instructions = read_record(corpus.instructions, CorpusInstructions)
     spec, log = instructions.spec, corpus.folder / "worker.log"
-    request = MakeCorpus(
-        spec.target, arguments_of(spec), spec.inputs, str(corpus.arrays.absolute())
-    )
+
+    def request(keeper: Keeper) -> MakeCorpus:
+        return MakeCorpus(
+            spec.target, arguments_of(spec), spec.inputs, keeper.reached(corpus.arrays)
+        )
+
     context = spec.import_context()
     try:
-        with Worker(spec, log) as worker:
-            saved = worker.ask(request, instructions.timeout)
+        saved = ask_once(spec, request, instructions.timeout, log)
         made = MadeCorpus(saved.facts, context=context, sha256=saved.sha256, digest=saved.digest)
     except Failure as failure:
         made = MadeCorpus(failure.facts, failure.as_fault(log), context=context)

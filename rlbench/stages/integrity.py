@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rlbench.measure.failure import Failure
+from rlbench.measure.keeper import Keeper
 from rlbench.measure.kept_outputs import between_references
-from rlbench.measure.process import Worker, arguments_of
+from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.codes import OutputRule, Outputs, Side
 from rlbench.model.folders import Attempt
 from rlbench.model.keys import key_of
@@ -55,14 +56,16 @@ def run(output: Path) -> None:
 
 def _parity(attempt: Attempt, experiment: Experiment, arm: _MeasuredArm) -> ParityCheck | None:
     """Have the workload check the trace that it recorded after its warm-up."""
-    if arm.warm.trace is None:
+    if (sha256 := arm.warm.trace) is None:
         return None
     spec, log = experiment.arms[arm.index], attempt.worker_log(arm.index)
-    trace = StoredArrays(str(attempt.trace(arm.index).absolute()), arm.warm.trace)
+
+    def request(keeper: Keeper) -> CheckTrace:
+        trace = StoredArrays(keeper.reached(attempt.trace(arm.index)), sha256)
+        return CheckTrace(spec.target, arguments_of(spec), trace)
+
     try:
-        with Worker(spec, log) as worker:
-            request = CheckTrace(spec.target, arguments_of(spec), trace)
-            checked = worker.ask(request, experiment.timing.timeout)
+        checked = ask_once(spec, request, experiment.timing.timeout, log)
     except Failure as failure:
         return ParityCheck(failure.facts, failure.as_fault(log))
     return ParityCheck(checked.facts, found=checked.found)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -11,21 +12,24 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from rlbench.copies.builds import digests_in, traced
-from rlbench.copies.lending import lend_data
-from rlbench.copies.mirroring import mirror
-from rlbench.copies.reuse import adopt_outputs
 from rlbench.measure.artifacts import require_made
 from rlbench.measure.failure import Failure
 from rlbench.measure.reaper import Reaper
 from rlbench.model.codes import Status
 from rlbench.model.folders import Artifact, ArtifactAttempt
+from rlbench.model.observations import WorkspaceNeeds
 from rlbench.model.records import Build, BuildTrace, GitTree, MadeArtifact, Recipe, SourceRecipe
+from rlbench.model.specs import CaseSpec
 from rlbench.store.records import read_record, write_record
-from rlbench.worker.copies import link
 from rlbench.worker.files import file_digest
+from rlbench.workspace.building import guarded
+from rlbench.workspace.planning import Planner
+from rlbench.workspace.sources.builds import digests_in, traced
+from rlbench.workspace.sources.mirroring import mirror
+from rlbench.workspace.sources.reuse import adopt_outputs
 
 _TIMEOUT_SECONDS = 3600.0
+_REFUSED = re.compile("Permission denied|Read-only file system")
 
 
 def run(output: Path) -> None:
@@ -37,7 +41,7 @@ def run(output: Path) -> None:
     try:
         require_made(recipe.needs)
         if recipe.source:
-            made = _source(recipe.source, attempt.artifact, log)
+            made = _source(recipe.source, recipe.needs, attempt.artifact, log)
         else:
             made = _environment(str(recipe.requirements), product, log)
     except Failure as failure:
@@ -59,7 +63,7 @@ def _call(
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-    shown = command[-1] if command[:2] == ["sh", "-c"] else shlex.join(command)
+    shown = command[-1] if command[-3:-1] == ["sh", "-c"] else shlex.join(command)
     try:
         status = process.wait(_TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:
@@ -72,23 +76,23 @@ def _call(
         raise Failure(f"`{shown}` exited with status {status}; its output is in {log}")
 
 
-def _source(recipe: SourceRecipe, artifact: Artifact, log: Path) -> MadeArtifact:
+def _source(recipe: SourceRecipe, needs: list[str], artifact: Artifact, log: Path) -> MadeArtifact:
     copy = artifact.copy.absolute()
     copy.mkdir(parents=True)
     for tree in recipe.trees:
         _check_out(tree, copy / tree.path, log)
     for name, target in recipe.links.items():
         (copy / name).unlink(missing_ok=True)
-        link(str(copy / name), target)
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        (copy / name).symlink_to(target)
     mirror(recipe, artifact)
-    trace = _built(recipe.build, artifact, log) if recipe.build else None
+    trace = _built(recipe.build, recipe.origin, needs, artifact, log) if recipe.build else None
     following = recipe.files.keys() - set(trace.outputs if trace else [])
     files = {
         str(artifact.copy.relative_to(artifact.product) / name): digest
         for name, digest in digests_in(copy).items()
         if name not in following and "__pycache__" not in name
     }
-    lend_data(recipe.origin, copy)
     return MadeArtifact(files, None, trace, sorted(recipe.files))
 
 
@@ -101,15 +105,32 @@ def _check_out(tree: GitTree, folder: Path, log: Path) -> None:
             _call(["git", *command], log, folder, places | {"GIT_WORK_TREE": str(folder)})
 
 
-def _built(build: Build, artifact: Artifact, log: Path) -> BuildTrace:
+def _built(
+    build: Build, origin: str, needs: list[str], artifact: Artifact, log: Path
+) -> BuildTrace:
     copy, sources = artifact.copy.absolute(), digests_in(artifact.copy)
     if not (copy / build.cwd).is_dir():
         raise Failure(f"the revision has no folder {build.cwd!r} to build in")
     tools = os.path.dirname(os.path.abspath(build.python or sys.executable))
     environ = {"PATH": os.pathsep.join([tools, os.environ.get("PATH", "")]), **build.environ}
-    return adopt_outputs(artifact, sources, build.command) or traced(
-        copy, sources, lambda: _call(["sh", "-c", build.command], log, copy / build.cwd, environ)
-    )
+    ours = [os.path.realpath(folder) for folder in (str(copy), *needs)]
+
+    def run_the_build() -> None:
+        spec = CaseSpec("", environ=build.environ, source=[origin], writable=build.writable)
+        with contextlib.closing(Reaper()) as reaper:
+            scratch = str(reaper.scratch)
+            layout = Planner(spec, scratch, [*ours, scratch], []).layout(WorkspaceNeeds())
+            command = guarded(["sh", "-c", build.command], layout)
+            _call(command, log, copy / build.cwd, {"TMPDIR": scratch, **environ})
+
+    try:
+        return adopt_outputs(artifact, sources, build.command) or traced(
+            copy, sources, run_the_build
+        )
+    except Failure as failure:
+        if _REFUSED.search(failure.as_fault(log).log_tail):
+            failure.reason += ". To let it write outside its copy, name the path in `writable`"
+        raise
 
 
 def _environment(file: str, product: Path, log: Path) -> MadeArtifact:

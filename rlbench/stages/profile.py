@@ -25,14 +25,15 @@ def run(output: Path) -> None:
         if warm is None or timed.fault:
             profiles.append(None)
             continue
-        arm, workspace = Arm(attempt, instructions, index, cpus), attempt.compile_cache(index)
+        arm = Arm(attempt, instructions, index, cpus, warm.workspace)
         arm.facts = dict(timed.facts or {})  # so that other code than was timed is refused
         samples = (sample for process in timed.processes for sample in process.samples)
         run_seconds = fmean(sample.seconds_per_run for sample in samples)
         try:
-            profiles.append(Passes(arm, warm, run_seconds, workspace).run())
+            with arm:
+                profiles.append(Passes(arm, warm, run_seconds).run())
         except Failure as failure:
             profiles.append(Profile(reason=failure.reason))
             has_failed = True
-        shutil.rmtree(workspace, ignore_errors=True)
+        shutil.rmtree(attempt.compile_cache(index), ignore_errors=True)
     write_record(output, Profiles(profiles, has_failed))

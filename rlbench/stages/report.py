@@ -2,7 +2,6 @@
 
 import hashlib
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 
 from rlbench.analysis.summarise import summarise
@@ -11,9 +10,10 @@ from rlbench.model.records import Aggregated, Reported
 from rlbench.report.files import Report
 from rlbench.report.terminal import Terminal
 from rlbench.store.export import as_csv
-from rlbench.store.files import numbered_folders, write_atomically, write_together
+from rlbench.store.files import numbered_folders, write_atomically
 from rlbench.store.folder import read_sources, source_names
-from rlbench.store.records import read_record, try_record, write_record
+from rlbench.store.ownership import MOVE_THE_RESULTS, install_report
+from rlbench.store.records import read_record, write_record
 
 
 def run(output: Path) -> None:
@@ -28,7 +28,10 @@ def run(output: Path) -> None:
         text = as_csv(table, results.manifest.columns[table], rows)
         write_atomically(rendering.folder / f"{table}.csv", text)
     write_atomically(rendering.text, files["report.md"])
-    _install(files, rendering, destination)
+    install_report(files, destination, MOVE_THE_RESULTS)
+    for older in numbered_folders(rendering.folder.parent):
+        if older != rendering.folder:
+            shutil.rmtree(older, ignore_errors=True)
     record = Reported(
         made_from=read_record(rendering.tables, Aggregated),
         files={name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
@@ -36,15 +39,3 @@ def run(output: Path) -> None:
         exit_status=results.exit_status,
     )
     write_record(output, record)
-
-
-def _install(files: Mapping[str, bytes], rendering: Rendering, destination: Path) -> None:
-    # The report last: it never points at a figure that is not there yet.
-    names = sorted(files, key=lambda name: name == "report.md")
-    write_together({destination / name: files[name] for name in names})
-    for older in numbered_folders(rendering.folder.parent):
-        if older != rendering.folder:
-            before = try_record(Rendering(older).report, Reported)
-            for name in before.files.keys() - files.keys() if before else ():
-                (destination / name).unlink(missing_ok=True)
-            shutil.rmtree(older, ignore_errors=True)

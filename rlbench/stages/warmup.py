@@ -2,7 +2,6 @@
 
 import math
 import re
-import shutil
 import time
 from pathlib import Path
 
@@ -23,6 +22,7 @@ from rlbench.model.records import Instructions, Reference, WarmArm, Warmup
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
 from rlbench.worker import tree
+from rlbench.workspace.removal import remove
 
 _ABOUT_A_GPU = re.compile(r"cuda|\bgpus?\b|nvidia", re.IGNORECASE)  # each library has its own words
 
@@ -32,16 +32,19 @@ def run(output: Path) -> None:
     attempt, index = Attempt(output.parent), int(output.stem.rpartition("-")[2])
     instructions = read_record(attempt.instructions, Instructions)
     arm = Arm(attempt, instructions, index, survey_cpus().ranked)
-    shutil.rmtree(attempt.compile_cache(index), ignore_errors=True)
     conditions, started = environment.conditions(instructions.experiment), time.time()
     facts: Facts | None = arm.facts
     found = fault = None
-    try:
-        found = _WarmUp(attempt, instructions, arm).run()
-    except Failure as failure:
-        if _ABOUT_A_GPU.search(failure.reason) and environment.hides_a_card(arm.spec):
-            failure.reason += " (the card was hidden, as this is a cpu case; set `device: cuda`)"
-        facts, fault = arm.facts_behind(failure), failure.as_fault(arm.log)
+    with arm:
+        try:
+            arm.require_room()
+            found = arm.keeper.fitted(lambda: _WarmUp(attempt, instructions, arm).run())
+        except Failure as failure:
+            if _ABOUT_A_GPU.search(failure.reason) and environment.hides_a_card(arm.spec):
+                failure.reason += (
+                    " (the card was hidden, as this is a cpu case; set `device: cuda`)"
+                )
+            facts, fault = arm.outcome_of(failure)
     warmup = Warmup(
         facts,
         fault,
@@ -66,6 +69,10 @@ class _WarmUp:
 
     def run(self) -> WarmArm:
         arm = self._arm
+        # It may have started before, in a workspace that was too narrow.
+        remove(self._attempt.compile_cache(arm.index))
+        arm.log.unlink(missing_ok=True)
+        arm.facts.clear()
         # The highest seed first: if any is refused, it is refused before anything is timed.
         highest, *others = reversed(self._experiment.seeds(arm.index))
         with arm.start(is_watched=True) as worker:
@@ -87,12 +94,15 @@ class _WarmUp:
                 arm.set_up(worker, seed)
                 lowest = self._reference_run(worker, seed)
                 ends.append(arm.finish(worker))
+        self._refuse_resuming(highest)
+        arm.keeper.note_lent([path for end in ends for path in end.lent])
         if cold.script and arm.spec.device.startswith("cuda") and not watch.found().uses_gpu:
             raise Failure(
                 f"the case asks for {arm.spec.device}, but the command never used a GPU; "
                 "pass it {device}, or remove `device`"
             )
         gpus = fingerprint().gpus if watch.found().uses_gpu else []
+        paths = arm.keeper.layout.paths
         has_own_cache = any(name in arm.spec.environ for name in environment.COMPILE_CACHES)
         return WarmArm(
             setup_seconds=cold.sample.untimed_seconds if cold.script else built.seconds,
@@ -101,7 +111,10 @@ class _WarmUp:
             calibration=calibration,
             carryover=carryover,
             unit=next(iter(lowest.sample.counts)),
-            metrics=lowest.metrics,
+            metrics={
+                name: paths.in_the_users_words(value) if isinstance(value, str) else value
+                for name, value in lowest.metrics.items()
+            },
             device_name=ends[0].device.name or [*gpus, fingerprint().cpu][0].partition(",")[0],
             compile_cache=CompileCache.USERS if has_own_cache else CompileCache.COLD,
             trace=trace,
@@ -112,7 +125,8 @@ class _WarmUp:
             may_collect_garbage=not self._later or any(each.promotes for each in self._later),
             second_run_seconds=self._later[0].sample.seconds_per_run if self._later else None,
             borrowed=sorted({name for end in ends for name in end.borrowed}),
-            needs_routes=any(end.needs_routes for end in ends),
+            needs_hooks=any(end.needs_hooks for end in ends),
+            workspace=arm.keeper.needs,
             script=cold.script,
             card=built.card if uses_card else None,
             card_use=card_use if uses_card else None,
@@ -120,6 +134,14 @@ class _WarmUp:
             numerics=ends[0].device.numerics,
             wished_for_a_gpu=ends[0].device.wished_for_a_gpu,
         )
+
+    def _refuse_resuming(self, seed: int) -> None:
+        """If it has left files outside its workspace, one more run shows whether it reads them."""
+        arm, judge = self._arm, self._arm.keeper.judge
+        if judge and judge.expect_a_repeat():
+            with arm.start(is_watched=True) as worker:
+                arm.set_up(worker, seed)
+                worker.ask(m.FirstRun(), arm.timeout)
 
     def _card_use(
         self, card: CardWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
@@ -153,7 +175,7 @@ class _WarmUp:
 
     def _reference_run(self, worker: Worker, seed: int) -> m.KeptOutputs:
         arm, cap = self._arm, self._experiment.criteria.kept_bytes
-        path = str(self._attempt.reference(arm.index, seed).absolute())
+        path = arm.keeper.reached(self._attempt.reference(arm.index, seed))
         kept = worker.ask(m.ReferenceRun(m.OutputsFile(path, cap)), arm.timeout)
         corpus = arm.corpora[seed].digest if seed in arm.corpora else None
         self._references[seed] = Reference(kept.sample.digest, kept.sha256, corpus, kept.uncovered)
@@ -162,5 +184,5 @@ class _WarmUp:
     def _save_trace(self, worker: Worker) -> str | None:
         if not self._checks_parity:
             return None
-        path = str(self._attempt.trace(self._arm.index).absolute())
+        path = self._arm.keeper.reached(self._attempt.trace(self._arm.index))
         return worker.ask(m.SaveTrace(path), self._arm.timeout)

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import signal
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -38,6 +39,11 @@ def write_together(files: Mapping[Path, bytes]) -> None:
         for partial in partials.values():
             with contextlib.suppress(OSError):
                 partial.unlink()
+
+
+def is_partial(path: Path) -> bool:
+    """Whether a `write_together` that was killed left this behind."""
+    return bool(re.fullmatch(r"\..+\.\d+\.partial", path.name))
 
 
 @contextlib.contextmanager

@@ -15,12 +15,12 @@ from rlbench.model.results import Samples
 from rlbench.store.codec import from_json, from_plain, to_json
 from rlbench.store.columns import COLUMNS, EPISODE_COLUMNS, Column
 from rlbench.store.migrations import migrated
+from rlbench.store.ownership import FORMAT_KEY
 from rlbench.store.rows import Row, sample_rows, samples_from
 
 MANIFEST = "manifest.json"
 EPISODES = "episodes.parquet"
 
-_VERSION_KEY = b"rlbench.format_version"
 _TYPES = {
     "text": pa.string(),
     "json": pa.string(),
@@ -57,7 +57,7 @@ def table_bytes(manifest: Manifest, table: str, rows: Iterable[Row]) -> bytes:
 
 def _schema(manifest: Manifest, columns: dict[str, Column]) -> pa.Schema:
     fields = [(name, _TYPES[column.kind]) for name, column in columns.items()]
-    return pa.schema(fields, metadata={_VERSION_KEY: str(manifest.format_version)})
+    return pa.schema(fields, metadata={FORMAT_KEY: str(manifest.format_version)})
 
 
 def _parquet(table: pa.Table) -> bytes:
@@ -144,7 +144,7 @@ def read_table(folder: Path, table: str) -> pa.Table:
         found = pq.ParquetFile(path).read()
     except (OSError, ValueError) as error:
         raise ResultsError(f"cannot read {path}: {error}") from None
-    _require_version(path, (found.schema.metadata or {}).get(_VERSION_KEY, b"").decode())
+    _require_version(path, (found.schema.metadata or {}).get(FORMAT_KEY, b"").decode())
     return found
 
 

@@ -26,26 +26,27 @@ def file_digest(path: str | os.PathLike[str]) -> str | None:
     return digest.hexdigest()
 
 
-def remembered_digest(path: str, memory: str) -> str | None:
+def remembered_digest(path: str, memory: str | None) -> str | None:
     """Reads a large file only if it was touched. Unlike its mtime, nobody can set its ctime back.
 
-    `memory` is a folder, which is made only where its parent exists.
+    `memory` is a folder of the cache. Without one, or if it is missing, nothing is remembered.
     """
     try:
         status = os.stat(path)
     except OSError:
         return None
-    if status.st_size < _LARGE_BYTES or time.time() - status.st_ctime < _SETTLED_SECONDS:
+    is_settled = time.time() - status.st_ctime >= _SETTLED_SECONDS
+    if not (memory and is_settled and status.st_size >= _LARGE_BYTES):
         return file_digest(path)
     stamp = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    note = os.path.join(memory, hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest())
+    # Not by its path, which differs under an overlay, nor its device, which differs by node.
+    identity = f"{status.st_ino} {os.path.basename(path)!a}"
+    note = os.path.join(memory, hashlib.sha256(identity.encode()).hexdigest())
     with contextlib.suppress(OSError, ValueError), open(note, encoding="ascii") as file:
         remembered, _, for_stamp = file.read().partition(" ")
         if for_stamp == stamp:
             return remembered
     digest = file_digest(path)
-    with contextlib.suppress(FileExistsError, FileNotFoundError, PermissionError):
-        os.mkdir(memory)
     if digest:
         with contextlib.suppress(OSError), open(note, "w", encoding="ascii") as file:
             file.write(f"{digest} {stamp}")

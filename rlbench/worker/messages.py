@@ -18,6 +18,7 @@ from rlbench.model.observations import Difference, Facts, Parts, Peaks, Sample, 
 from rlbench.model.specs import CaseSpec, Tolerance
 from rlbench.worker.following.tree_settings import TreeSettings
 from rlbench.worker.profiling import Profiling
+from rlbench.workspace.layout import Layout
 
 Reply = TypeVar("Reply")
 
@@ -84,12 +85,14 @@ class Launch(Request[None]):
 
     activity = "start-up"
     tree_settings: TreeSettings
+    layout: Layout
     results: str  # the folder
-    digests: str  # the folder where those of large files are remembered
+    digests: str | None  # the folder where those of large files are remembered
     stopwatch: str  # the file that says how long it was stopped between slices
     scratch: str  # a folder that goes with the worker
-    workspace: str | None  # a folder that all workers of an arm have in turn
-    reroutes: bool  # a warm-up saw a process that would have missed its copy
+    watcher: int | None  # its descriptor of the socket that takes the reports of its calls
+    reports_reads: bool  # and not only writes
+    starts_commands: bool  # so the guard is for those, and not for the worker
     loads_numpy: bool  # now, so that no set-up time includes it
 
 
@@ -335,8 +338,9 @@ class Finished:
     peaks: Peaks
     device: DeviceNotes
     facts: Facts
-    borrowed: list[str]  # files of the work tree that the copy lacks
-    needs_routes: bool
+    borrowed: list[str]  # files of the work tree that the revision lacks
+    lent: list[str]  # those that it was given only because it asked for them
+    needs_hooks: bool
 
 
 class Finish(Request[Finished]):

@@ -38,6 +38,11 @@ def is_library(path: str) -> bool:
     return split_library(path) is not None
 
 
+def is_environment(folder: str) -> bool:
+    """A virtual or a conda environment, whose code is libraries."""
+    return any(os.path.exists(os.path.join(folder, name)) for name in ("pyvenv.cfg", "conda-meta"))
+
+
 def is_stdlib(path: str) -> bool:
     """Whether a path belongs to Python's standard library."""
     return is_within(path, STDLIB) and "-packages" not in path[len(STDLIB) :]

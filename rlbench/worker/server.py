@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import faulthandler
 import importlib
 import io
@@ -23,6 +24,7 @@ from rlbench.worker.following.interpose import unwatched
 from rlbench.worker.following.program import Program
 from rlbench.worker.profiling import admit_profiler
 from rlbench.worker.stopwatch import Stopwatch
+from rlbench.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from rlbench.worker.command.session import CommandSession
@@ -35,8 +37,18 @@ class Server:
     _session: Session | CommandSession
 
     def __init__(self, launch: m.Launch) -> None:
-        self._program, self._is_watched = Program(launch), launch.tree_settings.journal is not None
-        self._launch = launch
+        self._launch, self._is_watched = launch, launch.tree_settings.journal is not None
+        self._workspace = workspace = Workspace(
+            launch.layout, launch.scratch, launch.watcher, launch.reports_reads
+        )
+        holds_the_workload = launch.layout.kind and not launch.starts_commands
+        if launch.layout.kind:
+            workspace.renew()
+        self._program = Program(launch)
+        if holds_the_workload:
+            self._program.move_into_the_workspace()
+            with workspace.confinement() as confine:
+                confine()
         if launch.loads_numpy:
             importlib.import_module("rlbench.worker.session")
 
@@ -70,15 +82,18 @@ class Server:
         env = result[0] if isinstance(result, tuple) and result else result  # gymnax's come paired
         return hasattr(env, "step") or hasattr(env, "reset")
 
-    def _in_the_copy(self, arguments: m.Arguments) -> m.Arguments:
-        return replace(arguments, own=self._program.in_the_copy(arguments.own))
+    def _in_the_workspace(self, arguments: m.Arguments) -> m.Arguments:
+        return replace(arguments, own=self._program.in_the_workspace(arguments.own))
 
     @_answer.register(m.MakeCorpus)
     def _make_corpus(self, request: m.MakeCorpus) -> m.SavedCorpus:
         from rlbench.worker.session import make_corpus
 
         self._program.declare(request.inputs)
-        cls, arguments = self._program.load(request.target), self._in_the_copy(request.arguments)
+        cls, arguments = (
+            self._program.load(request.target),
+            self._in_the_workspace(request.arguments),
+        )
         sha256, digest = make_corpus(cls, arguments, request.path)
         return m.SavedCorpus(sha256, digest, self._program.facts())
 
@@ -89,7 +104,7 @@ class Server:
             admit_profiler(request.profiling)
         if self._is_watched:
             self._program.declare(request.spec.inputs)
-        request = replace(request, arguments=self._in_the_copy(request.arguments))
+        request = replace(request, arguments=self._in_the_workspace(request.arguments))
         self._session = self._session_for(request)
         if self._is_watched:
             self._program.declare(self._session.declared_inputs())
@@ -99,7 +114,7 @@ class Server:
         if request.spec.is_a_command:
             from rlbench.worker.command.session import CommandSession
 
-            return CommandSession(request, self._launch, self._program)
+            return CommandSession(request, self._launch, self._program, self._workspace)
         from rlbench.worker.session import Session
 
         return Session(
@@ -140,7 +155,10 @@ class Server:
     def _check_trace(self, request: m.CheckTrace) -> m.CheckedTrace:
         from rlbench.worker.session import check_trace
 
-        cls, arguments = self._program.load(request.target), self._in_the_copy(request.arguments)
+        cls, arguments = (
+            self._program.load(request.target),
+            self._in_the_workspace(request.arguments),
+        )
         return m.CheckedTrace(check_trace(cls, arguments, request.trace), self._program.facts())
 
     @_answer.register(m.Finish)
@@ -148,7 +166,9 @@ class Server:
         program = self._program
         borrowed = program.borrowed()  # while its children are alive
         peaks, device = self._session.finish()
-        return m.Finished(peaks, device, program.facts(), borrowed, program.needs_routes())
+        return m.Finished(
+            peaks, device, program.facts(), borrowed, program.lent(), program.needs_hooks()
+        )
 
 
 def requests_from(channel: socket.socket) -> Iterator[Any]:
@@ -174,8 +194,9 @@ def main(arguments: list[str]) -> NoReturn:
     requests = requests_from(channel)
     server = Server(next(requests))
     channel.sendall(m.encoded(None))
-    for request in requests:
-        channel.sendall(m.encoded(server.reply_to(request)))
+    with contextlib.suppress(ConnectionError):  # the supervisor has given up on a reply
+        for request in requests:
+            channel.sendall(m.encoded(server.reply_to(request)))
 
     # Libraries release shared memory and semaphores here. The rest of a normal exit takes a second.
     atexit._run_exitfuncs()

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from rlbench.analysis.bisection import CHANGED_SHARE, bisect_positions
 from rlbench.analysis.history import thinned
-from rlbench.copies.git import RevisionError
-from rlbench.copies.ranges import find_range
+from rlbench.workspace.sources.git import RevisionError
+from rlbench.workspace.sources.ranges import find_range
 
 
 class Known:

@@ -76,6 +76,7 @@ def builds(plan):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("kind")
 def test_a_revision_reads_its_own_files_and_borrows_only_data(project, inner):
     set_size(inner, 1)
     inner.commit()

@@ -196,7 +196,7 @@ def test_a_child_still_runs_the_projects_own_sitecustomize(project):
 
 def test_a_large_file_is_read_again_only_once_it_is_touched(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "_SETTLED_SECONDS", 0.0)
-    path, memory = tmp_path / "weights", str(tmp_path / "digests")
+    path, memory = tmp_path / "weights", str(tmp_path)
     path.write_bytes(bytes(2**20))
     before, status = files.remembered_digest(str(path), memory), path.stat()
     with monkeypatch.context() as unreadable:

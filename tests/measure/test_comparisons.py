@@ -151,7 +151,10 @@ def test_what_needs_a_decision_comes_first_and_the_short_form_keeps_it(many):
 
 def test_a_waiting_arm_is_really_stopped(work):
     compare = {"a": {"name": "a", "other": "b"}, "b": {"name": "b", "other": "a"}}
-    measure({"workload": "work:Watcher", "compare": compare}, timing={**ONCE, "samples": 4})
+    measure(
+        {"workload": "work:Watcher", "params": {"writable": "."}, "compare": compare},
+        timing={**ONCE, "samples": 4},
+    )
     states = (work.folder / "states").read_text().split()
     assert (len(states), set(states)) == (10, {"T"})  # first runs too
 
@@ -209,7 +212,11 @@ def test_a_lone_case_that_does_not_repeat_gets_a_warning_with_the_likely_cause(w
 
 @pytest.mark.parametrize(("resident", "failures"), [("one", 0), ("all", 1)])
 def test_resident_one_never_holds_two_arms(work, resident, failures):
-    benchmark = {"workload": "work:Lodger", "compare": {"a": {}, "b": {}}}
+    benchmark = {
+        "workload": "work:Lodger",
+        "params": {"writable": "."},
+        "compare": {"a": {}, "b": {}},
+    }
     results = measure(benchmark, timing={**QUICK, "resident": resident})
     assert sum(row["status"] == "failed" for row in results.summary) == failures
 

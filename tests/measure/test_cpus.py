@@ -151,7 +151,11 @@ def test_a_case_that_the_quota_paused_has_a_warning(in_group, project):
     in_group("0::/", V2, {"cpu.max": "150000 100000", "cpu.stat": "throttled_usec 7000000"})
     project.write("paused.py", PAUSED)
     sweep = {"counts": ["", str(project.folder / "groups/cpu.stat")]}
-    case = {"workload": "paused:Paused", "params": {"threads": "all"}, "sweep": sweep}
+    case = {
+        "workload": "paused:Paused",
+        "params": {"threads": "all", "writable": "groups"},
+        "sweep": sweep,
+    }
     calm, paused = measure(case, timing=ONCE).summary
     assert (json.loads(calm["metrics"]), calm["threads"]) == ({"threads": 1}, 1)
     assert "cpu-throttled" not in calm["warning_codes"]

@@ -74,7 +74,10 @@ def test_work_that_goes_on_while_it_is_stopped_is_not_sliced(work):
 
 
 def sliced(arms, **timing):
-    return measure({"workload": "work:Pair", "compare": arms}, timing=SLICED | timing).typed
+    return measure(
+        {"workload": "work:Pair", "params": {"writable": "."}, "compare": arms},
+        timing=SLICED | timing,
+    ).typed
 
 
 def test_arms_alternate_within_a_run_and_are_not_charged_for_each_other(work):
@@ -100,7 +103,8 @@ def test_a_time_out_in_a_slice_ends_that_arm_alone(work):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_process_stays_stopped_when_a_sliced_run_is_ended(work, number):
     arms = {name: {**arm, "hangs": True} for name, arm in ARMS.items()}
-    work.configure({"name": "x", "workload": "work:Pair", "compare": arms}, timing=SLICED)
+    pair = {"name": "x", "workload": "work:Pair", "params": {"writable": "."}, "compare": arms}
+    work.configure(pair, timing=SLICED)
     with work.started() as run:
         order = work.folder / "order"
         wait_until(lambda: order.exists() and "ba" in order.read_text())

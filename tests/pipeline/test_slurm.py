@@ -9,6 +9,7 @@ import signal
 import pytest
 from harness import BIN, ONCE, ROOT, by, by_param, measure, wait_until
 from loopback_slurm import CPUS, running_slurm, why_unavailable
+from precious import make_lab, state_of, variables_for
 from scripts import PYTHON, WALK
 
 pytestmark = pytest.mark.slow
@@ -57,7 +58,7 @@ BENCHMARKS = [
     {**PAIR, "resources": {"mem_mb": 1234, "runtime": 7, "constraint": "new"}},
     {"name": "nodes", "workload": "loads:ByNode", "sweep": {"target": ["first", "second"]}},
     {"name": "device", "workload": "loads:Seeded", "params": {"device": "cuda"}},
-    {"name": "waits", "workload": "loads:Waits"},
+    {"name": "waits", "workload": "loads:Waits", "params": {"writable": "."}},
 ]
 TARGETS = {"first": {"partition": "plain"}, "second": {"partition": "gpu", "gpu_model": "fake"}}
 SOON = ["--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"]
@@ -270,3 +271,13 @@ def test_the_generic_profile_with_the_manuals_submit_command(slurm, project):
     project.run("--profile", "site", "--seconds-between-status-checks", "2", env=slurm.env)
     assert json.loads(project.results().summary[0]["metrics"]) == {"node": "one"}
     assert (slurm.jobs()[-1]["OverSubscribe"], slurm.jobs()[-1]["MinMemoryNode"]) == ("NO", "500M")
+
+
+def test_a_job_changes_none_of_the_users_files(slurm, tmp_path, kind):
+    lab = make_lab(tmp_path)
+    command = {"name": "a", "workload": "command", "params": {"command": f"{PYTHON} train.py"}}
+    lab.configure(command, timing=ONCE)
+    before = state_of(tmp_path)
+    lab.run(*ON_SLURM, env=slurm.env | variables_for(lab) | {"RLBENCH_WORKSPACE": kind})
+    assert lab.results().summary[0]["reason"] is None
+    assert state_of(tmp_path) == before

@@ -28,8 +28,8 @@ _LOOK_SECONDS, _KNOCK_SECONDS = 0.02, 0.002
 class Passes:
     """The profile of one arm, from a worker of its own."""
 
-    def __init__(self, arm: Arm, warm: WarmArm, run_seconds: float, workspace: Path) -> None:
-        self._arm, self._warm, self._workspace = arm, warm, workspace
+    def __init__(self, arm: Arm, warm: WarmArm, run_seconds: float) -> None:
+        self._arm, self._warm = arm, warm
         wall_seconds = run_seconds + warm.calibration.overhead_seconds
         runs = math.ceil(_SECONDS / max(wall_seconds, 1e-9))
         self._count = min(runs, _MOST_PASSES_OF_A_COMMAND if warm.script else _PASSES)
@@ -51,10 +51,10 @@ class Passes:
 
     def _sample_a_worker(self) -> Profile:
         arm, script = self._arm, self._warm.script
-        with arm.start(is_watched=False, reroutes=self._warm.needs_routes) as worker:
+        with arm.start(is_watched=False, needs_hooks=self._warm.needs_hooks) as worker:
             has_a_loop = bool(script and script.clock == Clock.LOOP)
             profiling = Profiling(os.getpid(), str(worker.scratch / "gate"), has_a_loop)
-            tally = Tally(Namer(arm.spec, str(self._workspace / "view")), worker.pid, self._rate)
+            tally = Tally(Namer(arm.spec, arm.keeper.layout.paths), worker.pid, self._rate)
             arm.set_up(worker, arm.spec.seed, profiling=profiling)
             if not script:
                 self._warm_up(worker)

@@ -11,7 +11,7 @@ from rlbench.model.commands import COMMAND
 from rlbench.model.profiles import Activity, Function
 from rlbench.model.specs import CaseSpec
 from rlbench.worker.places import PACKAGE, is_within, split_library
-from rlbench.worker.project import project_around
+from rlbench.workspace.paths import PathMap, moved
 
 Calls = tuple[Function, ...]  # from the outermost
 
@@ -70,16 +70,10 @@ def _is_waiting(function: Function) -> bool:
 
 
 class Namer:
-    """Names functions by their place in the project, wherever the copy that ran lies."""
+    """Names functions by their place in the project, whichever workspace showed it."""
 
-    def __init__(self, spec: CaseSpec, views: str) -> None:
-        """`views` is the folder that holds a command's private view of the project."""
-        project = project_around(os.getcwd())
-        self._roots = {os.path.join(os.path.realpath(views), os.path.basename(project)): ""}
-        if spec.copy:
-            origin = os.path.relpath(os.path.realpath(spec.copy.origin), project)
-            self._roots[os.path.realpath(spec.copy.folder)] = origin
-        self._roots[project] = ""
+    def __init__(self, spec: CaseSpec, paths: PathMap) -> None:
+        self._paths = paths
         # Otherwise "<string>" is generated code, such as a named tuple's constructor.
         self._runs_inline_code = spec.is_a_command and " -c " in str(spec.args.get(COMMAND))
         self._place = cache(self._find_place)
@@ -98,12 +92,13 @@ class Namer:
             return standard[1], False
         if not os.path.isabs(path):
             return path, True
-        real = os.path.realpath(path)
+        paths = self._paths
+        real = moved(paths.of_the_arm(path), paths.base, paths.origin)
+        real = real if is_within(real, paths.project) else os.path.realpath(real)
         if is_within(real, os.path.realpath(PACKAGE)):
             return f"rlbench/{os.path.relpath(real, os.path.realpath(PACKAGE))}", False
-        for root, inner in self._roots.items():
-            if is_within(real, root):
-                return os.path.normpath(os.path.join(inner, os.path.relpath(real, root))), True
+        if is_within(real, paths.project):
+            return os.path.relpath(real, paths.project), True
         return os.sep.join(path.split(os.sep)[-2:]), True  # a package that is installed editable
 
 

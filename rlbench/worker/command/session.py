@@ -1,4 +1,4 @@
-"""Answers a worker's requests for a command. Every run is a new process in a new view."""
+"""Answers a worker's requests for a command. Every run is a new process with fresh files."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import faulthandler
 import glob
 import math
 import os
-import shutil
 import signal
 import time
 from dataclasses import dataclass
@@ -21,14 +20,16 @@ from rlbench.worker.command import differences
 from rlbench.worker.command.streams import ResultFile
 from rlbench.worker.command.surroundings import Surroundings
 from rlbench.worker.command.timeline import Timeline, read_timeline
-from rlbench.worker.command.view import View
 from rlbench.worker.command.workload import Command, Exit
 from rlbench.worker.devices import Device, UnavailableError
 from rlbench.worker.exceptions import PlainError
 from rlbench.worker.files import file_digest, matching_files
+from rlbench.worker.following.journal import stamp_of
 from rlbench.worker.following.program import Program
 from rlbench.worker.probe.setup import Settings
 from rlbench.worker.stopwatch import Stopwatch
+from rlbench.workspace.removal import remove
+from rlbench.workspace.workspace import Workspace
 
 _LONGEST_KEPT_TEXT_BYTES = 2**16
 
@@ -44,7 +45,9 @@ class _Run:
 class CommandSession:
     """The counterpart of `Session` for a command."""
 
-    def __init__(self, request: m.SetUp, launch: m.Launch, program: Program) -> None:
+    def __init__(
+        self, request: m.SetUp, launch: m.Launch, program: Program, workspace: Workspace
+    ) -> None:
         spec, arguments = request.spec, request.arguments
         device = Device("cuda" if spec.leaves_alone("device") else spec.device)
         if not spec.leaves_alone("device"):
@@ -55,7 +58,8 @@ class CommandSession:
         faulthandler.unregister(signal.SIGUSR1)  # where the worker waits is of no interest
         values: dict[str, Any] = {**arguments.offered, "cpus": len(request.cpus), **arguments.own}
         self._command = Command(**values)
-        self._surroundings = Surroundings(spec, launch, program)
+        self._surroundings = Surroundings(spec, launch.tree_settings, program)
+        self._workspace, self._paths, self._start = workspace, launch.layout.paths, program.folder
         self._seed, self._stopwatch = arguments.seed, launch.stopwatch
         self._profiling = list(request.profiling) if request.profiling else None
         self._folder = os.path.join(launch.scratch, "run")
@@ -102,45 +106,48 @@ class CommandSession:
 
     def _run(self, seed: int, keep_in: m.OutputsFile | None = None) -> _Run:
         command, surroundings = self._command, self._surroundings
-        shutil.rmtree(self._folder, ignore_errors=True)
+        remove(self._folder)
         os.makedirs(os.path.join(self._folder, "tmp"))
-        view, ended = surroundings.new_view(command.results(seed)), None
-        try:
-            probe = Settings(
-                self._folder, self._stopwatch, os.getpid(), command.max_steps, self._profiling
-            )
-            variables = surroundings.variables(command.variables(seed), probe)
-            words = list(map(surroundings.in_the_view, command.words(seed)))
-            surroundings.before_run(words, variables)
+        self._workspace.renew()
+        os.makedirs(self._start, exist_ok=True)
+        probe = Settings(
+            self._folder, self._stopwatch, os.getpid(), command.max_steps, self._profiling
+        )
+        variables = surroundings.variables(command.variables(seed), probe)
+        words = list(map(self._paths.shown_in, command.words(seed)))
+        patterns = list(map(self._paths.shown, command.results(seed)))
+        before = {path: stamp_of(path) for each in patterns for path in self._matches(each)}
+        surroundings.before_run(words, variables)
+        with self._workspace.confinement() as confine:
             started = time.time()
-            try:
-                ended = command.run(
-                    words, surroundings.folder, variables, Stopwatch(self._stopwatch)
-                )
-            finally:
-                surroundings.after_run(view, ended.pid if ended else None)
-            files = self._result_files(
-                list(map(surroundings.in_the_view, command.results(seed))), view
-            )
-        finally:
-            view.remove()
+            ended = command.run(words, self._start, variables, Stopwatch(self._stopwatch), confine)
+        files = self._result_files(patterns, before)
+        if keep_in:  # what follows may ask git, which must not see what the run did to its files
+            self._workspace.renew()
+        surroundings.after_run(ended.pid)
         self._peak_rss_bytes = max(self._peak_rss_bytes, ended.peak_rss_bytes or 0)
         outputs = keep_in.path if keep_in else self._outputs
         return self._account(
             started, ended, read_timeline(self._folder, outputs, files, command.max_steps)
         )
 
-    def _result_files(self, patterns: list[str], view: View) -> dict[str, ResultFile]:
-        folder = self._surroundings.folder
+    def _matches(self, pattern: str) -> list[str]:
+        exact = os.path.normpath(os.path.join(self._start, pattern))
+        whole = exact if os.path.exists(exact) else os.path.join(glob.escape(self._start), pattern)
+        return list(map(os.path.normpath, matching_files(whole)))
+
+    def _result_files(
+        self, patterns: list[str], before: dict[str, str | None]
+    ) -> dict[str, ResultFile]:
         files: dict[str, ResultFile] = {}
         for pattern in patterns:
-            exact = os.path.normpath(os.path.join(folder, pattern))
-            whole = exact if os.path.exists(exact) else os.path.join(glob.escape(folder), pattern)
             # What it was given and left alone would make any two runs agree.
-            paths = list(filter(view.has_made, map(os.path.normpath, matching_files(whole))))
+            paths = [path for path in self._matches(pattern) if stamp_of(path) != before.get(path)]
             if not paths:
                 raise PlainError(f"the command wrote no file that matches the result {pattern!r}")
-            files |= {os.path.relpath(path, folder): _result_file(path) for path in paths}
+            here = self._paths.stands_for(self._start) or self._start
+            names = (os.path.relpath(self._paths.stands_for(p) or p, here) for p in paths)
+            files |= dict(zip(names, map(_result_file, paths), strict=True))
         return files
 
     def _account(self, started: float, ended: Exit, timeline: Timeline) -> _Run:

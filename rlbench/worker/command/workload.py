@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import mmap
 import os
 import resource
 import signal
@@ -72,9 +73,14 @@ class Command:
         return [self._filled(pattern, seed) for pattern in self._results]
 
     def run(
-        self, words: list[str], folder: str, variables: dict[str, str], clock: Callable[[], float]
+        self,
+        words: list[str],
+        folder: str,
+        variables: dict[str, str],
+        clock: Callable[[], float],
+        confine: Callable[[], None],
     ) -> Exit:
-        """Run the program once, on the clock."""
+        """Run the program once, on the clock. Its process calls `confine` before it starts."""
         output, cpu_before = Output(self.read), tree.own_reaped_cpu_seconds()
         cuts: list[bool] = []
 
@@ -85,12 +91,17 @@ class Command:
 
         signal.signal(limit.SIGNAL, cut)
         signal.signal(signal.SIGUSR1, lambda *_: output.show_end())  # it has timed out
-        output.start()
+        start = memoryview(mmap.mmap(-1, 8)).cast("d")
+
+        def prepare() -> None:
+            confine()
+            start[0] = clock()  # only now: neither the fork nor the guard is the program's doing
+
         try:
-            started = clock()
-            process = _start(words, folder, variables, output.descriptor)
+            process = _start(words, folder, variables, output.descriptor, prepare)
         finally:
             os.close(output.descriptor)
+            output.start()  # not before: a process with threads cannot safely run Python in a fork
         _, status, usage = os.wait4(process.pid, 0)
         ended, process.returncode = clock(), os.waitstatus_to_exitcode(status)
         has_orphans = not cuts and tree.own_descendants()
@@ -104,7 +115,7 @@ class Command:
         own_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return Exit(
             process.pid,
-            started,
+            start[0],
             ended,
             tree.own_reaped_cpu_seconds() - cpu_before,
             usage.ru_maxrss * 1024 if usage.ru_maxrss > own_peak else None,
@@ -114,10 +125,16 @@ class Command:
 
 
 def _start(
-    words: list[str], folder: str, variables: dict[str, str], output: int
+    words: list[str],
+    folder: str,
+    variables: dict[str, str],
+    output: int,
+    prepare: Callable[[], None],
 ) -> subprocess.Popen[bytes]:
     try:
-        return subprocess.Popen(words, cwd=folder, env=variables, stdout=output, stderr=output)
+        return subprocess.Popen(
+            words, cwd=folder, env=variables, stdout=output, stderr=output, preexec_fn=prepare
+        )
     except FileNotFoundError:
         where = "was not found" if os.sep in words[0] else "was not found on PATH"
         hint = f"; write `python {words[0]}`" if words[0].endswith(".py") else ""

@@ -12,6 +12,7 @@ from rlbench.worker.places import is_library, is_stdlib
 
 _HOOKS = os.path.dirname(os.path.abspath(__file__))
 _WORKER = os.path.dirname(_HOOKS)
+_ROUTES = os.path.join(os.path.dirname(_WORKER), "workspace")
 
 
 class Caller(enum.Enum):
@@ -30,7 +31,7 @@ def find_caller(go_betweens: Collection[str]) -> Caller:
         if file.startswith("<frozen") or is_stdlib(file):
             if str(frame.f_globals.get("__name__")).partition(".")[0] not in go_betweens:
                 return Caller.OTHER
-        elif not file.startswith(_HOOKS):
+        elif not file.startswith((_HOOKS, _ROUTES)):
             if file.startswith(_WORKER):
                 return Caller.OTHER
             return Caller.LIBRARY if is_library(file) else Caller.USER

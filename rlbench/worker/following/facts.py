@@ -22,7 +22,8 @@ import hashlib
 import os
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from rlbench.model.codes import Fact
 from rlbench.model.observations import Facts
@@ -30,8 +31,10 @@ from rlbench.worker.files import matching_files, remembered_digest
 from rlbench.worker.following.journal import stamp_of
 from rlbench.worker.following.libraries import describe_libraries
 from rlbench.worker.following.modules import Resolver, origin_of
-from rlbench.worker.following.tree_settings import TreeSettings
 from rlbench.worker.places import PACKAGE, is_library, is_log, is_stdlib, is_system, is_within
+from rlbench.workspace.arm_files import ArmFiles
+from rlbench.workspace.layout import Layout
+from rlbench.workspace.paths import moved
 
 LIBRARY_PREFIX = "library "
 CHANGED_IN_USE = "changed in use"  # in place of a digest, so that the fact never holds
@@ -58,18 +61,32 @@ def _digest(value: object) -> str:
 class Observer:
     """Answers facts for the import path and the variables that it was created under."""
 
-    def __init__(self, tree_settings: TreeSettings, results: str, digests: str) -> None:
+    def __init__(self, root: str, layout: Layout, results: str, digests: str | None) -> None:
         """`digests` is the folder where those of large files are remembered."""
-        self._root, self._copy, self._digests = tree_settings.root, tree_settings.copy(), digests
-        self._results = [results, *([self._copy.mapped(results)] if self._copy else [])]
+        self._root, self._paths, self._files = root, layout.paths, ArmFiles(layout)
+        self._digests = digests and layout.paths.real(digests)
+        self._results = [results, moved(results, layout.paths.origin, layout.paths.base)]
         self._variables = dict(os.environ)
-        self.modules = Resolver(sys.path)
+        self.import_path = list(sys.path)
+        self._modules = Resolver(self._with_the_revision(sys.path), self._reach)
+
+    def _with_the_revision(self, import_path: list[str]) -> Iterator[str]:
+        paths = self._paths
+        for entry in import_path:
+            if paths.is_replaced and paths.is_the_users(real := os.path.realpath(entry)):
+                yield moved(real, paths.origin, paths.base)
+            yield entry
+
+    def _reach(self, folder: str) -> str:
+        """Libraries are read where the program has found them already."""
+        return folder if is_library(folder + os.sep) else self._paths.real(folder)
 
     def key(self, kind: Fact, path: str) -> str:
         """With a name under which a moved or copied project looks at its own copy of the file."""
         return f"{kind}:{self._portable(path)}"
 
     def _portable(self, path: str) -> str:
+        path = self._paths.uncovered(path)
         if is_within(path, PACKAGE):
             return _PACKAGE_ALIAS + path[len(PACKAGE) :]
         return os.path.relpath(path, self._root) if is_within(path, self._root) else path
@@ -79,10 +96,8 @@ class Observer:
         if name.startswith(_PACKAGE_ALIAS):
             root, name = PACKAGE, "." + name[len(_PACKAGE_ALIAS) :]
         path = os.path.normpath(os.path.join(root, name))
-        if is_pattern and not os.path.exists(path):
+        if is_pattern and not os.path.exists(self._files.source(path)):
             return os.path.normpath(os.path.join(glob.escape(root), name))
-        if self._copy:
-            self._copy.lend(path)  # as a workload would find it now
         return path
 
     def observe(self, key: str) -> str | None:
@@ -95,53 +110,65 @@ class Observer:
         if kind is Fact.VARIABLE:
             return _digest([name, self._variables[name]]) if name in self._variables else None
         if kind is Fact.PROGRAM:
-            found = shutil.which(name, path=self._variables.get("PATH"))
+            folders = map(self._paths.real, os.get_exec_path(self._variables))
+            found = shutil.which(name, path=os.pathsep.join(folders))
+            found = found and self._paths.uncovered(found)
             return found and f"{self._portable(found)} {is_system(found) or self.digest(found)}"
         path = self._absolute(name, is_pattern=kind in (Fact.INPUTS, Fact.GLOB))
         if kind is Fact.LARGE_FILE:
-            return stamp_of(path)
+            return stamp_of(self._files.source(path))
         if kind is Fact.PROJECT:
             return self._describe_project(path)
         if kind is Fact.LIBRARY:
             libraries = describe_libraries(*os.path.split(path), installed=True)
             return LIBRARY_PREFIX + libraries if libraries else None
         if kind is Fact.INPUTS:
-            files = matching_files(path)
+            files = self._files.find(matching_files, path, is_named=True)
             return _digest([(self._portable(f), self.digest(f)) for f in files]) if files else None
         if kind is Fact.EXISTS:
             return self._describe_entry(path)
         if kind is Fact.LISTING:
-            return self._names(glob.glob(f"{glob.escape(path)}/*") + _hidden_in(path), path)
+            patterns = (f"{glob.escape(path)}/{each}" for each in ("*", ".*"))
+            return self._names((p for each in patterns for p in self._matches(each)), path)
         if kind is Fact.GLOB:
-            return self._names(glob.glob(path, recursive=True), path)
+            return self._names(self._matches(path), path)
         return self.digest(path)
+
+    def _matches(self, pattern: str) -> list[str]:
+        return self._files.find(partial(glob.glob, recursive=True), pattern)
 
     def digest(self, path: str) -> str | None:
         """A file's hash, remembered while the file is unchanged."""
-        return remembered_digest(path, self._digests)
+        return remembered_digest(self._files.source(path), self._digests)
 
-    def _describe_project(self, folder: str) -> str:
-        from rlbench.worker.project import project_files
+    def project_files(self, folder: str) -> list[str]:
+        """Those that git does not ignore, but for logs and results."""
+        from rlbench.workspace.project import project_files
 
-        files = (
+        found = (
+            self._paths.uncovered(str(path)) for path in project_files(self._paths.real(folder))
+        )
+        return [
             path
-            for path in sorted(map(str, project_files(folder)))
+            for path in sorted(found)
             if _NOBODYS.isdisjoint(path.split(os.sep)) and not is_log(path)
             if not any(is_within(path, results) for results in self._results)
-        )
-        return _digest(
-            [
-                (
-                    self._portable(path),
-                    stamp_of(path) if is_too_large_to_hash(path) else self.digest(path),
-                )
-                for path in files
-            ]
-        )
+        ]
+
+    def _describe_project(self, folder: str) -> str:
+        def describe(path: str) -> str | None:
+            real = self._paths.real(path)
+            return stamp_of(real) if is_too_large_to_hash(real) else self.digest(path)
+
+        return _digest([(self._portable(p), describe(p)) for p in self.project_files(folder)])
 
     def _describe_entry(self, path: str) -> str | None:
-        kind = "folder" if os.path.isdir(path) else "file" if os.path.exists(path) else None
-        return f"{kind} at {self._portable(os.readlink(path))}" if os.path.islink(path) else kind
+        source, theirs = self._files.source(path), self._files.in_work_tree(path)
+        kind = "folder" if os.path.isdir(source) else "file" if os.path.exists(source) else None
+        if theirs and self._files.must_be_named(theirs):
+            kind = f"{kind} that is not lent"
+        link = self._paths.real(theirs or path)
+        return f"{kind} at {self._portable(os.readlink(link))}" if os.path.islink(link) else kind
 
     def _names(self, paths: Iterable[str], asked_for: str) -> str:
         """Without what rlbench itself puts into a project, unless that is what was asked for."""
@@ -156,7 +183,7 @@ class Observer:
         )
 
     def _describe_import(self, name: str) -> str | None:
-        spec = self.modules.resolve(name)
+        spec = self._modules.resolve(name)
         if spec is None:
             return None
         origin = origin_of(spec)
@@ -170,10 +197,6 @@ class Observer:
             return LIBRARY_PREFIX + libraries
         place = self._portable(origin)
         return f"{LIBRARY_PREFIX}{libraries} at {place}" if libraries else place
-
-
-def _hidden_in(folder: str) -> list[str]:
-    return glob.glob(f"{glob.escape(folder)}/.*")
 
 
 def library_versions(facts: Facts) -> dict[str, str]:

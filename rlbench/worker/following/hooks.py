@@ -9,6 +9,8 @@ from typing import Any
 
 from rlbench.worker.arrivals import when_imported
 from rlbench.worker.following.interpose import wrap
+from rlbench.worker.following.journal import Journal, Use
+from rlbench.worker.following.sources import compile_from_source
 from rlbench.worker.following.tree_settings import TreeSettings
 
 
@@ -35,36 +37,29 @@ def install_in_child() -> None:
         from rlbench.worker.probe import setup
 
         setup.install(setup.Settings(*tree_settings.probe))
-    if tree_settings.journal or tree_settings.reroutes:
-        _follow(tree_settings)
+    journal = Journal(tree_settings.journal) if tree_settings.journal else None
+    compile_from_source({}, tree_settings.bytecode, journal)
+    if journal or tree_settings.needs_hooks:
+        _follow(tree_settings, journal)
     include_children(tree_settings)
 
 
-def _follow(tree_settings: TreeSettings) -> None:
-    from rlbench.worker.following.journal import Journal, Use
-    from rlbench.worker.following.redirect import Redirect
-    from rlbench.worker.following.routes import Routes
+def _follow(tree_settings: TreeSettings, journal: Journal | None) -> None:
+    from rlbench.workspace.redirect import Redirect
+    from rlbench.workspace.routes import Routes
 
-    copy, journal = (
-        tree_settings.copy(),
-        Journal(tree_settings.journal) if tree_settings.journal else None,
-    )
     own_files: set[str] = set()
-    if copy:
-        redirect = Redirect(copy, tree_settings, journal)
+    if tree_settings.redirects_imports:
+        redirect = Redirect(tree_settings, journal)
         redirect.install()
         own_files = redirect.own_files
     if journal:
         from rlbench.worker.following.clock_reads import note_spinning
-        from rlbench.worker.following.links import refuse_writes_through_links
-        from rlbench.worker.following.sources import compile_from_source
         from rlbench.worker.following.watcher import Watcher
 
         journal.note(Use.JOINED, f"{os.getpid()} {sys.version.split()[0]}")
-        if tree_settings.view:
-            refuse_writes_through_links(tree_settings.view[0], journal)
+        if tree_settings.probe:
             note_spinning(journal)
-        compile_from_source({}, mends_caches=True)
         Watcher(tree_settings, journal).install()
-    if copy or not journal:
-        Routes(copy, journal, own_files).install()
+    if tree_settings.routes_paths:
+        Routes(tree_settings.paths, journal, own_files).install()

@@ -24,11 +24,11 @@ class Use(str, enum.Enum):
     NOT_FOUND = "not found"  # a module
     VARIABLE = "variable"
     STARTED = "started"  # a program, in this folder
-    REROUTED = "rerouted"  # a path into the work tree, which the copy stood in for
+    HOOKED = "hooked"  # a path that would have been used wrongly, but for our hooks
+    LENT = "lent"  # a file of the work tree, which a class asked for by name
     JOINED = "joined"  # a Python, by its process id and version
     FOREIGN = "foreign"  # another program, which the user's code started
     SPUN = "spun"  # on a clock
-    REFUSED = "refused"  # a file behind a view's link, which it tried to write
 
 
 class JournalEntry(NamedTuple):

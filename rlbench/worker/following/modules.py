@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import pkgutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 
 
 class Resolver:
     """For one import path, and the finders that there were when it was made."""
 
-    def __init__(self, path: Sequence[str]) -> None:
-        self.path, self._finders = list(path), list(sys.meta_path)
+    def __init__(self, path: Iterable[str], reach: Callable[[str], str]) -> None:
+        """`reach` says where a folder can be read."""
+        self._path, self._finders = list(map(reach, path)), list(sys.meta_path)
+        self._reach = reach
 
     def resolve(self, name: str) -> ModuleSpec | None:
         """Find a module without importing it or its packages."""
@@ -21,13 +23,13 @@ class Resolver:
         if parent:
             package = self.resolve(parent)
             folders = (package and package.submodule_search_locations) or []
-            importers = filter(None, map(pkgutil.get_importer, folders))
+            importers = filter(None, map(pkgutil.get_importer, map(self._reach, folders)))
             return next(filter(None, (importer.find_spec(name) for importer in importers)), None)
         for finder in self._finders:
             # setuptools' shim imports all of setuptools when it is merely asked.
             if type(finder).__module__ == "_distutils_hack":
                 continue
-            spec = finder.find_spec(name, self.path if finder is PathFinder else None)
+            spec = finder.find_spec(name, self._path if finder is PathFinder else None)
             if spec is not None:
                 return spec
         return None

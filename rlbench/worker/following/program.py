@@ -15,60 +15,66 @@ from rlbench.worker import protocol
 from rlbench.worker.files import matching_files
 from rlbench.worker.following import audit
 from rlbench.worker.following.clock_reads import ClockReads
-from rlbench.worker.following.facts import Observer
+from rlbench.worker.following.facts import CHANGED_IN_USE, Observer
 from rlbench.worker.following.hooks import include_children
 from rlbench.worker.following.interpose import unwatched
-from rlbench.worker.following.journal import Journal, JournalEntry, Use
-from rlbench.worker.following.redirect import Redirect
-from rlbench.worker.following.routes import Routes
+from rlbench.worker.following.journal import Journal, Use
 from rlbench.worker.following.tracker import Tracker
 from rlbench.worker.messages import Launch
+from rlbench.workspace.arm_files import ArmFiles
+from rlbench.workspace.lending import lend_by_name
+from rlbench.workspace.redirect import Redirect
+from rlbench.workspace.routes import Routes
+
+_LOADER_VARIABLES = ("LD_", "DYLD_")  # this process has read them already
 
 
 class Program:
-    """Loads the workload from the work tree or its copy, and keeps track of what it uses."""
+    """Loads the workload in its workspace, and keeps track of what it uses."""
 
     def __init__(self, launch: Launch) -> None:
-        sys.path[:0] = launch.tree_settings.source
-        tree_settings = launch.tree_settings._replace(
-            work_tree_path=list(sys.path), reroutes=launch.reroutes
+        layout, source = launch.layout, launch.tree_settings.source
+        sys.path[:0] = source
+        self._layout, self._paths, self._files = layout, layout.paths, ArmFiles(layout)
+        self._tree_settings = tree_settings = launch.tree_settings._replace(
+            work_tree_path=list(sys.path)
         )
-        self._tree_settings = tree_settings
-        self._copy, self._reroutes = tree_settings.copy(), launch.reroutes
         self._journal = Journal(tree_settings.journal) if tree_settings.journal else None
-        self._redirect = Redirect(self._copy, tree_settings) if self._copy else None
-        self._routes = Routes(
-            self._copy, self._journal, self._redirect.own_files if self._redirect else set()
-        )
-        self._observer = Observer(tree_settings, launch.results, launch.digests)
-        if self._redirect:  # only now: a fact must not depend on which module is the workload's
-            self._redirect.install()
-        self._tracker = Tracker(tree_settings, self._observer, self._journal)
-        self._tracker.install(launch.workspace and os.path.join(launch.workspace, "python"))
+        self._observer = Observer(tree_settings.root, layout, launch.results, launch.digests)
+        self._tracker = Tracker(tree_settings, layout, self._observer, self._journal)
+        self._redirect: Redirect | None = None
         self.clock_reads = ClockReads()
         self._declared: Facts = {}
         self._declared_files: list[str] = []
-        self._folder = tree_settings.root
-        if self._copy and self._copy.in_work_tree(os.path.realpath(tree_settings.root)):
-            self._folder = os.environ["PWD"] = self._copy.mapped(
-                os.path.realpath(tree_settings.root)
-            )
-            os.makedirs(self._folder, exist_ok=True)
-            os.chdir(self._folder)
-        if self._copy and "PYTHONPATH" in os.environ:  # for children; this process has read it
-            os.environ["PYTHONPATH"] = self._copy.stand_ins(os.environ["PYTHONPATH"])
+        self._lent: set[str] = set()
+        self.folder = self._paths.view + tree_settings.root  # where the workload starts
+        self._tracker.install()
+
+    def move_into_the_workspace(self) -> None:
+        """For a workload that runs in this very process."""
+        paths, source = self._paths, self._tree_settings.source
+        if self._tree_settings.redirects_imports:
+            self._redirect = Redirect(self._tree_settings)
+            self._redirect.install()
+        if paths.covered:
+            sys.path[: len(source)] = map(paths.shown, source)
+        os.makedirs(self.folder, exist_ok=True)
+        os.chdir(self.folder)
+        for name, value in os.environ.items():
+            if not name.startswith(_LOADER_VARIABLES):
+                os.environ[name] = paths.shown_in(value)
+        os.environ["PWD"] = self.folder
 
     def load(self, target: str) -> type:
         """The workload's class. All that the process does from here on is the workload's doing."""
         module, _, name = target.partition(":")
-        own_file = self._redirect and self._redirect.work_tree_file(
-            self._redirect.own_module or "_"
-        )
+        redirect = self._redirect
+        own_file = redirect and redirect.own_module and redirect.work_tree_file(redirect.own_module)
         if own_file and _defines_function(own_file, name):
             self._keep_in_work_tree(None)
         self._tracker.watch()
-        if self._reroutes or (self._copy and self._journal):
-            self._routes.install()
+        if self._tree_settings.routes_paths:
+            Routes(self._paths, self._journal, redirect.own_files if redirect else set()).install()
         self._keep_in_work_tree(self._tree_settings.own_module)
         if self._journal:
             self.clock_reads.install()
@@ -85,30 +91,40 @@ class Program:
         self._tree_settings = self._tree_settings._replace(own_module=module)
         if self._redirect:
             self._redirect.own_module = module or ""
-        if self._journal or self._reroutes:
+        if self._journal or self._tree_settings.needs_hooks:
             include_children(self._tree_settings)
 
-    def in_the_copy(self, value: Any) -> Any:
+    def in_the_workspace(self, value: Any) -> Any:
         """Parameters, with the paths among them leading where the program runs."""
         if isinstance(value, dict):
-            return {key: self.in_the_copy(item) for key, item in value.items()}
+            return {key: self.in_the_workspace(item) for key, item in value.items()}
         if isinstance(value, list):
-            return list(map(self.in_the_copy, value))
-        if not (self._copy and isinstance(value, str) and value.isprintable()):
+            return list(map(self.in_the_workspace, value))
+        if not (self._paths.view and isinstance(value, str) and value.isprintable()):
             return value
         with unwatched():
-            self._copy.lend(os.path.abspath(value))
-            return self._copy.stand_in(value) if os.path.isabs(value) else value
+            value = self._paths.shown(value)
+            self._lend(os.path.abspath(value))
+            return value
+
+    def _lend(self, path: str) -> None:
+        if lent := lend_by_name(self._paths, path):
+            self._lent.add(lent)
 
     def declare(self, patterns: Iterable[str]) -> None:
         """Depend on files that native code reads. Raises if a pattern matches nothing."""
+        paths, find = self._paths, self._files.find
         for pattern in map(os.fspath, patterns):
             with unwatched():
-                path = self._where(os.path.normpath(os.path.join(self._folder, pattern)))
-                key = self._observer.key(Fact.INPUTS, path)
-                self._declared[key] = self._observer.observe(key)
-                self._declared_files += matching_files(path) if self._copy else []
-            if self._declared[key] is None:
+                shown = paths.shown(os.path.normpath(os.path.join(self.folder, pattern)))
+                path = paths.of_the_arm(shown)
+                self.depend_on(Fact.INPUTS, path)
+                files = find(matching_files, path, is_named=True)
+                self._declared_files += files
+                if paths.is_replaced and not find(matching_files, path):
+                    for file in files:
+                        self._lend(paths.shown(file))
+            if not files:
                 raise FileNotFoundError(f"the input {pattern!r} matches no file")
 
     def depend_on(self, kind: Fact, subject: str, value: str | None = None) -> None:
@@ -116,27 +132,11 @@ class Program:
         key = self._observer.key(kind, subject)
         self._declared[key] = value or self._observer.observe(key)
 
-    def take_over(self, entries: Iterable[JournalEntry]) -> None:
-        """What a command's processes have used."""
-        if self._journal:
-            for entry in entries:
-                self._journal.add(entry)
-
-    def lend(self, path: str) -> None:
-        """Make a file of the project available in the copy, if there is a copy."""
-        if self._copy:
-            self._copy.lend(path)
-
-    def _where(self, pattern: str) -> str:
-        if self._copy is None:
-            return pattern
-        pattern = self._copy.stand_in(pattern)
-        self._copy.lend(pattern)
-        if not matching_files(pattern):
-            inner = os.path.relpath(pattern, self._copy.folder)
-            for file in matching_files(os.path.join(self._copy.origin, inner)):
-                self._copy.lend(self._copy.mapped(file))
-        return pattern
+    def depend_on_the_project(self) -> None:
+        """On all its files, since what another program than Python reads cannot be followed."""
+        project = self._paths.project
+        was_edited = any(map(self._tracker.was_edited, self._observer.project_files(project)))
+        self.depend_on(Fact.PROJECT, project, CHANGED_IN_USE if was_edited else None)
 
     def observe(self, keys: Iterable[str]) -> Facts:
         """The present values of these facts."""
@@ -149,28 +149,32 @@ class Program:
             return self._tracker.facts() | self._declared
 
     def borrowed(self) -> list[str]:
-        """The data that came from the work tree. Raises unless the copy is what ran."""
-        if not (self._copy and self._redirect):
+        """The data that came from the work tree. Raises unless the revision is what ran."""
+        paths, tracker = self._paths, self._tracker
+        if not paths.is_replaced:
             return []
         with unwatched():
-            used = {*self._tracker.files_used(), *self._declared_files} - self._redirect.own_files
+            own = map(paths.uncovered, self._redirect.own_files if self._redirect else [])
+            used = {*tracker.files_used(), *self._declared_files}.difference(own)
             of_children = {os.path.basename(path): path for path in self._subjects(Use.LIBRARY)}
-            audit.require_no_installed_twin(self._copy, of_children | self._tracker.modules())
-            borrowed = audit.borrowed_files(self._copy, used)
+            audit.require_no_installed_twin(paths, of_children | tracker.modules())
+            borrowed = audit.borrowed_files(self._layout, used, self.lent())
             if self._journal:
-                audit.require_use(
-                    self._copy, used, self._subjects(Use.STARTED, Use.LISTED, Use.MATCHED)
-                )
+                audit.require_use(paths, used, self._subjects(Use.STARTED, Use.LISTED, Use.MATCHED))
             return borrowed
 
-    def needs_routes(self) -> bool:
-        """Whether some process would have missed the copy, had it not been sent there."""
+    def lent(self) -> list[str]:
+        """The work tree's files that it was given because it asked for them by name."""
         with unwatched():
-            return bool(self._subjects(Use.REROUTED))
+            return sorted({*self._lent, *self._subjects(Use.LENT)})
+
+    def needs_hooks(self) -> bool:
+        """Whether some process would have missed the workspace, or run stale code, without them."""
+        with unwatched():
+            return bool(self._subjects(Use.HOOKED))
 
     def _subjects(self, *uses: Use) -> list[str]:
-        entries = self._journal.entries() if self._journal else []
-        return [entry.subject for entry in entries if entry.use in uses]
+        return [entry.subject for entry in self._tracker.entries() if entry.use in uses]
 
 
 def _defines_function(file: str, name: str) -> bool:

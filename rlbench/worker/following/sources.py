@@ -9,18 +9,23 @@ import contextlib
 import hashlib
 import marshal
 import os
+import sys
 from importlib.machinery import SourceFileLoader
-from importlib.util import cache_from_source
+from importlib.util import MAGIC_NUMBER, cache_from_source
 from types import CodeType
 
 from rlbench.worker.following.interpose import unwatched
+from rlbench.worker.following.journal import Journal, Use
 from rlbench.worker.places import is_library, is_stdlib
+
+_OURS = ("rlbench.worker", "rlbench.workspace")
 
 
 def _compiled(loader: SourceFileLoader, source: bytes, path: str, folder: str | None) -> CodeType:
     if folder is None:
         return loader.source_to_code(source, path)
-    kept = os.path.join(folder, hashlib.sha256(os.fsencode(path) + b"\0" + source).hexdigest())
+    identity = b"\0".join([MAGIC_NUMBER, bytes([sys.flags.optimize]), os.fsencode(path), source])
+    kept = os.path.join(folder, hashlib.sha256(identity).hexdigest())
     with unwatched():
         with contextlib.suppress(OSError, EOFError), open(kept, "rb") as file:
             return marshal.loads(file.read())  # EOFError: another process is still writing it
@@ -33,25 +38,31 @@ def _compiled(loader: SourceFileLoader, source: bytes, path: str, folder: str | 
 
 
 def compile_from_source(
-    digests: dict[str, str], mends_caches: bool = False, bytecode: str | None = None
+    digests: dict[str, str], bytecode: str | None, journal: Journal | None = None
 ) -> None:
     """Notes the digest of the very bytes that run. The folder `bytecode` keeps code by those bytes.
 
-    A warm-up also deletes a stale `.pyc`, because the children of timed processes would load it.
+    It also keeps the code of libraries that were installed without any, since the guard lets nobody
+    write beside them. A child says in its `journal` where it would have gone wrong by itself.
     """
     cached_code = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
         path = os.path.abspath(loader.get_filename(fullname))
-        if is_library(path) or is_stdlib(path) or fullname.startswith("rlbench.worker"):
+        is_installed = is_library(path) or is_stdlib(path) or fullname.startswith(_OURS)
+        with unwatched():
+            has_a_cache = os.path.exists(cache_from_source(path))
+        if is_installed and (has_a_cache or not bytecode):
             return cached_code(loader, fullname)
         source = loader.get_data(path)
-        digests[path] = hashlib.sha256(source).hexdigest()
+        if not is_installed:
+            digests[path] = hashlib.sha256(source).hexdigest()
         code = _compiled(loader, source, path, bytecode)
-        if mends_caches:
-            with unwatched(), contextlib.suppress(OSError):
-                if cached_code(loader, fullname) != code:
-                    os.unlink(cache_from_source(path))
+        if journal:
+            with unwatched():
+                is_stale = has_a_cache and cached_code(loader, fullname) != code
+                if is_stale or is_library(path):
+                    journal.note(Use.HOOKED, "")
         return code
 
     SourceFileLoader.get_code = get_code  # type: ignore[assignment, method-assign]

@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from rlbench.worker.copies import Copy, PrivateCopy
+from rlbench.workspace.paths import PathMap
 
 _VARIABLE = "RLBENCH_TREE_SETTINGS"
 _SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "site")
@@ -20,22 +20,27 @@ class TreeSettings(NamedTuple):
     source: list[str]
     ours: list[str]  # folders whose files are nobody's inputs
     fixed_variables: list[str]  # the shell's values of these never reach the workload
-    copy_paths: list[str] | None = None  # the work tree, and the copy that stands in for it
-    own_module: str | None = None  # comes from the work tree, whatever the copy holds
+    paths: PathMap
+    bytecode: str | None = None  # the folder that keeps the arm's compiled modules
+    own_module: str | None = None  # comes from the work tree, whatever the revision holds
     work_tree_path: list[str] | None = None  # the import path on which that module is found
     journal: str | None = None  # None: nothing is watched
-    reroutes: bool = False  # a warm-up saw a process that would have missed its copy
-    view: list[str] | None = None  # a command's, and the copy or work tree that it was made from
+    needs_hooks: bool = False  # as a warm-up showed
     probe: list[Any] | None = None  # its settings
 
-    def copy(self) -> Copy | None:
-        """The copy of the project that the tree runs in, if any."""
-        if not self.copy_paths:
-            return None
-        origin, folder = self.copy_paths
-        if self.view:
-            return PrivateCopy(origin, folder, self.ours, self.view[1])
-        return Copy(origin, folder, self.ours)
+    @property
+    def redirects_imports(self) -> bool:
+        """Under an overlay the real paths are right, for all but a class's own module."""
+        paths = self.paths
+        return bool(paths.view) and (not paths.covered or self.own_module is not None)
+
+    @property
+    def routes_paths(self) -> bool:
+        """Whether file functions are sent to a copy, or lend it what they ask for."""
+        paths = self.paths
+        may_lend = bool(self.journal) and paths.is_replaced and paths.lends_by_name
+        is_a_copy = bool(paths.view) and not paths.covered
+        return may_lend or (is_a_copy and bool(self.journal or self.needs_hooks))
 
     def passed_on(self, environment: Mapping[str, str]) -> dict[str, str]:
         """The variables that make a Python started under `environment` join in."""
@@ -46,4 +51,7 @@ class TreeSettings(NamedTuple):
     @staticmethod
     def inherited() -> TreeSettings | None:
         """The settings that a parent left in the environment, if any."""
-        return TreeSettings(*json.loads(os.environ[_VARIABLE])) if _VARIABLE in os.environ else None
+        if _VARIABLE not in os.environ:
+            return None
+        found = TreeSettings(*json.loads(os.environ[_VARIABLE]))
+        return found._replace(paths=PathMap(*found.paths))

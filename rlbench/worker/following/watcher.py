@@ -34,11 +34,9 @@ class Watcher:
 
     def __init__(self, tree_settings: TreeSettings, journal: Journal) -> None:
         self._tree_settings, self._journal = tree_settings, journal
-        self._project = [
-            tree_settings.root,
-            *tree_settings.source,
-            *(tree_settings.copy_paths or []),
-        ]
+        paths = tree_settings.paths
+        roots = [paths.project, *paths.roots]
+        self._project = [*roots, *(paths.view + root for root in roots)]
         self._iterated_keys: dict[int, str] = {}  # by identity
 
     def install(self) -> None:

@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from rlbench.worker.copies import is_environment
+from rlbench.worker.places import is_environment
 
 
 def git(folder: str | Path, *arguments: str) -> str | None:

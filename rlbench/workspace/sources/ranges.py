@@ -3,9 +3,14 @@
 import os
 from dataclasses import dataclass
 
-from rlbench.copies.git import RevisionError, is_shallow, repository_root, unknown_revision
 from rlbench.model.commits import Commit
-from rlbench.worker.project import git, names_from
+from rlbench.workspace.project import git, names_from
+from rlbench.workspace.sources.git import (
+    RevisionError,
+    is_shallow,
+    repository_root,
+    unknown_revision,
+)
 
 
 @dataclass(frozen=True)

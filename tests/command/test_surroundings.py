@@ -1,4 +1,4 @@
-"""What a command finds, what it leaves behind, and when it is measured again."""
+"""What a command finds, and when it is measured again."""
 
 import os
 
@@ -6,76 +6,11 @@ import pytest
 from harness import carry_out, measure, plan_here
 from scripts import PYTHON, benchmark, run_once
 
-from rlbench.worker.command.view import Layout, View
-
 slow = pytest.mark.slow
 
 
-def files_of(project):
-    paths = (path for path in project.folder.rglob("*") if ".git" not in path.parts)
-    return {path: path.is_file() and path.stat()[6:9:2] for path in paths}
-
-
-def sparse(path, size):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        file.truncate(size)
-
-
-@pytest.mark.slow
-def test_what_a_command_writes_never_lands_in_the_project(project):
-    project.write("model.pt", "mine")
-    project.write("lib/helper.py", "")
-    for number in range(2100):
-        project.write(f"runs/ppo/{number % 30}/{number}.csv", "")
-    project.write(
-        "train.py",
-        """
-        import os, pathlib, subprocess, lib.helper
-        assert open("model.pt").read() == "mine"
-        assert os.path.exists("runs/ppo/7/7.csv")
-        subprocess.run(["git", "rev-parse", "HEAD"], check=True)
-        open("model.pt", "w").write("new")
-        os.makedirs("runs/ppo/new")
-        (pathlib.Path(__file__).resolve().parent / "notes.txt").write_text("")
-        os.remove("lib/helper.py")
-        """,
-    )
-    project.commit()
-    before = files_of(project)
-    arms = {"main": {"revision": "main"}, "mine": {}}
-    results = measure(benchmark(f"{PYTHON} {project.folder}/train.py", compare=arms))
-    assert [row["reason"] for row in results.summary] == [None, None]
-    assert files_of(project) == before
-
-
-def test_large_data_is_linked_and_no_more_of_it_is_visited_than_a_fixed_amount(
-    project, tmp_path_factory
-):
-    sparse(project.folder / "data/big.bin", 8 * 2**30)
-    for number in range(2100):
-        project.write(f"images/{number}.png", "")
-    root, folder = str(project.folder), tmp_path_factory.mktemp("views") / "above/project"
-    View(Layout(root, str(folder), root, root, []), set(), [])
-    assert (folder / "images").is_symlink()
-    assert (folder / "data/big.bin").stat().st_size == 8 * 2**30
-    assert (folder / "data/big.bin").lstat().st_blocks < 100
-
-
-def test_a_write_through_a_link_fails_the_case_and_pythons_is_stopped_in_time(project):
-    big = project.folder / "big.bin"
-    sparse(big, 2**30)
-    by_python = benchmark(f"""{PYTHON} -c 'open("big.bin", "w")'""")
-    (row,) = measure(by_python).summary
-    if row["status"] == "ok":
-        pytest.skip("this file system shares blocks, so nothing is linked")
-    assert "was about to write to big.bin" in row["reason"]
-    assert big.stat().st_size == 2**30
-    (row,) = measure(benchmark("sh -c 'echo >> big.bin'")).summary
-    assert "wrote to big.bin" in row["reason"]
-
-
 @slow
+@pytest.mark.usefixtures("kind")
 def test_a_revision_runs_its_own_code_however_it_is_found_with_the_work_trees_data(
     project, monkeypatch
 ):
@@ -93,6 +28,7 @@ def test_a_revision_runs_its_own_code_however_it_is_found_with_the_work_trees_da
     project.write(
         "site/sitecustomize.py", f"import sys; sys.path.append({str(project.folder / 'src')!r})"
     )
+    project.write(".gitignore", "more.json")
     project.commit()
     project.write("src/agent.py", "NAME = 'new'")
     project.write("settings.json", "2")

@@ -1,12 +1,14 @@
 """Asks git what a revision holds. Nothing here changes a repository."""
 
 import os
+import shutil
+import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlbench.model.records import GitTree
-from rlbench.worker.project import git, names_from
+from rlbench.workspace.project import git, names_from
 
 _SUBMODULE, _LINK = "160000", "120000"
 
@@ -35,7 +37,13 @@ class Revision:
 def repository_root(folder: str) -> str:
     """Raises a RevisionError outside a repository."""
     root = git(folder, "rev-parse", "--show-toplevel")
+    if not shutil.which("git"):
+        raise RevisionError("git is not installed")
     if root is None:
+        # Git also refuses a repository of another user's, and then says how to trust it.
+        refused = subprocess.run(["git", "-C", folder, "rev-parse"], capture_output=True)
+        if b"safe.directory" in refused.stderr:
+            raise RevisionError(f"git says: {' '.join(os.fsdecode(refused.stderr).split())}")
         raise RevisionError(f"{Path(folder).resolve()} is not in a git repository")
     return root
 

@@ -6,15 +6,22 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
-from rlbench.copies.builds import Digests, would_repeat
-from rlbench.measure.artifacts import last_made
-from rlbench.model.folders import Artifact
-from rlbench.model.records import BuildTrace
+from rlbench.model.folders import Artifact, ArtifactAttempt
+from rlbench.model.records import BuildTrace, MadeArtifact
+from rlbench.store.files import numbered_folders
+from rlbench.store.records import try_record
 from rlbench.worker.files import file_digest
+from rlbench.workspace.sources.builds import Digests, would_repeat
 
 _INTERMEDIATE = (".o", ".a", ".d", ".pyc")
 _ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _LOADED_SEGMENT = 1
+
+
+def last_made(folder: Path) -> MadeArtifact | None:
+    """The record of the newest attempt to make an artifact, if that attempt finished."""
+    tries = numbered_folders(folder)
+    return try_record(ArtifactAttempt(tries[0]).record, MadeArtifact) if tries else None
 
 
 def adopt_outputs(artifact: Artifact, now: Digests, command: str) -> BuildTrace | None:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlbench.locations import DIGESTS, RESULTS
-from rlbench.worker.copies import is_environment
 from rlbench.worker.files import remembered_digest
-from rlbench.worker.project import project_files
+from rlbench.worker.places import is_environment
+from rlbench.workspace.project import project_files
 
 NEVER_COPIED = {".git", ".snakemake", "__pycache__"}
 # A linked folder beyond these is taken for a dataset, and stays a link.

@@ -1,1 +1,0 @@
-"""Copies of the user's project: a revision, a build, or both."""

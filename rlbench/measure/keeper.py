@@ -1,0 +1,146 @@
+"""Keeps one arm's workspace for as long as a stage lasts, and widens it when a run needs more."""
+
+import atexit
+import contextlib
+import os
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from rlbench.locations import DIGESTS
+from rlbench.measure.artifacts import require_made
+from rlbench.measure.failure import Failure
+from rlbench.measure.reaper import Reaper
+from rlbench.model.keys import key_of
+from rlbench.model.observations import WorkspaceNeeds
+from rlbench.model.specs import CaseSpec
+from rlbench.store.cache_entries import is_our_cache
+from rlbench.worker.places import is_code
+from rlbench.workspace.calls import CAN_BE_REPORTED
+from rlbench.workspace.kinds import needs_a_workspace
+from rlbench.workspace.layout import Kind
+from rlbench.workspace.planning import Planner, without_a_workspace
+from rlbench.workspace.removal import remove
+from rlbench.workspace.view import NOTES
+from rlbench.workspace.writes import Stop, WriteJudge
+
+T = TypeVar("T")
+
+_MOST_STARTS = 12
+_PARTS_OF_A_COPY = ("view", NOTES)
+# Copies that no arm is using. Bringing one up to date is quicker than making another.
+_spare_copies: list[Reaper] = []
+
+
+class Keeper(contextlib.ExitStack):
+    """Its workers use the workspace one after another. Leaving the context removes it."""
+
+    def __init__(
+        self,
+        spec: CaseSpec,
+        records: Path | None = None,
+        arm: int | None = None,
+        needs: WorkspaceNeeds | None = None,
+        loads_the_workload: bool = True,
+    ) -> None:
+        """`records` is the folder that its workers may write to. An `arm` of it keeps one path."""
+        super().__init__()
+        require_made(spec.needs)
+        self.spec, self._needs = spec, needs or WorkspaceNeeds()
+        self.judge: WriteJudge | None = None
+        self.digests = os.path.realpath(DIGESTS) if is_our_cache() and DIGESTS.is_dir() else None
+        if not (loads_the_workload and needs_a_workspace(spec)):
+            self.layout = without_a_workspace(spec)
+            return
+        with contextlib.ExitStack() as stack:
+            # Compile caches go by the path of a source, so every stage must show the same one.
+            name = None if arm is None else key_of([os.path.realpath(records or ""), arm], 10)
+            self._folder = stack.enter_context(contextlib.closing(Reaper(name))).scratch
+            ours = [os.path.realpath(path) for path in (records, self.digests) if path]
+            self._planner = Planner(spec, str(self._folder), ours, self._needs.lent)
+            self._lay_out()
+            stack.callback(self._spare_the_copy)
+            self.enter_context(stack.pop_all())
+
+    @property
+    def needs(self) -> WorkspaceNeeds:
+        """All that its runs have been seen to need."""
+        return self.judge.needs if self.judge else self._needs
+
+    def _lay_out(self) -> None:
+        self.layout = self._planner.layout(self.needs)
+        if CAN_BE_REPORTED and self.layout.kind is not Kind.PLAIN:
+            self.judge = WriteJudge(self._planner, self.layout, self.needs)
+        if self._is_a_copy and _spare_copies and not (self._folder / NOTES).exists():
+            with contextlib.closing(_spare_copies.pop()) as spare:
+                atexit.unregister(spare.close)
+                _move_copy(spare.scratch, self._folder)
+
+    @property
+    def _is_a_copy(self) -> bool:
+        return self.layout.kind is not Kind.OVERLAY
+
+    def _spare_the_copy(self) -> None:
+        if self._is_a_copy and (self._folder / NOTES).exists():
+            spare = Reaper()
+            atexit.register(spare.close)
+            _move_copy(self._folder, spare.scratch)
+            _spare_copies.append(spare)
+
+    def fitted(self, work: Callable[[], T]) -> T:
+        """Do work with watched workers, and start it again whenever it needs a wider workspace."""
+        for _ in range(_MOST_STARTS):
+            try:
+                return work()
+            except Stop as stop:
+                if stop.reason:
+                    raise Failure(stop.reason) from None
+                self._lay_out()
+        last = [*self.needs.written, *self.needs.outside][-1:]
+        raise Failure(
+            f"it writes to more than {_MOST_STARTS} places that its workspace had to take in, such "
+            f"as {''.join(last)}; have it write to one folder, or name them in `writable`"
+        )
+
+    def reached(self, path: Path) -> str:
+        """Where its workers find one of our own files."""
+        return self.layout.paths.real(os.path.realpath(path))
+
+    def note_lent(self, paths: list[str]) -> None:
+        """Data that a watched worker asked for by name, which later workers must find in place."""
+        lent = sorted({*self.needs.lent, *paths})
+        self._needs = replace(self.needs, lent=lent)
+        if self.judge:
+            self.judge.needs = self._needs
+
+    def advise(self, failure: Failure, log: Path | None) -> None:
+        """Add to its reason if the workspace may be why the workload failed."""
+        if not (failure.is_the_workloads and self.layout.kind):
+            return
+        text = f"{failure.reason} {failure.as_fault(log).log_tail}"
+        if lacking := self._withheld_among(set(re.findall(r"[\w.-]*\w", text))):
+            failure.reason += (
+                f" (the work tree has {lacking}, which this revision or build lacks; to lend it, "
+                "name it in `inputs`)"
+            )
+        elif "Permission denied" in text and self.layout.kind is not Kind.PLAIN:
+            failure.reason += (
+                " (to let it write outside its workspace, name the path in `writable`)"
+            )
+
+    def _withheld_among(self, words: set[str]) -> str | None:
+        for path in sorted(self.layout.withheld):
+            name = os.path.basename(path)
+            may_be_lent = self.spec.is_a_command or not is_code(path)
+            if may_be_lent and name != "__pycache__" and {name, name.removesuffix(".py")} & words:
+                return os.path.relpath(path)
+        return None
+
+
+def _move_copy(old: Path, new: Path) -> None:
+    for name in _PARTS_OF_A_COPY:
+        remove(new / name)
+        with contextlib.suppress(FileNotFoundError):
+            os.rename(old / name, new / name)

@@ -1,0 +1,1 @@
+"""Where the user's code runs: on throwaway files, under a guard that the kernel enforces."""

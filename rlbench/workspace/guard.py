@@ -1,0 +1,87 @@
+"""Has the kernel refuse a process tree's writes, but for those that the rules allow."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import os
+import stat
+import struct
+import sys
+from collections.abc import Iterator
+
+from rlbench.worker.places import is_within
+from rlbench.workspace.kernel import call, give_up_new_privileges
+from rlbench.workspace.layout import Rules
+
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # the same on every CPU
+_ASK_FOR_VERSION = _PATH_BENEATH = 1
+_WRITE_FILE, _REMOVE_AND_MAKE, _MOVE, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
+
+
+class Landlock:
+    """Linux's guard. It is prepared beforehand, so that applying it takes no time."""
+
+    def __init__(self, rules: Rules) -> None:
+        version = call("syscall", _CREATE_RULESET, None, 0, _ASK_FOR_VERSION)
+        self._on_files = _WRITE_FILE | _TRUNCATE * (version >= 3)
+        self._on_folders = self._on_files | _REMOVE_AND_MAKE | _MOVE * (version >= 2)
+        self._ruleset = call("syscall", _CREATE_RULESET, struct.pack("Q", self._on_folders), 8, 0)
+        for folder in rules.allowed:
+            for path in _all_but(folder, rules.protected):
+                self._allow(path)
+
+    def _allow(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            place = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+            try:
+                is_folder = stat.S_ISDIR(os.fstat(place).st_mode)
+                rule = struct.pack("=Qi", self._on_folders if is_folder else self._on_files, place)
+                call("syscall", _ADD_RULE, self._ruleset, _PATH_BENEATH, rule, 0)
+            finally:
+                os.close(place)
+
+    def apply(self) -> None:
+        """To this thread, and to all that it starts. It cannot be undone."""
+        give_up_new_privileges()
+        call("syscall", _RESTRICT_SELF, self._ruleset, 0)
+
+    def close(self) -> None:
+        """Where it was applied, it goes on holding."""
+        os.close(self._ruleset)
+
+
+def _all_but(path: str, protected: list[str]) -> Iterator[str]:
+    """Landlock's rules only allow, so a folder with a protected part is allowed entry by entry."""
+    inside = [place for place in protected if is_within(place, path)]
+    if not inside:
+        yield path
+    elif path not in inside:
+        with contextlib.suppress(OSError):
+            for name in os.listdir(path):
+                yield from _all_but(os.path.join(path, name), inside)
+
+
+class Seatbelt:
+    """macOS's guard, by the call that `sandbox-exec` makes."""
+
+    def __init__(self, rules: Rules) -> None:
+        verbs = dict.fromkeys(rules.allowed, "allow") | dict.fromkeys(rules.protected, "deny")
+        lines = (  # the last line that matches decides
+            f"({verbs[path]} file-write* (subpath {json.dumps(path, ensure_ascii=False)}))"
+            for path in sorted(verbs, key=len)
+        )
+        self._profile = " ".join(["(version 1) (allow default) (deny file-write*)", *lines])
+
+    def apply(self) -> None:
+        """To this process, and to all that it starts. It cannot be undone."""
+        call("sandbox_init", self._profile, 0, ctypes.byref(ctypes.c_char_p()))
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+
+def guard_for(rules: Rules) -> Landlock | Seatbelt:
+    """This system's guard. Raises an OSError if it has none."""
+    return Seatbelt(rules) if sys.platform == "darwin" else Landlock(rules)

@@ -1,0 +1,64 @@
+"""A workspace as a worker has it: fresh files on demand, and a guard to put a workload under."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import socket
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from rlbench.workspace import mounts
+from rlbench.workspace.calls import report_calls
+from rlbench.workspace.guard import guard_for
+from rlbench.workspace.layout import Kind, Layout
+from rlbench.workspace.overlay import Overlay
+from rlbench.workspace.view import restore_view
+
+
+class Workspace:
+    """Make it before this process starts any thread, which neither mounts nor a guard allow."""
+
+    def __init__(
+        self, layout: Layout, scratch: str, watcher: int | None = None, reports_reads: bool = False
+    ) -> None:
+        """`watcher` is the socket of the supervisor that is told of the workload's calls."""
+        self._layout, self._scratch, self._reports_reads = layout, scratch, reports_reads
+        self._watcher = None if watcher is None else socket.socket(fileno=watcher)
+        if self._watcher:
+            self._watcher.set_inheritable(False)
+        self._overlay = Overlay(layout) if layout.kind is Kind.OVERLAY else None
+        self._is_fresh = False
+
+    def renew(self) -> None:
+        """Show the arm's files as they are before any run."""
+        if self._is_fresh:
+            return
+        if self._overlay:
+            self._overlay.unmount()
+        restore_view(self._layout)
+        if self._overlay:
+            self._overlay.mount()
+        importlib.invalidate_caches()
+        self._is_fresh = True
+
+    @contextlib.contextmanager
+    def confinement(self) -> Iterator[Callable[[], None]]:
+        """A function that puts the process that calls it under the guard, as the files are now."""
+        layout, paths, self._is_fresh = self._layout, self._layout.paths, False
+        if layout.kind is Kind.PLAIN:
+            yield lambda: None
+            return
+        allowed = [*layout.rules.allowed, *map(paths.real, layout.ours), self._scratch]
+        guard = guard_for(replace(layout.rules, allowed=list(map(os.path.realpath, allowed))))
+
+        def confine() -> None:
+            if self._overlay:
+                mounts.drop_capabilities()
+            guard.apply()
+            if self._watcher:
+                report_calls(self._watcher, self._reports_reads)
+
+        with contextlib.closing(guard):
+            yield confine
