@@ -47,7 +47,7 @@ benchmarks:
   - name: leduc
     params: {game: leduc_poker, traversals: 256, hidden: 64, depth: 2}
     compare:
-      OpenSpiel: {workload: "rlbench.workloads.cfr.openspiel_baseline:Traversal"}
+      OpenSpiel: {workload: openspiel-traversal}
       interleaved:
         workload: traversal
         engine: interleaved

@@ -55,7 +55,9 @@ def compare(
     supervise()
     results = measure(config, "compare")
     if folder:
-        write_report(results, folder)
+        from rlbench.publishing.privacy import for_others
+
+        write_report(for_others(results), folder)
 
     overview, terminal = Overview(results), Terminal()
     if overview.failures:

@@ -73,8 +73,11 @@ def measure(config: Mapping[str, Any], origin: str) -> Results:
 
 def write_report(results: Results, folder: Path) -> None:
     """All that `rlbench run` would put in results/<name>/, in place of an earlier report."""
+    from rlbench.publishing.privacy import for_others
     from rlbench.report.files import Report
     from rlbench.store.folder import source_files
 
-    files = source_files(results.manifest, results.samples) | Report(results).files()
+    files = source_files(results.manifest, results.samples) | Report(results).files(
+        for_others(results)
+    )
     install_report(files, folder, MOVE_THE_RESULTS)

@@ -60,7 +60,7 @@ def _is_an_export(path: Path) -> bool:
         with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             header = next(csv.reader([file.readline(2**16)]))
     in_every_release = column_names(1).get(path.stem) or COLUMNS[path.stem]
-    return set(in_every_release) <= {name.removeprefix("harness.") for name in header}
+    return set(in_every_release) <= set(header)
 
 
 def _write(files: Mapping[Path, bytes]) -> None:

@@ -12,13 +12,14 @@ from rlbench.config.dialect import as_yaml
 from rlbench.errors import UsageError
 from rlbench.locations import REPRODUCTIONS
 from rlbench.model.codes import Status
-from rlbench.model.manifest import Manifest
+from rlbench.model.manifest import Manifest, TakenOut
 from rlbench.publishing.derived import config_of, read_results
 from rlbench.publishing.folder import beside_results
 from rlbench.publishing.restoring import Restorer
 from rlbench.report.terminal import Terminal
 from rlbench.store.cache_entries import require_our_cache
 from rlbench.store.files import write_atomically
+from rlbench.store.migrations import migrated_config
 from rlbench.store.ownership import MOVE_THE_RESULTS, require_room
 from rlbench.worker.files import file_digest
 
@@ -39,10 +40,12 @@ def _objections(differences: Differences) -> list[str]:
 
 
 def _config_for_this_user(manifest: Manifest) -> dict[str, Any]:
-    config = config_of(manifest)
-    if not (manifest.published and manifest.published.redacted):
+    config = migrated_config(config_of(manifest), manifest)
+    published = manifest.published
+    taken_out = manifest.taken_out or (published and TakenOut(published.redacted, {}))
+    if not (taken_out and taken_out.kinds):
         return config
-    restorer = Restorer(manifest.published.redacted)
+    restorer = Restorer(taken_out)
     config = restorer.restored(config)
     for marker, name in restorer.guesses.items():
         print(f"Taking {name!r} for the config's {marker}.", file=sys.stderr)

@@ -20,7 +20,6 @@ from rlbench.config.schema import (
     SuiteConfig,
     Tolerance,
     first_problem,
-    is_cpu_count,
     normal_device,
     validate,
 )
@@ -329,10 +328,8 @@ class _Expansion:
                 message = f"there is no folder {folder!r}; paths start at the working directory"
                 raise self._source.error(merged.places["source"], message)
         theirs = {key: value for key, value in values.items() if key not in ours}
-        # A workload may have had a `cpus` of its own since before the harness took one.
-        cpus = theirs.pop("cpus") if is_cpu_count(theirs.get("cpus")) else None
         others = keys.model_dump(exclude={"workload", "args", "seed"})
-        spec = CaseSpec(workload, deep_merge(theirs, keys.args), seed, cpus=cpus, **others)
+        spec = CaseSpec(workload, deep_merge(theirs, keys.args), seed, **others)
         if not spec.is_a_command:
             return spec
         for key, message in commands.problems_of(spec, needs_seed=is_learning):

@@ -1,8 +1,6 @@
 """The keys of a config. workflow/schemas/config.schema.json is generated from these models."""
 
 import re
-import sys
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -46,11 +44,6 @@ def normal_device(value: Any) -> str:
     if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", device):
         raise ValueError(f"unknown device {value!r}; expected cpu, cuda, cuda:N or mps")
     return device
-
-
-def is_cpu_count(value: Any) -> bool:
-    """Whether a parameter called `cpus` has a value that the harness can take for its own."""
-    return value == "all" or (type(value) is int and value > 0)
 
 
 def _workload(name: str) -> str:
@@ -131,6 +124,7 @@ class HarnessKeys(Section):
     seed: Natural | None = None
     device: Annotated[str, BeforeValidator(normal_device)] = "cpu"
     threads: Annotated[Count | Literal["all"], _word_or_count("all")] = 1
+    cpus: Annotated[Count | Literal["all"], _word_or_count("all")] | None = None
     environ: dict[str, Annotated[str, BeforeValidator(_variable)]] = Field(default_factory=dict)
     repeatable: bool = True
     source: Texts = Field(default_factory=lambda: ["."])
@@ -141,7 +135,7 @@ class HarnessKeys(Section):
     python: str | None = None
 
 
-HARNESS_KEYS = (*HarnessKeys.model_fields, "cpus")
+HARNESS_KEYS = tuple(HarnessKeys.model_fields)
 
 
 class ReadConfig(Section):
@@ -267,15 +261,4 @@ def validate(source: Source) -> SuiteConfig:
     try:
         return SuiteConfig.model_validate(source.values)
     except ValidationError as error:
-        place, message = first_problem(error, SuiteConfig)
-        problem = source.error(place, message)
-        if place[0] not in source.anchored:
-            raise problem from None
-        # It may only hold text for aliases, like any key with an anchor. Or it has a typo.
-        print(
-            f"rlbench: ignoring all of `{place[0]}` ({problem}). If it only holds an anchor, "
-            f"name it `x-{place[0]}`.",
-            file=sys.stderr,
-        )
-        values = {key: value for key, value in source.values.items() if key != place[0]}
-        return validate(replace(source, values=values))
+        raise source.error(*first_problem(error, SuiteConfig)) from None

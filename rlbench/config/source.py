@@ -48,7 +48,6 @@ class Source:
     files: list[Path] = field(default_factory=list)
     overrides: dict[str, Any] = field(default_factory=dict)
     names_places: bool = True  # not for a config that a command made from its arguments
-    anchored: set[str] = field(default_factory=set)  # among `resources` and `targets`
 
     def error(self, place: Place, message: str) -> ConfigError:
         """An error of one line, which starts with the file, line and keys of `place`."""
@@ -206,9 +205,8 @@ def _read_file(path: Path, source: Source) -> dict[str, Any]:
     anchored = set(document.anchored)
     # Top-level keys that only hold text for `*aliases` elsewhere.
     holders = {key.value for key, value in root.value if value in anchored}
-    source.anchored |= holders & {"resources", "targets"}
     holders -= {"name", "title", "seed", "seed_limit", "timing", "benchmarks", "ratios"}
-    holders -= source.anchored
+    holders -= {"resources", "targets"}
     return {k: v for k, v in values.items() if k not in holders and not k.startswith("x-")}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlbench.measure.failure import Failure
 from rlbench.measure.keeper import Keeper
-from rlbench.measure.machine import cpu_count, thread_count
+from rlbench.measure.machine import cpu_count
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.model.codes import Fact, Status
 from rlbench.model.folders import Attempt, Corpus
@@ -66,14 +66,14 @@ class Arm(contextlib.ExitStack):
 
     def require_room(self) -> None:
         """Raises a Failure if this is not a machine that the case can run on."""
-        threads, experiment = thread_count(self.spec.threads), self._instructions.experiment
+        wanted, experiment = cpu_count(self.spec), self._instructions.experiment
         if experiment.placing and not experiment.site:
             reason = (
                 f"the target {experiment.target!r} is on a cluster; run with a cluster's --profile"
             )
             raise Failure(reason, Status.SKIPPED, {})
-        if threads > len(self._cpus):
-            reason = f"needs {threads} CPUs, and this machine offers {len(self._cpus)}"
+        if wanted > len(self._cpus):
+            reason = f"needs {wanted} CPUs, and this machine offers {len(self._cpus)}"
             raise Failure(reason, Status.SKIPPED, {})
 
     def start(self, is_watched: bool, needs_hooks: bool = False) -> Worker:

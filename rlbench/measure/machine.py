@@ -54,9 +54,8 @@ def thread_count(threads: int | str) -> int:
 
 
 def cpu_count(spec: CaseSpec) -> int:
-    """How many CPUs its process tree gets here."""
-    wanted = min(thread_count(spec.cpus or 1), len(usable_cpus()))
-    return max(wanted, thread_count(spec.threads))
+    """How many CPUs its process tree needs."""
+    return max(thread_count(spec.cpus or 1), thread_count(spec.threads))
 
 
 def _hardware(machine: Machine) -> dict[str, object]:

@@ -9,6 +9,7 @@ BUILT_IN_WORKLOADS = {
     "steps": f"{_PACKAGE}envs.steps.workload:Steps",
     "pesten-rollout": f"{_PACKAGE}studies.pesten.workload:PestenRollout",
     "traversal": f"{_PACKAGE}studies.cfr.workload:Traversal",
+    "openspiel-traversal": f"{_PACKAGE}studies.cfr.openspiel_baseline:Traversal",
     "policy-boundary": f"{_PACKAGE}studies.cfr.boundary:PolicyBoundary",
 }
 # The parameters of `steps` that a user may give.
@@ -16,18 +17,12 @@ ENV_OPTIONS = {
     *("env_kwargs", "backend", "vectorization", "compile", "num_envs", "steps", "total_steps"),
     *("burn_in", "policy", "policy_kwargs", "action", "hidden", "depth", "precision", "graph"),
 }
-# Released configs name these packages without the folder that holds them.
-_FOLDERS = {"steps": "envs", "cfr": "studies", "pesten": "studies"}
 # By target, where it is above 1. Raise it when a workload's outputs change for the same config.
 _VERSIONS: dict[str, int] = {BUILT_IN_WORKLOADS["steps"]: 2}
 
 
 def target_of(workload: str) -> str:
     """The `module:name` that a config's `workload` stands for."""
-    if workload.startswith(_PACKAGE):
-        inner = workload.removeprefix(_PACKAGE)
-        if folder := _FOLDERS.get(inner.partition(".")[0]):
-            return f"{_PACKAGE}{folder}.{inner}"
     return BUILT_IN_WORKLOADS.get(workload, workload)
 
 

@@ -166,6 +166,14 @@ class Publication:
     rendered_with: dict[str, str]
 
 
+@dataclass(frozen=True)
+class TakenOut:
+    """What redaction removed, so that `reproduce` can put the user's own in its place."""
+
+    kinds: list[str]
+    variables: dict[str, str]  # by a secret's marker, the variable that held it
+
+
 @dataclass(frozen=True, kw_only=True)
 class Manifest(Header):
     """Everything about a suite's run but its samples."""
@@ -179,6 +187,7 @@ class Manifest(Header):
     cases: list[CaseNotes]
     comparisons: list[ComparisonNotes]
     published: Publication | None = optional()
+    taken_out: TakenOut | None = optional()
 
 
 @dataclass(frozen=True)

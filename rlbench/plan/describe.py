@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rlbench.config.expand import Suite
-from rlbench.config.schema import HARNESS_KEYS, HarnessKeys
+from rlbench.config.schema import HARNESS_KEYS
 from rlbench.config.source import suggestion
 from rlbench.locations import DESCRIPTIONS
 from rlbench.measure.environment import measuring_code
@@ -86,12 +86,10 @@ class Signatures:
             if name not in parameters and not signature.takes_any:
                 choices = [*(p for p in parameters if p not in PROVIDED), *HARNESS_KEYS]
                 message = f"{spec.workload} has no parameter {name!r}; {suggestion(name, choices)}"
-                if name == "cpus":
-                    message = f"expected a whole number above 0 or 'all', not {spec.args[name]!r}"
                 raise self._suite.error(case, name, message)
         given = [*spec.args, *arguments_of(spec).offered, *signature.defaults, *PROVIDED]
         for name in parameters:
             if name not in given:
-                section = "params.args" if name in HarnessKeys.model_fields else "params"
+                section = "params.args" if name in HARNESS_KEYS else "params"
                 message = f"{spec.workload} needs the parameter {name!r}; add it to `{section}`"
                 raise self._suite.error(case, "", message)

@@ -13,7 +13,15 @@ from rlbench.store.files import next_folder, numbered_folders, tree_digest
 from rlbench.store.records import try_record
 from rlbench.worker.files import file_digest
 
-_REPORTING_CODE = ("analysis", "model", "report", "stages", "store", "plan/provenance.py")
+_REPORTING_CODE = (
+    "analysis",
+    "model",
+    "publishing",
+    "report",
+    "stages",
+    "store",
+    "plan/provenance.py",
+)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from rlbench.analysis.summarise import summarise
 from rlbench.config.dialect import as_yaml
 from rlbench.model.manifest import Manifest
 from rlbench.model.results import Results
+from rlbench.publishing.privacy import for_others
 from rlbench.report.files import Report
 from rlbench.report.wording import Wording
 from rlbench.store.codec import to_plain
@@ -73,4 +74,5 @@ def derived_files(
     results: Results, templates: Mapping[str, str], cpus: int = 1
 ) -> dict[str, bytes]:
     """The tables, pages, figures and config of a folder, by their paths in it."""
-    return reproduction_files(results.manifest) | Report(results, Wording(templates)).files(cpus)
+    files = Report(results, Wording(templates)).files(for_others(results), cpus)
+    return reproduction_files(results.manifest) | files

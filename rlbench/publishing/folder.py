@@ -13,6 +13,8 @@ from rlbench.worker.files import file_digest
 
 CHECKSUMS = "SHA256SUMS"
 TEMPLATE_FOLDER = "templates"
+# Its sentences were partly in Python, so only this commit gives a format 1 report back exactly.
+FORMAT_1_RELEASE = "7a00b56"
 
 
 def is_published(folder: Path) -> bool:

@@ -12,6 +12,17 @@ from pathlib import Path
 USER, HOST, HOME = "[user]", "[host]", "~"
 PATHS = "paths"  # the kind of the redaction, as a manifest lists it
 
+# Accounts and hosts are often called so, and so is much else.
+_ORDINARY_NAMES = {
+    *("admin", "agent", "alpine", "build", "builder", "centos", "cluster", "colab", "compute"),
+    *("debian", "default", "desktop", "develop", "developer", "docker", "fedora", "guest"),
+    *("jenkins", "jovyan", "kaggle", "laptop", "learner", "linux", "login", "master", "python"),
+    *("research", "robot", "runner", "sandbox", "server", "student", "tester", "train", "trainer"),
+    *("ubuntu", "vscode", "worker", "workstation", "atlas", "falcon", "hopper", "hunter", "mario"),
+    *("ranger", "shadow", "titan", "walker", "cheetah", "reacher", "pusher", "swimmer", "panda"),
+}
+_SHORTEST_DISTINCTIVE = 5
+
 
 @dataclass(frozen=True)
 class Redaction:
@@ -54,8 +65,18 @@ def address_patterns() -> dict[str, Redaction]:
     return patterns | {r"(?<![\w.])/(?:home|Users)/[\w.-]+": home}
 
 
-def name_patterns(kept: Collection[str]) -> dict[str, Redaction]:
-    """The user's and the host's names, but for those that are `kept`."""
+def _also_in_longer_words(name: str, code: str) -> str:
+    """More branches for a name that can be nothing else, as in wandb-jsmith or ppo_gpubox7_1."""
+    is_ordinary = name.lower().rstrip("0123456789-") in _ORDINARY_NAMES or name.lower() in code
+    if len(name) < _SHORTEST_DISTINCTIVE or is_ordinary or re.fullmatch("[0-9a-f]+", name):
+        return ""
+    if name.isalpha():
+        return rf"|(?<![a-zA-Z]){re.escape(name)}(?![a-z])"
+    return rf"|{re.escape(name)}(?!\d)"
+
+
+def name_patterns(kept: Collection[str], code: str) -> dict[str, Redaction]:
+    """The user's and the host's names, but for those `kept`. `code` names envs and workloads."""
     host = Redaction(HOST, "the host's name", "the host's name")
     user = Redaction(USER, "the user's name", "your user name")
     patterns = {}
@@ -63,5 +84,7 @@ def name_patterns(kept: Collection[str]) -> dict[str, Redaction]:
     for name in host_names():
         if name.partition(".")[0] not in kept_hosts:
             domain = r"(?:(?:\.[\w-]+){2,}|\.local|\.lan|\.internal)?"
-            patterns[f"(?i:{standing_alone(name, domain)})"] = host
-    return patterns | {standing_alone(name): user for name in user_names() if name not in kept}
+            pattern = standing_alone(name, domain) + _also_in_longer_words(name, code)
+            patterns[f"(?i:{pattern})"] = host
+    names = (name for name in user_names() if name not in kept)
+    return patterns | {standing_alone(n) + _also_in_longer_words(n, code): user for n in names}

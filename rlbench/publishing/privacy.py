@@ -1,23 +1,25 @@
-"""Takes names, home paths and secrets out of results that are about to be published."""
+"""Takes names, home paths and secrets out of results that may leave this machine."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from functools import cache
 from typing import Any, get_type_hints
 
+from rlbench.analysis.summarise import summarise
 from rlbench.errors import UsageError
 from rlbench.model.fields import Privacy
 from rlbench.model.keys import slug
-from rlbench.model.manifest import Manifest
-from rlbench.model.results import Samples
+from rlbench.model.manifest import Manifest, TakenOut
+from rlbench.model.results import Results, Samples
 from rlbench.publishing.identity import Redaction, address_patterns, name_patterns
+from rlbench.publishing.own_secrets import netrc_passwords, own_variables
 from rlbench.publishing.secrets import NameKind, SecretRule, named_values, words_of
 from rlbench.publishing.text_redaction import Secrets, TextRedactor, word_pattern
 
 _HOLD_VARIABLES = ("environ", "settings")
 _HOLD_LABELS = ("compare", "targets", "ratios")  # the user named their keys, and no program did
 _NAME_CODE = ("workload", "device", "backend")  # so a word in them is no person and no host
+_HOLD_ANY = ("params", "cases", "sweep", "exclude", "args")
 _PLACES_SHOWN = 3
 
 
@@ -28,17 +30,29 @@ class _Spot:
     path: str = ""
     name: str = ""
     role: NameKind = NameKind.PARAMETER
+    parent: str = ""
+
+    @property
+    def full_name(self) -> str:
+        """With the key above it, which tells `wandb: {key: …}` from any other key."""
+        is_nested = self.parent and self.role is NameKind.PARAMETER
+        return f"{self.parent}.{self.name}" if is_nested else self.name
 
     def under(self, key: str, shown: str | None = None) -> "_Spot":
         role = self.role
         # A config may also write `environ.NAME`.
         if self.name in _HOLD_VARIABLES or key.partition(".")[0] in _HOLD_VARIABLES:
             role = NameKind.VARIABLE
-        return _Spot(f"{self.path}.{shown or key}".removeprefix("."), key, role)
+        return _Spot(
+            f"{self.path}.{shown or key}".removeprefix("."),
+            key,
+            role,
+            "" if self.name in _HOLD_ANY else self.name,
+        )
 
     def of_items(self, items: Sequence[Any]) -> Iterator["_Spot"]:
         for index in range(len(items)):
-            spot = _Spot(f"{self.path}[{index}]", self.name, self.role)
+            spot = _Spot(f"{self.path}[{index}]", self.name, self.role, self.parent)
             before = str(items[index - 1])[:100] if index else ""
             if before.startswith("--") and "=" not in before:  # ["--api-key", "abc"]
                 spot = replace(spot, name=before, role=NameKind.FLAG)
@@ -78,7 +92,7 @@ class Redactor:
                 raise UsageError(f"--redact {name!r} is neither a name nor a word")
             if words_of(name) in map(words_of, keep):
                 raise UsageError(f"{name!r} is given to both --redact and --keep; choose one")
-        self._manifest = manifest
+        self._manifest, self._variables = manifest, own_variables()
         self._secrets = Secrets(SecretRule(redact, keep))
         names = self._learn_secrets()
         self._words = {
@@ -88,8 +102,9 @@ class Redactor:
         }
         patterns = self._secrets.patterns() | address_patterns()
         patterns |= {word_pattern(word): redaction for word, redaction in self._words.items()}
+        code = " ".join({f"{n.workload} {n.params.get('env')}" for n in manifest.cases}).lower()
         self._of_code = TextRedactor(self._secrets, patterns)
-        self._of_prose = TextRedactor(self._secrets, patterns | name_patterns(keep))
+        self._of_prose = TextRedactor(self._secrets, patterns | name_patterns(keep, code))
         self._ids = dict(self._changed_ids())
         self._places: dict[Redaction, dict[str, None]] = {}
 
@@ -97,16 +112,18 @@ class Redactor:
         """Returns every name that has a value."""
         settings = [{"settings": notes.settings} for notes in self._manifest.cases]
         scalars = _scalars([self._manifest.config, settings], _Spot())
-        found = list(dict.fromkeys((spot.name, spot.role, value) for spot, value in scalars))
+        found = list(dict.fromkeys((spot.full_name, spot.role, value) for spot, value in scalars))
         names = [name for name, _, _ in found]
         names += [inner.name for _, _, value in found for inner in named_values(str(value))]
         for benchmark in self._manifest.config["benchmarks"]:
             self._learn_secret_parameters(benchmark)
         for name, role, value in found:
             self._secrets.learn(name, role, value)
-        for name, value in os.environ.items():
+        for name, value in self._variables:
             self._secrets.learn(name, NameKind.VARIABLE, value)
-        return set(map(words_of, [*names, *os.environ]))
+        for password in netrc_passwords():
+            self._secrets.learn("a .netrc password", NameKind.PARAMETER, password)
+        return set(map(words_of, [*names, *dict(self._variables)]))
 
     def _learn_secret_parameters(self, benchmark: Mapping[str, Any]) -> None:
         scalars = list(_scalars(benchmark, _Spot()))
@@ -133,7 +150,7 @@ class Redactor:
 
     def _scalar(self, value: Any, spot: _Spot) -> Any:
         rule = self._secrets.rule
-        if rule.is_secret(spot.name, spot.role, value):
+        if rule.is_secret(spot.full_name, spot.role, value):
             redaction = self._secrets.redaction_of(spot.name, value)
             self._note([redaction], spot)
             return redaction.marker
@@ -152,14 +169,12 @@ class Redactor:
             return list(map(self._users_values, value, spot.of_items(value)))
         if not isinstance(value, Mapping):
             return self._scalar(value, spot)
-        cleaned = {}
+        cleaned: dict[str, Any] = {}
         for key, item in value.items():
             is_code = key.isidentifier() and spot.name not in _HOLD_LABELS
             new_key = self._text(key, spot, is_code)
-            if new_key in cleaned:
-                raise UsageError(
-                    f"two keys of {spot.path} would both become {new_key!r}; rename one"
-                )
+            if new_key in cleaned:  # two names have become one marker
+                new_key += f" {len(cleaned) + 1}"
             cleaned[new_key] = self._users_values(item, spot.under(key, new_key))
         return cleaned
 
@@ -194,11 +209,22 @@ class Redactor:
                     f"--redact {word}: no parameter, variable or flag has this name, and no text "
                     "has this word; check its spelling, or leave it out"
                 )
+        manifest = replace(manifest, taken_out=self._taken_out())
         return manifest, {self._ids.get(case, case): found for case, found in samples.items()}
+
+    def _taken_out(self) -> TakenOut:
+        before = self._manifest.taken_out or TakenOut([], {})
+        markers = {redaction.marker for redaction in self._places}
+        found = ((self._secrets.marker_of(value), name) for name, value in self._variables)
+        return TakenOut(
+            sorted({*before.kinds, *self.kinds}),
+            {marker: name for marker, name in found if marker and marker in markers}
+            | before.variables,
+        )
 
     @property
     def kinds(self) -> list[str]:
-        """Of the things that were taken out, for the manifest."""
+        """Of the things that were taken out."""
         return sorted({redaction.kind for redaction in self._places})
 
     def listing(self) -> Iterator[str]:
@@ -208,3 +234,10 @@ class Redactor:
             if len(places) > _PLACES_SHOWN:
                 where += f" and {len(places) - _PLACES_SHOWN:,} more"
             yield f"{redaction.subject} is now {redaction.marker} in {where}"
+
+
+def for_others(results: Results) -> Results:
+    """As they may leave this machine."""
+    if results.manifest.taken_out or results.manifest.published:
+        return results
+    return summarise(*Redactor(results.manifest).redacted(results.samples))

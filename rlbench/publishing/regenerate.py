@@ -4,12 +4,11 @@ import hashlib
 from pathlib import Path
 
 from rlbench.errors import UsageError
+from rlbench.locations import TEMPLATES
 from rlbench.measure.machine import usable_cpus
-from rlbench.model.results import Results
 from rlbench.publishing import folder as folders
-from rlbench.publishing import format_1
 from rlbench.publishing.derived import derived_files, other_versions, read_results
-from rlbench.report.templates import TemplateFailure, read_templates, with_own
+from rlbench.report.templates import read_templates, with_own
 from rlbench.store.folder import source_names
 from rlbench.store.ownership import NAME_ANOTHER_FOLDER, install_report
 
@@ -25,8 +24,9 @@ def regenerate(folder: Path, own_template: Path | None = None, output: Path | No
         if name in names or (name.startswith(folders.TEMPLATE_FOLDER) and not own_template):
             print(f"{folder / name} is {problem}, so this is not the report that was published.")
             return 1
-    stored = read_templates(folder / folders.TEMPLATE_FOLDER) if published else None
-    files = _rendered(results, stored, own_template)
+    holds_its_wording = published and results.manifest.format_version > 1
+    templates = read_templates(folder / folders.TEMPLATE_FOLDER if holds_its_wording else TEMPLATES)
+    files = derived_files(results, with_own(templates, own_template), len(usable_cpus()))
     differing = [n for n in files if hashlib.sha256(files[n]).hexdigest() != listed.get(n)]
 
     if output is not None and output.resolve() != folder.resolve():
@@ -39,10 +39,11 @@ def regenerate(folder: Path, own_template: Path | None = None, output: Path | No
     install_report(files | sources, destination, f"{NAME_ANOTHER_FOLDER} with --output")
 
     print(f"Regenerated {destination / 'report.md'}.")
-    if published and results.manifest.format_version == 1:
+    if published and not holds_its_wording:
         print(
             "The published files are unchanged. They are in format 1, whose own wording only the "
-            f"release at commit {format_1.RELEASE} gives."
+            f"release at commit {folders.FORMAT_1_RELEASE} gives. If its publisher wrote a "
+            "template, give that to --template."
         )
     elif published and differing:
         print(
@@ -53,19 +54,3 @@ def regenerate(folder: Path, own_template: Path | None = None, output: Path | No
     elif published:
         print(f"All {len(files)} files are byte for byte the published ones.")
     return 0
-
-
-def _rendered(
-    results: Results, stored: dict[str, str] | None, own_template: Path | None
-) -> dict[str, bytes]:
-    def render(templates: dict[str, str]) -> dict[str, bytes]:
-        return derived_files(results, with_own(templates, own_template), len(usable_cpus()))
-
-    if stored is not None and results.manifest.format_version > 1:
-        return render(stored)
-    if publishers := format_1.users_own(stored or {}):
-        try:
-            return render(read_templates() | publishers)
-        except TemplateFailure as failure:
-            print(f"Using this release's templates in place of {', '.join(publishers)}: {failure}")
-    return render(read_templates())

@@ -7,17 +7,22 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from rlbench.publishing.shapes import is_random_token
+
 _PASSWORDS = ("password", "passwd", "passphrase")
 _LAST_WORDS = ("secret", "secrets", "credential", "credentials", "apikey", "authorization")
 # A key or a token of these is a secret. Most others are a dictionary's or a language model's.
 _ISSUERS = (
     *("api", "access", "auth", "oauth", "bearer", "refresh", "private", "secret", "license"),
     *("hf", "hub", "huggingface", "wandb", "comet", "neptune", "mlflow", "openai", "anthropic"),
-    *("aws", "github", "gh", "gitlab", "slack", "pypi"),
+    *("aws", "github", "gh", "gitlab", "slack", "pypi", "clearml", "kaggle"),
 )
 _OF_A_VOCABULARY = ("pad", "eos", "bos", "unk", "sep", "cls", "mask", "start", "end", "stop")
 _DOUBTFUL_LAST_WORDS = ("token", "auth", "pass", "cookie", "dsn")
-_OF_A_COMMIT = ("sha", "sha1", "commit", "revision", "rev")  # a hash looks random, and is public
+# A hash looks random, and is public.
+_OF_A_HASH = ("sha", "sha1", "sha256", "md5", "hash", "digest", "commit", "revision", "rev", "ref")
+_SIGN_A_URL = ("sig", "signature", "key", "token", "auth")
+_MARKER = re.compile(r"\[secret [\w ]+\]")
 _SWITCHES = ("no", "use", "with", "without", "ask", "disable", "enable")  # as first words
 _SETTINGS = ("", "0", "1", "true", "false", "yes", "no", "none", "never")
 _SPECIAL_TOKEN = re.compile(r"<[|/]?[a-zA-Z_]+\|?>|\[[A-Z]+\]")  # <think>, [CLS]
@@ -32,6 +37,7 @@ _INTRODUCTION = re.compile(
         | (?<=[?&])(?P<query>{_NAME})=
         | (?P<assigned>{_NAME})=
         | (?P<quoted>{_NAME})["']:\ *+(?=["'])
+        | (?P<dotted>[a-z_]\w*+(?:\.\w++)++):\ ++
         | (?P<header>Authorization):\ *+(?:(?:Bearer|Basic|token)\ )?
         | (?P<field>[A-Z]\w*+(?:-\w++)++):\ *+
     )""",
@@ -53,6 +59,7 @@ class NameKind(enum.Enum):
     PARAMETER = enum.auto()
     FLAG = enum.auto()
     VARIABLE = enum.auto()
+    QUERY = enum.auto()  # a field of a URL
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,7 @@ class NamedValue:
     value: str
     start: int
     end: int
-    is_quoted: bool
+    is_quoted: bool = False
 
 
 def named_values(text: str) -> Iterator[NamedValue]:
@@ -79,6 +86,8 @@ def named_values(text: str) -> Iterator[NamedValue]:
         name, part, role = introduction[introduction.lastgroup], found.lastgroup, NameKind.PARAMETER
         if introduction["flag"]:
             role = NameKind.FLAG
+        elif introduction["query"]:
+            role = NameKind.QUERY
         elif name.isupper():
             role = NameKind.VARIABLE
         yield NamedValue(name, role, found[part], *found.span(part), is_quoted=part != "bare")
@@ -87,16 +96,21 @@ def named_values(text: str) -> Iterator[NamedValue]:
 @cache
 def words_of(name: str) -> tuple[str, ...]:
     """`api_key`, `--api-key`, `apiKey` and `environ.API_KEY` all give ("api", "key")."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.rpartition(".")[2])
+    return all_words_of(name.rpartition(".")[2])
+
+
+def all_words_of(name: str) -> tuple[str, ...]:
+    """With those of the keys that it stands under: `wandb.key` gives ("wandb", "key")."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return tuple(re.findall(r"[^\W_]+", spaced.lower()))
 
 
 def is_named_like_a_secret(name: str, role: NameKind) -> bool:
     """Whether the name alone is enough, whatever the value looks like."""
-    words = words_of(name)
+    words = all_words_of(name)
     while words and words[-1].isdigit():  # API_KEY_2
         words = words[:-1]
-    if not words or words[0] in _SWITCHES:
+    if not words or "".join(words_of(name)[:1]) in _SWITCHES:
         return False
     *before, last = words
     if last.endswith(_PASSWORDS) or last in _LAST_WORDS:
@@ -120,11 +134,11 @@ class SecretRule:
 
     def __init__(self, added: Collection[str], kept: Collection[str]) -> None:
         self._added, self._kept = set(map(words_of, added)), set(map(words_of, kept))
-        self._added_values: set[tuple[str, Any]] = set()
+        self._added_values: set[tuple[tuple[str, ...], Any]] = set()
 
     def add_value(self, name: str, value: Any) -> None:
         """Take this one value of a parameter for a secret. Another benchmark's may be none."""
-        self._added_values.add((name, value))
+        self._added_values.add((words_of(name), value))
 
     def is_kept(self, name: str) -> bool:
         """Whether the user wants this name's value published as it is."""
@@ -134,7 +148,9 @@ class SecretRule:
         """Whether a scalar with this name must not be published."""
         if self.is_kept(name) or value in (None, "") or isinstance(value, bool):
             return False
-        if words_of(name) in self._added or (name, value) in self._added_values:
+        if _MARKER.fullmatch(str(value)):
+            return False
+        if words_of(name) in self._added or (words_of(name), value) in self._added_values:
             return True
         last_word = "".join(words_of(name)[-1:])
         may_be_a_number = role is not NameKind.PARAMETER or last_word.endswith(_PASSWORDS)
@@ -144,7 +160,11 @@ class SecretRule:
             return False
         if is_named_like_a_secret(name, role):
             return True
-        if last_word in _OF_A_COMMIT:
+        if last_word in _OF_A_HASH:
             return False
+        if role is NameKind.QUERY:
+            return is_random_token(value) or (last_word in _SIGN_A_URL and len(value) >= 8)
+        if last_word == "key" and is_random_token(str(value)):
+            return True
         is_doubtful = role is NameKind.VARIABLE or last_word in _DOUBTFUL_LAST_WORDS
         return is_doubtful and _looks_random(str(value))

@@ -1,11 +1,14 @@
 """Takes secrets, names and paths out of one text or number."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import quote, unquote
 
 from rlbench.publishing.identity import Redaction
 from rlbench.publishing.secrets import NamedValue, NameKind, SecretRule, named_values
+from rlbench.publishing.shapes import issued_tokens, secret_urls
 
 _SHORTEST_SOUGHT = 5  # a shorter secret may be an ordinary word, so it goes only beside its name
 _SHORTEST_SOUGHT_INSIDE_WORDS = 8
@@ -13,6 +16,8 @@ _URL_CREDENTIALS = r"(?<=://)[^/\s]+(?=@)"
 _URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
 _PARAMETER = re.compile(r"\{(\w+)\}")
 _VARIABLE = re.compile(r"\$\w+|\$\{\w+\}")
+_LONG_TOKEN = re.compile(r"[\w-]{20,}")
+_TELLING_START = 16  # of such a token, in a message that was cut short
 _KIND = "secrets"
 
 
@@ -36,11 +41,17 @@ class Secrets:
         """Note the secrets that a scalar is or holds, to find them again in errors and metrics."""
         if self.rule.is_secret(name, role, value):
             self._seek(name, value)
-        elif isinstance(value, str) and not self.rule.is_kept(name):
+        if isinstance(value, str) and not self.rule.is_kept(name):
+            for url, parts in secret_urls(value, name):
+                self._seek(name, url[0], *parts)  # an error may quote only its path
             for found in self.inside(value):
                 self._seek(found.name, found.value)
             for password in _URL_PASSWORD.findall(value):
                 self._seek(f"the password in {name}", password)
+
+    def marker_of(self, value: str) -> str | None:
+        """If this value has been found to be a secret."""
+        return self._found[value].marker if value in self._found else None
 
     def parameters_in(self, text: str) -> Iterator[str]:
         """The parameters that a command passes as secrets, such as the `k` of `--api-key {k}`."""
@@ -49,18 +60,30 @@ class Secrets:
             if parameter and self.rule.is_secret(found.name, found.role, found.value):
                 yield parameter[1]
 
-    def _seek(self, name: str, value: str | float) -> None:
+    def _seek(self, name: str, value: str | float, *parts: str) -> None:
         redaction = self.redaction_of(name, value)
-        if len(str(value)) >= _SHORTEST_SOUGHT:
-            self._sought[str(value)] = redaction
+        for text in (str(value), *parts):
+            for form in (text, quote(text, ""), unquote(text), json.dumps(text)[1:-1]):
+                if min(len(text), len(form)) >= _SHORTEST_SOUGHT:
+                    self._sought[form] = redaction
 
     def inside(self, text: str) -> Iterator[NamedValue]:
-        """The secrets that stand beside their names in a text, as in a command."""
+        """The secrets that a text gives away: beside their names, by their shape, or as URLs."""
+        values = list(named_values(text))
+        secrets = [
+            found
+            for found in values
+            if not (_PARAMETER.fullmatch(found.value) or _VARIABLE.fullmatch(found.value))
+            if self.rule.is_secret(found.name, found.role, found.value)
+        ]
+        names = {found.start: found.name for found in values}
+        for match in (*(url for url, _ in secret_urls(text)), *issued_tokens(text)):
+            name = names.get(match.start(), "a key or link")
+            if not self.rule.is_kept(name):
+                secrets.append(NamedValue(name, NameKind.PARAMETER, match[0], *match.span()))
         end = 0
-        for found in named_values(text):
-            refers = _PARAMETER.fullmatch(found.value) or _VARIABLE.fullmatch(found.value)
-            is_new = found.start >= end and not refers
-            if is_new and self.rule.is_secret(found.name, found.role, found.value):
+        for found in sorted(secrets, key=lambda found: (found.start, -found.end)):
+            if found.start >= end:
                 end = found.end
                 yield found
 
@@ -72,6 +95,8 @@ class Secrets:
             if len(secret) < _SHORTEST_SOUGHT_INSIDE_WORDS:
                 pattern = rf"(?<![^\W_]){pattern}(?![^\W_])"
             patterns[pattern] = self._sought[secret]
+        for secret in filter(_LONG_TOKEN.fullmatch, self._sought):
+            patterns.setdefault(rf"{secret[:_TELLING_START]}[\w-]*", self._sought[secret])
         return patterns
 
 

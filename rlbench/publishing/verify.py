@@ -18,13 +18,13 @@ from rlbench.config.document import parse
 from rlbench.errors import UsageError
 from rlbench.model.results import Results
 from rlbench.publishing import folder as folders
-from rlbench.publishing import format_1
 from rlbench.publishing.derived import (
     derived_files,
     other_versions,
     read_results,
     reproduction_files,
 )
+from rlbench.publishing.folder import FORMAT_1_RELEASE
 from rlbench.report.files import all_derived_rows
 from rlbench.report.templates import TemplateFailure, read_templates
 from rlbench.report.wording import Wording
@@ -152,7 +152,7 @@ def _check_format_1(folder: Path, results: Results, findings: _Findings) -> None
     findings.checked, findings.exception = "tables' numbers", " except for its wording"
     findings.notes.append(
         "It is in format 1, so its wording was not checked against the samples: report.md, the "
-        f"figures and the warnings' sentences. The release at commit {format_1.RELEASE} can."
+        f"figures and the warnings' sentences. The release at commit {FORMAT_1_RELEASE} can."
     )
 
 

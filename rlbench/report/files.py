@@ -84,25 +84,31 @@ class Report:
             for table, rows in self.rows.items()
         }
 
-    def files(self, cpus: int = 1) -> dict[str, bytes]:
-        """By path within the folder."""
-        figures: dict[str, bytes] = {}
-        benchmarks, sections = self.overview.benchmarks, []
-        for benchmark, drawn in zip(
-            benchmarks, draw_all(benchmarks, self.wording, cpus), strict=True
-        ):
-            paths = {kind: _figure_path(benchmark, kind) for kind in drawn}
-            figures |= {paths[kind]: image for kind, image in drawn.items()}
-            sections.append(self._section(benchmark, paths))
-        plain = to_plain({"manifest": self.results.manifest, **self.rows})
-        pages = {
-            name: self.wording.page(
-                f"{name}.j2", overview=self.overview, sections=sections, **plain
-            )
-            for name in PAGES
+    def files(self, shared: Results, cpus: int = 1) -> dict[str, bytes]:
+        """By path within the folder. summary.md is made to be posted, so it says `shared`."""
+        benchmarks = self.overview.benchmarks
+        drawn = draw_all(benchmarks, self.wording, cpus)
+        paths = [
+            {kind: _figure_path(benchmark, kind) for kind in images}
+            for benchmark, images in zip(benchmarks, drawn, strict=True)
+        ]
+        figures = {
+            names[kind]: image
+            for names, images in zip(paths, drawn, strict=True)
+            for kind, image in images.items()
         }
-        texts = {name: text.encode() for name, text in pages.items()}
-        return self.tables() | texts | figures | self._profiles()
+        if shared is self.results:
+            pages = self._pages(PAGES, paths)
+        else:
+            pages = self._pages(PAGES[:1], paths)
+            pages |= Report(shared, self.wording)._pages(PAGES[1:], paths)
+        return self.tables() | pages | figures | self._profiles()
+
+    def _pages(self, names: Iterable[str], figures: list[dict[str, str]]) -> dict[str, bytes]:
+        sections = list(map(self._section, self.overview.benchmarks, figures))
+        plain = to_plain({"manifest": self.results.manifest, **self.rows})
+        values = {"overview": self.overview, "sections": sections, **plain}
+        return {name: self.wording.page(f"{name}.j2", **values).encode() for name in names}
 
     def _profiles(self) -> dict[str, bytes]:
         files, paths = {}, profile_files(self.results.cases)

@@ -7,6 +7,7 @@ from pathlib import Path
 from rlbench.analysis.summarise import summarise
 from rlbench.model.folders import Rendering
 from rlbench.model.records import Aggregated, Reported
+from rlbench.publishing.privacy import for_others
 from rlbench.report.files import Report
 from rlbench.report.terminal import Terminal
 from rlbench.store.export import as_csv
@@ -23,7 +24,8 @@ def run(output: Path) -> None:
     terminal, destination = Terminal(), rendering.destination
     report = Report(results)
     sources = source_names(results.manifest)
-    files = {name: (rendering.folder / name).read_bytes() for name in sources} | report.files()
+    files = {name: (rendering.folder / name).read_bytes() for name in sources}
+    files |= report.files(for_others(results))
     for table, rows in report.rows.items():  # for `snakemake --report`, which cannot show Parquet
         text = as_csv(table, results.manifest.columns[table], rows)
         write_atomically(rendering.folder / f"{table}.csv", text)

@@ -7,22 +7,22 @@ from typing import Any
 
 from rlbench.model.results import flattened
 from rlbench.store.codec import from_json, to_json
-from rlbench.store.columns import DERIVED_TABLES, column_names
+from rlbench.store.columns import COLUMNS, DERIVED_TABLES
 from rlbench.store.rows import Row, decoded
 
-_RESOLVED = ("workload", "device", "threads")  # the summary's own columns say what these came to
-# A parameter gives way to the first release's columns. Any later column gives way to it.
-_RESERVED = {name for names in column_names(1).values() for name in names} - set(_RESOLVED)
+_RESOLVED = ("workload", "device", "threads", "cpus")  # the summary says what these came to
+_RESERVED = {name for table in ("samples", *DERIVED_TABLES) for name in COLUMNS[table]}
+_RESERVED -= {*_RESOLVED, "target"}  # these are also the harness's own parameters
 _FORMULA_STARTS = tuple("=+-@")
 
 
-def parameter_columns(table: str, rows: Sequence[Row]) -> list[Row]:
-    """For each row, with the same keys in all."""
+def parameter_columns(rows: Sequence[Row]) -> list[Row]:
+    """For each row, with the same keys in all. One named like a column of ours gets a prefix."""
     found = [
         {
-            f"params.{key}" if key in _RESERVED else key: value
+            f"params.{key}" if key in _RESERVED or key in row else key: value
             for key, value in flattened(from_json(row["params"])).items()
-            if not (key in _RESOLVED and table == "summary")
+            if not (key in _RESOLVED and key in row)
         }
         for row in rows
     ]
@@ -30,18 +30,10 @@ def parameter_columns(table: str, rows: Sequence[Row]) -> list[Row]:
     return [names | params for params in found]
 
 
-def name_beside(column: str, parameters: Row | Sequence[str]) -> str:
-    """What one of our columns is called in a table that has these parameters too."""
-    return f"harness.{column}" if column in parameters else column
-
-
 def _widened(table: str, rows: Sequence[Row], shown: Sequence[Row]) -> Sequence[Row]:
     if table not in DERIVED_TABLES:
         return shown
-    return [
-        {name_beside(name, params): value for name, value in row.items()} | params
-        for row, params in zip(shown, parameter_columns(table, rows), strict=True)
-    ]
+    return [row | params for row, params in zip(shown, parameter_columns(rows), strict=True)]
 
 
 def _cell(value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from rlbench.store.columns import COLUMNS, EPISODE_COLUMNS
-from rlbench.store.export import name_beside, parameter_columns
+from rlbench.store.export import parameter_columns
 from rlbench.store.folder import read_plain_manifest, read_table
 
 
@@ -30,10 +30,8 @@ class Frames:
 def _with_parameters(folder: Path, name: str) -> tuple[pd.DataFrame, list[str]]:
     """A table, and the columns that were added to it."""
     table = read_table(folder, name)
-    params = pd.DataFrame(parameter_columns(name, table.select(["params"]).to_pylist()))
-    added = list(params)
-    own = table.to_pandas().rename(columns=lambda column: name_beside(column, added))
-    return own.join(params), added
+    params = pd.DataFrame(parameter_columns(table.to_pylist()))
+    return table.to_pandas().join(params), list(params)
 
 
 def load(folder: Path) -> Frames:
@@ -41,8 +39,8 @@ def load(folder: Path) -> Frames:
     manifest = read_plain_manifest(folder)
     summary, parameters = _with_parameters(folder, "summary")
     of_case = ["case", "benchmark", "arm", "workload", "device", "threads", *parameters]
+    of_case += ["cpus"] * ("cpus" in summary and "cpus" not in parameters)
     samples = read_table(folder, "samples").to_pandas()
-    samples = samples.rename(columns=lambda column: name_beside(column, parameters))
     samples = samples.merge(summary[of_case], on="case", how="left")
 
     def optional_table(name: str, columns: Iterable[str]) -> pd.DataFrame:

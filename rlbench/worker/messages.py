@@ -70,7 +70,7 @@ class Arguments:
     seed: int
     device: str
     threads: int
-    cpus: int | str | None = None  # as in the config: the workload may have a use for it too
+    cpus: int | str | None = None  # None: the config names none
 
     @property
     def offered(self) -> dict[str, Any]:

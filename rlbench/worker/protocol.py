@@ -80,20 +80,13 @@ def _parameters(function: Callable[..., Any]) -> tuple[dict[str, inspect.Paramet
     return named, any(p.kind is p.VAR_KEYWORD for p in parameters)
 
 
-def takes(cls: type, name: str) -> bool:
-    """Whether a workload's constructor accepts this parameter."""
-    named, takes_any = _parameters(cls)
-    return takes_any or name in named
-
-
 def _defaults(cls: type) -> dict[str, Any]:
     return {name: p.default for name, p in _parameters(cls)[0].items() if p.default is not p.empty}
 
 
 def construct(cls: type, arguments: Arguments, **more: Any) -> Any:
     """Build a workload from its own arguments, and those of ours that it names."""
-    named = {*_parameters(cls)[0], *(["cpus"] if takes(cls, "cpus") else [])}
-    offered = arguments.offered | more
+    named, offered = _parameters(cls)[0], arguments.offered | more
     return cls(**{name: value for name, value in offered.items() if name in named} | arguments.own)
 
 

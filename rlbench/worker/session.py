@@ -17,7 +17,7 @@ from rlbench.model.codes import ParityStatus
 from rlbench.model.observations import Difference, Parts, Peaks, Sample
 from rlbench.worker import messages as m
 from rlbench.worker import parts, protocol, reference
-from rlbench.worker.devices import Device, UnavailableError
+from rlbench.worker.devices import Device
 from rlbench.worker.digest import DigestedOutputs
 from rlbench.worker.files import file_digest
 from rlbench.worker.generators import Generators
@@ -89,10 +89,6 @@ class Session:
         device.select()
         with self._blaming_cpu_builds():
             cls = load(spec.target)
-            lacks_cpus = isinstance(spec.cpus, int) and spec.cpus > len(request.cpus)
-            if lacks_cpus and not protocol.takes(cls, "cpus"):  # those may be simulated ones
-                offers = len(request.cpus)
-                raise UnavailableError(f"needs {spec.cpus} CPUs, and this machine offers {offers}")
             generators.seed(seed)  # whatever the module drew when it was imported
             self._workload = workload = protocol.construct(
                 cls, copy.deepcopy(request.arguments), **corpus

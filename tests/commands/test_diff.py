@@ -83,7 +83,7 @@ def test_no_ratio_is_taken_across_machines():
     }
     alone = edited({1: 7}, BACKENDS, **manifest)
     mixed = edited({1: 7}, {**BACKENDS, 1: {**BACKENDS[1], "machine": "other"}}, **manifest)
-    one, two = (Report(results).files()["report.md"].decode() for results in (alone, mixed))
+    one, two = (Report(results).files(results)["report.md"].decode() for results in (alone, mixed))
     assert all(
         text in one.split("## cartpole")[0]
         for text in ("7.00× one", "fastest", "0.1447×, unpaired")

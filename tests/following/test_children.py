@@ -74,12 +74,12 @@ def test_cpus_widens_the_tree_and_leaves_threads_alone(project):
     assert by_param(others, "cpus")[4096]["reason"].startswith("needs 4096 CPUs")
 
 
-def test_a_workload_with_a_cpus_of_its_own_is_still_given_it(project):
+def test_a_cpus_of_the_workloads_own_goes_under_args(project):
     project.write("mine.py", CHILDREN)
-    benchmark = {"workload": "mine:own_cpus", "sweep": {"cpus": [64, [0, 1]]}}
+    benchmark = {"workload": "mine:own_cpus", "sweep": {"args.cpus": [64, [0, 1]]}}
     assert [row["status"] for row in measure(benchmark, timing=ONCE).summary] == ["ok", "ok"]
-    with pytest.raises(ConfigError, match="cpus: expected a whole number above 0 or 'all', not 0"):
-        measure({"workload": "mine:allowed", "params": {"cpus": 0}})
+    with pytest.raises(ConfigError, match="cpus: must be a valid integer"):
+        measure({"workload": "mine:own_cpus", "params": {"cpus": [0, 1]}})
 
 
 FUNCTIONS = """

@@ -121,7 +121,7 @@ def test_outputs_and_verdicts(many):
 
 
 def test_the_report_explains_each_decision(many):
-    files = Report(many.typed).files()
+    files = Report(many.typed).files(many.typed)
     report = files.pop("report.md").decode().replace("\\", "")
     assert "the outputs of wrong and base differ; outputs['x'] at index [5] is 0.91275" in report
     assert "the largest error is 1e-09" in report
@@ -136,7 +136,7 @@ def test_the_report_explains_each_decision(many):
 
 
 def test_what_needs_a_decision_comes_first_and_the_short_form_keeps_it(many):
-    files = Report(many.typed).files()
+    files = Report(many.typed).files(many.typed)
     findings = files["report.md"].decode().split("\n## ")[1].splitlines()
     lines = [line for line in findings if line.startswith("- ")]
     assert ["Failed:" in line for line in lines] == [True] * 2 + [False] * 10

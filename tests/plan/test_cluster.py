@@ -91,28 +91,15 @@ def test_a_local_run_does_not_pose_as_a_clusters_target(project):
     assert (rows["here"]["status"], rows["a100"]["status"]) == ("ok", "skipped")
 
 
-def test_configs_that_use_these_names_for_their_own_ends_keep_their_meaning(project):
-    text = """
-        targets: &targets [0.5, 0.9]
-        resources: &resources {wood: 3}
-        benchmarks:
-          - {name: a, workload: "echo:Echo", params: *resources, sweep: {target: *targets}}
-    """
-    suite = load_suite([project.write("old.yaml", text)])
-    assert suite.combinations[1].experiment.arms[0].args == {"wood": 3, "target": 0.9}
-
-
-def test_a_typo_under_an_anchor_is_named(project, capsys):
+def test_a_typo_under_an_anchor_is_an_error(project, capsys):
     text = """
         resources: &resources {%s: gpu}
         benchmarks: [{name: a, workload: "echo:Echo"}]
     """
     (found,) = load_suite([project.write("right.yaml", text % "partition")]).combinations
     assert (found.resources.given, capsys.readouterr().err) == ({"partition": "gpu"}, "")
-    load_suite([project.write("wrong.yaml", text % "partion")])
-    warning = capsys.readouterr().err
-    assert "ignoring all of `resources`" in warning
-    assert "did you mean 'partition'" in warning
+    with pytest.raises(ConfigError, match="did you mean 'partition'"):
+        load_suite([project.write("wrong.yaml", text % "partion")])
 
 
 @pytest.mark.slow

@@ -13,10 +13,8 @@ from rlbench.config.schema import (
     SuiteConfig,
     TimingConfig,
 )
-from rlbench.model.built_in import target_of
 from rlbench.plan.planner import make_plan
 from rlbench.store.columns import COLUMNS
-from rlbench.worker.protocol import load_class
 
 
 def names_in(page):
@@ -54,10 +52,3 @@ def test_the_docs_links_lead_somewhere():
     for page in [ROOT / "README.md", ROOT / "config/README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
             assert (page.parent / target).exists(), (page, target)
-
-
-@pytest.mark.parametrize(
-    "name", ["cfr.openspiel_baseline:Traversal", "planted:Planted", "steps.workload:Steps"]
-)
-def test_the_names_in_released_configs_still_load(name):
-    assert load_class(target_of(f"rlbench.workloads.{name}")).__name__ == name.partition(":")[2]

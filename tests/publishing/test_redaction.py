@@ -20,7 +20,7 @@ RANDOM = "Zq81mKd93Lx07pWb42Tn"
 
 
 @pytest.fixture(autouse=True)
-def root_on_atlas(monkeypatch):
+def root_on_atlas(monkeypatch, project):
     monkeypatch.setattr(os, "environ", {"LOGNAME": "root", "HOME": "/root", "GITHUB_SHA": COMMIT})
     monkeypatch.setattr(socket, "gethostname", lambda: "atlas.lab.example")
 
@@ -46,9 +46,9 @@ def published_reason(reason, benchmark=None, **choices):
 
 
 def reproduced(benchmark, shell, **choices):
-    redactor, manifest = publish(benchmark, **choices)
+    _, manifest = publish(benchmark, **choices)
     os.environ.update(shell)
-    return Restorer(redactor.kinds).restored(manifest.config)["benchmarks"][0]
+    return Restorer(manifest.taken_out).restored(manifest.config)["benchmarks"][0]
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,12 @@ def reproduced(benchmark, shell, **choices):
         {"command": "python t.py --root {root} --eos-token END root=1 --pad_token=<pad>"},
         {"command": "python t.py --no-password --token --api-key $KEY"},
         {"revision": COMMIT},
+        {"params": {"sort": {"key": "episode_return"}, "obs.key": "pixels"}},
+        {"url": f"https://git.example/a/b/raw/{COMMIT}/PongNoFrameskip-v4.pt?ref={COMMIT}"},
+        {"url": "https://hub.example/Llama2Instruct70B/resnet50-0676ba61.pth?download=true"},
+        {"command": "python t.py --task risk-sensitive-distributional-reinforcement-learning"},
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_ordinary_words_stay(benchmark):
     redactor, manifest = publish(benchmark)
@@ -113,8 +117,12 @@ def test_a_name_goes_where_it_stands_as_one(text, expected):
         {"command": """python t.py --log '{"password": "hunter2"}'"""},
         {"command": "curl -H 'Authorization: Bearer hunter2' localhost"},
         {"command": "python t.py --api-key {k}", "params": {"k": "hunter2"}},
+        {"command": "python t.py +logger.wandb.key=hunter2"},
+        {"command": "python t.py --comet.token hunter2"},
+        {"params": {"wandb": {"key": "hunter2"}}},
+        {"sweep": {"wandb.key": ["hunter2"]}},
     ],
-    ids=range(16),
+    ids=range(20),
 )
 def test_a_secret_goes_from_the_config_and_from_an_error_that_repeats_it(benchmark):
     redactor, manifest = publish(benchmark, reason="hunter2 was refused")
@@ -215,3 +223,60 @@ def test_reproducing_gives_a_number_back_as_one_and_paths_to_the_new_user():
 def test_one_variable_does_not_stand_for_two_secrets():
     with pytest.raises(UsageError, match="several values"):
         reproduced({"sweep": {"api_key": ["first", "second"]}}, {"API_KEY": "mine"})
+
+
+@pytest.mark.parametrize(
+    "benchmark",
+    [
+        {"command": f"t.py --init 'https://b.example/ppo.pt?X-Amz-Signature={RANDOM}&a=1'"},
+        {"command": f"t.py --data 'https://b.example/d?sv=1&sig={RANDOM}'"},
+        {"command": f"t.py --notify https://b.example/services/T0A/{RANDOM}"},
+        {"environ": {"ALERTS": f"https://b.example/api/{RANDOM}/send"}},
+    ],
+    ids=range(4),
+)
+def test_a_url_that_gives_access_goes_and_so_does_an_error_that_quotes_its_secret(benchmark):
+    _, manifest = publish(benchmark, reason=f"no answer from /{RANDOM}, or from {RANDOM[:17]}…")
+    assert RANDOM[:12] not in str(manifest)
+
+
+@pytest.mark.parametrize(
+    "token",
+    [f"hf_{RANDOM * 2}"[:37], f"ghp_{RANDOM * 2}"[:40], f"sk-ant-api03-{RANDOM * 4}", "AKIA" * 5],
+    ids=range(4),
+)
+def test_a_known_shape_goes_wherever_it_is_quoted(token):
+    assert published_reason(f"KeyError: ('{token}', 5).") == "KeyError: ('[secret 1]', 5)."
+
+
+@pytest.mark.parametrize("file", [".env", "deep/secrets.env"])
+def test_a_secret_of_an_env_file_goes_and_comes_back_from_one(project, file):
+    project.write(".gitignore", "*.env")
+    project.write("deep/kept.txt", "")
+    project.commit()
+    project.write(file, f"\ufeffexport WANDB_API_KEY='{'ab12' * 10}' # mine\r\nENV_ID=CartPole-v1")
+    _, manifest = publish({"command": f"t.py {'ab12' * 10}"}, f"CartPole-v1 got {'ab12' * 10}")
+    assert manifest.cases[0].reason == "CartPole-v1 got [secret 1]"
+    project.write(file, "WANDB_API_KEY=theirs")
+    assert Restorer(manifest.taken_out).restored(manifest.config) == {
+        "benchmarks": [{"command": "t.py theirs"}]
+    }
+
+
+def test_a_nested_secret_comes_back_from_the_variable_of_its_whole_name():
+    benchmark = {"params": {"wandb": {"key": "hunter2"}}}
+    assert reproduced(benchmark, {"WANDB_KEY": "mine"}) == {"params": {"wandb": {"key": "mine"}}}
+
+
+@pytest.mark.parametrize(
+    ("user", "text", "expected"),
+    [
+        ("user1984", "/tmp/wandb-user1984 user1984_runs", "/tmp/wandb-[user] [user]_runs"),
+        ("user1984", "ppo_gpubox7_1 on gpubox72", "ppo_[host]_1 on gpubox72"),
+        ("smith", "smith_runs by a blacksmith", "[user]_runs by a blacksmith"),
+        ("walker", "walker_walk", "walker_walk"),
+    ],
+)
+def test_a_distinctive_name_goes_from_inside_a_longer_word(user, text, expected):
+    os.environ.update(LOGNAME=user, HOSTNAME="gpubox7")
+    assert published_reason(text) == expected

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -11,9 +12,11 @@ from harness import Stored
 
 import rlbench
 from rlbench.cli import main
+from rlbench.model.built_in import target_of
 from rlbench.publishing.derived import read_results
 from rlbench.publishing.folder import CHECKSUMS, checksum_text
 from rlbench.report.files import Report
+from rlbench.store.migrations import migrated_config
 
 RESULTS, PUBLISHED, FORMAT_2 = (
     FIXTURES / name for name in ("results-v1", "published-v1", "published-v2")
@@ -75,16 +78,16 @@ def test_a_number_edited_in_format_1_is_caught_behind_fresh_checksums(project, c
             "{{ sections[1].verdicts | table }}{{ sections[1].cost | table }}",
             "first-release steps quick\ncartpole 1 1 \\| bacplanted 2 1 \\| arm| candidate |",
         ),
-        ("{{ overview.notes }}", "# Results of the first release"),
     ],
-    ids=["shipped", "documented names", "internal names"],
+    ids=["shipped", "documented names"],
 )
 def test_format_1_regenerates_aside_with_its_publishers_own_template(project, template, expected):
     copy = shutil.copytree(PUBLISHED, project.folder / "copy")
     if template:
         (copy / "templates/report.md.j2").write_text(template)
         reseal(copy)
-    assert main(["regenerate", "copy"]) == 0
+    own = ["--template", "copy/templates/report.md.j2"] * bool(template)
+    assert main(["regenerate", "copy", *own]) == 0
     assert project.report("copy-regenerated").startswith(expected)
     assert (copy / "report.md").read_bytes() == (PUBLISHED / "report.md").read_bytes()
 
@@ -116,7 +119,8 @@ def test_the_full_folder_in_format_2_verifies_and_gives_its_own_bytes_back(proje
 @pytest.mark.slow
 def test_figures_drawn_side_by_side_are_those_drawn_in_turn(project):
     assert project.rlbench("regenerate", REFERENCE, "--output", "again").status == 0
-    in_turn = Report(read_results(project.folder / "again")).files()
+    results = read_results(project.folder / "again")
+    in_turn = Report(results).files(results)
     drawn = {name: image for name, image in in_turn.items() if name.endswith(".png")}
     assert len(drawn) == 18
     assert [n for n in drawn if (project.folder / "again" / n).read_bytes() != drawn[n]] == []
@@ -129,7 +133,7 @@ def test_old_results_are_published_in_todays_format(project, capsys):
     assert rlbench.load("results/published/new").manifest["format_version"] == 2
 
 
-def test_a_parameter_keeps_its_name_beside_a_later_column(project, capsys):
+def test_a_parameter_that_is_named_like_a_column_gets_a_prefix(project, capsys):
     shutil.copytree(RESULTS, project.folder / "results/old")
     project.edit("results/old/manifest.json", '"size"', '"warning_codes"')
     assert main(["publish", "old", "new"]) == 0
@@ -137,8 +141,22 @@ def test_a_parameter_keeps_its_name_beside_a_later_column(project, capsys):
     main(["export", "results/published/new", "--table", "summary", "--format", "json"])
     exported = json.loads(capsys.readouterr().out)[-1]
     loaded = rlbench.load("results/published/new").summary.iloc[-1]
-    assert exported["warning_codes"] == loaded["warning_codes"] == 500
-    assert exported["harness.warning_codes"] == json.loads(loaded["harness.warning_codes"])
+    assert exported["params.warning_codes"] == loaded["params.warning_codes"] == 500
+    assert exported["warning_codes"] == json.loads(loaded["warning_codes"])
+
+
+@pytest.mark.parametrize(
+    ("folder", "cpus", "key"),
+    [(PUBLISHED, 1, "args.cpus"), (FORMAT_2, 64, "args.cpus"), (FORMAT_2, 1, "cpus")],
+)
+def test_a_stored_config_is_migrated_to_measure_the_same(folder, cpus, key):
+    manifest = read_results(folder).manifest
+    case = replace(manifest.cases[0], benchmark="a", params={"cpus": cpus}, cpus=1)
+    old = {"name": "a", "sweep": {"cpus": [cpus]}, "params": {"writable": True}}
+    old["compare"] = {"b": {"workload": "rlbench.workloads.cfr.openspiel_baseline:Traversal"}}
+    (new,) = migrated_config({"benchmarks": [old]}, replace(manifest, cases=[case]))["benchmarks"]
+    assert (new["sweep"], new["params"]) == ({key: [cpus]}, {"args.writable": True})
+    assert new["compare"]["b"]["workload"] == target_of("openspiel-traversal")
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ from rlbench.report.wording import Wording
 @pytest.fixture(scope="module")
 def reference():
     results = read_results(REFERENCE)
-    return results, Report(results).files()["report.md"].decode()
+    return results, Report(results).files(results)["report.md"].decode()
 
 
 @pytest.fixture

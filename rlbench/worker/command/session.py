@@ -21,7 +21,7 @@ from rlbench.worker.command.streams import ResultFile
 from rlbench.worker.command.surroundings import Surroundings
 from rlbench.worker.command.timeline import Timeline, read_timeline
 from rlbench.worker.command.workload import Command, Exit
-from rlbench.worker.devices import Device, UnavailableError
+from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
 from rlbench.worker.files import file_digest, matching_files
 from rlbench.worker.following.journal import stamp_of
@@ -52,9 +52,6 @@ class CommandSession:
         device = Device("cuda" if spec.leaves_alone("device") else spec.device)
         if not spec.leaves_alone("device"):
             device.require_hardware()
-        if isinstance(spec.cpus, int) and spec.cpus > len(request.cpus):
-            offers = len(request.cpus)
-            raise UnavailableError(f"needs {spec.cpus} CPUs, and this machine offers {offers}")
         faulthandler.unregister(signal.SIGUSR1)  # where the worker waits is of no interest
         values: dict[str, Any] = {**arguments.offered, "cpus": len(request.cpus), **arguments.own}
         self._command = Command(**values)

@@ -10,6 +10,8 @@ from rlbench.workloads.parameters import require_count
 
 
 class Traversal:
+    """OpenSpiel's own torch Deep CFR traversal, as a baseline for `traversal`."""
+
     def __init__(self, seed: int, game: str, traversals: int, hidden: int, depth: int) -> None:
         from open_spiel.python.pytorch.deep_cfr import DeepCFRSolver
 
