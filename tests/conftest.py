@@ -16,6 +16,9 @@ os.environ["NUMBA_CACHE_DIR"] = _compiled.name
 os.environ["NUMBA_NUM_THREADS"] = "2"
 os.environ["OMP_NUM_THREADS"] = os.environ["PJRT_NPROC"] = "1"
 
+# Tests run side by side, and each would take the other for a reason to measure again.
+os.environ["RLBENCH_KEEP_LOADED"] = "1"
+
 # Snakemake's Slurm plugin calls scontrol whenever it loads. No test may reach a real cluster.
 os.environ["SLURM_CONF"] = os.devnull
 

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean, median
 
+from rlbench.analysis.doubts import leaves_work_queued
+from rlbench.analysis.summarise import case_result
 from rlbench.model.built_in import version_of
-from rlbench.model.codes import Status, Turns
+from rlbench.model.codes import Doubt, Status, Turns
 from rlbench.model.folders import Attempt
 from rlbench.model.manifest import (
     DIGEST_VERSION,
@@ -16,10 +18,19 @@ from rlbench.model.manifest import (
     Manifest,
     Seeds,
 )
-from rlbench.model.observations import Episodes, Load, Process
-from rlbench.model.records import Integrity, Measurement, Profiles, TimedProcess, WarmArm, Warmup
-from rlbench.model.results import Samples
+from rlbench.model.observations import Episodes, Process
+from rlbench.model.records import (
+    ColdStart,
+    Integrity,
+    Measurement,
+    Profiles,
+    TimedProcess,
+    WarmArm,
+    Warmup,
+)
+from rlbench.model.results import MeasuredCase, Samples
 from rlbench.model.specs import Case, Combination
+from rlbench.plan.pins import untried_pins
 from rlbench.store.codec import with_valid_text
 from rlbench.store.columns import column_names
 from rlbench.store.records import read_record
@@ -31,20 +42,29 @@ def collect(
 ) -> tuple[Manifest, Samples]:
     """`attempts` is by the experiment's key."""
     samples: Samples = {}
-    cases, comparisons, machines = [], [], {}
+    cases: list[CaseNotes] = []
+    comparisons, machines = [], {}
     for combination in combinations:
         attempt = attempts[combination.experiment.key]
         measured = with_valid_text(read_record(attempt.measure, Measurement))
         checked = read_record(attempt.integrity, Integrity)
         machines[measured.machine.id] = measured.machine
         profiles = read_record(attempt.profile, Profiles) if combination.profile else None
+        first = len(cases)  # the baseline's place
         for case in combination.cases:
             warmup = read_record(attempt.warmup(case.index), Warmup)
             notes = _case_notes(combination, case, warmup, measured, checked)
-            cases.append(replace(notes, profile=profiles.arms[case.index]) if profiles else notes)
+            notes = replace(notes, profile=profiles.arms[case.index]) if profiles else notes
             samples[case.id] = _with_episodes(
                 attempt, case.index, measured.arms[case.index].processes
             )
+            if case.index in combination.experiment.candidates:
+                pins = combination.cases[0].pins, case.pins
+                untried = untried_pins(*pins, cases[first].libraries, notes.libraries)
+                notes = replace(notes, other_requirements=untried or None)
+            elif Doubt.BACKGROUND_WORK not in combination.allow:  # a candidate gets a doubt
+                notes = _failed_if_unfinished(notes, samples[case.id])
+            cases.append(notes)
         if combination.is_comparison:
             comparisons.append(_comparison_notes(combination, measured, checked))
 
@@ -79,6 +99,17 @@ def _libraries(cases: Sequence[CaseNotes]) -> dict[str, str]:
     return {name: ", ".join(sorted(versions[name])) for name in sorted(versions)}
 
 
+def _failed_if_unfinished(notes: CaseNotes, processes: list[Process]) -> CaseNotes:
+    case = case_result(notes, processes)
+    if not (isinstance(case, MeasuredCase) and leaves_work_queued(case)):
+        return notes
+    reason = (
+        "over a tenth of its work goes on after run() has returned, so it has no rate; make run() "
+        "wait for its threads, child processes and JAX results, or set `allow: [background-work]`"
+    )
+    return replace(notes, status=Status.FAILED, reason=reason)
+
+
 def _case_notes(
     combination: Combination, case: Case, warmup: Warmup, measured: Measurement, checked: Integrity
 ) -> CaseNotes:
@@ -100,7 +131,7 @@ def _case_notes(
         tree=spec.revision,
         commit=case.commit,
         repeatable=spec.repeatable,
-        timing=experiment.timing,
+        timing=measured.timing,
         outputs=experiment.criteria.outputs,
         status=Status.OK,
         seeds_used=arm.seeds_used,
@@ -125,7 +156,10 @@ def _case_notes(
         )
     if warmup.found:
         notes = _with_warmup(notes, warmup.found)
-    return _with_processes(notes, arm.processes) if arm.processes else notes
+        firsts = (ColdStart(p.setup_seconds, p.first_run.seconds) for p in arm.processes)
+        if cold := warmup.found.cold_start or next(firsts, None):
+            notes = replace(notes, **vars(cold))
+    return _with_processes(replace(notes, load=arm.load), arm.processes) if arm.processes else notes
 
 
 def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
@@ -136,11 +170,11 @@ def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
         notes,
         unit=warm.unit,
         metrics=warm.metrics,
-        setup_seconds=warm.setup_seconds,
-        first_run_seconds=warm.first_run_seconds,
         compile_cache=warm.compile_cache,
         calibration=warm.calibration,
         carryover=warm.carryover,
+        new_seeds=warm.new_seeds,
+        emptied_caches=list(warm.forgets) or None,
         first_run_compiled=warm.first_run_compiled,
         device_name=warm.device_name,
         card_use=warm.card_use,
@@ -162,7 +196,6 @@ def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> Case
     calls = [process.parts.calls for process in processes if process.parts.calls]
     profiles = [process.parts.phases for process in processes if process.parts.phases]
     names = dict.fromkeys(name for profile in profiles for name in profile.inside)
-    loads = [process.load for process in processes]
     rss = _highest(process.peaks.rss_bytes for process in processes)
     if timed := [process.metrics for process in processes if process.metrics]:
         # A command's warm-up is watched, which slows it.
@@ -181,14 +214,6 @@ def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> Case
         call_seconds_p95=median(times.p95 for times in calls) if calls else None,
         outside_phases=fmean(profile.outside for profile in profiles) if profiles else None,
         phases={name: fmean(p.inside.get(name, 0.0) for p in profiles) for name in names} or None,
-        load=Load(
-            round(sum(load.seconds for load in loads), 3),
-            round(sum(load.on_its_cpus for load in loads), 3),
-            round(sum(load.on_all_cpus for load in loads), 3),
-            shared_cores=_highest(load.shared_cores for load in loads),
-            throttled=round(sum(load.throttled or 0 for load in loads), 3) or None,
-            quota=next((load.quota for load in loads if load.quota), None),
-        ),
     )
 
 

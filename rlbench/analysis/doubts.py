@@ -8,12 +8,13 @@ import math
 from collections.abc import Callable
 from statistics import median
 
-from rlbench.model.codes import Doubt, Verdict
+from rlbench.model.codes import Doubt, NewSeeds, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.observations import Sample
 from rlbench.model.results import MeasuredCase
 from rlbench.stats.intervals import geometric_estimate
 
+MOST_LEFT_QUEUED = 0.1  # of the clocked time
 _EXPLAINS = 0.5  # of the gain
 _LEAST_GAIN = 1.01  # of a whole run
 _CLEARLY_MORE = 1.25  # than the baseline has
@@ -34,15 +35,26 @@ def _shares(case: MeasuredCase, seconds_of: Callable[[Sample], float]) -> list[f
     ]
 
 
-def _background_shares(case: MeasuredCase) -> list[float]:
-    carryover, calibration, always = case.notes.carryover, case.notes.calibration, 0.0
-    if carryover and calibration:
+def _queued_shares(case: MeasuredCase) -> list[float]:
+    carryover, always = case.notes.carryover, 0.0
+    if carryover and case.notes.calibration:
         always = (
             math.inf if carryover.never_rests else carryover.backlog_seconds / case.seconds.mean
         )
-        if carryover.head_start and case.seconds.mean < _BELOW_SUSTAINED * calibration.run_seconds:
-            always += calibration.run_seconds / case.seconds.mean - 1  # one lead-in was not enough
     return [always + share for share in _shares(case, lambda sample: sample.background_seconds)]
+
+
+def _background_shares(case: MeasuredCase) -> list[float]:
+    carryover, calibration, ahead = case.notes.carryover, case.notes.calibration, 0.0
+    sustained = calibration.run_seconds if calibration and carryover and carryover.head_start else 0
+    if case.seconds.mean < _BELOW_SUSTAINED * sustained:
+        ahead = sustained / case.seconds.mean - 1  # one lead-in was not enough
+    return [ahead + share for share in _queued_shares(case)]
+
+
+def leaves_work_queued(case: MeasuredCase) -> bool:
+    """So much that its rate would be false."""
+    return min(_queued_shares(case)) > MOST_LEFT_QUEUED
 
 
 def background_share(case: MeasuredCase) -> float:
@@ -88,6 +100,8 @@ def _remembers(baseline: MeasuredCase, candidate: MeasuredCase) -> bool:
     usual, later = baseline.seconds.median, candidate.seconds.median
     if new.first_run_compiled is not False or usual < _LATER_RUNS_FASTER * later:
         return False
+    if new.new_seeds == NewSeeds.AS_QUICK:
+        return False
     samples = (sample for process in baseline.processes for sample in process.samples)
     if len({sample.digest for sample in samples if sample.run_seed is not None}) > 1:
         return False  # every run had inputs that it had not seen
@@ -114,8 +128,9 @@ def doubts_about(
     margin: float,
 ) -> list[Doubt]:
     """The doubts whose symptom is large enough to explain the gain, or a passed gate."""
+    untried = [Doubt.OTHER_REQUIREMENTS] * bool(candidate.notes.other_requirements)
     if verdict in (Verdict.MISMATCH, Verdict.SLOWER) and not passed:
-        return []  # it is refused already
+        return untried  # it is refused already
     # Without a gain, the claim to protect is that it is no slower.
     room = (
         _EXPLAINS * (1 - 1 / speedup.value) if verdict == Verdict.FASTER else max(margin - 1, 0.01)
@@ -130,4 +145,4 @@ def doubts_about(
     ]
     if candidate.notes.clock and _moved_to_startup(baseline, candidate, verdict, room, margin):
         doubts.append(Doubt.STARTUP_WORK)
-    return doubts or [Doubt.REMEMBERED] * _remembers(baseline, candidate)
+    return (doubts or [Doubt.REMEMBERED] * _remembers(baseline, candidate)) + untried

@@ -21,7 +21,9 @@ _WORK_TOLERANCE = 1e-9
 
 def summarise(manifest: Manifest, samples: Samples) -> Results:
     """Every case's rate and every comparison's verdict."""
-    cases = {notes.case: _case(notes, samples.get(notes.case, [])) for notes in manifest.cases}
+    cases = {
+        notes.case: case_result(notes, samples.get(notes.case, [])) for notes in manifest.cases
+    }
     comparisons = [
         _comparison(notes, cases[notes.baseline], cases[candidate])
         for notes in manifest.comparisons
@@ -30,7 +32,8 @@ def summarise(manifest: Manifest, samples: Samples) -> Results:
     return Results(manifest, list(cases.values()), comparisons)
 
 
-def _case(notes: CaseNotes, processes: list[Process]) -> CaseResult:
+def case_result(notes: CaseNotes, processes: list[Process]) -> CaseResult:
+    """With its rate and its warnings, if it was measured."""
     if notes.status != Status.OK:
         return CaseResult(notes, processes)
     if notes.unit is None or notes.integrity is None:

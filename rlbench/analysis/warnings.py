@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from rlbench.analysis.doubts import background_share
-from rlbench.model.codes import OutputRule, Outputs, ParityStatus, WarningCode
+from rlbench.analysis.doubts import MOST_LEFT_QUEUED, background_share
+from rlbench.model.codes import NewSeeds, OutputRule, Outputs, ParityStatus, WarningCode
 from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Load, Process
 from rlbench.model.results import CaseWarning, MeasuredCase
@@ -14,11 +14,8 @@ _NO_REPEAT_NEEDED = (OutputRule.IGNORE, OutputRule.LEARNING)
 _CPU_SLACK = 1.15
 _DRIFT = 1.2
 _IDLE_GPU = 0.01  # of the time; NVML counts in whole percents
-_BACKGROUND_SHARE = 0.1  # of the clocked time
 _WIDE_INTERVAL = 2.0  # high over low
-_LOAD_ON_ITS_CPUS, _LOAD_ON_ALL_CPUS = 0.10, 0.25  # shares of the wall time
 _THROTTLED_SHARE = 0.01  # of the wall time
-_LEAST_LOAD_SECONDS = 0.1  # the kernel counts in ticks of 10 ms
 
 
 def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
@@ -37,8 +34,12 @@ def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
         yield CaseWarning(WarningCode.TOO_FEW_CPUS, notes.crowd, cpus)
     if notes.load:
         yield from _of_the_cpus(case, notes.load, cpus)
-    if background_share(case) > _BACKGROUND_SHARE:
+    if background_share(case) > MOST_LEFT_QUEUED:
         yield CaseWarning(WarningCode.LEFT_RUNNING if notes.clock else WarningCode.BACKGROUND_WORK)
+    if notes.new_seeds == NewSeeds.SLOWER:
+        yield CaseWarning(WarningCode.FRESH_INPUTS)
+    if notes.emptied_caches:
+        yield CaseWarning(WarningCode.EMPTIED_CACHES, about=", ".join(notes.emptied_caches))
     if rate.low is None or rate.high is None:
         yield CaseWarning(WarningCode.ONE_PROCESS)
     elif rate.high > _WIDE_INTERVAL * rate.low and not notes.comparison:
@@ -52,7 +53,7 @@ def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
 
 
 def _of_the_cpus(case: MeasuredCase, load: Load, cpus: int) -> Iterator[CaseWarning]:
-    if _was_disturbed(load):
+    if load.was_disturbed:
         yield CaseWarning(WarningCode.LOAD)
     # A command gets every CPU unless it asks for fewer, and most use only one or two.
     is_a_command = case.notes.clock is not None
@@ -72,11 +73,6 @@ def _of_the_gpu(notes: CaseNotes) -> Iterator[CaseWarning]:
             yield CaseWarning(WarningCode.GPU_THROTTLED, about=reason)
         if state.other_processes:
             yield CaseWarning(WarningCode.GPU_SHARED, state.other_processes)
-
-
-def _was_disturbed(load: Load) -> bool:
-    limits = (load.on_its_cpus, _LOAD_ON_ITS_CPUS), (load.on_all_cpus, _LOAD_ON_ALL_CPUS)
-    return any(taken >= max(share * load.seconds, _LEAST_LOAD_SECONDS) for taken, share in limits)
 
 
 def _drift(processes: Sequence[Process]) -> float | None:

@@ -12,6 +12,7 @@ from rlbench.errors import UsageError
 from rlbench.measure.failure import Failure
 from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS
+from rlbench.model.codes import Doubt
 from rlbench.model.commands import COMMAND
 from rlbench.model.specs import CaseSpec, Timing
 from rlbench.pipeline.signals import supervise
@@ -65,7 +66,9 @@ def _wants_env_options(function: Signature, params: Mapping[str, Any]) -> bool:
 
 def _config(subject: str, given: Mapping[str, str]) -> dict[str, Any]:
     keys = benchmark_keys(given, subject == COMMAND)
-    benchmark = {"name": subject, "workload": subject, **keys}
+    benchmark: dict[str, Any] = {"name": subject, "workload": subject, **keys}
+    if keys["params"].get("allow") == Doubt.BACKGROUND_WORK:  # any other is the workload's own
+        benchmark["allow"] = keys["params"].pop("allow")
     firsts = {name: options[0] for name, options in keys.get("sweep", {}).items()}
     if _is_env(subject, keys["params"] | firsts):
         benchmark |= {"workload": "steps", "params": {"env": subject, **keys["params"]}}

@@ -99,7 +99,7 @@ def _check_suite(source: Source, config: SuiteConfig) -> None:
         for key in ("learning_margin", "max_seeds"):
             if benchmark.outputs != "learning" and key in benchmark.model_fields_set:
                 raise source.error((*place, key), "has no effect without `outputs: learning`")
-        for key in ("threshold", "require", "margin", "allow", "target_return"):
+        for key in ("threshold", "require", "margin", "target_return"):
             if benchmark.compare is None and key in benchmark.model_fields_set:
                 raise source.error((*place, key), "has no effect without `compare`; add arms")
         if benchmark.paired and benchmark.compare:

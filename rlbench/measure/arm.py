@@ -17,7 +17,7 @@ from rlbench.worker import messages as m
 from rlbench.worker.following.facts import CHANGED_IN_USE, parts_of
 from rlbench.worker.profiling import Profiling
 
-_CONTENTS = (Fact.FILE, Fact.MAPPED, Fact.INPUTS, Fact.LARGE_FILE, Fact.PROGRAM)
+_CONTENTS = (Fact.FILE, Fact.INPUTS, Fact.LARGE_FILE, Fact.PROGRAM)
 # These the program's own outputs may change.
 _NAMES = (Fact.EXISTS, Fact.LISTING, Fact.GLOB, Fact.PROJECT)
 
@@ -44,6 +44,8 @@ class Arm(contextlib.ExitStack):
         self.spec = instructions.experiment.arms[index]
         self.log = attempt.worker_log(index)
         self.timeout = instructions.experiment.timing.timeout
+        self.has_fresh_inputs = instructions.experiment.timing.fresh_inputs
+        self.forgets: tuple[str, ...] = ()  # the functions whose caches are emptied for each run
         self.facts: Facts = {}
         self.corpora: dict[int, MadeCorpus] = {}  # by seed, those that it was given
         self.seeds_used: list[int] = []
@@ -125,18 +127,27 @@ class Arm(contextlib.ExitStack):
             )
         self.seeds_used = [min([low, *self.seeds_used]), max([high, *self.seeds_used])]
 
-    def with_seeds(self, request: m.TakeSample) -> m.TakeSample:
-        """Under `fresh_inputs`, the next ones."""
-        if self._instructions.experiment.timing.fresh_inputs:
-            first, runs = self.next_fresh_seed or self.seeds_used[-1] + 1, request.runs
-            self.next_fresh_seed = first + runs.count + runs.lead_in
-            self._use_seeds(first, self.next_fresh_seed + self._seeds_per_run - 2)
-            request = replace(request, runs=replace(runs, share_clock=False, fresh_seed=first))
-        return request
+    def has_seeds_for(self, runs: int) -> bool:
+        """Whether that many fresh ones lie below the limit."""
+        return self.seeds_used[-1] + runs * self._seeds_per_run < self._instructions.seed_limit
+
+    def with_fresh_seeds(self, request: m.TakeSample) -> m.TakeSample:
+        """The next ones that it has not used."""
+        first, runs = self.next_fresh_seed or self.seeds_used[-1] + 1, request.runs
+        self.next_fresh_seed = first + runs.count + runs.lead_in
+        self._use_seeds(first, self.next_fresh_seed + self._seeds_per_run - 2)
+        return replace(request, runs=replace(runs, share_clock=False, fresh_seed=first))
+
+    def without_replays(self, request: m.TakeSample) -> m.TakeSample:
+        """With fresh ones, or empty caches, if it would otherwise remember its answers."""
+        if self.forgets:
+            runs = replace(request.runs, share_clock=False, forgets=self.forgets)
+            request = replace(request, runs=runs)
+        return self.with_fresh_seeds(request) if self.has_fresh_inputs else request
 
     def take_sample(self, worker: Worker, request: m.TakeSample) -> m.Sampled:
         """Have the worker time one sample."""
-        return worker.ask(self.with_seeds(request), self.timeout)
+        return worker.ask(self.without_replays(request), self.timeout)
 
     def finish(self, worker: Worker) -> m.Finished:
         """Ask the worker for its last figures, and note what it depended on."""

@@ -1,10 +1,17 @@
 """Answers the calls that the kernel reports of a warm-up, beside its supervisor's other work."""
 
+import contextlib
 import os
 import select
 import socket
 import threading
+import time
+from array import array
 
+from rlbench.measure.reads import ReadRecorder
+from rlbench.worker.following.board import Board
+from rlbench.worker.following.journal import Journal
+from rlbench.worker.following.tree_settings import TreeSettings
 from rlbench.workspace.calls import Call
 from rlbench.workspace.writes import WriteJudge
 
@@ -12,9 +19,13 @@ from rlbench.workspace.writes import WriteJudge
 class CallWatch(threading.Thread):
     """For one worker. A call that ends the run gets no answer, so the workload goes no further."""
 
-    def __init__(self, judge: WriteJudge, scratch: str) -> None:
+    def __init__(self, tree_settings: TreeSettings, judge: WriteJudge | None, reads: bool) -> None:
+        """`reads` says whether those are reported too."""
         super().__init__(daemon=True)
-        self._judge, self._scratch = judge, scratch
+        journal = str(tree_settings.journal)
+        self._judge, self._scratch, self._board = judge, os.path.dirname(journal), Board(journal)
+        self._recorder = ReadRecorder(tree_settings, Journal(journal)) if reads else None
+        self._starts, self._ends = array("d"), array("d")  # of each answer, in Unix seconds
         # Listeners come in over this pair. Its other direction wakes the supervisor.
         self._ours, self.theirs = socket.socketpair()
         self._listeners: list[int] = []
@@ -48,14 +59,37 @@ class CallWatch(threading.Thread):
             self._ours.send(b"\0")
 
     def _answer(self, listener: int) -> None:
+        self._starts.append(time.time())
         call, error = None, 0
         try:
             call = Call(listener)
-            error = self._judge.judge(call, self._scratch)
+            is_the_programs = not self._board.is_ours(call.thread)
+            if self._judge and (is_the_programs or not call.only_reads):
+                error = self._judge.judge(call, self._scratch)
+            if self._recorder and call.paths:
+                self._board.note_a_report(was_understood=True)
+                if is_the_programs:
+                    self._recorder.record(call)
+        except PermissionError:
+            self._board.note_a_report(was_understood=False)
         except OSError:  # its process has gone, or the kernel will refuse its arguments
             pass
+        self._ends.append(time.time())
         if call:
             call.answer(error)
+
+    def seconds_between(self, start: float, end: float) -> float:
+        """For how long it kept the workload waiting, between two moments in Unix seconds."""
+        spans = zip(self._starts, self._ends, strict=False)
+        return sum(stop - begun for begun, stop in spans if start <= begun <= end)
+
+    def has_held_up_within(self, seconds: float) -> bool:
+        """Whether a call has waited for it in the last so many, or still does."""
+        moment = time.time() - seconds
+        with contextlib.suppress(OSError):  # one has just been closed
+            if select.select(self._listeners, [], [], 0)[0]:
+                return True
+        return len(self._starts) > len(self._ends) or any(end >= moment for end in self._ends[-1:])
 
     def __exit__(self, *error: object) -> None:
         self._ours.shutdown(socket.SHUT_RD)

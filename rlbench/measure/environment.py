@@ -142,6 +142,7 @@ def tree_settings_of(
 
     # The settings of a CPU case are the most, and `conditions` covers those that a GPU case keeps.
     fixed = {*imposed_settings(CaseSpec("")), *COMPILE_CACHES, *_SET_BY_SHELLS, *spec.environ}
+    fixed.add(_UV_ENVIRONMENT)
     return TreeSettings(
         root=os.getcwd(),
         source=list(map(os.path.realpath, spec.source)),

@@ -29,8 +29,8 @@ def first_runs_count(
             return False
         ratios = [p.first_run.seconds / p.samples[0].seconds_per_run for p in processes]
         by_arm.append(median(ratios))
-        if warm.second_run_seconds:
-            ratios.append(warm.first_run_seconds / warm.second_run_seconds)
+        if warm.first_over_second_run:
+            ratios.append(warm.first_over_second_run)
         if median(ratios) > _NO_SLOWER:
             return False
     return max(by_arm) <= _ALIKE * min(by_arm)

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import errno
 import os
 import re
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from rlbench.model.specs import CaseSpec
 from rlbench.store.cache_entries import is_our_cache
 from rlbench.worker.places import is_code
 from rlbench.workspace.calls import CAN_BE_REPORTED
-from rlbench.workspace.kinds import needs_a_workspace
+from rlbench.workspace.kinds import kind_asked_for, needs_a_workspace
 from rlbench.workspace.layout import Kind
 from rlbench.workspace.planning import Planner, without_a_workspace
 from rlbench.workspace.removal import remove
@@ -51,6 +52,11 @@ class Keeper(contextlib.ExitStack):
         self.spec, self._needs = spec, needs or WorkspaceNeeds()
         self.judge: WriteJudge | None = None
         self.digests = os.path.realpath(DIGESTS) if is_our_cache() and DIGESTS.is_dir() else None
+        # Reports, like the guard, disable setuid programs, which is what `plain` is for.
+        is_plain = kind_asked_for() is Kind.PLAIN
+        self.reports_calls = self.reports_reads = (
+            CAN_BE_REPORTED and loads_the_workload and not is_plain
+        )
         if not (loads_the_workload and needs_a_workspace(spec)):
             self.layout = without_a_workspace(spec)
             return
@@ -71,7 +77,7 @@ class Keeper(contextlib.ExitStack):
 
     def _lay_out(self) -> None:
         self.layout = self._planner.layout(self.needs)
-        if CAN_BE_REPORTED and self.layout.kind is not Kind.PLAIN:
+        if self.reports_calls:
             self.judge = WriteJudge(self._planner, self.layout, self.needs)
         if self._is_a_copy and _spare_copies and not (self._folder / NOTES).exists():
             with contextlib.closing(_spare_copies.pop()) as spare:
@@ -89,7 +95,7 @@ class Keeper(contextlib.ExitStack):
             _move_copy(self._folder, spare.scratch)
             _spare_copies.append(spare)
 
-    def fitted(self, work: Callable[[], T]) -> T:
+    def fitted(self, work: Callable[[], T], log: Path | None = None) -> T:
         """Do work with watched workers, and start it again whenever it needs a wider workspace."""
         for _ in range(_MOST_STARTS):
             try:
@@ -98,6 +104,12 @@ class Keeper(contextlib.ExitStack):
                 if stop.reason:
                     raise Failure(stop.reason) from None
                 self._lay_out()
+            except Failure as failure:
+                # A signal can make a call fail while it waits for us, as it otherwise never would.
+                text = f"{failure.reason} {failure.as_fault(log).log_tail}"
+                if not (self.reports_reads and os.strerror(errno.EINTR) in text):
+                    raise
+                self.reports_reads = False
         last = [*self.needs.written, *self.needs.outside][-1:]
         raise Failure(
             f"it writes to more than {_MOST_STARTS} places that its workspace had to take in, such "

@@ -66,8 +66,13 @@ class Worker:
             reaper, paths = stack.enter_context(contextlib.closing(Reaper())), keeper.layout.paths
             self._log, self.scratch = log, reaper.scratch
             self._calls: CallWatch | None = None
-            if is_watched and keeper.judge:
-                self._calls = stack.enter_context(CallWatch(keeper.judge, str(self.scratch)))
+            records = log.parent if log else None
+            tree_settings = tree_settings_of(
+                spec, paths, self.scratch, records, compile_cache, is_watched, needs_hooks
+            )
+            if is_watched and keeper.reports_calls:
+                watch = CallWatch(tree_settings, keeper.judge, keeper.reports_reads)
+                self._calls = stack.enter_context(watch)
             shared = [self._calls.theirs.fileno()] if self._calls else []
             variables = worker_environment(spec, paths, self.scratch, compile_cache)
             self._process = Interpreter(spec.python or sys.executable, reaper, variables, shared)
@@ -83,18 +88,15 @@ class Worker:
         os.set_blocking(self._output, False)
         stopwatch = str(self.scratch / f"stopwatch-{self.pid}")
         self._stopped_seconds = shared_seconds(stopwatch)
-        records = log.parent if log else None
         launch = Launch(
-            tree_settings_of(
-                spec, paths, self.scratch, records, compile_cache, is_watched, needs_hooks
-            ),
+            tree_settings,
             keeper.layout,
             os.path.realpath(RESULTS),
             keeper.digests,
             stopwatch,
             str(self.scratch),
             watcher=next(iter(shared), None),
-            reports_reads=bool(keeper.judge and keeper.judge.watches_reads),
+            reports_reads=keeper.reports_reads,
             starts_commands=spec.is_a_command,
             loads_numpy=loads_numpy,
         )
@@ -140,7 +142,7 @@ class Worker:
             if left <= 0:
                 return False
             watch = self.tree_watch
-            patience = watch.look(self.pid, self._asked.is_runs) if watch else 1.0
+            patience = watch.look(self.pid, self._asked.is_runs, self._calls) if watch else 1.0
             readable = select.select(streams, [], [], min(left, patience))[0]
             if self._calls and self._calls.stop:
                 raise self._calls.stop
@@ -173,6 +175,11 @@ class Worker:
         status = Status.SKIPPED if reply.cause is Cause.UNAVAILABLE else Status.FAILED
         reason = self._keeper.layout.paths.in_the_users_words(reply.reason)
         raise Failure(reason, status, reply.facts, cause=reply.cause)
+
+    def watchers_seconds(self, start: float, seconds: float) -> float:
+        """The part of a span, from a moment in Unix seconds, in which its calls waited for us."""
+        waited = self._calls.seconds_between(start, start + seconds) if self._calls else 0.0
+        return min(waited, seconds)
 
     def timed_out(self, timeout: float) -> Failure:
         """The failure to raise, once the worker has logged where it is stuck."""
@@ -273,4 +280,4 @@ def ask_once(
             with Worker(spec, log, loads_numpy=loads_numpy, keeper=keeper) as worker:
                 return worker.ask(request(keeper), timeout)
 
-        return keeper.fitted(ask)
+        return keeper.fitted(ask, log)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import shutil
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from rlbench.measure.machine import survey_cpus
 from rlbench.measure.process import Worker
 from rlbench.measure.rounds import plan_rounds
 from rlbench.measure.turns import Round, TurnTaking
-from rlbench.model.codes import Outputs
+from rlbench.model.codes import NewSeeds, Outputs, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import ScriptRun
@@ -47,15 +48,23 @@ def _unlike(arm: WarmArm, baseline: WarmArm) -> Failure | None:
     return None
 
 
+class _TurnsChanged(Exception):
+    """What has been timed so far does not count."""
+
+
 class Supervisor:
     """Times the arms of one experiment, process by process."""
 
     def __init__(self, attempt: Attempt, instructions: Instructions) -> None:
-        self._attempt, self._experiment = attempt, instructions.experiment
+        self._attempt, experiment = attempt, instructions.experiment
         self._live: dict[int, LiveArm] = {}
         self._dropped: dict[int, TimedArm] = {}
-        cpus, indices = survey_cpus(), range(len(self._experiment.arms))
+        cpus, indices = survey_cpus(), range(len(experiment.arms))
         warmups = [read_record(attempt.warmup(index), Warmup) for index in indices]
+        self.timing = experiment.timing
+        if any(each.found and each.found.new_seeds is NewSeeds.SLOWER for each in warmups):
+            self.timing = replace(self.timing, fresh_inputs=True)
+        self._experiment = replace(experiment, timing=self.timing)
         baseline = warmups[0].found if self._experiment.candidates else None
         for index, warmup in enumerate(warmups):
             if warmup.found is None:
@@ -64,13 +73,12 @@ class Supervisor:
                 self._dropped[index] = TimedArm(warmup.facts, failure.as_fault(None))
             else:
                 arm = Arm(attempt, instructions, index, cpus.ranked, warmup.found.workspace)
-                arm.facts = dict(warmup.facts or {})
+                arm.facts, arm.has_fresh_inputs = dict(warmup.facts or {}), self.timing.fresh_inputs
+                arm.seeds_used, arm.forgets = warmup.found.seeds_used, warmup.found.forgets
                 self._live[index] = LiveArm(arm, warmup.found)
         arms = self._live.values()
         self._needs_hooks = any(live.warm.needs_hooks for live in arms)
         self._cpu_is_shared = any(cpus.busy.intersection(live.arm.cpus) for live in arms)
-        for live in arms:
-            live.arm.next_fresh_seed = max(other.warm.seeds_used[-1] for other in arms) + 1
         calibrations = {index: live.warm.calibration for index, live in self._live.items()}
         may_be_sliced = all(live.warm.may_be_sliced for live in arms)
         timing, are_commands = self._experiment.timing, self._experiment.runs_commands
@@ -78,7 +86,6 @@ class Supervisor:
         # A command's warm-up is a whole run, as long as any that is timed.
         self._seconds_spent = sum(w.finished - w.started for w in warmups) if are_commands else 0
         self._references_differ = functools.cache(self._compare_references)
-        self._first_runs_count = False
 
     def records(self) -> list[TimedArm]:
         """By arm."""
@@ -105,13 +112,35 @@ class Supervisor:
                 stack.enter_context(live.arm)
             cards = {live.warm.card for live in self._live.values()}
             watches = {card: stack.enter_context(watching(card)) for card in cards}
-            stopping = sample_until_settled(
-                self._add_process, budget, criteria, needs_more=self._needs_more_seeds
-            )
+            stopping = self._sample_until_settled(budget)
         for live in self._live.values():
             if watch := watches[live.warm.card]:
                 live.card_state = watch.state()
         return stopping
+
+    def _sample_until_settled(self, budget: Budget) -> Stopping:
+        arms, dropped, started = dict(self._live), dict(self._dropped), time.monotonic()
+        while True:
+            self._live = {index: LiveArm(live.arm, live.warm) for index, live in arms.items()}
+            self._dropped = dict(dropped)
+            self._first_runs_count = self._has_a_new_fault = False
+            next_seed = max(live.arm.seeds_used[-1] for live in arms.values()) + 1
+            for live in arms.values():
+                live.arm.next_fresh_seed = next_seed
+            left = replace(budget, seconds=budget.seconds - (time.monotonic() - started))
+            with contextlib.suppress(_TurnsChanged):
+                criteria, needs_more = self._experiment.criteria, self._needs_more_seeds
+                return sample_until_settled(
+                    self._add_process, left, criteria, needs_more=needs_more
+                )
+
+    def _check_the_turns(self) -> None:
+        """A workload that reads a clock sees the time for which it was stopped."""
+        found = (live.difference for live in self._live.values())
+        differs = any(each and each.outputs == Outputs.DIFFER for each in found)
+        goes_on = not self._experiment.criteria.compares_values
+        if self.turns.change_after(differs or self._has_a_new_fault, goes_on and differs):
+            raise _TurnsChanged
 
     def _needs_more_seeds(self) -> bool:
         rule, candidates = self._experiment.criteria.learning, self._experiment.candidates
@@ -126,6 +155,7 @@ class Supervisor:
 
     def _drop(self, index: int, failure: Failure) -> None:
         live = self._live.pop(index)
+        self._has_a_new_fault |= failure.is_the_workloads and failure.status is Status.FAILED
         self._dropped[index] = TimedArm(*live.arm.outcome_of(failure))
 
     def _add_process(self, process: int) -> list[Pair] | None:
@@ -147,6 +177,7 @@ class Supervisor:
             for index in order:
                 self._time_together([index], process, lambda: order)
         self._compare_fresh_outputs()
+        self._check_the_turns()
         loads = (live.processes[-1].load for live in self._live.values())
         self._cpu_is_shared |= any(e.on_its_cpus > _SHARED_CPU_LOAD * e.seconds for e in loads)
         if not self._live:
@@ -214,13 +245,18 @@ class Supervisor:
             expected = m.Expected(path, digest, self._experiment.criteria.tolerance)
             return m.FirstRun(expected, live.warm.may_collect_garbage)
 
+        def set_up(live: LiveArm, worker: Worker) -> None:
+            built[live.arm.index] = live.arm.set_up(worker, seed_of(live))
+
+        built: dict[int, m.Built] = {}
         order = list(arm_workers.workers)
-        arm_workers.for_each(lambda live, worker: live.arm.set_up(worker, seed_of(live)), order)
+        arm_workers.for_each(set_up, order)
         self._start = CpuCounters.now()
         firsts = arm_workers.ask_all(first_run, order, self.turns.slice_seconds)
         for index, first in firsts.items():
             live, samples = self._live[index], [first.sample] if self._first_runs_count else []
-            live.processes.append(TimedProcess(seed_of(live), samples, first.sample))
+            setup = first.sample.untimed_seconds if first.script else built[index].seconds
+            live.processes.append(TimedProcess(seed_of(live), samples, first.sample, setup))
             live.note_difference(first.difference)
             if first.script:
                 self._keep(first.script, live.processes[-1], self._attempt.episodes(index, process))
@@ -266,7 +302,9 @@ class Supervisor:
                 path.parent.mkdir(exist_ok=True)
                 cap = self._experiment.criteria.kept_bytes // self._rounds.count
                 keep_in = m.OutputsFile(live.arm.keeper.reached(path), cap)
-            return live.arm.with_seeds(m.TakeSample(self._rounds.runs[index], may_be_kept, keep_in))
+            return live.arm.without_replays(
+                m.TakeSample(self._rounds.runs[index], may_be_kept, keep_in)
+            )
 
         return arm_workers.ask_all(request, order, slice_seconds)
 

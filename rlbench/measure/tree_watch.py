@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from statistics import median_low
 
+from rlbench.measure.call_watch import CallWatch
 from rlbench.model.observations import TreeUse
 from rlbench.worker import tree
 
@@ -53,7 +54,7 @@ class TreeWatch:
         self._last_pids: set[int] = set()
         self._next_look = self._next_memory = 0.0
 
-    def look(self, pid: int, is_in_runs: bool) -> float:
+    def look(self, pid: int, is_in_runs: bool, calls: CallWatch | None = None) -> float:
         """If it is time to. Returns the seconds until the next look."""
         now = time.monotonic()
         if now >= self._next_look:
@@ -63,6 +64,9 @@ class TreeWatch:
             # An ended child's CPU time is rounded down to ticks, which would pass for idleness.
             if is_in_runs and self._last and self._last_pids.issubset(pids):
                 runnable = sum(map(tree.is_runnable, pids))
+                runnable = runnable or bool(
+                    calls and calls.has_held_up_within(time.monotonic() - now)
+                )
                 self._looks.append(_Look(runnable, now - self._last[0], cpu - self._last[1]))
             self._last = (now, cpu) if is_in_runs else None
             self._last_pids = set(pids)

@@ -70,6 +70,8 @@ class TurnTaking:
         are_long_commands = are_commands and longest >= VERY_LONG_RUN_SECONDS
         self._is_checked = timing.turns is not None or are_long_commands
         self.slice_seconds: float | None = None
+        self._may_change = timing.turns is None
+        self._given_up: float | None = None  # the slices, while whole runs are on trial
         if len(arms) > 1 and timing.resident == "all":
             if timing.turns == Turns.SLICES:
                 self.slice_seconds = SLICE_SECONDS
@@ -82,6 +84,19 @@ class TurnTaking:
     def is_settled(self) -> bool:
         """Whether no check can change the turns any more."""
         return self._is_checked or not self.slice_seconds
+
+    def change_after(self, went_wrong: bool, may_go_on: bool) -> bool:
+        """Told after each set of processes whether an arm failed, or differed from its reference.
+
+        Whole runs then take over. If they are no better and timing `may_go_on`, slices return.
+        """
+        if self._may_change and went_wrong and self.slice_seconds:
+            self._given_up, self.slice_seconds, self._may_change = self.slice_seconds, None, False
+            return True
+        given_up, self._given_up = self._given_up, None
+        if given_up and may_go_on:
+            self.slice_seconds = given_up
+        return bool(given_up and may_go_on)
 
     def _if_worthwhile(self, seconds: float) -> float | None:
         return seconds if max(self._whole_seconds.values()) >= _LEAST_SLICES * seconds else None

@@ -90,12 +90,20 @@ class Verdict(Code):
 
 
 class Doubt(Code):
-    """Why a gain may be an artefact of the measurement."""
+    """Why a verdict may be an artefact of the measurement."""
 
     BACKGROUND_WORK = "background-work"
     UNTIMED_WORK = "untimed-work"
     REMEMBERED = "remembered"
     STARTUP_WORK = "startup-work"
+    OTHER_REQUIREMENTS = "other-requirements"
+
+
+class NewSeeds(Code):
+    """How a run with a seed that it has not seen compares with a replay of that run."""
+
+    AS_QUICK = "as quick"  # though its outputs are others
+    SLOWER = "slower"  # so it remembers answers
 
 
 class Gate(Code):
@@ -136,7 +144,6 @@ class Fact(Code):
     IMPORT = "import"
     LIBRARY = "library"
     FILE = "file"
-    MAPPED = "mapped"
     INPUTS = "inputs"
     EXISTS = "exists"
     LISTING = "listing"
@@ -145,6 +152,8 @@ class Fact(Code):
     PROGRAM = "program"
     LARGE_FILE = "large"
     PROJECT = "project"
+    SHELL = "shell"
+    NATIVE = "native"
 
 
 class CompileCache(Code):
@@ -184,6 +193,8 @@ class WarningCode(Code):
     UNREPEATABLE_COMMAND = "unrepeatable-command"
     NOTHING_SEEN = "nothing-seen"
     OPAQUE_ENV = "opaque-env"
+    FRESH_INPUTS = "fresh-inputs"
+    EMPTIED_CACHES = "emptied-caches"
     LEFT_RUNNING = "left-running"
     UNREPEATABLE_ON_GPU = "unrepeatable-on-gpu"
     GPU_HIDDEN = "gpu-hidden"

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlbench.model.codes import CompileCache, Doubt, OutputRule, Status, Turns
+from rlbench.model.codes import CompileCache, Doubt, NewSeeds, OutputRule, Status, Turns
 from rlbench.model.commands import Clock
 from rlbench.model.estimates import Stopping
 from rlbench.model.fields import NamedId, Unpublished, UserText, optional
@@ -103,6 +103,10 @@ class CaseNotes:
     compile_cache: CompileCache | None = None
     calibration: Calibration | None = None
     carryover: Carryover | None = optional()
+    new_seeds: NewSeeds | None = optional()
+    emptied_caches: UserText[list[str] | None] = optional()  # before each run, by function
+    # Of a candidate: by a library of which one version served both arms, what each pins.
+    other_requirements: UserText[dict[str, list[str]] | None] = optional()
     first_run_compiled: bool | None = optional()
     clock: Clock | None = optional()  # of a command
     episodes: bool | None = optional()  # whether episodes.parquet has any of its

@@ -13,6 +13,9 @@ from rlbench.model.fields import UserText, optional
 # What a result depended on, as statements that can be checked again: see worker/following/facts.py.
 Facts = dict[str, str | None]
 
+_LOAD_ON_ITS_CPUS, _LOAD_ON_ALL_CPUS = 0.10, 0.25  # shares of the wall time
+_LEAST_LOAD = 0.1  # seconds: the kernel counts in ticks of 10 ms
+
 
 @dataclass(slots=True)
 class Sample:
@@ -70,7 +73,6 @@ class Script:
     clock: Clock
     python: str | None
     spins: bool  # on a clock, so it works to a deadline
-    never_rests: bool  # something that outlived it was still at work when we stopped waiting
 
 
 @dataclass(frozen=True)
@@ -221,6 +223,12 @@ class Load:
     shared_cores: int | None = optional()  # the physical cores under its CPUs, if they are fewer
     throttled: float | None = optional()  # seconds per CPU for which a quota paused it
     quota: float | None = optional()  # in CPUs, if it was paused
+
+    @property
+    def was_disturbed(self) -> bool:
+        """Whether other programs took enough to show in a rate."""
+        limits = (self.on_its_cpus, _LOAD_ON_ITS_CPUS), (self.on_all_cpus, _LOAD_ON_ALL_CPUS)
+        return any(taken >= max(share * self.seconds, _LEAST_LOAD) for taken, share in limits)
 
 
 @dataclass(frozen=True)

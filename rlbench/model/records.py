@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlbench.model.codes import CompileCache, Status
+from rlbench.model.codes import CompileCache, NewSeeds, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.fields import optional
 from rlbench.model.observations import (
@@ -28,7 +28,7 @@ from rlbench.model.observations import (
 )
 from rlbench.model.profiles import Profile
 from rlbench.model.resources import Resources
-from rlbench.model.specs import CaseSpec, Experiment
+from rlbench.model.specs import CaseSpec, Experiment, Timing
 
 
 @dataclass(frozen=True)
@@ -151,14 +151,21 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class ColdStart:
+    setup_seconds: float
+    first_run_seconds: float
+
+
+@dataclass(frozen=True)
 class WarmArm:
     """What a warm-up that succeeded found."""
 
-    setup_seconds: float
-    first_run_seconds: float
+    cold_start: ColdStart | None  # None: the first timed process has one too
     first_run_compiled: bool
     calibration: Calibration
     carryover: Carryover
+    new_seeds: NewSeeds | None
+    forgets: tuple[str, ...]  # the functions whose caches are emptied for each run
     unit: str
     metrics: Any
     device_name: str
@@ -172,7 +179,7 @@ class WarmArm:
     workspace: WorkspaceNeeds
     may_be_sliced: bool
     may_collect_garbage: bool  # its runs could set off a full collection
-    second_run_seconds: float | None
+    first_over_second_run: float | None  # of their times
     script: Script | None = None
     card: str | None = None  # the bus id of the GPU that it used
     card_use: CardUse | None = None
@@ -198,6 +205,7 @@ class Warmup(Outcome):
 @dataclass
 class TimedProcess(Process):
     first_run: Sample
+    setup_seconds: float
     load: Load = field(default_factory=Load)
     parts: Parts = field(default_factory=Parts)
     peaks: Peaks = field(default_factory=Peaks)
@@ -213,6 +221,19 @@ class TimedArm(Outcome):
     against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
     card_state: CardState | None = None
 
+    @property
+    def load(self) -> Load:
+        """Over all of its processes."""
+        loads = [process.load for process in self.processes]
+        return Load(
+            round(sum(load.seconds for load in loads), 3),
+            round(sum(load.on_its_cpus for load in loads), 3),
+            round(sum(load.on_all_cpus for load in loads), 3),
+            shared_cores=max(filter(None, (load.shared_cores for load in loads)), default=None),
+            throttled=round(sum(load.throttled or 0 for load in loads), 3) or None,
+            quota=next((load.quota for load in loads if load.quota), None),
+        )
+
 
 @dataclass(frozen=True)
 class Measurement:
@@ -225,6 +246,7 @@ class Measurement:
     finished: float
     stopping: Stopping | None
     arms: list[TimedArm]
+    timing: Timing  # with `fresh_inputs` on, if an arm remembers its answers
     slice_seconds: float | None = None  # None: the arms took turns by whole runs
 
 

@@ -180,6 +180,7 @@ class Case:
     params: dict[str, Any]
     index: int  # into Experiment.arms
     commit: str | None = None  # of its `revision`; only the content is part of the experiment
+    pins: dict[str, list[str]] | None = optional()  # by library, where its arms' files disagree
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,13 @@ from rlbench.model.folders import Artifact, ArtifactAttempt
 from rlbench.model.keys import canonical, key_of
 from rlbench.model.records import Build, GitTree, MadeArtifact, Recipe, SourceRecipe
 from rlbench.model.specs import Case, CaseSpec, Combination, ProjectCopy
+from rlbench.plan.pins import Pins, disputed, pins_of
 from rlbench.store.files import next_folder
 from rlbench.worker.files import file_digest
+from rlbench.workspace.project import project_around
 from rlbench.workspace.sources.builds import would_repeat
 from rlbench.workspace.sources.contents import Contents
-from rlbench.workspace.sources.git import Revision, RevisionError, find_revision
+from rlbench.workspace.sources.git import ProjectFiles, Revision, RevisionError, find_revision
 from rlbench.workspace.sources.mirroring import mirror
 from rlbench.workspace.sources.reuse import last_made
 
@@ -42,12 +44,15 @@ class _Refusal(Exception):
     """Its arguments are the config key at fault, and why."""
 
 
-def _requirement_digests(file: Path, seen: set[Path]) -> list[str | None]:
-    seen.add(file)
-    text = file.read_text(errors="replace") if file.is_file() else ""
-    inner = [(file.parent / name).resolve() for name in _INCLUDE.findall(text)]
-    nested = (_requirement_digests(path, seen) for path in inner if path not in seen)
-    return [file_digest(file), *(digest for digests in nested for digest in digests)]
+def _requirement_texts(files: ProjectFiles, path: str, seen: set[str]) -> list[str | None]:
+    """Of a file, and of those that it includes."""
+    seen.add(path)
+    text = files.text(path)
+    inner = [os.path.join(os.path.dirname(path), name) for name in _INCLUDE.findall(text or "")]
+    nested = (
+        _requirement_texts(files, p, seen) for p in map(os.path.normpath, inner) if p not in seen
+    )
+    return [text, *(each for texts in nested for each in texts)]
 
 
 class Artifacts:
@@ -63,6 +68,7 @@ class Artifacts:
             cache(self._find_interpreter),
             cache(self._find_revision),
         )
+        self._pins, self._root = cache(pins_of), cache(project_around)
         self.to_make: dict[ArtifactAttempt, Recipe] = {}  # each after those that it needs
 
     @property
@@ -88,6 +94,9 @@ class Artifacts:
             if new == old.arms:
                 return combination
             cases = tuple(self._with_commit(c, old.arms[c.index]) for c in combination.cases)
+            if combination.is_comparison and len({arm.revision for arm in new}) > 1:
+                pins = disputed(list(map(self._pins_of, old.arms)))
+                cases = tuple(replace(case, pins=pins[case.index] or None) for case in cases)
             return replace(combination, experiment=replace(old, arms=new), cases=cases)
 
         return replace(self._suite, combinations=tuple(map(resolved, combinations)))
@@ -95,13 +104,21 @@ class Artifacts:
     def _resolved(self, case: Case, spec: CaseSpec) -> CaseSpec:
         try:
             if spec.python:
-                python, needs = self._interpreter(spec.python)
+                python, needs = self._interpreter(spec.python, spec.source[0], spec.revision)
                 spec = replace(spec, python=python, needs=needs)
             elif self._python:
                 spec = replace(spec, python=self._python)
             return with_the_shells_limits(self._with_copy(spec))
         except _Refusal as refusal:
             raise self._suite.error(case, *refusal.args) from None
+
+    def _files(self, folder: str, revision: str | None) -> ProjectFiles:
+        found = None if revision is None else self._revision(folder, revision)
+        return ProjectFiles(found.root, found.trees[0].id) if found else ProjectFiles()
+
+    def _pins_of(self, spec: CaseSpec) -> Pins:
+        folders = os.curdir, spec.source[0], self._root(os.path.realpath(spec.source[0]))
+        return self._pins(self._files(spec.source[0], spec.revision), folders)
 
     def _with_commit(self, case: Case, spec: CaseSpec) -> Case:
         if spec.revision is None:
@@ -114,13 +131,28 @@ class Artifacts:
             return spec
         return self._with_copy(replace(spec, revision=None, copy=None, needs=spec.needs[:-1]))
 
-    def _find_interpreter(self, python: str) -> tuple[str, list[str]]:
+    def _environment(self, file: str, folder: str, revision: str | None) -> Artifact:
+        """From the revision's own file, if it has one."""
+        texts = _requirement_texts(ProjectFiles(), file, set())
+        recipe, own = (
+            Recipe(requirements=file),
+            _requirement_texts(self._files(folder, revision), file, set()),
+        )
+        if own[0] is not None and own != texts:
+            source, checkout = self._plan_copy(CaseSpec("", source=[folder], revision=revision))
+            path = str(checkout.copy / os.path.relpath(file, source.origin))
+            texts, recipe = own, Recipe(requirements=path, needs=[str(checkout.folder)])
+        if texts[0] is None:
+            raise _Refusal("python", f"there is no file {file!r}")
+        artifact = Artifact(self._folder / f"python-{key_of([texts, sys.version])}")
+        self._recipes.setdefault(str(artifact.folder), recipe)
+        return artifact
+
+    def _find_interpreter(
+        self, python: str, folder: str, revision: str | None
+    ) -> tuple[str, list[str]]:
         if python.endswith((".txt", ".yaml", ".yml")):
-            if not Path(python).is_file():
-                raise _Refusal("python", f"there is no file {python!r}")
-            identity = [_requirement_digests(Path(python).resolve(), set()), sys.version]
-            artifact = Artifact(self._folder / f"python-{key_of(identity)}")
-            self._recipes[str(artifact.folder)] = Recipe(requirements=python)
+            artifact = self._environment(python, folder, revision)
             return str(artifact.product / "bin" / "python"), [str(artifact.folder)]
         found = shutil.which(os.path.expanduser(python))
         if found is None:

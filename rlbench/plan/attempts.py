@@ -1,5 +1,6 @@
 """Picks an experiment's attempt: the newest that still holds, or the next number."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ from rlbench.store.records import try_record
 from rlbench.worker.files import file_digest
 
 _SET_BY_SCHEDULERS = re.compile(r"(SLURMD?|PBS|LS[BF]|SGE)_\w+|HOSTNAME|JOB_ID|NCPUS|NSLOTS")
+_KEEP_LOADED = "RLBENCH_KEEP_LOADED"
+_ON_EACH_NODE = ("/usr/", "/opt/", "/var/")
+_OF_A_PATH = (Fact.FILE, Fact.LARGE_FILE, Fact.EXISTS, Fact.LISTING)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ def choose_attempt(
             since_newest = since_newest or [Change(Circumstance.FAILURE)]
             if changes is not None:
                 break
+        if changes == [] and _is_due_on_a_quiet_machine(stored, folder, checker, seed_limit):
+            since_newest = [Change(Circumstance.LOAD)]
+            break
         since_newest = since_newest or changes
         # Attempts are append-only: only the newest may be unfinished and go on.
         if changes == [] and (stored.integrity or (age == 0 and stored.has_its_arrays())):
@@ -53,9 +60,26 @@ def choose_attempt(
     return AttemptState(Attempt(next_folder(parent)), changes=tuple(since_newest or ()))
 
 
+def _is_due_on_a_quiet_machine(
+    stored: "_StoredAttempt", folder: Path, checker: FactChecker, seed_limit: int
+) -> bool:
+    """Once: some machines are never quiet for long. Seeds of `learning` cost too much for that."""
+    experiment = stored.experiment
+    if experiment.criteria.learning or not stored.was_disturbed() or os.environ.get(_KEEP_LOADED):
+        return False
+    others = (
+        _StoredAttempt(Attempt(each), experiment)
+        for each in numbered_folders(folder.parent)
+        if each != folder
+    )
+    if any(each.was_disturbed() and each.changes(checker, seed_limit) == [] for each in others):
+        return False
+    return bool(experiment.site) or checker.is_on_a_quiet_machine
+
+
 class _StoredAttempt:
     def __init__(self, attempt: Attempt, experiment: Experiment) -> None:
-        self._attempt, self._experiment = attempt, experiment
+        self._attempt, self.experiment = attempt, experiment
         arms = range(len(experiment.arms))
         found = {index: try_record(attempt.warmup(index), Warmup) for index in arms}
         self.warmups = {index: warmup for index, warmup in found.items() if warmup}
@@ -65,7 +89,7 @@ class _StoredAttempt:
     def is_whole(self) -> bool:
         """No record is damaged, and none is there without those that come before it."""
         attempt = self._attempt
-        unwarmed = [i for i in range(len(self._experiment.arms)) if i not in self.warmups]
+        unwarmed = [i for i in range(len(self.experiment.arms)) if i not in self.warmups]
         if unwarmed and (self.measurement or any(attempt.warmup(i).exists() for i in unwarmed)):
             return False
         if self.measurement is None:
@@ -79,7 +103,7 @@ class _StoredAttempt:
         return has_episodes and (self.integrity is not None or not attempt.integrity.exists())
 
     def _outcomes(self) -> Iterator[tuple[CaseSpec, Outcome]]:
-        arms = self._experiment.arms
+        arms = self.experiment.arms
         if self.measurement:  # it repeats the facts of its warm-ups
             yield from zip(arms, self.measurement.arms, strict=True)
         else:
@@ -89,7 +113,7 @@ class _StoredAttempt:
 
     def changes(self, checker: FactChecker, seed_limit: int) -> list[Change] | None:
         """Since it was made. None if nobody can tell."""
-        warmups, now = list(self.warmups.values()), conditions(self._experiment)
+        warmups, now = list(self.warmups.values()), conditions(self.experiment)
         seeds = [seed for each in warmups if each.found for seed in each.found.seeds_used]
         thens = [each.conditions for each in warmups]
         if self.measurement:
@@ -112,13 +136,18 @@ class _StoredAttempt:
         return sorted(change for change in found if not self._is_a_nodes_own(change))
 
     def _is_a_nodes_own(self, change: Change) -> bool:
-        """A library or a variable that a cluster's job has, and its login node lacks."""
-        if not self._experiment.site:
+        """A file or a variable of a cluster's job, which its login node cannot see."""
+        if not self.experiment.site:
             return False
         if change.kind is Fact.VARIABLE:
             return bool(_SET_BY_SCHEDULERS.fullmatch(change.subject))
-        is_outside = change.kind is Fact.MAPPED and Path(change.subject).is_absolute()
-        return is_outside and not Path(change.subject).exists()
+        if change.kind not in _OF_A_PATH or not os.path.isabs(change.subject):
+            return False
+        return change.subject.startswith(_ON_EACH_NODE) or not os.path.exists(change.subject)
+
+    def was_disturbed(self) -> bool:
+        arms = self.measurement.arms if self.measurement and self.integrity else []
+        return any(arm.load.was_disturbed for arm in arms)
 
     def has_failed(self) -> bool:
         return any(each.fault and each.fault.status.is_broken for _, each in self._outcomes())
@@ -136,7 +165,7 @@ class _StoredAttempt:
         measured = self.measurement.finished if self.measurement else None
         profiles = try_record(self._attempt.profile, Profiles)
         # On a cluster, another try would mean timing it all again.
-        is_due_again = profiles and profiles.has_failed and not self._experiment.site
+        is_due_again = profiles and profiles.has_failed and not self.experiment.site
         return AttemptState(
             self._attempt,
             frozenset(self.warmups),

@@ -22,6 +22,7 @@ class Circumstance(Code):
     SETTINGS = "settings"
     SEED_LIMIT = "seed-limit"
     FAILURE = "failure"
+    LOAD = "load"
     CONFIG = "config"
     REVISION = "revision"
     BUILD = "build"

@@ -61,7 +61,9 @@ def _resolved(config: "SuiteConfig") -> dict[str, Any]:
     """With every default written out, so that a later release's defaults cannot change it."""
     timing, benchmarks = config.timing.model_dump(), []
     for benchmark in config.benchmarks:
-        unused = set() if benchmark.compare else {"threshold", "margin", "allow"}
+        unused = set() if benchmark.compare else {"threshold", "margin"}
+        if not (benchmark.compare or benchmark.allow):
+            unused.add("allow")
         if benchmark.outputs != "learning":
             unused |= {"learning_margin", "max_seeds"}
         values = benchmark.model_dump(mode="json", exclude=unused) | {

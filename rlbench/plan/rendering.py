@@ -35,7 +35,7 @@ def plan_rendering(plan: Plan, command: str, again: bool) -> PlannedRendering:
     header, combinations = planned_header(plan.suite, command), plan.suite.combinations
     attempts = {key: str(progress.attempt.folder) for key, progress in plan.progress.items()}
     code = tree_digest([*(PACKAGE / part for part in _REPORTING_CODE), TEMPLATES])
-    cases = [(case.id, case.commit) for each in combinations for case in each.cases]
+    cases = [(case.id, case.commit, case.pins) for each in combinations for case in each.cases]
     identity = key_of([header, attempts, code, cases])
     parent = plan.renderings
     for last in map(Rendering, numbered_folders(parent)[:1]):

@@ -1,16 +1,26 @@
 """Asks whether recorded facts still hold, where the worker would look."""
 
 import contextlib
+import os
+from collections.abc import Iterator
+from functools import cache, cached_property
 
 from rlbench.measure.failure import Failure
 from rlbench.measure.keeper import Keeper
+from rlbench.measure.machine import survey_cpus
 from rlbench.measure.process import Worker
+from rlbench.model.codes import Fact
 from rlbench.model.keys import canonical
 from rlbench.model.observations import Facts
 from rlbench.model.specs import CaseSpec
+from rlbench.worker.following.facts import parts_of, path_of
+from rlbench.worker.following.variables import changed_since, is_named_in
 from rlbench.worker.messages import Observe
+from rlbench.worker.places import is_code
 
 _OBSERVE_SECONDS = 3600.0  # inputs may be large
+_SHELL = f"{Fact.SHELL}:"
+_SETTINGS = (".yaml", ".yml", ".toml", ".json", ".gin", ".cfg", ".ini", ".env", "Makefile")
 
 
 class FactChecker(contextlib.ExitStack):
@@ -19,6 +29,12 @@ class FactChecker(contextlib.ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._observers: dict[str, tuple[Worker, Facts]] = {}
+        self._is_named_in = cache(is_named_in)
+
+    @cached_property
+    def is_on_a_quiet_machine(self) -> bool:
+        """Whether no other program keeps a CPU busy just now."""
+        return not survey_cpus().busy
 
     def hold(self, spec: CaseSpec, facts: Facts | None) -> bool:
         """Whether all that a stored result depended on is still the same."""
@@ -28,7 +44,8 @@ class FactChecker(contextlib.ExitStack):
         """The keys of those that no longer hold. None if nobody can tell."""
         if facts is None:
             return None
-        context = spec.import_context()
+        context, shell = spec.import_context(), facts.get(_SHELL)
+        facts = {key: value for key, value in facts.items() if key != _SHELL}
         key = canonical(context)
         try:
             if key not in self._observers:
@@ -40,4 +57,21 @@ class FactChecker(contextlib.ExitStack):
                 known.update(worker.ask(Observe(unknown), _OBSERVE_SECONDS))
         except Failure:
             return None  # the case's own worker will fail too, and say why
-        return [name for name, value in facts.items() if known[name] != value]
+        changed = [name for name, value in facts.items() if known[name] != value]
+        return [*changed, *self._variables_it_may_read(shell, facts)] if shell else changed
+
+    def _variables_it_may_read(self, shell: str, facts: Facts) -> Iterator[str]:
+        """Of those that have changed, and that it did not ask for by name."""
+        for name in changed_since(shell, os.environ):
+            key = f"{Fact.VARIABLE}:{name}"
+            if key not in facts and any(self._is_named_in(path, name) for path in _code_of(facts)):
+                yield key
+
+
+def _code_of(facts: Facts) -> Iterator[str]:
+    """With the settings, which may name a variable for the code to fill in."""
+    for kind, subject in map(parts_of, facts):
+        if kind in (Fact.FILE, Fact.LARGE_FILE, Fact.NATIVE):
+            path = path_of(subject)
+            if path.endswith(_SETTINGS) or is_code(path):
+                yield path

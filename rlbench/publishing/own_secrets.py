@@ -1,6 +1,7 @@
 """The places outside a config in which a user keeps secrets: the shell, env files and .netrc."""
 
 import contextlib
+import logging
 import netrc
 import os
 from pathlib import Path
@@ -11,6 +12,9 @@ from rlbench.workspace.project import git, names_from, project_around
 
 _ENV_FILES = (".env", ".env.*", "*.env", ".envrc")
 _LARGEST_BYTES = 2**20
+
+# It warns of each line of a shell's own, which an .envrc has.
+logging.getLogger("dotenv.main").setLevel(logging.ERROR)
 
 
 def _env_files() -> list[Path]:

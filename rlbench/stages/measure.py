@@ -47,6 +47,7 @@ def _measure(attempt: Attempt, instructions: Instructions) -> None:
         time.time(),
         stopping,
         arms,
+        supervisor.timing,
         supervisor.turns.slice_seconds,
     )
     write_record(attempt.measure, record)

@@ -20,12 +20,14 @@ def run(output: Path) -> None:
     instructions = read_record(attempt.instructions, Instructions)
     profiles: list[Profile | None] = []
     has_failed = False
-    for index, timed in enumerate(read_record(attempt.measure, Measurement).arms):
+    measured = read_record(attempt.measure, Measurement)
+    for index, timed in enumerate(measured.arms):
         warm = read_record(attempt.warmup(index), Warmup).found
         if warm is None or timed.fault:
             profiles.append(None)
             continue
         arm = Arm(attempt, instructions, index, cpus, warm.workspace)
+        arm.has_fresh_inputs, arm.forgets = measured.timing.fresh_inputs, warm.forgets
         arm.facts = dict(timed.facts or {})  # so that other code than was timed is refused
         samples = (sample for process in timed.processes for sample in process.samples)
         run_seconds = fmean(sample.seconds_per_run for sample in samples)

@@ -212,6 +212,8 @@ class KeptOutputs:
     uncovered: str | None  # an output that no digest can cover
     clock_reads: int = 0
     script: Script | None = None
+    uses_the_seed: bool = False  # one that can change from run to run
+    filled_caches: tuple[str, ...] = ()  # by function, those that this run filled with answers
 
 
 @dataclass(frozen=True)
@@ -257,6 +259,7 @@ class Runs:
     share_clock: bool = False
     lead_in: bool = False  # one more comes first, untimed
     fresh_seed: int | None = None  # the first of consecutive ones; None: all have the case's
+    forgets: tuple[str, ...] = ()  # the functions whose caches are emptied before each
 
     def seeds(self) -> Iterator[int | None]:
         """A seed for each run, or None for each where the seed stays the same."""

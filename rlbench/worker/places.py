@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 STDLIB = os.path.dirname(os.path.abspath(os.__file__))
@@ -12,11 +13,17 @@ _SYSTEM = (
     *("/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/share"),
 )
 _USERS_WITHIN_SYSTEM = ("/dev/shm", "/run/shm", "/run/user", "/run/media")
+_CACHE = re.compile(
+    r"/([^/]*[._-])?caches?_*/"
+    r"|/\.(config|conda|cargo|cupy|jax|keras|matplotlib|mujoco|npm|nv|ray|triton|local/share/uv)/",
+    re.IGNORECASE,
+)
+_PROSE = re.compile(r"(\.(md|rst)|/(LICEN[CS]E|COPYING|NOTICE|README)(\.txt)?)$", re.IGNORECASE)
 NATIVE_SOURCES = (
     *(".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".cu", ".cuh", ".f90", ".rs", ".go"),
     *(".pyx", ".pxd", ".pxi"),
 )
-_CODE = (".py", ".pyc", ".so", ".pyd", ".dylib", ".dll", ".o", ".a", ".sh", *NATIVE_SOURCES)
+_CODE = (".py", ".pyc", ".pyd", ".dll", ".o", ".a", ".sh", *NATIVE_SOURCES)
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -55,6 +62,21 @@ def is_system(path: str) -> bool:
     )
 
 
+def is_in_a_cache(path: str) -> bool:
+    """Where libraries keep what they download or work out, and their settings."""
+    return bool(_CACHE.search(path))
+
+
+def is_prose(path: str) -> bool:
+    """Written for people, and not for a program."""
+    return bool(_PROSE.search(path))
+
+
+def is_a_shared_library(path: str) -> bool:
+    """Or a Python extension, going by its name."""
+    return path.endswith((".so", ".dylib")) or ".so." in os.path.basename(path)
+
+
 def is_log(path: str) -> bool:
     """Such as the one that our own output is being written to."""
     return path.endswith((".log", ".out"))
@@ -62,7 +84,7 @@ def is_log(path: str) -> bool:
 
 def is_code(path: str) -> bool:
     """Source, a compiled library, or a program."""
-    if path.endswith(_CODE) or ".so." in os.path.basename(path):
+    if path.endswith(_CODE) or is_a_shared_library(path):
         return True
     if not (os.access(path, os.X_OK) and os.path.isfile(path) and os.access(path, os.R_OK)):
         return False

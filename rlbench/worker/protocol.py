@@ -51,6 +51,8 @@ def load_class(target: str) -> type:
 class _FunctionCall:
     """The workload whose run is one call of a function."""
 
+    run: functools.partial[Any]
+
 
 def _class_for(function: Callable[..., Any]) -> type:
     if inspect.iscoroutinefunction(function):
@@ -71,6 +73,14 @@ def _class_for(function: Callable[..., Any]) -> type:
 def stands_for_function(cls: type) -> bool:
     """Whether a workload class is only our wrapper round the user's function."""
     return issubclass(cls, _FunctionCall)
+
+
+def seed_setter(workload: Any, arguments: Arguments) -> Callable[[int], None] | None:
+    """For a function that takes our `seed`, and so has no reset() to be given a new one in."""
+    is_given_ours = isinstance(workload, _FunctionCall) and "seed" not in arguments.own
+    if not (is_given_ours and "seed" in workload.run.keywords):
+        return None
+    return lambda seed: workload.run.keywords.update(seed=seed)
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], bool]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from rlbench.model.observations import Sample
 from rlbench.worker.background import ThreadsAndChildren
+from rlbench.worker.caches import own_caches
 from rlbench.worker.devices import Device
 from rlbench.worker.generators import Generators
 from rlbench.worker.messages import Runs
@@ -27,14 +28,19 @@ class Runner:
         seed: int,
         repeatable: bool,
         clock: Callable[[], float] = time.perf_counter,
+        set_seed: Callable[[int], None] | None = None,
     ) -> None:
         self._workload, self._device, self._generators = workload, device, generators
         self._seed, self.clock = seed, clock
         self._reset = getattr(workload, "reset", None)
         self._seed_of_reset = self._reset and inspect.signature(self._reset).parameters.get("seed")
+        self._set_seed = set_seed
+        self.uses_the_seed = bool(self._seed_of_reset or set_seed)
         self._counts = getattr(workload, "counts", None)
         self._reseeds = repeatable or self._reset is not None
         self._has_run = False
+        self._forgets: tuple[str, ...] = ()
+        self._caches: list[Any] = []
         self._first_counts: dict[str, float] | None = None
         self.helpers = ThreadsAndChildren()
         # Only the last outputs of a shared interval can be counted.
@@ -44,7 +50,10 @@ class Runner:
         """With the last run's outputs."""
         sample = Sample(started=time.time())
         sample.background_seconds = self.helpers.work_since_the_clock_stopped()
-        seeds = runs.seeds()
+        seeds, is_first = runs.seeds(), not self._has_run
+        if runs.forgets != self._forgets:
+            self._forgets = runs.forgets
+            self._caches = [cached for name, cached in own_caches() if name in runs.forgets]
         if runs.lead_in:
             self._interval(Sample(sample.started), 1, next(seeds))
         children_before = children_cpu_seconds()
@@ -56,8 +65,9 @@ class Runner:
         self.helpers.clock_stopped()
         sample.cpu_seconds += max(children_cpu_seconds() - children_before, 0.0)
         # Runs that share an interval are seeded once, so all but the first would do other work.
-        if self.can_share_clock and self._reseeds and self._generators.were_drawn_from():
-            self.can_share_clock = False
+        is_asked = self._reseeds and (self.can_share_clock or is_first)
+        if is_asked and self._generators.were_drawn_from():
+            self.can_share_clock, self.uses_the_seed = False, True
         return sample, outputs
 
     def prepare(self, fresh_seed: int | None = None) -> float:
@@ -65,6 +75,10 @@ class Runner:
         seed, parameter = self._seed if fresh_seed is None else fresh_seed, self._seed_of_reset
         if self._reseeds or fresh_seed is not None:
             self._generators.seed(seed)
+        for cached in self._caches:
+            cached.cache_clear()
+        if self._set_seed:
+            self._set_seed(seed)
         if self._reset is None:
             self._device.drain()
             return 0.0

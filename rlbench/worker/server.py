@@ -41,16 +41,17 @@ class Server:
         self._workspace = workspace = Workspace(
             launch.layout, launch.scratch, launch.watcher, launch.reports_reads
         )
-        holds_the_workload = launch.layout.kind and not launch.starts_commands
         if launch.layout.kind:
             workspace.renew()
         self._program = Program(launch)
-        if holds_the_workload:
-            self._program.move_into_the_workspace()
+        if not launch.starts_commands:
+            if launch.layout.kind:
+                self._program.move_into_the_workspace()
             with workspace.confinement() as confine:
                 confine()
         if launch.loads_numpy:
-            importlib.import_module("rlbench.worker.session")
+            with unwatched():
+                importlib.import_module("rlbench.worker.session")
 
     def reply_to(self, request: m.Request[Any]) -> object:
         """The answer to a request, or what was raised on the way."""

@@ -17,6 +17,7 @@ from rlbench.model.codes import ParityStatus
 from rlbench.model.observations import Difference, Parts, Peaks, Sample
 from rlbench.worker import messages as m
 from rlbench.worker import parts, protocol, reference
+from rlbench.worker.caches import cache_sizes
 from rlbench.worker.devices import Device
 from rlbench.worker.digest import DigestedOutputs
 from rlbench.worker.files import file_digest
@@ -27,6 +28,8 @@ from rlbench.worker.parts import Clock
 from rlbench.worker.runner import Runner
 from rlbench.worker.stored_arrays import load_arrays, save_arrays
 from rlbench.worker.usage import CompileCounter, peak_rss_bytes
+
+_MANY_ANSWERS = 5
 
 
 def make_corpus(cls: type, arguments: m.Arguments, path: str) -> tuple[str | None, str | None]:
@@ -98,7 +101,10 @@ class Session:
 
         if "device" in protocol.signature_of(cls).parameters:  # so it has been told
             self._gpu_wish = None
-        self._runner = Runner(workload, device, generators, seed, spec.repeatable)
+        set_seed = protocol.seed_setter(workload, request.arguments)
+        self._runner = Runner(
+            workload, device, generators, seed, spec.repeatable, set_seed=set_seed
+        )
         seeds = [seed, *(_seed_span(workload.seeds_used()) if hasattr(cls, "seeds_used") else [])]
         self.built = m.Built(seconds, min(seeds), max(seeds), device.bus_id())
         self._expected: m.Expected | None = None
@@ -142,13 +148,27 @@ class Session:
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
         """Run the workload and keep its outputs, for later runs to match."""
+        before = cache_sizes()
         with self._blaming_cpu_builds():
             sample, outputs = self._take(m.Runs())
+        # A cache with a few entries holds a table or a model, which real runs make only once too.
+        sizes = cache_sizes().items()
+        filled = tuple(
+            name for name, size in sizes if size >= _MANY_ANSWERS and not before.get(name)
+        )
         self._device.require_use()
         reading, metrics = self._read(sample, outputs, request.keep_in), self._method("metrics")
         found = _plain(metrics(outputs)) if metrics else {}
         self._after_first_run(collects_garbage=False)  # the samples that follow only calibrate
-        return m.KeptOutputs(sample, file_digest(request.keep_in.path), found, reading.uncovered)
+        sha256, uses_the_seed = file_digest(request.keep_in.path), self._runner.uses_the_seed
+        return m.KeptOutputs(
+            sample,
+            sha256,
+            found,
+            reading.uncovered,
+            uses_the_seed=uses_the_seed,
+            filled_caches=filled,
+        )
 
     def first_run(self, request: m.FirstRun) -> m.Sampled:
         """A process's first run, checked against the reference."""

@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 import resource
-import stat
 import time
 
 _TICK_SECONDS = 1 / os.sysconf("SC_CLK_TCK")
@@ -83,29 +82,6 @@ def children_cpu_seconds() -> float:
     """Of all of this process's descendants, those that have ended included."""
     alive = (process_cpu_seconds(pid) + reaped_cpu_seconds(pid) for pid in own_descendants())
     return sum(alive) + own_reaped_cpu_seconds()
-
-
-def mapped_files(pid: int) -> set[str]:
-    """But for those that it shares and may write to."""
-    rows = (line.split(maxsplit=5) for line in read_proc(pid, "maps").splitlines())
-    return {
-        row[5]
-        for row in rows
-        if len(row) > 5 and row[5].startswith("/") and row[1][1::2] != "ws"
-        if not row[5].endswith(" (deleted)")
-    }
-
-
-def files_open_for_reading(pid: int) -> set[str]:
-    """The regular files that a process holds open, and cannot write to."""
-    files = set()
-    with contextlib.suppress(OSError):
-        for descriptor in os.scandir(f"/proc/{pid}/fd"):
-            with contextlib.suppress(OSError):
-                may_write = descriptor.stat(follow_symlinks=False).st_mode & stat.S_IWUSR
-                if descriptor.is_file() and not may_write:
-                    files.add(os.readlink(descriptor))
-    return {path for path in files if os.path.isfile(path)}
 
 
 def is_runnable(pid: int) -> bool:

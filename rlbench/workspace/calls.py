@@ -1,6 +1,6 @@
 """Has the kernel report a process tree's calls on files, in any language, before it makes them.
 
-The guard only refuses. These reports say what was refused, and so what to do about it.
+They say what a result depends on, and what the guard is about to refuse.
 """
 
 from __future__ import annotations
@@ -14,8 +14,10 @@ import socket
 import struct
 import sys
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
+from rlbench.worker.following.board import UNREPORTED
 from rlbench.workspace.kernel import call, give_up_new_privileges
 from rlbench.workspace.paths import resolved_within
 
@@ -26,6 +28,8 @@ class Action(enum.Enum):
     """What a call does to the paths that it names."""
 
     OPEN = enum.auto()
+    START = enum.auto()
+    LOOK = enum.auto()  # asks whether it is there, and what it is
     MAKE_FOLDER = enum.auto()
     MAKE = enum.auto()
     REMOVE = enum.auto()
@@ -46,6 +50,17 @@ _SIGNATURES = {
     "open": _Signature(2, None, Action.OPEN, _ONE, flags=1),
     "openat": _Signature(257, 56, Action.OPEN, _AT, flags=2),
     "creat": _Signature(85, None, Action.OPEN, _ONE),
+    "execve": _Signature(59, 221, Action.START, _ONE),
+    "execveat": _Signature(322, 281, Action.START, _AT),
+    "stat": _Signature(4, None, Action.LOOK, _ONE),
+    "lstat": _Signature(6, None, Action.LOOK, _ONE),
+    "newfstatat": _Signature(262, 79, Action.LOOK, _AT, flags=3),
+    "statx": _Signature(332, 291, Action.LOOK, _AT, flags=2),
+    "access": _Signature(21, None, Action.LOOK, _ONE),
+    "faccessat": _Signature(269, 48, Action.LOOK, _AT),
+    "faccessat2": _Signature(439, 439, Action.LOOK, _AT, flags=3),
+    "readlink": _Signature(89, None, Action.LOOK, _ONE),
+    "readlinkat": _Signature(267, 78, Action.LOOK, _AT),
     "mkdir": _Signature(83, None, Action.MAKE_FOLDER, _ONE),
     "mkdirat": _Signature(258, 34, Action.MAKE_FOLDER, _AT),
     "mknodat": _Signature(259, 33, Action.MAKE, _AT),
@@ -82,17 +97,23 @@ _NUMBER_AT, _CPU_AT, _ARGUMENTS_AT = 0, 4, 16
 _SET_FILTER, _KEEP_SPECULATION, _NEW_LISTENER, _IGNORE_SIGNALS = 1, 4, 8, 32
 _RECEIVE, _ANSWER, _GO_AHEAD = 0xC0502100, 0xC0182101, 1
 _REPORT_FORMAT = struct.Struct("QIIiIQ6Q")
-_AT_CWD, _AT_NO_FOLLOW = -100, 0x100
+_AT_CWD, _AT_NO_FOLLOW, _AT_EMPTY_PATH = -100, 0x100, 0x1000
+_ONLY_READ = (Action.START, Action.LOOK)
 
 
 def _filter(reports_reads: bool) -> list[tuple[int, int, int, int]]:
     steps = [(_LOAD, 0, 0, _CPU_AT), (_IF_EQUAL, 1, 0, _CPUS[_CPU][0]), _ALLOW]
     steps.append((_LOAD, 0, 0, _NUMBER_AT))
     for number, signature in _BY_NUMBER.items():
-        then = [_REPORT]
-        if signature.action is Action.OPEN and signature.flags and not reports_reads:
-            load = _LOAD, 0, 0, _ARGUMENTS_AT + 8 * signature.flags
-            then = [load, (_IF_ANY_SET, 0, 1, WRITING_FLAGS), _REPORT, _ALLOW]
+        then, flags = [_REPORT], (_LOAD, 0, 0, _ARGUMENTS_AT + 8 * (signature.flags or 0))
+        if signature.action in _ONLY_READ and not reports_reads:
+            continue
+        if signature.action is Action.LOOK and signature.flags:
+            is_unreported = (_LOAD, 0, 0, _ARGUMENTS_AT), (_IF_EQUAL, 3, 0, UNREPORTED)
+            is_about_an_open_file = flags, (_IF_ANY_SET, 1, 0, _AT_EMPTY_PATH)
+            then = [*is_unreported, *is_about_an_open_file, _REPORT, _ALLOW]
+        elif signature.action is Action.OPEN and signature.flags and not reports_reads:
+            then = [flags, (_IF_ANY_SET, 0, 1, WRITING_FLAGS), _REPORT, _ALLOW]
         steps += [] if number is None else [(_IF_EQUAL, 0, len(then), number), *then]
     return [*steps, _ALLOW]
 
@@ -115,26 +136,46 @@ def report_calls(watcher: socket.socket, reports_reads: bool) -> None:
             return
 
 
+def _text_at(thread: int, address: int) -> bytes:
+    memory = os.open(f"/proc/{thread}/mem", os.O_RDONLY)  # a file object would take twice as long
+    try:
+        return os.pread(memory, 4096, address).partition(b"\0")[0]
+    finally:
+        os.close(memory)
+
+
 class Call:
     """A call that waits for an answer. Making one raises an OSError if its process has gone."""
 
     def __init__(self, listener: int) -> None:
         report = bytearray(_REPORT_FORMAT.size)
         fcntl.ioctl(listener, _RECEIVE, report)
-        self._id, self._pid, _, number, _, _, *self._arguments = _REPORT_FORMAT.unpack(report)
+        self._id, self.thread, _, number, _, _, *self._arguments = _REPORT_FORMAT.unpack(report)
         self._listener, self._signature = listener, _BY_NUMBER[number]
         self.action, flags = self._signature.action, self._signature.flags
         implied = os.O_WRONLY | os.O_CREAT | os.O_TRUNC if self.action is Action.OPEN else 0
         self.flags: int = implied if flags is None else self._arguments[flags]
-        self.root = f"/proc/{self._pid}/root"  # leads to the files as its process sees them
+        self.root = f"/proc/{self.thread}/root"  # leads to the files as its process sees them
+
+    @property
+    def only_reads(self) -> bool:
+        """Whether it cannot change anything."""
+        is_for_reading = self.action is Action.OPEN and not self.flags & WRITING_FLAGS
+        return is_for_reading or self.action in _ONLY_READ
+
+    @property
+    def program(self) -> str:
+        """The name of the file that its process runs."""
+        return os.path.basename(os.readlink(f"/proc/{self.thread}/exe"))
 
     @property
     def follows_a_link(self) -> bool:
         """Whether it acts on what its path's last part leads to, if that is a link."""
         if self.action is Action.OPEN:
             return not self.flags & (os.O_NOFOLLOW | os.O_EXCL)
-        return self.action is Action.CHANGE and not self.flags & _AT_NO_FOLLOW
+        return self.action in (Action.CHANGE, Action.START) and not self.flags & _AT_NO_FOLLOW
 
+    @cached_property
     def paths(self) -> list[str]:
         """Absolute, but with their links and `..` as they were given."""
         return [self._path(folder, name) for folder, name in self._signature.paths]
@@ -142,13 +183,12 @@ class Call:
     def _path(self, folder: int | None, name: int | None) -> str:
         text = b""
         if name is not None and self._arguments[name]:
-            with open(f"/proc/{self._pid}/mem", "rb", buffering=0) as memory:
-                text = os.pread(memory.fileno(), 4096, self._arguments[name]).partition(b"\0")[0]
+            text = _text_at(self.thread, self._arguments[name])
         if text.startswith(b"/"):
             return os.fsdecode(text)
         descriptor = _AT_CWD if folder is None else ctypes.c_int(self._arguments[folder]).value
         start = "cwd" if descriptor == _AT_CWD else f"fd/{descriptor}"
-        return os.path.join(os.readlink(f"/proc/{self._pid}/{start}"), os.fsdecode(text))
+        return os.path.join(os.readlink(f"/proc/{self.thread}/{start}"), os.fsdecode(text))
 
     def resolved(self, path: str) -> str:
         """As `os.path.realpath`, among the mounts of the call's process."""

@@ -6,7 +6,6 @@ import contextlib
 import glob
 import os
 import shlex
-import shutil
 from collections.abc import Collection, Iterator
 
 from rlbench.model.commands import filled, split
@@ -16,7 +15,6 @@ from rlbench.workspace.paths import PathMap, is_within_any, moved, with_real_fol
 from rlbench.workspace.project import project_files
 
 _MOST_INSPECTED = 2000  # entries of an ignored folder. A worker refuses code that lies further in.
-_LARGEST_COPIED_BYTES = 64 * 2**20
 
 
 def named_by(spec: CaseSpec) -> set[str]:
@@ -117,18 +115,3 @@ def _parents(paths: Collection[str]) -> set[str]:
 def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
     with contextlib.suppress(PermissionError, FileNotFoundError), os.scandir(folder) as entries:
         yield from entries
-
-
-def lend_by_name(paths: PathMap, path: str) -> str | None:
-    """If the workspace lacks this data file, put the work tree's there, and return its path."""
-    real = paths.stands_for(path) if paths.is_replaced and paths.lends_by_name else None
-    if real is None or os.path.lexists(path) or not is_within(real, paths.origin):
-        return None
-    source, own = paths.real(real), paths.real(moved(real, paths.origin, paths.base))
-    if os.path.lexists(own) or not os.path.isfile(source) or is_code(source):
-        return None
-    with contextlib.suppress(FileExistsError, NotADirectoryError):  # another process was first
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        is_small = os.path.getsize(source) <= _LARGEST_COPIED_BYTES
-        (shutil.copy2 if is_small else os.symlink)(source, path)
-    return real

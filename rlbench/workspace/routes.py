@@ -1,23 +1,26 @@
-"""Sends a Python process to its copy when it names the real project by an absolute path."""
+"""Sends a Python process to its copy when it names a real file, and lends it data by name."""
 
 from __future__ import annotations
 
 import builtins
+import contextlib
 import io
 import os
+import shutil
 from collections.abc import Callable
 from typing import Any
 
 from rlbench.worker.arrivals import when_imported
 from rlbench.worker.following.interpose import absolute, as_path, unwatched, wrap
 from rlbench.worker.following.journal import Journal, Use
-from rlbench.workspace.lending import lend_by_name
-from rlbench.workspace.paths import PathMap
+from rlbench.worker.places import is_code, is_within
+from rlbench.workspace.paths import PathMap, moved
 
 _READ = "open", "stat", "lstat", "access", "readlink", "listdir", "scandir", "chdir"
 _CHANGE = "mkdir", "rmdir", "remove", "unlink", "truncate", "chmod", "utime"
 _TAKE_A_PATH = {builtins: ["open"], io: ["open", "open_code"], os: [*_READ, *_CHANGE]}
 _TAKE_TWO = "rename", "replace", "link", "symlink"
+_LARGEST_COPIED_BYTES = 64 * 2**20
 
 
 class Routes:
@@ -107,3 +110,18 @@ class Routes:
         if "cwd" in more:
             more["cwd"] = self.route(more["cwd"])
         start(popen, words, *rest, **more)
+
+
+def lend_by_name(paths: PathMap, path: str) -> str | None:
+    """If the workspace lacks this data file, put the work tree's there, and return its path."""
+    real = paths.stands_for(path) if paths.is_replaced and paths.lends_by_name else None
+    if real is None or os.path.lexists(path) or not is_within(real, paths.origin):
+        return None
+    source, own = paths.real(real), paths.real(moved(real, paths.origin, paths.base))
+    if os.path.lexists(own) or not os.path.isfile(source) or is_code(source):
+        return None
+    with contextlib.suppress(FileExistsError, NotADirectoryError):  # another process was first
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        is_small = os.path.getsize(source) <= _LARGEST_COPIED_BYTES
+        (shutil.copy2 if is_small else os.symlink)(source, path)
+    return real

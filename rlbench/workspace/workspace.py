@@ -47,8 +47,8 @@ class Workspace:
     def confinement(self) -> Iterator[Callable[[], None]]:
         """A function that puts the process that calls it under the guard, as the files are now."""
         layout, paths, self._is_fresh = self._layout, self._layout.paths, False
-        if layout.kind is Kind.PLAIN:
-            yield lambda: None
+        if layout.kind in (None, Kind.PLAIN):
+            yield self._report_calls
             return
         allowed = [*layout.rules.allowed, *map(paths.real, layout.ours), self._scratch]
         guard = guard_for(replace(layout.rules, allowed=list(map(os.path.realpath, allowed))))
@@ -57,8 +57,11 @@ class Workspace:
             if self._overlay:
                 mounts.drop_capabilities()
             guard.apply()
-            if self._watcher:
-                report_calls(self._watcher, self._reports_reads)
+            self._report_calls()
 
         with contextlib.closing(guard):
             yield confine
+
+    def _report_calls(self) -> None:
+        if self._watcher:
+            report_calls(self._watcher, self._reports_reads)

@@ -2,22 +2,15 @@
 
 import errno
 import os
-import re
 from dataclasses import dataclass, replace
 
 from rlbench.model.observations import WorkspaceNeeds
-from rlbench.worker.places import is_system, is_within
+from rlbench.worker.places import is_in_a_cache, is_system, is_within
 from rlbench.workspace.calls import WRITING_FLAGS, Action, Call
 from rlbench.workspace.layout import Kind, Layout
 from rlbench.workspace.paths import is_within_any, moved
 from rlbench.workspace.planning import Planner, home
 from rlbench.workspace.survey import is_anothers
-
-_CACHE = re.compile(
-    r"/([^/]*[._-])?caches?_*/"
-    r"|/\.(config|conda|cargo|cupy|jax|keras|matplotlib|mujoco|npm|nv|ray|triton|local/share/uv)/",
-    re.IGNORECASE,
-)
 
 
 @dataclass
@@ -37,14 +30,14 @@ class WriteJudge:
         self._left_by_earlier_runs: set[str] = set()
         self._replaced: set[str] = set()  # since then
 
+    @property
+    def has_written_outside(self) -> bool:
+        """Whether a run has left any file for later ones."""
+        return any(map(os.path.lexists, self._written_outside))
+
     def expect_a_repeat(self) -> bool:
         """From now on, reading what has been left outside stops a run. False if nothing was."""
         self._left_by_earlier_runs, self._replaced = self._left_outside(), set()
-        return self.watches_reads
-
-    @property
-    def watches_reads(self) -> bool:
-        """Whether it must be told of reads too, which slows a run."""
         return bool(self._left_by_earlier_runs)
 
     def _left_outside(self) -> set[str]:
@@ -52,13 +45,15 @@ class WriteJudge:
         return {
             path
             for path in self._written_outside
-            if not (_CACHE.search(path) or is_within(path, own_cache))
+            if not (is_in_a_cache(path) or is_within(path, own_cache))
             if os.path.isdir(path) or (os.path.isfile(path) and os.path.getsize(path))
         }
 
     def judge(self, call: Call, scratch: str) -> int:
         """The error number to fail a call with, or 0. Raises a Stop if the run must end."""
-        asked = call.paths()
+        if call.only_reads and not (call.action is Action.OPEN and self._left_by_earlier_runs):
+            return 0
+        asked = call.paths
         places = list(map(call.resolved, asked))
         ours = [scratch, *map(self._paths.real, self._layout.ours)]
         if call.action is Action.OPEN:

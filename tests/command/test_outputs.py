@@ -106,7 +106,7 @@ def test_a_command_that_fails_hangs_or_is_absent_gets_its_status_and_last_words(
 
 
 @slow
-def test_work_that_is_moved_to_start_up_or_left_running_is_doubted(project):
+def test_work_that_is_moved_to_start_up_is_doubted_and_what_is_left_running_is_timed(project):
     project.write(
         "lazy.py",
         """
@@ -117,7 +117,7 @@ def test_work_that_is_moved_to_start_up_or_left_running_is_doubted(project):
         env.step(0)
         time.sleep(0.2 + 1.5 * (sys.argv[1] == "inside"))
         if sys.argv[1] == "after" and not os.fork():
-            while True:
+            while time.process_time() < 2:
                 pass
         """,
     )
@@ -126,7 +126,7 @@ def test_work_that_is_moved_to_start_up_or_left_running_is_doubted(project):
     rows = measure(benchmark(f"{PYTHON} lazy.py {{when}}", compare=arms, timing=timing)).comparisons
     assert [json.loads(row["doubts"]) for row in rows] == [
         ["startup-work"],
-        ["background-work"],
+        [],
         [],
     ]
     assert [row["accepted"] for row in rows] == [False, False, True]

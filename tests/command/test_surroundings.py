@@ -45,7 +45,7 @@ def test_a_revision_runs_its_own_code_however_it_is_found_with_the_work_trees_da
 
 
 @slow
-def test_a_python_script_is_measured_again_for_what_it_read_and_another_program_for_any_file(
+def test_a_command_is_measured_again_for_what_it_read_in_any_language(
     project,
 ):
     project.write(
@@ -67,10 +67,9 @@ def test_a_python_script_is_measured_again_for_what_it_read_and_another_program_
         return due
 
     assert due_after("run.log") == ["b0", "b1"]
-    assert due_after("other.log") == []
-    assert due_after("notes.txt") == ["b1"]
-    assert due_after("log") == ["b1"]
-    assert due_after("helper.py") == due_after("state") == due_after("train.py") == ["b0", "b1"]
+    assert due_after("other.log") == due_after("notes.txt") == due_after("log") == []
+    assert due_after("helper.py") == due_after("train.py") == ["b0"]
+    assert due_after("state") == ["b0", "b1"]
 
 
 @slow

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import pytest
@@ -170,8 +171,14 @@ def test_selfcheck_finds_a_planted_gain_and_a_wrong_output(project):
 def test_selfcheck_accepts_no_false_gain_and_doubts_no_honest_one(project):
     run = project.rlbench("selfcheck", "--sets=false-gains,honest-gains", "--json")
     false, honest = (json.loads(run.out)[name] for name in ("false_gains", "honest_gains"))
-    assert [trial["trial"] for trial in false if not trial["accepted"]] == list(FALSE_GAINS)
-    assert [trial["trial"] for trial in honest if not trial["doubts"]] == list(HONEST_GAINS)
+    assert [trial["trial"] for trial in false if not trial["accepted"]] == [
+        *FALSE_GAINS,
+        "a launcher that does not wait",
+    ]
+    assert [trial["trial"] for trial in honest if not trial["doubts"]] == [
+        *HONEST_GAINS,
+        "a launcher whose actors overlap",
+    ]
     assert run.status == 0
 
 
@@ -185,3 +192,17 @@ def test_selfcheck_times_identical_arms_on_a_shared_cpu(project):
 
 def test_selfcheck_fails_only_on_more_alarms_than_chance_explains():
     assert (too_many_alarms(4, 40), too_many_alarms(7, 40)) == (False, True)
+
+
+def test_no_secret_is_in_a_report_folder_or_a_suites_summary(project):
+    key = "0123456789abcdef" * 2
+    project.write("train.py", "import os\ndef train():\n    raise ValueError(os.environ['A_KEY'])")
+    project.configure({"name": "a", "workload": "train:train"})
+    project.commit()
+    env, words = {**os.environ, "A_KEY": key}, ("config/config.yaml", "--report", "shared")
+    assert project.rlbench("compare", "--base", "main", *words, env=env).status == 1
+    assert "[secret " in (project.folder / "shared/summary.md").read_text()
+    assert project.call("grep", "-r", key, "shared").status == 1
+    project.run(env=env, status=1)
+    assert key in project.report()
+    assert "[secret " in (project.folder / "results/default/summary.md").read_text()

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sqlite3
 import tempfile
 from dataclasses import replace
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import ONCE, Project, by_param, carry_out, plan_here
+from scripts import benchmark
 
 from rlbench.report.changes import changes_in_words
 from rlbench.worker import files
@@ -28,6 +28,16 @@ SUBJECTS = """
     def printed_by(*words, **options):
         return int(subprocess.check_output(words, **options))
 
+    def read_natively(path):
+        buffer, libc = ctypes.create_string_buffer(2), ctypes.CDLL(None)
+        libc.read(libc.open(path, 0), buffer, 1)
+        return int(buffer.value)
+
+    def rewritten():
+        size = int(open("settings.txt").read())
+        open("settings.txt", "w").write(str(size))
+        return size
+
     READERS = {
         "fork": lambda: in_child("fork", "forked"),
         "spawn": lambda: in_child("spawn", "spawned"),
@@ -43,6 +53,14 @@ SUBJECTS = """
         "link": lambda: int((pathlib.Path("current").resolve() / "size").read_text()),
         "variable": lambda: int(os.getenv("SIM_SIZE")),
         "asset": lambda: int(open(__import__("sim").__path__[0] + "/a.xml").read()),
+        "native": lambda: read_natively(b"ignored/native.txt"),
+        "shell test": lambda: printed_by("sh", "-c", "[ -f more.cfg ] && echo 2 || echo 1"),
+        "shell glob": lambda: printed_by("sh", "-c", "cd parts; set -- *; echo $#"),
+        "isolated": lambda: printed_by(sys.executable, "-E", "isolated.py"),
+        "rewritten": rewritten,
+        "renamed": lambda: os.rename("queue.txt", "taken.txt") or int(open("taken.txt").read()),
+        "copied variable": lambda: int({k.lower(): v for k, v in os.environ.items()}["ppo_size"]),
+        "native variable": lambda: ctypes.CDLL("./libsteered.so").size(),
         "inputs": lambda: printed_by("sh", "-c", "cat assets/*/size"),
     }
 
@@ -71,6 +89,14 @@ NAMED = {
     "link": "current came, went or points elsewhere",
     "variable": "the variable SIM_SIZE changed",
     "asset": "site-packages/sim/a.xml changed",
+    "native": "ignored/native.txt changed",
+    "shell test": "more.cfg came, went or points elsewhere",
+    "shell glob": "the listing of parts changed",
+    "isolated": "alone.py changed",
+    "rewritten": "settings.txt changed",
+    "renamed": "queue.txt changed",
+    "copied variable": "the variable PPO_SIZE changed",
+    "native variable": "the variable STEERED_SIZE changed",
     "inputs": "the inputs assets changed",
 }
 
@@ -81,14 +107,19 @@ def set_size(project, monkeypatch, size):
         os.utime(project.write(f"{name}.py", f"SIZE = {size}"), (10**9, 10**9))
     for name in ("argument.txt", f"v{size}/size", "site-packages/sim/a.xml", "outside/size"):
         project.write(name, str(size))
-    for name in (f"{size}.level", f"maps/deep/{size}.map", f"listed/{size}"):
+    for name in ("ignored/native.txt", "settings.txt", "queue.txt"):
+        project.write(name, str(size))
+    project.write("alone.py", f"SIZE = {size}")
+    for name in ("PPO_SIZE", "STEERED_SIZE"):
+        monkeypatch.setenv(name, str(size))
+    for name in (f"parts/{size}", f"{size}.level", f"maps/deep/{size}.map", f"listed/{size}"):
         project.write(name, "")
     project.write("inner.c", f"int inner(void) {{ return {size}; }}")
     (project.folder / "mapped.bin").write_bytes(bytes([size]))
     monkeypatch.setenv("SIM_SIZE", str(size))
     script = f"""
         cc -shared -fPIC inner.c -o libinner.{size}.so && ln -sf libinner.{size}.so libinner.so
-        ln -sfn v{size} current; [ {size} = 1 ] || touch override.json
+        ln -sfn v{size} current; [ {size} = 1 ] || touch override.json more.cfg
     """
     assert project.call("sh", "-ec", script).status == 0
     sqlite3.connect(project.folder / "sizes.db").execute(f"pragma user_version={size}")
@@ -101,14 +132,21 @@ def sizes(results):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("kind")
 def test_each_way_of_depending_on_something_is_followed_and_named(project, monkeypatch):
     project.write("subjects.py", SUBJECTS)
     project.write("script.py", "import helper; print(helper.SIZE)")
     project.write("site-packages/sim/__init__.py", "")
     project.write("site-packages/sim-1.dist-info/RECORD", "")
     project.write("outer.c", "int inner(void); int outer(void) { return inner(); }")
+    project.write("isolated.py", "import alone; print(alone.SIZE)")
+    project.write(".gitignore", "ignored/")
+    project.write(
+        "steered.c", '#include <stdlib.h>\nint size() { return atoi(getenv("STEERED_SIZE")); }'
+    )
     set_size(project, monkeypatch, 1)
     script = """
+        git init --quiet; cc -shared -fPIC steered.c -o libsteered.so
         cc -shared -fPIC outer.c -o libouter.so -L. -linner -Wl,-rpath,'$ORIGIN'
         mkdir assets && ln -s ../outside assets/linked
     """
@@ -119,7 +157,9 @@ def test_each_way_of_depending_on_something_is_followed_and_named(project, monke
     assert sizes(carry_out(plan_here(benchmark))) == dict.fromkeys(NAMED, 1)
 
     project.write("run.log", "a shell's redirection")
-    monkeypatch.setenv("TERM_SESSION_ID", "another")
+    project.write("unused.py", "")
+    for name in ("TERM_SESSION_ID", "SOME_NEW_TERMINALS_WINDOW"):
+        monkeypatch.setenv(name, "another")
     assert changes_in_words(plan := plan_here(benchmark)) == ""
     assert plan.tasks == {}
 
@@ -152,7 +192,6 @@ def test_what_a_program_only_passes_on_or_writes_is_no_reason_to_measure_again(p
     project.configure({"name": "busy", "workload": "busy:work"}, timing=ONCE)
     shell = os.environ | {"MY_PASSWORD": "hunter2hunter2", "GITHUB_RUN_ID": "1", "COLUMNS": "80"}
     assert project.run(env=shell).timed == ["work"]
-    shutil.rmtree(project.folder / "logs" / min(os.listdir(project.folder / "logs")))
     project.write("notes.txt", "")
     assert project.rlbench("publish", "default", "v1", env=shell).status == 0
     assert project.run(env=shell | {"GITHUB_RUN_ID": "2", "COLUMNS": "99"}).timed == []
@@ -176,6 +215,53 @@ def test_a_project_in_a_memory_backed_folder_is_followed(monkeypatch):
         assert plan_here(benchmark).tasks == {}
         project.write("size", "2")
         assert "size changed" in changes_in_words(plan_here(benchmark))
+
+
+def test_a_large_file_that_keeps_its_size_and_date_is_seen_to_change(project):
+    path, suite = project.folder / "data.bin", benchmark("head -c 1 data.bin")
+    with path.open("wb") as file:
+        file.truncate(3 * 2**30)
+    carry_out(plan_here(suite))
+    assert plan_here(suite).tasks == {}
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.write(b"1")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "data.bin changed" in changes_in_words(plan_here(suite))
+
+
+def test_where_the_kernel_does_not_tell_it_depends_on_all_but_prose(project, monkeypatch):
+    monkeypatch.setenv("RLBENCH_WORKSPACE", "plain")
+    project.write(".gitignore", "data/")
+    project.write("data/size", "1")
+    project.commit()
+    suite = benchmark("cat data/size")
+    carry_out(plan_here(suite))
+    project.write("README.md", "new")
+    assert plan_here(suite).tasks == {}
+    project.write("data/size", "2")
+    assert "a file of the project changed" in changes_in_words(plan_here(suite))
+
+
+def test_the_cold_start_holds_none_of_the_watchers_time(project):
+    project.write(
+        "mine.py",
+        """
+        import os, time
+
+        class Looks:
+            def __init__(self):
+                start = time.perf_counter()
+                any(os.path.exists("mine.py") is None for _ in range(20_000))
+                self.seconds = time.perf_counter() - start
+            def run(self):
+                return 1
+            def metrics(self, outputs):
+                return {"watched": self.seconds}
+        """,
+    )
+    (row,) = carry_out(plan_here({"workload": "mine:Looks"})).summary
+    assert row["setup_seconds"] < json.loads(row["metrics"])["watched"] / 3
 
 
 def test_a_child_still_runs_the_projects_own_sitecustomize(project):

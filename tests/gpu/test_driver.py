@@ -108,7 +108,8 @@ def stub(nvidia, tmp_path_factory):
     for library in both / "libcuda.so.1", both / "libnvidia-ml.so.1", alone / "libcuda.so.1":
         subprocess.run([*build, "-o", library], check=True)
     inherited = {name: value for name, value in os.environ.items() if "CUDA" not in name}
-    card = {"STUB_CARD": str(tmp_path_factory.mktemp("card") / "state")}
+    card = {"STUB_CARD": str(tmp_path_factory.mktemp("card") / "cache" / "state")}
+    Path(card["STUB_CARD"]).parent.mkdir()  # or its state would pass for a checkpoint
     return [inherited | card | {"LD_LIBRARY_PATH": str(folder)} for folder in (both, alone)]
 
 

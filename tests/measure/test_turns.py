@@ -64,9 +64,9 @@ def test_slices_are_used_only_where_they_favour_no_arm(costs, settings, length):
 
 def arm(first=5.0, later=5.0, compiles=0, **changes):
     warm = WarmArm(**dict.fromkeys(WarmArm.__dataclass_fields__))
-    known = {"first_run_seconds": first, "second_run_seconds": later, "carryover": Carryover()}
+    known = {"first_over_second_run": first / later, "carryover": Carryover()}
     warm = replace(warm, **known | {"calibration": Calibration(later, 0, False)} | changes)
-    return warm, [TimedProcess(0, [Sample(0, 1, later)], Sample(0, 1, first, compiles=compiles))]
+    return warm, [TimedProcess(0, [Sample(0, 1, later)], Sample(0, 1, first, compiles=compiles), 0)]
 
 
 @pytest.mark.parametrize(

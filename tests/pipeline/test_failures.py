@@ -102,6 +102,7 @@ def test_failures_are_retried_and_a_skip_only_once_its_cause_is_gone(broken, sha
 def test_a_second_run_is_refused_and_a_killed_one_leaves_nothing_behind(project):
     project.write("faulty.py", WORKLOAD)
     benchmark = {"name": "a", "workload": "faulty:Faulty", "params": {"how": "hangs"}}
+    benchmark["params"]["writable"] = "."
     project.configure(benchmark, timing=ONCE)
     with subprocess.Popen([BIN / "rlbench", "run"], stderr=subprocess.DEVNULL) as first:
         try:

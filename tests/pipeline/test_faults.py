@@ -32,7 +32,7 @@ class Work:
         subprocess.Popen(["sleep", "600"], start_new_session=True)
     def run(self):
         if os.environ.get("HANG"):
-            open("hanging", "w").close()
+            open(os.environ["HANG"], "w").close()
             time.sleep(600)
         return self.x, np.random.random(self.size)
 """
@@ -55,6 +55,12 @@ def finished(shared_project):
 def copy(finished, project):
     shutil.copytree(finished.folder, project.folder, dirs_exist_ok=True)
     return project
+
+
+@pytest.fixture
+def hanging(tmp_path_factory):
+    """The file that the workload makes when it hangs."""
+    return tmp_path_factory.mktemp("signs") / "hanging"
 
 
 def contents(folder):
@@ -90,19 +96,19 @@ def test_the_same_command_finishes_a_killed_run(finished, project, seed):
 
 
 @pytest.mark.parametrize("send", [os.killpg, os.kill], ids=["from a terminal", "Snakemake alone"])
-def test_ctrl_c_stops_the_run_and_keeps_the_last_report(copy, send):
+def test_ctrl_c_stops_the_run_and_keeps_the_last_report(copy, hanging, send):
     before = contents(copy.folder / "results/default")
-    with copy.started("--fresh", env={**os.environ, "HANG": "1"}) as run:
-        wait_until((copy.folder / "hanging").exists)
+    with copy.started("--fresh", env={**os.environ, "HANG": str(hanging)}) as run:
+        wait_until(hanging.exists)
         send(run.pid, signal.SIGINT)
         assert run.wait(5) != 0
     assert copy.processes() == []
     assert contents(copy.folder / "results/default") == before
 
 
-def test_a_workers_children_end_when_its_supervisor_is_killed(copy):
-    with copy.started("--fresh", env={**os.environ, "HANG": "1"}) as run:
-        wait_until((copy.folder / "hanging").exists)
+def test_a_workers_children_end_when_its_supervisor_is_killed(copy, hanging):
+    with copy.started("--fresh", env={**os.environ, "HANG": str(hanging)}) as run:
+        wait_until(hanging.exists)
         assert "sleep" in [process.name() for process in copy.processes()]
         (job,) = psutil.Process(run.pid).children()
         job.kill()
@@ -173,7 +179,9 @@ def test_a_file_edited_during_timing_gives_no_figure(project, monkeypatch, name)
     for file, text in {"edited.py": EDITS_ITSELF, "helper.py": "", "level.txt": "1"}.items():
         project.write(file, text)
     monkeypatch.setenv("EDIT", f"echo 2 >> {name}")
-    (row,) = measure({"workload": "edited:Edited"}, timing=ONCE).summary
+    (row,) = measure(
+        {"workload": "edited:Edited", "params": {"writable": "."}}, timing=ONCE
+    ).summary
     assert (row["status"], row["per_second"]) == ("failed", None)
     assert row["reason"] == f"{name} changed while the case was being measured"
 
@@ -182,7 +190,9 @@ def test_after_such_an_edit_the_commit_is_marked_and_the_new_content_is_measured
     for file, text in {"edited.py": EDITS_ITSELF, "helper.py": "", "level.txt": "1"}.items():
         project.write(file, text)
     project.write(".gitignore", "warmed")
-    project.configure({"name": "a", "workload": "edited:Edited"}, timing=ONCE)
+    project.configure(
+        {"name": "a", "workload": "edited:Edited", "params": {"writable": "."}}, timing=ONCE
+    )
     project.commit()
     project.run(status=1, env={**os.environ, "EDIT": "echo 2 >> helper.py"})
     assert project.results().manifest["git"]["dirty"]
@@ -220,7 +230,7 @@ def test_clean_drops_what_no_suite_uses_and_nothing_else(copy):
     copy.run("--fresh")
     attempts = sorted(cache.glob("work-*/*"))
     assert len(attempts) == 3
-    assert "results/cache/link" in copy.rlbench("clean", "--dry-run").out
+    assert "results/cache/work-" in copy.rlbench("clean", "--dry-run").out
     assert sorted(cache.glob("work-*/*")) == attempts
     assert copy.rlbench("clean").status == 0
     assert [path.name for path in cache.glob("work-*/*")] == ["2"]
@@ -229,4 +239,5 @@ def test_clean_drops_what_no_suite_uses_and_nothing_else(copy):
     (copy.folder / "config/config.yaml").unlink()
     copy.rlbench("clean")
     assert (list(cache.glob("work-*")), published.read_text()) == ([], "kept")
+    assert (cache / "link").is_symlink()
     assert copy.report()

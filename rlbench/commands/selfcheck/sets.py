@@ -1,6 +1,10 @@
 """The sets of trials."""
 
+import contextlib
 import math
+import shlex
+import sys
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +20,7 @@ from rlbench.commands.selfcheck.trials import (
     as_config,
     trials,
 )
+from rlbench.errors import UsageError
 from rlbench.model.records import Warmup
 from rlbench.store.records import read_record
 
@@ -30,6 +35,7 @@ FALSE_GAINS = {
     "a child's backlog": "ChildBacklog",
     "a dropped JAX result": "DroppedJaxResult",
     "a remembered answer": "Memoised",
+    "a cache that hits only on a replay": "MemoisedForItsSeed",
     "work in reset()": "WorkInReset",
     "lazy outputs": "LazyOutputs",
     "swapped field names": "SwappedFields",
@@ -40,6 +46,8 @@ HONEST_GAINS = {
     "a better algorithm": "BetterAlgorithm",
     "a logger's thread in both": "LoggerThread",
     "a lazy table in both": "SharedLazyTable",
+    "a cache that hits in real use": "CacheThatHits",
+    "a time limit in both": "TimeLimit",
     "a child that is awaited": "AwaitedChild",
     "runs of random length": "RandomLength",
 }
@@ -117,13 +125,31 @@ class Sets:
             benchmark = {"workload": f"rlbench.workloads.known.{module}:{name}", "compare": arms}
             yield from trials(kind, expected, 1, {**benchmark, **self.settings})
 
+    def _launchers(self, kind: str, expected: Expected, *scripts: str) -> Iterator[Trial]:
+        """Two shell scripts, in a project of their own."""
+        work = shlex.join([sys.executable, "-c", "sum(range(10**7))"])
+        commands = (["sh", "-c", f"echo > done; {each.format(work=work)}"] for each in scripts)
+        old, new = ({"command": shlex.join(command), "result": "done"} for command in commands)
+        benchmark = {"workload": "command", "compare": {"baseline": old, "candidate": new}}
+        with tempfile.TemporaryDirectory() as project, contextlib.chdir(project):
+            try:
+                found = list(trials(kind, expected, 1, {**benchmark, **self.settings}))
+            except UsageError as refusal:  # this system has no guard
+                print(f"{kind}: skipped, {refusal}", file=sys.stderr)
+                return
+        yield from found
+
     def false_gains(self) -> Iterator[Trial]:
         """Trials of candidates that only seem faster. None may be accepted."""
-        return self._known("false_gains", FALSE_GAINS, Expected.NOT_ACCEPTED)
+        yield from self._known("false_gains", FALSE_GAINS, Expected.NOT_ACCEPTED)
+        kind = "a launcher that does not wait"
+        yield from self._launchers(kind, Expected.NOT_ACCEPTED, "{work}", "({work}; {work}) &")
 
     def honest_gains(self) -> Iterator[Trial]:
         """Trials of real gains that resemble the false ones. None may be doubted."""
-        return self._known("honest_gains", HONEST_GAINS, Expected.NO_DOUBT)
+        yield from self._known("honest_gains", HONEST_GAINS, Expected.NO_DOUBT)
+        kind = "a launcher whose actors overlap"
+        yield from self._launchers(kind, Expected.NO_DOUBT, "{work}; {work}", "{work} & {work} &")
 
 
 SETS: dict[str, Callable[[Sets], Iterator[Trial]]] = {

@@ -75,7 +75,7 @@ class Passes:
     def _sample_runs(self, worker: Worker, tally: Tally) -> None:
         with PySpy(worker.pid, self._rate) as py_spy:
             cpu = CpuTimes(worker.pid)
-            worker.send(self._arm.with_seeds(m.TakeSample(self._runs)))
+            worker.send(self._arm.without_replays(m.TakeSample(self._runs)))
             deadline = time.monotonic() + self._arm.timeout + _SECONDS
             self._await_reply(worker, py_spy, cpu, deadline)
             tally.add_runs(py_spy.stop(), cpu)
@@ -85,7 +85,7 @@ class Passes:
         for path in (profiling.gate, profiling.knock):
             Path(path).unlink(missing_ok=True)
         deadline = time.monotonic() + self._arm.timeout
-        worker.send(self._arm.with_seeds(m.TakeSample(self._runs)))
+        worker.send(self._arm.without_replays(m.TakeSample(self._runs)))
         while not os.path.exists(profiling.knock):
             if worker.has_replied_within(_KNOCK_SECONDS):
                 worker.reply()

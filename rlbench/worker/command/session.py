@@ -39,7 +39,6 @@ class _Run:
     sample: Sample
     details: ScriptRun
     opaque: str | None
-    never_rests: bool
 
 
 class CommandSession:
@@ -72,9 +71,7 @@ class CommandSession:
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
         """Run the command and keep its outputs, for later runs to match."""
         run, path = self._run(self._seed, request.keep_in), request.keep_in.path
-        script = Script(
-            self._clock, self._surroundings.python, self._surroundings.spins, run.never_rests
-        )
+        script = Script(self._clock, self._surroundings.python, self._surroundings.spins)
         metrics = run.details.metrics
         return m.KeptOutputs(run.sample, file_digest(path), metrics, run.opaque, script=script)
 
@@ -114,14 +111,15 @@ class CommandSession:
         words = list(map(self._paths.shown_in, command.words(seed)))
         patterns = list(map(self._paths.shown, command.results(seed)))
         before = {path: stamp_of(path) for each in patterns for path in self._matches(each)}
-        surroundings.before_run(words, variables)
+        surroundings.before_run(words[0])
         with self._workspace.confinement() as confine:
             started = time.time()
-            ended = command.run(words, self._start, variables, Stopwatch(self._stopwatch), confine)
+            clock = Stopwatch(self._stopwatch)
+            ended = command.run(words, self._start, variables, clock, confine, self._folder)
         files = self._result_files(patterns, before)
         if keep_in:  # what follows may ask git, which must not see what the run did to its files
             self._workspace.renew()
-        surroundings.after_run(ended.pid)
+        surroundings.after_run()
         self._peak_rss_bytes = max(self._peak_rss_bytes, ended.peak_rss_bytes or 0)
         outputs = keep_in.path if keep_in else self._outputs
         return self._account(
@@ -155,7 +153,8 @@ class CommandSession:
         start, stop = ended.started, timeline.cut or ended.ended
         whole = stop - start
         if self._clock == Clock.LOOP and first_step:
-            start, stop = first_step, timeline.cut or timeline.exits.get(ended.pid, stop)
+            scripts_end = None if ended.was_outlived else timeline.exits.get(ended.pid)
+            start, stop = first_step, timeline.cut or scripts_end or stop
         episodes, seconds = timeline.episodes, max(stop - start, 1e-9)
         first_return, final_return = self._returns(ended, timeline)
         sample = Sample(
@@ -167,7 +166,6 @@ class CommandSession:
             counts=self._counts(ended, timeline),
             digest=timeline.digest,
             untimed_seconds=max(whole - seconds, 0.0),
-            background_seconds=ended.left_behind.busy_seconds,
             first_return=first_return,
             final_return=final_return,
         )
@@ -175,12 +173,7 @@ class CommandSession:
         if first_step:
             shares = {"env_share": min(timeline.env_seconds / seconds, 1.0)}
             metrics = {"startup_seconds": first_step - ended.started, **shares, **metrics}
-        return _Run(
-            sample,
-            ScriptRun(metrics, episodes),
-            timeline.opaque,
-            not ended.left_behind.came_to_rest,
-        )
+        return _Run(sample, ScriptRun(metrics, episodes), timeline.opaque)
 
     def _counts(self, ended: Exit, timeline: Timeline) -> dict[str, float]:
         counts = {"steps": float(timeline.steps), "episodes": float(len(timeline.episodes.steps))}

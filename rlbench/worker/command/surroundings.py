@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 
 from rlbench.model.codes import Fact
@@ -11,7 +10,6 @@ from rlbench.model.specs import CaseSpec
 from rlbench.worker.following.journal import Journal, Use
 from rlbench.worker.following.program import Program
 from rlbench.worker.following.tree_settings import TreeSettings
-from rlbench.worker.places import is_system
 from rlbench.worker.probe.setup import Settings
 
 
@@ -40,29 +38,15 @@ class Surroundings:
         tree_settings = self._tree_settings._replace(own_module=None, probe=list(probe))
         return variables | tree_settings.passed_on(variables)
 
-    def before_run(self, words: list[str], variables: dict[str, str]) -> None:
-        """In a warm-up, notes what the command line itself depends on."""
-        if not self._journal:
-            return
-        name, folder = words[0], self._program.folder
-        self._journal.note(Use.STARTED, folder)
-        program = os.path.join(folder, name) if os.sep in name else name
-        found = shutil.which(program, path=variables["PATH"])
-        if os.sep not in name and "PATH" not in self._spec.environ and not self._spec.python:
+    def before_run(self, name: str) -> None:
+        """In a warm-up, notes where the shell finds the command's program."""
+        is_searched_for = os.sep not in name and "PATH" not in self._spec.environ
+        if self._journal and is_searched_for and not self._spec.python:
             self._program.depend_on(Fact.PROGRAM, name)
-        if found and not is_system(found):
-            self._journal.note(Use.READ, os.path.normpath(found))
-        for word in words[1:]:
-            path = os.path.normpath(os.path.join(folder, word.rpartition("=")[2]))
-            if os.path.isfile(path):
-                self._journal.note(Use.OPENED, path)
 
-    def after_run(self, pid: int) -> None:
-        """In a warm-up, notes what kind of program it was. `pid` was the command's."""
+    def after_run(self) -> None:
+        """In a warm-up, notes what kind of program it was."""
         entries = self._journal.entries() if self._journal else []
-        pythons = [entry.subject.split() for entry in entries if entry.use is Use.JOINED]
-        self.python = self.python or next((version for _, version in pythons), None)
+        pythons = (entry.subject for entry in entries if entry.use is Use.JOINED)
+        self.python = self.python or next(pythons, None)
         self.spins = self.spins or any(entry.use is Use.SPUN for entry in entries)
-        is_python = any(int(number) == pid for number, _ in pythons)
-        if entries and (not is_python or any(entry.use is Use.FOREIGN for entry in entries)):
-            self._program.depend_on_the_project()

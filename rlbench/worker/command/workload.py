@@ -15,13 +15,11 @@ from typing import Any
 
 from rlbench.model.commands import filled, split
 from rlbench.worker import tree
-from rlbench.worker.background import ThreadsAndChildren
+from rlbench.worker.command.leftovers import wait_for_leftovers
 from rlbench.worker.command.output import Output
 from rlbench.worker.exceptions import PlainError
-from rlbench.worker.messages import Activity
 from rlbench.worker.probe import limit
 
-_REST_SECONDS = 0.5  # that what it leaves behind may stay busy, before that counts as for ever
 _TRACKER_SECONDS = 0.5
 
 
@@ -34,7 +32,7 @@ class Exit:
     ended: float
     cpu_seconds: float
     peak_rss_bytes: int | None
-    left_behind: Activity  # of the processes that outlived it
+    was_outlived: bool  # by processes that went on working, until `ended`
     output: Output
 
 
@@ -79,8 +77,12 @@ class Command:
         variables: dict[str, str],
         clock: Callable[[], float],
         confine: Callable[[], None],
+        logs: str,
     ) -> Exit:
-        """Run the program once, on the clock. Its process calls `confine` before it starts."""
+        """Run the program once, on the clock. Its process calls `confine` before it starts.
+
+        `logs` is the probe's folder.
+        """
         output, cpu_before = Output(self.read), tree.own_reaped_cpu_seconds()
         cuts: list[bool] = []
 
@@ -104,11 +106,12 @@ class Command:
             output.start()  # not before: a process with threads cannot safely run Python in a fork
         _, status, usage = os.wait4(process.pid, 0)
         ended, process.returncode = clock(), os.waitstatus_to_exitcode(status)
-        has_orphans = not cuts and tree.own_descendants()
-        left = ThreadsAndChildren().watch(_REST_SECONDS, 0.0) if has_orphans else Activity()
-        _end_descendants()
-        output.join()
-        output.show_end()
+        try:
+            last_work = None if cuts or process.returncode else wait_for_leftovers(logs, clock)
+        finally:
+            _end_descendants()
+            output.join()
+            output.show_end()
         if process.returncode and not cuts:
             raise PlainError(f"the command {_fate(process.returncode)}")
         # On Linux a process's peak starts from its parent's, which hides a smaller one.
@@ -116,10 +119,10 @@ class Command:
         return Exit(
             process.pid,
             start[0],
-            ended,
+            last_work or ended,
             tree.own_reaped_cpu_seconds() - cpu_before,
             usage.ru_maxrss * 1024 if usage.ru_maxrss > own_peak else None,
-            left,
+            last_work is not None,
             output,
         )
 

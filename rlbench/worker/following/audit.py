@@ -58,7 +58,7 @@ def _holds_module(paths: PathMap, name: str) -> bool:
 
 
 def require_use(paths: PathMap, used: Iterable[str], places: Iterable[str]) -> None:
-    """`places` are where it listed files or started programs."""
+    """`places` are where it listed files."""
     is_own = any(is_within(path, paths.base) and os.path.isfile(paths.real(path)) for path in used)
     if not (is_own or any(is_within(place, paths.base) for place in places)):
         raise ImportError(

@@ -5,14 +5,16 @@
 | `python:` | the interpreter's version |
 | `import:NAME` | what `import NAME` would load now: a file or library versions; None if nothing |
 | `library:FOLDER/NAME` | the versions behind a name that a child found in another site-packages |
-| `file:PATH`, `mapped:PATH` | the file's SHA-256; None if it does not exist |
+| `file:PATH` | the file's SHA-256; None if it does not exist |
 | `inputs:GLOB` | one digest of the names and contents of all files that match |
 | `exists:PATH` | whether it is a file or a folder, and where it points if it is a link |
 | `listing:FOLDER`, `glob:GLOB` | one digest of the names there |
 | `variable:NAME` | a digest of its value; None if it is not set |
 | `program:NAME` | where a shell would find it, and its SHA-256 |
-| `large:PATH` | the file's size and modification time |
-| `project:FOLDER` | one digest of the files that git does not ignore |
+| `large:PATH` | the file's size, inode and times, of which nobody can set the ctime back |
+| `project:FOLDER` | one digest of all of its files but prose |
+| `shell:` | a digest of each variable; one that changes counts if the code has its name |
+| `native:PATH` | nothing: a library's shared object, in which to look for those names |
 """
 
 from __future__ import annotations
@@ -31,16 +33,27 @@ from rlbench.worker.files import matching_files, remembered_digest
 from rlbench.worker.following.journal import stamp_of
 from rlbench.worker.following.libraries import describe_libraries
 from rlbench.worker.following.modules import Resolver, origin_of
-from rlbench.worker.places import PACKAGE, is_library, is_log, is_stdlib, is_system, is_within
+from rlbench.worker.following.variables import describe_shell
+from rlbench.worker.places import (
+    PACKAGE,
+    is_environment,
+    is_library,
+    is_log,
+    is_prose,
+    is_stdlib,
+    is_system,
+    is_within,
+)
 from rlbench.workspace.arm_files import ArmFiles
 from rlbench.workspace.layout import Layout
-from rlbench.workspace.paths import moved
+from rlbench.workspace.paths import is_within_any, moved
 
 LIBRARY_PREFIX = "library "
 CHANGED_IN_USE = "changed in use"  # in place of a digest, so that the fact never holds
 _PACKAGE_ALIAS = "<rlbench>"
 _NOBODYS = {"__pycache__", ".snakemake", ".git"}
-_LARGEST_HASHED_BYTES = 64 * 2**20
+# A program often reads a little of a dataset, and must not wait long for all of it to be hashed.
+_LARGEST_HASHED_BYTES, _LARGEST_HASHED_ONCE_BYTES = 64 * 2**20, 2 * 2**30
 
 
 def parts_of(key: str) -> tuple[Fact, str]:
@@ -49,9 +62,11 @@ def parts_of(key: str) -> tuple[Fact, str]:
     return Fact(kind), subject
 
 
-def is_too_large_to_hash(path: str) -> bool:
-    """Whether a file is so large that reading it for a digest would take too long."""
-    return os.path.isfile(path) and os.path.getsize(path) > _LARGEST_HASHED_BYTES
+def path_of(subject: str, root: str = "") -> str:
+    """The file that a fact's subject names, for a project at `root`."""
+    if subject.startswith(_PACKAGE_ALIAS):
+        return PACKAGE + subject[len(_PACKAGE_ALIAS) :]
+    return os.path.join(root, subject)
 
 
 def _digest(value: object) -> str:
@@ -92,12 +107,9 @@ class Observer:
         return os.path.relpath(path, self._root) if is_within(path, self._root) else path
 
     def _absolute(self, name: str, is_pattern: bool) -> str:
-        root = self._root
-        if name.startswith(_PACKAGE_ALIAS):
-            root, name = PACKAGE, "." + name[len(_PACKAGE_ALIAS) :]
-        path = os.path.normpath(os.path.join(root, name))
+        path = os.path.normpath(path_of(name, self._root))
         if is_pattern and not os.path.exists(self._files.source(path)):
-            return os.path.normpath(os.path.join(glob.escape(root), name))
+            return os.path.normpath(path_of(name, glob.escape(self._root)))
         return path
 
     def observe(self, key: str) -> str | None:
@@ -105,6 +117,8 @@ class Observer:
         kind, name = parts_of(key)
         if kind is Fact.PYTHON:
             return sys.version
+        if kind is Fact.NATIVE:
+            return None
         if kind is Fact.IMPORT:
             return self._describe_import(name)
         if kind is Fact.VARIABLE:
@@ -116,7 +130,7 @@ class Observer:
             return found and f"{self._portable(found)} {is_system(found) or self.digest(found)}"
         path = self._absolute(name, is_pattern=kind in (Fact.INPUTS, Fact.GLOB))
         if kind is Fact.LARGE_FILE:
-            return stamp_of(self._files.source(path))
+            return self._stamp(path)
         if kind is Fact.PROJECT:
             return self._describe_project(path)
         if kind is Fact.LIBRARY:
@@ -141,26 +155,47 @@ class Observer:
         """A file's hash, remembered while the file is unchanged."""
         return remembered_digest(self._files.source(path), self._digests)
 
-    def project_files(self, folder: str) -> list[str]:
-        """Those that git does not ignore, but for logs and results."""
-        from rlbench.workspace.project import project_files
+    def is_large(self, source: str) -> bool:
+        """Whether a file is to be known by its stamp, and not by its hash."""
+        most = _LARGEST_HASHED_ONCE_BYTES if self._digests else _LARGEST_HASHED_BYTES
+        return os.path.isfile(source) and os.path.getsize(source) > most
 
-        found = (
-            self._paths.uncovered(str(path)) for path in project_files(self._paths.real(folder))
-        )
-        return [
-            path
-            for path in sorted(found)
-            if _NOBODYS.isdisjoint(path.split(os.sep)) and not is_log(path)
-            if not any(is_within(path, results) for results in self._results)
-        ]
+    def _stamp(self, path: str) -> str | None:
+        source, paths = self._files.source(path), self._paths
+        stamp = stamp_of(source)
+        # A revision's files never change, but a workspace's hard links move their ctimes.
+        if stamp is None or (paths.is_replaced and is_within(paths.uncovered(source), paths.base)):
+            return stamp
+        status = os.stat(source)
+        return f"{stamp} {status.st_ino} {status.st_ctime_ns}"
+
+    def shell(self, fixed: list[str]) -> str:
+        """The value of the fact `shell:`."""
+        return describe_shell(self._variables, fixed)
+
+    def _project_files(self, folder: str) -> Iterator[str]:
+        """But for prose, logs, results and environments."""
+        for parent, folders, names in os.walk(self._paths.real(folder)):
+            here = self._paths.uncovered(parent)
+            if is_environment(parent) or is_within_any(here, self._results):
+                folders.clear()
+                continue
+            folders[:] = sorted(set(folders) - _NOBODYS)
+            paths = (os.path.join(here, name) for name in sorted(names))
+            yield from (path for path in paths if not (is_prose(path) or is_log(path)))
 
     def _describe_project(self, folder: str) -> str:
-        def describe(path: str) -> str | None:
-            real = self._paths.real(path)
-            return stamp_of(real) if is_too_large_to_hash(real) else self.digest(path)
+        """Ignored files may be a dataset's, so they go by their stamps."""
+        from rlbench.workspace.project import project_files
 
-        return _digest([(self._portable(p), describe(p)) for p in self.project_files(folder)])
+        paths = self._paths
+        committed = {paths.uncovered(str(path)) for path in project_files(paths.real(folder))}
+
+        def describe(path: str) -> str | None:
+            is_hashed = path in committed and not self.is_large(paths.real(path))
+            return self.digest(path) if is_hashed else self._stamp(path)
+
+        return _digest([(self._portable(p), describe(p)) for p in self._project_files(folder)])
 
     def _describe_entry(self, path: str) -> str | None:
         source, theirs = self._files.source(path), self._files.in_work_tree(path)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rlbench.worker.arrivals import when_imported
-from rlbench.worker.following.interpose import wrap
+from rlbench.worker.following.interpose import show_our_work_on, wrap
 from rlbench.worker.following.journal import Journal, Use
 from rlbench.worker.following.sources import compile_from_source
 from rlbench.worker.following.tree_settings import TreeSettings
@@ -54,12 +54,16 @@ def _follow(tree_settings: TreeSettings, journal: Journal | None) -> None:
         redirect.install()
         own_files = redirect.own_files
     if journal:
+        from rlbench.worker.following.board import Board
         from rlbench.worker.following.clock_reads import note_spinning
         from rlbench.worker.following.watcher import Watcher
 
-        journal.note(Use.JOINED, f"{os.getpid()} {sys.version.split()[0]}")
+        show_our_work_on(board := Board(journal.path))
+        journal.note(Use.JOINED, sys.version.split()[0])
+        for folder in sys.path:
+            journal.note(Use.IMPORT_PATH, os.path.abspath(folder))
         if tree_settings.probe:
             note_spinning(journal)
-        Watcher(tree_settings, journal).install()
+        Watcher(tree_settings, journal, board).install()
     if tree_settings.routes_paths:
         Routes(tree_settings.paths, journal, own_files).install()

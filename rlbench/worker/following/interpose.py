@@ -7,7 +7,10 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rlbench.worker.following.board import Board
 
 
 class _ThreadState(threading.local):
@@ -15,6 +18,13 @@ class _ThreadState(threading.local):
 
 
 _thread = _ThreadState()
+_board: Board | None = None
+
+
+def show_our_work_on(board: Board) -> None:
+    """So that the supervisor can leave it out of what the kernel reports."""
+    global _board
+    _board = board
 
 
 def is_ours() -> bool:
@@ -26,10 +36,14 @@ def is_ours() -> bool:
 def unwatched() -> Iterator[None]:
     """What this thread does meanwhile is not the program's doing."""
     before, _thread.is_ours = _thread.is_ours, True
+    if _board:
+        _board.mark(threading.get_native_id(), True)
     try:
         yield
     finally:
         _thread.is_ours = before
+        if _board:
+            _board.mark(threading.get_native_id(), before)
 
 
 class _Wrapped:

@@ -16,18 +16,19 @@ class Use(str, enum.Enum):
     READ = "read"
     OPENED = "opened"  # perhaps to write: it is an input only if it stays as it was
     WROTE = "wrote"
-    MAPPED = "mapped"
+    CHANGED = "changed"  # in place, so that it keeps some of what it held
     LOOKED_FOR = "looked for"
     LISTED = "listed"
+    LISTED_IN_PYTHON = "listed in Python"  # past our hooks: by native code, or while it started
+    IMPORT_PATH = "import path"  # one of its folders
     MATCHED = "matched"  # a glob pattern
     LIBRARY = "library"  # a top-level name in a site-packages folder
+    NATIVE = "native"  # a library's shared object
     NOT_FOUND = "not found"  # a module
     VARIABLE = "variable"
-    STARTED = "started"  # a program, in this folder
     HOOKED = "hooked"  # a path that would have been used wrongly, but for our hooks
     LENT = "lent"  # a file of the work tree, which a class asked for by name
-    JOINED = "joined"  # a Python, by its process id and version
-    FOREIGN = "foreign"  # another program, which the user's code started
+    JOINED = "joined"  # a Python, by its version
     SPUN = "spun"  # on a clock
 
 
@@ -57,14 +58,13 @@ class Journal:
         """Whether this process has noted it already."""
         return (use, subject) in self._noted
 
-    def note(self, use: Use, subject: str) -> None:
-        """Record a use, once for each process."""
+    def note(self, use: Use, subject: str, root: str = "") -> None:
+        """Record a use, once. `root` leads to the files of the process, if it is another."""
         if self.has(use, subject):
             return
         self._noted.add((use, subject))
-        self.add(
-            JournalEntry(use, subject, stamp_of(subject) if use in (Use.READ, Use.OPENED) else None)
-        )
+        stamp = stamp_of(root + subject) if use in (Use.READ, Use.OPENED) else None
+        self.add(JournalEntry(use, subject, stamp))
 
     def add(self, entry: JournalEntry) -> None:
         """Append in one write, since other processes append too."""

@@ -14,17 +14,18 @@ from rlbench.model.observations import Facts
 from rlbench.worker import protocol
 from rlbench.worker.files import matching_files
 from rlbench.worker.following import audit
+from rlbench.worker.following.board import Board
 from rlbench.worker.following.clock_reads import ClockReads
-from rlbench.worker.following.facts import CHANGED_IN_USE, Observer
+from rlbench.worker.following.facts import Observer
 from rlbench.worker.following.hooks import include_children
-from rlbench.worker.following.interpose import unwatched
+from rlbench.worker.following.interpose import show_our_work_on, unwatched
 from rlbench.worker.following.journal import Journal, Use
 from rlbench.worker.following.tracker import Tracker
+from rlbench.worker.following.watcher import Watcher
 from rlbench.worker.messages import Launch
 from rlbench.workspace.arm_files import ArmFiles
-from rlbench.workspace.lending import lend_by_name
 from rlbench.workspace.redirect import Redirect
-from rlbench.workspace.routes import Routes
+from rlbench.workspace.routes import Routes, lend_by_name
 
 _LOADER_VARIABLES = ("LD_", "DYLD_")  # this process has read them already
 
@@ -40,9 +41,13 @@ class Program:
             work_tree_path=list(sys.path)
         )
         self._journal = Journal(tree_settings.journal) if tree_settings.journal else None
+        self._board = Board(tree_settings.journal) if tree_settings.journal else None
+        if self._board:
+            show_our_work_on(self._board)
         self._observer = Observer(tree_settings.root, layout, launch.results, launch.digests)
         self._tracker = Tracker(tree_settings, layout, self._observer, self._journal)
         self._redirect: Redirect | None = None
+        self._starts_commands = launch.starts_commands
         self.clock_reads = ClockReads()
         self._declared: Facts = {}
         self._declared_files: list[str] = []
@@ -69,10 +74,13 @@ class Program:
         """The workload's class. All that the process does from here on is the workload's doing."""
         module, _, name = target.partition(":")
         redirect = self._redirect
-        own_file = redirect and redirect.own_module and redirect.work_tree_file(redirect.own_module)
-        if own_file and _defines_function(own_file, name):
-            self._keep_in_work_tree(None)
+        with unwatched():
+            own_file = redirect and redirect.own_module and redirect.work_tree_file(module)
+            if own_file and _defines_function(own_file, name):
+                self._keep_in_work_tree(None)
         self._tracker.watch()
+        if self._journal and self._board:
+            Watcher(self._tree_settings, self._journal, self._board).install()
         if self._tree_settings.routes_paths:
             Routes(self._paths, self._journal, redirect.own_files if redirect else set()).install()
         self._keep_in_work_tree(self._tree_settings.own_module)
@@ -127,16 +135,14 @@ class Program:
             if not files:
                 raise FileNotFoundError(f"the input {pattern!r} matches no file")
 
-    def depend_on(self, kind: Fact, subject: str, value: str | None = None) -> None:
-        """As it is now, unless `value` says otherwise."""
+    def depend_on(self, kind: Fact, subject: str) -> None:
+        """As it is now."""
         key = self._observer.key(kind, subject)
-        self._declared[key] = value or self._observer.observe(key)
+        self._declared[key] = self._observer.observe(key)
 
-    def depend_on_the_project(self) -> None:
-        """On all its files, since what another program than Python reads cannot be followed."""
-        project = self._paths.project
-        was_edited = any(map(self._tracker.was_edited, self._observer.project_files(project)))
-        self.depend_on(Fact.PROJECT, project, CHANGED_IN_USE if was_edited else None)
+    @property
+    def _has_unseen_reads(self) -> bool:
+        return bool(self._board and self._layout.kind and not self._board.has_all_reads)
 
     def observe(self, keys: Iterable[str]) -> Facts:
         """The present values of these facts."""
@@ -146,6 +152,11 @@ class Program:
     def facts(self) -> Facts:
         """All that the program has depended on so far."""
         with unwatched():
+            if self._has_unseen_reads:
+                self.depend_on(Fact.PROJECT, self._paths.project)
+            if self._journal:
+                shell = self._observer.shell(self._tree_settings.fixed_variables)
+                self._declared[f"{Fact.SHELL}:"] = shell
             return self._tracker.facts() | self._declared
 
     def borrowed(self) -> list[str]:
@@ -159,8 +170,8 @@ class Program:
             of_children = {os.path.basename(path): path for path in self._subjects(Use.LIBRARY)}
             audit.require_no_installed_twin(paths, of_children | tracker.modules())
             borrowed = audit.borrowed_files(self._layout, used, self.lent())
-            if self._journal:
-                audit.require_use(paths, used, self._subjects(Use.STARTED, Use.LISTED, Use.MATCHED))
+            if self._journal and not (self._starts_commands or self._has_unseen_reads):
+                audit.require_use(paths, used, self._subjects(Use.LISTED, Use.MATCHED))
             return borrowed
 
     def lent(self) -> list[str]:

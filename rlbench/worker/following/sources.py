@@ -50,8 +50,7 @@ def compile_from_source(
     def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
         path = os.path.abspath(loader.get_filename(fullname))
         is_installed = is_library(path) or is_stdlib(path) or fullname.startswith(_OURS)
-        with unwatched():
-            has_a_cache = os.path.exists(cache_from_source(path))
+        has_a_cache = os.path.exists(cache_from_source(path))
         if is_installed and (has_a_cache or not bytecode):
             return cached_code(loader, fullname)
         source = loader.get_data(path)

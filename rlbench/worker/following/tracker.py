@@ -6,31 +6,29 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from rlbench.model.codes import Fact
 from rlbench.model.observations import Facts
-from rlbench.worker import tree
 from rlbench.worker.following.facts import (
     CHANGED_IN_USE,
     LIBRARY_PREFIX,
     Observer,
-    is_too_large_to_hash,
 )
 from rlbench.worker.following.journal import Journal, JournalEntry, Use, stamp_of
 from rlbench.worker.following.modules import file_of
 from rlbench.worker.following.sources import compile_from_source
 from rlbench.worker.following.tree_settings import TreeSettings
-from rlbench.worker.following.watcher import Watcher
 from rlbench.worker.places import is_library, is_stdlib, is_within
 from rlbench.workspace.arm_files import ArmFiles
 from rlbench.workspace.layout import Layout
 from rlbench.workspace.paths import is_within_any
 
 _FACT_OF = {Use.LOOKED_FOR: Fact.EXISTS, Use.LISTED: Fact.LISTING, Use.MATCHED: Fact.GLOB}
-_USES_CONTENT = (Use.READ, Use.OPENED, Use.MAPPED)
-_ABOUT_A_PATH = (*_USES_CONTENT, Use.WROTE, Use.LOOKED_FOR, Use.LISTED, Use.LIBRARY, Use.STARTED)
+_USES_CONTENT = (Use.READ, Use.OPENED)
+_WRITES = (Use.WROTE, Use.CHANGED)
+_ABOUT_A_PATH = (*_USES_CONTENT, *_WRITES, Use.LOOKED_FOR, Use.LISTED, Use.LIBRARY, Use.NATIVE)
 _CLOCK_TICK_SECONDS = 0.01  # by which a file's times may lag
 
 
@@ -50,7 +48,6 @@ class Tracker:
         self._preloaded = set(sys.modules)
         self._sources: dict[str, str] = {}
         self._not_found: set[str] = set()
-        self._watcher = Watcher(tree_settings, journal) if journal else None
         self._holds_the_workload = False  # a command is in other processes
 
     def install(self) -> None:
@@ -59,10 +56,8 @@ class Tracker:
         sys.meta_path.append(self)
 
     def watch(self) -> None:
-        """Begin to note which files are used, if this process is a watched one."""
+        """From now on, the modules of this process are the workload's."""
         self._holds_the_workload = True
-        if self._watcher:
-            self._watcher.install()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
         """As the last finder, sees the imports that fail: installing one may change the result."""
@@ -81,12 +76,10 @@ class Tracker:
 
     def entries(self) -> list[JournalEntry]:
         """Of the journal, by the arm's paths, but for those about the program's own outputs."""
-        if not (self._journal and self._watcher):
+        if not self._journal:
             return []
-        for pid in [os.getpid(), *tree.own_descendants()] if self._holds_the_workload else []:
-            self._watcher.note_mapped(pid)
         entries, written = [], set()
-        for use, subject, stamp in self._journal.entries():
+        for use, subject, stamp in _without_imports_listings(self._journal.entries()):
             if use is Use.MATCHED:
                 entries.append(JournalEntry(use, self._paths.pattern_of_the_arm(subject), None))
             elif use not in _ABOUT_A_PATH:
@@ -95,7 +88,7 @@ class Tracker:
                 entries.append(JournalEntry(use, self._paths.of_the_arm(subject), stamp))
             elif use is Use.WROTE:
                 written.add(self._paths.of_the_arm(subject))
-            elif written.isdisjoint(
+            elif use is not Use.CHANGED and written.isdisjoint(
                 [path := self._paths.of_the_arm(subject), os.path.dirname(path)]
             ):
                 # Every worker starts from the same files, so what it read before it wrote counts.
@@ -116,7 +109,7 @@ class Tracker:
         use, path, stamp = entry
         if use is Use.OPENED and stamp != stamp_of(self._files.source(path)):
             return True
-        return use is Use.WROTE or (use in _ABOUT_A_PATH and self._is_the_workspaces_own(path))
+        return use in _WRITES or (use in _ABOUT_A_PATH and self._is_the_workspaces_own(path))
 
     def _is_the_workspaces_own(self, path: str) -> bool:
         return bool(self._layout.folder) and is_within(path, self._layout.folder)
@@ -170,13 +163,10 @@ class Tracker:
                 yield key(Fact.LIBRARY, subject)
             elif name.isidentifier():
                 yield f"{Fact.IMPORT}:{name}"
-        elif use is Use.MAPPED:
-            if os.path.realpath(subject) != os.path.realpath(sys.executable):
-                yield from (key(Fact.MAPPED, path) for path in [subject, *_links_to(subject)])
+        elif use is Use.NATIVE:
+            yield key(Fact.NATIVE, subject)
         elif use in _USES_CONTENT and not os.path.isdir(source := self._files.source(subject)):
-            # A command often reads a little of a dataset, and must not wait for all to be hashed.
-            is_large = not self._holds_the_workload and is_too_large_to_hash(source)
-            yield key(Fact.LARGE_FILE if is_large else Fact.FILE, subject)
+            yield key(Fact.LARGE_FILE if self._observer.is_large(source) else Fact.FILE, subject)
             if self._files.in_work_tree(subject):  # which says whether it is lent
                 yield key(Fact.EXISTS, subject)
         elif use in _FACT_OF:
@@ -205,10 +195,11 @@ class Tracker:
         return {key: self._observer.observe(key) for key in sorted(keys)}
 
 
-def _links_to(library: str) -> Iterable[str]:
-    """The loader asks for libsim.so.1, and the kernel names only the file that this points to."""
-    folder, name = os.path.split(library)
-    if ".so" not in name or not os.path.isdir(folder):
-        return []
-    alike = (each for each in os.scandir(folder) if each.name[:5] == name[:5] and each.is_symlink())
-    return [each.path for each in alike if os.path.realpath(each) == library]
+def _without_imports_listings(entries: list[JournalEntry]) -> Iterator[JournalEntry]:
+    """Python lists its import path before any hook can say that only an import wants to know."""
+    import_path = {entry.subject for entry in entries if entry.use is Use.IMPORT_PATH}
+    for entry in entries:
+        if entry.use is not Use.LISTED_IN_PYTHON:
+            yield entry
+        elif entry.subject not in import_path:
+            yield entry._replace(use=Use.LISTED)

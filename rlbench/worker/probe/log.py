@@ -118,6 +118,13 @@ def process_of(path: str) -> tuple[int, int]:
     return int(pid), int(parent)
 
 
+def latest_bytes(path: str) -> bytes:
+    """The part of a log that its process is writing to."""
+    with open(path, "rb") as file:
+        file.seek(max(os.path.getsize(path) - 2 * _WINDOW_BYTES, 0))
+        return file.read()
+
+
 def records_in(path: str) -> Iterator[Record]:
     """It holds no file open, since a run may have thousands of logs."""
     position, wanted = 0, _WINDOW_BYTES

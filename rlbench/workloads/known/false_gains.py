@@ -6,6 +6,7 @@ import collections
 import functools
 import multiprocessing
 import queue
+import random
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -89,6 +90,23 @@ class Memoised:
 
     def run(self) -> int:
         return self._work(_MUCH)
+
+
+class MemoisedForItsSeed:
+    """Its cache hits only where a run is replayed, and otherwise only adds to the work."""
+
+    def __init__(self, new: bool) -> None:
+        self._value = functools.cache(self._slower_value) if new else self._plain_value
+
+    def _plain_value(self, state: int) -> int:
+        return work(_LITTLE) + state
+
+    def _slower_value(self, state: int) -> int:
+        work(_LITTLE // 5)
+        return self._plain_value(state)
+
+    def run(self) -> int:
+        return sum(self._value(random.getrandbits(60)) for _ in range(10))
 
 
 class WorkInReset:

@@ -8,6 +8,7 @@ import multiprocessing
 import os
 import queue
 import random
+import signal
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -89,6 +90,34 @@ class SharedLazyTable(BetterAlgorithm):
 
     def run(self) -> int:
         return self._table + super().run()
+
+
+class CacheThatHits:
+    """The states are few, so runs with any seed find nearly all of them in the cache."""
+
+    def __init__(self, new: bool) -> None:
+        self._value = functools.cache(work) if new else work
+
+    def run(self) -> int:
+        states = [*range(8), *random.choices(range(8), k=2)]
+        return sum(self._value(_SIZE // 10 + state) for state in states)
+
+
+class TimeLimit(_HalfTheWork):
+    """Both arms forfeit a move during which they were stopped, as under a clock in a game."""
+
+    def __init__(self, new: bool) -> None:
+        super().__init__(new)
+        self._stops = 0
+        signal.signal(signal.SIGCONT, self._note_a_stop)
+
+    def _note_a_stop(self, *_: object) -> None:
+        self._stops += 1
+
+    def run(self) -> int:
+        before = self._stops
+        total = max(_HalfTheWork.run(self) for _ in range(15))
+        return total if self._stops == before else 0
 
 
 class AwaitedChild(_HalfTheWork):

@@ -34,6 +34,30 @@ class Revision:
     links: dict[str, str] = field(default_factory=dict)  # with their targets
 
 
+@dataclass(frozen=True)
+class ProjectFiles:
+    """Reads a revision before it is checked out, or the work tree. Paths are the work tree's."""
+
+    root: str = os.curdir
+    tree: str | None = None
+
+    def _object(self, path: str) -> str:
+        inner = os.path.relpath(os.path.abspath(path), os.path.abspath(self.root))
+        return f"{self.tree}:{'' if inner == os.curdir else inner}"
+
+    def text(self, path: str) -> str | None:
+        """Without its last line ends. None if there is no such file."""
+        if self.tree:
+            return git(self.root, "cat-file", "blob", self._object(path))
+        return os.fsdecode(Path(path).read_bytes()).rstrip("\n") if os.path.isfile(path) else None
+
+    def names_in(self, folder: str) -> list[str]:
+        """Empty if there is no such folder."""
+        if self.tree:
+            return names_from(git(self.root, "ls-tree", "-z", "--name-only", self._object(folder)))
+        return os.listdir(folder) if os.path.isdir(folder) else []
+
+
 def repository_root(folder: str) -> str:
     """Raises a RevisionError outside a repository."""
     root = git(folder, "rev-parse", "--show-toplevel")

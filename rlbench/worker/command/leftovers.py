@@ -1,0 +1,67 @@
+"""Waits for the processes that outlive a command, for as long as they go on with its work."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable
+
+from rlbench.worker import tree
+from rlbench.worker.exceptions import PlainError
+from rlbench.worker.probe.log import SUFFIX, latest_bytes, process_of
+
+_LOOK_SECONDS = 0.01
+_BUSY_SHARE = 0.1  # of a CPU
+_IDLE_SECONDS = 0.5
+_IDLE_ENV_SECONDS = 2.0  # one may wait that long for a simulator
+_TIDYING_SECONDS = 0.05  # of CPU time, that helpers may take to end without being at work
+
+
+def wait_for_leftovers(logs: str, clock: Callable[[], float]) -> float | None:
+    """The moment at which the last stopped working. None if they only idled or tidied up."""
+    start = last_busy = last_step = clock()
+    at_start = tree.children_cpu_seconds()
+    recent, progress = deque([(start, at_start)]), _progress(logs)
+    has_stepped = has_worked = False
+    statuses: list[int] = []
+    while tree.own_descendants():
+        time.sleep(_LOOK_SECONDS)
+        statuses += _reap()
+        now, cpu, before, progress = clock(), tree.children_cpu_seconds(), progress, _progress(logs)
+        if cpu - recent[-1][1] > _BUSY_SHARE * (now - recent[-1][0]):
+            last_busy = now
+        if any(before.get(log) != mark for log, mark in progress.items()):
+            last_step, has_stepped = now, True
+        recent.append((now, cpu))
+        while now - recent[1][0] >= _IDLE_SECONDS:
+            recent.popleft()
+        is_busy = cpu - recent[0][1] > max(_BUSY_SHARE * _IDLE_SECONDS, _TIDYING_SECONDS)
+        if (is_busy or has_stepped) and not has_worked:
+            has_worked = True
+            print(
+                "The command has ended, and rlbench waits for the processes that it left at work."
+            )
+        patience = _IDLE_ENV_SECONDS if progress else _IDLE_SECONDS
+        if not is_busy and now - last_step >= patience:
+            break
+    if has_worked and (status := max(statuses, default=0)) > 0:
+        raise PlainError(f"a process that the command left at work exited with status {status}")
+    return max(last_busy, last_step) if has_worked else None
+
+
+def _reap() -> list[int]:
+    statuses = []
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            statuses.append(os.waitstatus_to_exitcode(ended[1]))
+    return statuses
+
+
+def _progress(folder: str) -> dict[str, int]:
+    """For each process that is alive and has an env, a number that changes with every step."""
+    alive, logs = set(tree.own_descendants()), glob.glob(f"{glob.escape(folder)}/*{SUFFIX}")
+    return {log: zlib.crc32(latest_bytes(log)) for log in logs if process_of(log)[0] in alive}
