@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rlbench.commands.direct import measure
 from rlbench.model.estimates import Estimate
 from rlbench.model.results import CaseResult
+from rlbench.oneoff.direct import measure
 from rlbench.stats import paired
 from rlbench.stats.intervals import ALPHA, geometric_estimate
 
-PROCESSES, IN_AN_INTERVAL = 240, 3
+PROCESSES, IN_AN_INTERVAL = 150, 3
 
 
 class Layers:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from rlbench.commands.direct import measure
 from rlbench.locations import PACKAGE
+from rlbench.oneoff.direct import measure
 
 Loop = Callable[[], int]  # returns its transitions
 

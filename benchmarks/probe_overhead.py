@@ -6,7 +6,7 @@ so the figure includes loading the probe. Give the script enough steps to dwarf 
 
 import sys
 
-from rlbench.commands.direct import measure
+from rlbench.oneoff.direct import measure
 
 
 def main(command: str) -> None:

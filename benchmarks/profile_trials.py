@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from rlbench.analysis.function_changes import function_changes
-from rlbench.commands.direct import measure
+from rlbench.oneoff.direct import measure
 
 MODULE = """\
 def spin(count):

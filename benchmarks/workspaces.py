@@ -18,9 +18,9 @@ from rlbench.worker import messages
 KINDS = ("overlay", "copy")
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples" / "ppo.py"
 FILES, BYTES = 100_000, 3 * 2**30
-STARTS, ROUNDS = 5, 20
+STARTS, ROUNDS = 5, 21
 # Without the probe, whose cost probe_overhead.py measures.
-TRAINING = f"env -u PYTHONPATH {sys.executable} ppo.py --steps 8192"
+TRAINING = f"env -u PYTHONPATH {sys.executable} ppo.py --steps 4096"
 
 
 def make_project(folder: Path, files: int) -> Path:

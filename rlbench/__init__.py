@@ -4,9 +4,21 @@ TYPE_CHECKING = False  # every worker loads this file, so it imports nothing
 if TYPE_CHECKING:
     from os import PathLike
 
+    from rlbench.api import Outcome as Outcome
+    from rlbench.api import compare as compare
+    from rlbench.api import run as run
+    from rlbench.api import time as time
     from rlbench.store.frames import Frames
 
 __version__ = "0.2.0"
+
+
+def __getattr__(name: str) -> object:
+    if name not in ("Outcome", "compare", "run", "time"):
+        raise AttributeError(f"module 'rlbench' has no attribute {name!r}")
+    from rlbench import api
+
+    return getattr(api, name)
 
 
 def load(path: "str | PathLike[str]") -> "Frames":

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import logging
 import math
 import sys
 from collections.abc import Sequence
@@ -93,7 +94,7 @@ def run(words: Sequence[str]) -> int:
     benchmarks again, or all of them. --verbose shows Snakemake's log in place of the progress.
     Other options go to Snakemake, such as -n for a dry run.
     """
-    from rlbench.commands.run import run
+    from rlbench.pipeline.launching import run
 
     run(words)
 
@@ -137,7 +138,7 @@ def compare(words: Sequence[str], base: str | None, as_json: bool, **criteria: s
     rlbench compare --base main "python ppo.py" --max-steps 20000
     rlbench compare "python ppo.py --seed {seed}" "python fast.py --seed {seed}" --outputs learning
     """
-    from rlbench.commands.compare import compare
+    from rlbench.commands.one_off import compare
 
     return compare(words, base, _given(criteria), as_json)
 
@@ -154,7 +155,7 @@ def profile(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
     rlbench profile --command "python ppo.py" --max-steps 20000
     rlbench profile my_project.bench:Rollout --games 512
     """
-    from rlbench.commands.profile import profile
+    from rlbench.commands.one_off import profile
 
     return profile(words, _given(flags), as_json)
 
@@ -385,10 +386,23 @@ def clean(dry_run: bool) -> int:
     return clean(dry_run)
 
 
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def _show_notes() -> None:
+    """The library only logs what it is doing."""
+    log = logging.getLogger("rlbench")
+    log.handlers, log.propagate = [_ToStandardError()], False
+    log.setLevel(logging.INFO)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A known error prints as one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # some locales have no × or µ
+    _show_notes()
     atexit.register(gc.freeze)  # spares a last collection of everything that was imported
     try:
         return rlbench.main(arguments, "rlbench", standalone_mode=False)

@@ -9,7 +9,7 @@ _CANNOT_WRITE = {
 }
 
 
-class UsageError(Exception):
+class UsageError(ValueError):
     """Exit status 2. The message names the cause and the likely fix."""
 
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import json
+import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -12,12 +14,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import pytest
 import yaml
 
-from rlbench.commands import direct
 from rlbench.config.expand import expand
 from rlbench.config.source import Source
 from rlbench.model.results import Results
+from rlbench.oneoff import direct
 from rlbench.plan.planner import make_plan
 from rlbench.report.wording import Wording
 from rlbench.store.codec import to_plain
@@ -156,6 +159,13 @@ class Project:
                 if process.cwd().endswith(str(self.folder)) and process != psutil.Process():
                     found.append(process)
         return found
+
+
+def require_micromamba():
+    """It installs old Pythons and old builds of torch. In CI, these tests may not skip."""
+    if not shutil.which("micromamba"):
+        stop = pytest.fail if os.environ.get("RLBENCH_REQUIRE_MICROMAMBA") else pytest.skip
+        stop("needs micromamba on PATH")
 
 
 def wait_until(condition, seconds=120):

@@ -15,6 +15,7 @@ from rlbench.model.results import MeasuredCase
 from rlbench.stats.intervals import geometric_estimate
 
 MOST_LEFT_QUEUED = 0.1  # of the clocked time
+_JITTER_SECONDS = 0.005  # that idle helpers may take in a process, as when they are stopped
 _EXPLAINS = 0.5  # of the gain
 _LEAST_GAIN = 1.01  # of a whole run
 _CLEARLY_MORE = 1.25  # than the baseline has
@@ -54,7 +55,11 @@ def _background_shares(case: MeasuredCase) -> list[float]:
 
 def leaves_work_queued(case: MeasuredCase) -> bool:
     """So much that its rate would be false."""
-    return min(_queued_shares(case)) > MOST_LEFT_QUEUED
+    jitters = (_JITTER_SECONDS / sum(s.seconds for s in each.samples) for each in case.processes)
+    if case.notes.carryover and case.notes.carryover.backlog_seconds:  # it was seen to pile up
+        jitters = (0.0 for _ in case.processes)
+    shares = zip(_queued_shares(case), jitters, strict=True)
+    return all(share > MOST_LEFT_QUEUED + jitter for share, jitter in shares)
 
 
 def background_share(case: MeasuredCase) -> float:

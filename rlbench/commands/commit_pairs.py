@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rlbench.commands.comparison_config import Config, comparison_config
-from rlbench.commands.direct import results_of, run_tasks, suite_from
-from rlbench.commands.flags import parse_parameters
+from rlbench.commands.flags import flag_values, parse_parameters
 from rlbench.config.expand import Suite
 from rlbench.errors import UsageError
 from rlbench.locations import CACHE, CACHE_IGNORE_FILE
 from rlbench.model.commits import Commit
 from rlbench.model.results import Results
 from rlbench.model.specs import Combination, Timing
+from rlbench.oneoff.configs import Config, comparison_config
+from rlbench.oneoff.direct import results_of, run_tasks, suite_from
 from rlbench.pipeline.lock import lock_results
 from rlbench.pipeline.signals import supervise
 from rlbench.plan.planner import make_plan
@@ -43,7 +43,9 @@ class CommitPairs:
             )
         range_text, self.target = targets
         arms: Config = {"old": {"revision": "HEAD"}, "new": {"revision": "HEAD"}}
-        self._config = comparison_config([self.target], arms, given, options)
+        self._config = comparison_config(
+            [self.target], arms, flag_values({**options, **given}, True)
+        )
         suite = self._suite(arms)
         self.experiments = [each.experiment for each in suite.combinations]
         self._folder = self.experiments[0].arms[0].source[0]

@@ -1,12 +1,15 @@
 """Parameters and timing from a command line's `--name VALUE` flags."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rlbench.config.source import parse_value
 from rlbench.errors import UsageError
+from rlbench.oneoff.configs import TAKE_A_LIST, Flags
 
-_NEVER_SWEPT = ("build",)  # a command may hold commas
+_ALWAYS_TEXT = ("build", "report")  # a command may hold commas
+_BETWEEN_COMMAS = re.compile(r"""("[^"]*"|'[^']*'|[^,]*),""")
 _TEXT_OF_A_COMMAND = ("command", "read.steps", "read.final_return")
 
 
@@ -30,24 +33,23 @@ def parse_parameters(words: Sequence[str], others: list[str] | None = None) -> d
     return given
 
 
-def _values(name: str, text: str, is_a_command: bool) -> list[Any]:
-    if name in _NEVER_SWEPT or (is_a_command and name in _TEXT_OF_A_COMMAND):
-        return [text]
-    if is_a_command and name == "result" and text[:1] != "[":
-        return [text.split(",")]
-    if name == "revision":  # a hash may look like a number
-        return list(text.split(","))
-    return [parse_value(part) for part in ([text] if text[:1] in "[{" else text.split(","))]
+def flag_values(given: Mapping[str, str], is_a_command: bool) -> Flags:
+    """The texts of flags as the keywords of `rlbench.time` and `compare`. Commas make a sweep."""
+    return {name: _value(name, text, is_a_command) for name, text in given.items()}
 
 
-def benchmark_keys(given: Mapping[str, str], is_a_command: bool) -> dict[str, dict[str, Any]]:
-    """`params`, `timing`, and `sweep` if there is one."""
-    timing = {k[7:]: parse_value(text) for k, text in given.items() if k.startswith("timing.")}
-    values = {
-        name: _values(name, text, is_a_command)
-        for name, text in given.items()
-        if not name.startswith("timing.")
-    }
-    params = {name: options[0] for name, options in values.items() if len(options) == 1}
-    sweep = {name: options for name, options in values.items() if len(options) > 1}
-    return {"params": params, "timing": timing} | ({"sweep": sweep} if sweep else {})
+def _value(name: str, text: str, is_a_command: bool) -> Any:
+    key = name.removeprefix("harness.")
+    if key in _ALWAYS_TEXT or (is_a_command and key in _TEXT_OF_A_COMMAND):
+        return True if (key, text) == ("report", "true") else text
+    if key.startswith("timing.") or key == "outputs":
+        return parse_value(text)
+    if text[:1] in "[{":
+        return parse_value(text) if key in TAKE_A_LIST else [parse_value(text)]
+    parts = _BETWEEN_COMMAS.findall(f"{text},")
+    if key == "allow" or (is_a_command and key == "result"):
+        return parts
+    values = parts if key == "revision" else list(map(parse_value, parts))
+    if len(values) == 1:
+        return values if isinstance(values[0], list) else values[0]
+    return [[each] for each in values] if key in TAKE_A_LIST else values

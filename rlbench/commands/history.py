@@ -9,12 +9,12 @@ from typing import Any
 from rlbench.analysis.benchmarks import benchmarks_of
 from rlbench.analysis.history import Series, refinements, series_of, thinned
 from rlbench.commands.commit_pairs import CommitPairs
-from rlbench.commands.comparison_config import is_a_config
 from rlbench.locations import REFERENCES, RESULTS
 from rlbench.model.commits import Commit
 from rlbench.model.keys import key_of, slug
 from rlbench.model.results import Comparison, Results
 from rlbench.model.specs import Timing
+from rlbench.oneoff.configs import is_a_config
 from rlbench.report.history_figure import history_figure
 from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from rlbench.analysis.differences import Change, ClaimOutcome, Differences, Digests
-from rlbench.commands.run import snakemake_call, split_configs
-from rlbench.config.dialect import as_yaml
+from rlbench.config.loader import as_yaml
 from rlbench.errors import UsageError
 from rlbench.locations import REPRODUCTIONS
 from rlbench.model.codes import Status
 from rlbench.model.manifest import Manifest, TakenOut
+from rlbench.pipeline.launching import snakemake_call, split_configs
 from rlbench.publishing.derived import config_of, read_results
 from rlbench.publishing.folder import beside_results
 from rlbench.publishing.restoring import Restorer

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from rlbench.config import commands
 from rlbench.config.characters import places_of_broken_text
 from rlbench.config.limits import Place
+from rlbench.config.loader import LONGEST_NUMBER
 from rlbench.config.peers import with_peers
 from rlbench.config.schema import (
     BenchmarkConfig,
@@ -23,9 +24,11 @@ from rlbench.config.schema import (
     normal_device,
     validate,
 )
-from rlbench.config.source import Source, deep_merge, read_source, suggestion
+from rlbench.config.source import Source, deep_merge, parse_value, read_source, suggestion
+from rlbench.config.spelling import as_a_label
 from rlbench.model import specs
 from rlbench.model.codes import Gate, OutputRule, Turns
+from rlbench.model.commands import COMMAND
 from rlbench.model.keys import canonical, key_of, slug
 from rlbench.model.resources import Resources
 from rlbench.model.specs import Case, CaseSpec, Combination, Criteria, Experiment, Timing
@@ -215,10 +218,24 @@ class _Expansion:
                     known = dict.fromkeys(name for found in combinations for name in found.values)
                     message = f"no case has this parameter; {suggestion(key, known)}"
                     raise self._source.error((*self._place, "exclude", index, key), message)
-            kept = [found for found in kept if not matches(rule, found.values)]
+            wanted = self._labelled(rule)
+            kept = [found for found in kept if not matches(wanted, self._labelled(found.values))]
         if not kept:
             raise self._source.error((*self._place, "exclude"), "leaves no case; exclude less")
         return kept
+
+    def _labelled(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Parameters as results show them."""
+        if values.get("workload", self._benchmark.workload) != COMMAND:
+            return dict(values)
+
+        def label(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(label, value))
+            is_short = isinstance(value, str) and len(value) <= LONGEST_NUMBER
+            return as_a_label(value, parse_value(value)) if is_short else value
+
+        return {key: value if key == "revision" else label(value) for key, value in values.items()}
 
     def _id(self, *parts: Any) -> str:
         name = self._benchmark.name
@@ -240,7 +257,8 @@ class _Expansion:
         cases = []
         for name, values in arms.items():
             case_id = self._id(combination.values, name)
-            cases.append(Case(case_id, benchmark.name, name, values.values, order.index(name)))
+            shown = self._labelled(values.values)
+            cases.append(Case(case_id, benchmark.name, name, shown, order.index(name)))
             self._places[case_id] = values.places
         target = self._target(list(arms.values()))
         of_target = self._config.targets[target].model_dump(exclude_none=True) if target else {}
@@ -260,7 +278,7 @@ class _Expansion:
         return Combination(
             self._id(shared),
             benchmark.name,
-            shared,
+            self._labelled(shared),
             experiment,
             tuple(cases),
             resources,

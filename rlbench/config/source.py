@@ -2,8 +2,8 @@
 
 import contextlib
 import difflib
-import gc
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,17 +11,30 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from yaml.parser import ParserError
+from yaml.reader import ReaderError
+from yaml.scanner import ScannerError
 
 from rlbench.config import limits
 from rlbench.config.characters import SEPARATING_ODD_SPACE, odd_space_problem
-from rlbench.config.dialect import TEXT_TAG, values_of
-from rlbench.config.document import TextError, TextPastLimitError, line_of, parse
 from rlbench.config.limits import Place
+from rlbench.config.loader import TextPastLimitError, composed
+from rlbench.config.spelling import as_meant, as_values
 from rlbench.errors import UsageError
 
-_REVISION = "revision"
 _LEVELS_WITH_LINES = 12  # a deeper value gets the line of what holds it
-_ESCAPE_IN_JSON = re.compile(r"(\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\.", re.IGNORECASE)
+_HALF_AN_EMOJI = re.compile(rb"\\ud(?=[89a-f])", re.IGNORECASE)
+_KEYS = (
+    "name",
+    "title",
+    "seed",
+    "seed_limit",
+    "timing",
+    "resources",
+    "targets",
+    "benchmarks",
+    "ratios",
+)
 
 
 class ConfigError(UsageError):
@@ -85,10 +98,10 @@ def deep_merge(base: Mapping[str, Any], update: Mapping[str, Any]) -> dict[str, 
 
 
 def parse_value(text: str) -> Any:
-    """A value from a command line, read as it would be in a file."""
+    """A value from a command line, read as it would be in a file. `as_meant` makes it plain."""
     try:
-        root = parse(text).root
-        return root and values_of(root)
+        loader, root = composed(os.fsencode(text))
+        return root and loader.construct_document(root)
     except TextPastLimitError as error:
         raise LimitError(f"{text[:40]!r}: {error.problem}") from None
     except yaml.YAMLError:
@@ -98,125 +111,95 @@ def parse_value(text: str) -> Any:
 def _typed(value: Any) -> Any:
     """Snakemake leaves nested `--config` values as strings, and `"false"` is true."""
     if isinstance(value, Mapping):
-        return {str(k): item if k == _REVISION else _typed(item) for k, item in value.items()}
+        return {str(key): _typed(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_typed(item) for item in value]
-    parsed = parse_value(value) if isinstance(value, str) and value else value
-    return parsed if isinstance(parsed, int | float | None) and "#" not in str(value) else value
+        return list(map(_typed, value))
+    parsed = parse_value(value) if isinstance(value, str) and value and "#" not in value else value
+    return parsed if isinstance(as_values(parsed), int | float | None) else value
 
 
-def _is_revision(place: Place) -> bool:
-    """Ours, and no key of that name deeper in a workload's parameters."""
-    keys = [part for part in place if not isinstance(part, int) and part != "<<"]
-    is_an_arms = keys[:2] == ["benchmarks", "compare"] and len(keys) == 4
-    return keys[-1:] == [_REVISION] and (is_an_arms or (keys[0] == "benchmarks" and len(keys) == 3))
-
-
-def _walk(node: yaml.Node, place: Place = ()) -> Iterator[tuple[Place, yaml.Node, yaml.Node]]:
-    """Each value with its place, and the node that marks its line."""
+def _lines_in(node: yaml.Node, place: Place = ()) -> Iterator[tuple[Place, int]]:
+    """The line of each value's key, counted from 1."""
     children: list[tuple[str | int, yaml.Node, yaml.Node]] = []
     if isinstance(node, yaml.MappingNode):
         children = [(key.value, key, value) for key, value in node.value]
     elif isinstance(node, yaml.SequenceNode):
         children = [(index, item, item) for index, item in enumerate(node.value)]
     for part, marked, child in children if len(place) < _LEVELS_WITH_LINES else []:
-        yield (*place, part), marked, child
-        yield from _walk(child, (*place, part))
+        yield (*place, part), marked.start_mark.line + 1
+        yield from _lines_in(child, (*place, part))
 
 
-def _note_lines(root: yaml.Node, path: Path, source: Source) -> None:
-    name = str(path)
-    source.lines[()] = f"{name}:{line_of(root)}"
-    for place, marked, node in _walk(root):
-        source.lines[place] = f"{name}:{line_of(marked)}"
-        # YAML would read the hashes 0123456 and 12345e6 as numbers.
-        if _REVISION in place and _is_revision(place) and node.tag.endswith((":int", ":float")):
-            node.tag = TEXT_TAG
+def _explained(error: yaml.YAMLError, content: bytes) -> tuple[int, str]:
+    """The line of a YAML error, and its cause. libyaml does not name what cannot be seen."""
+    if isinstance(error, ReaderError):
+        cause = f"YAML does not allow the character U+{error.character:04X}; remove it"
+        if "UTF" in error.reason:
+            cause = "this is not UTF-8; save the file as UTF-8"
+        return content.count(b"\n", 0, error.position) + 1, cause
+    assert isinstance(error, yaml.MarkedYAMLError)
+    marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
+    line, lines = marks[0].line, content.decode("utf-8-sig", "replace").split("\n")
+    if not isinstance(error, ScannerError | ParserError):
+        return line + 1, f"{error.context}, {error.problem}" if error.context else str(
+            error.problem
+        )
+    # An odd space is read as a word, so the parser often stumbles only on the line after it.
+    for number in (each for each in (line, line - 1, marks[-1].line) if 0 <= each < len(lines)):
+        if found := SEPARATING_ODD_SPACE.search(lines[number].partition(" #")[0]):
+            return number + 1, odd_space_problem(found[0])
+    if "".join(lines[line : line + 1])[marks[0].column :].startswith("\t"):
+        return line + 1, "YAML does not allow a tab here; use spaces"
+    return line + 1, str(error.problem).replace("unexpected ':'", "no space after a colon")
 
 
-def _read_text(path: Path) -> str:
+def _read_yaml(path: Path, content: bytes, source: Source) -> Any:
+    try:
+        loader, root = composed(content)
+        if not isinstance(root, yaml.MappingNode):
+            return None
+        source.lines[()] = f"{path}:{root.start_mark.line + 1}"
+        source.lines |= {place: f"{path}:{line}" for place, line in _lines_in(root)}
+        # Top-level keys that only hold text for `*aliases` elsewhere.
+        holders = {key.value for key, value in root.value if value in loader.anchored} - {*_KEYS}
+        return {k: v for k, v in loader.construct_document(root).items() if k not in holders}
+    except yaml.YAMLError as error:
+        kind = LimitError if isinstance(error, TextPastLimitError) else ConfigError
+        raise kind("{}:{}: {}".format(path, *_explained(error, content))) from None
+
+
+def _read_file(path: Path, source: Source) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
-            raw = file.read(limits.MOST_BYTES + 1)
-        if len(raw) > limits.MOST_BYTES:
-            raise TextPastLimitError(raw.count(b"\n") + 1, limits.TOO_LARGE)
-        return raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            content = file.read(limits.MOST_BYTES + 1)
     except FileNotFoundError:
         raise ConfigError(f"{path}: no such file; `rlbench init` writes a starter config") from None
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise TextError(line, "this is not UTF-8; save the file as UTF-8") from None
-
-
-def _json_as_yaml(text: str) -> str:
-    """JSON is YAML, but for tabs as indents and an emoji written as two escapes."""
+    if len(content) > limits.MOST_BYTES:
+        raise LimitError(f"{path}:{len(content.splitlines())}: {limits.TOO_LARGE}")
     try:
-        json.loads(text)
+        values = json.loads(content)
     except (ValueError, RecursionError):
-        return text
-
-    def joined(escape: re.Match[str]) -> str:
-        if escape[1]:
-            return json.loads(f'"{escape[1]}"')
-        return escape[0]
-
-    return _ESCAPE_IN_JSON.sub(joined, text.replace("\t", " "))
-
-
-@contextlib.contextmanager
-def _naming_the_file(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except TextPastLimitError as error:
-        raise LimitError(f"{path}:{error.line}: {error.problem}") from None
-    except TextError as error:
-        raise ConfigError(f"{path}:{error.line}: {error.problem}") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{path}:{line}: {error.problem}") from None
-
-
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """A large config makes many objects and no garbage. Looking for some doubles the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def _read_file(path: Path, source: Source) -> dict[str, Any]:
-    with _naming_the_file(path), _without_garbage_collection():
-        text = _read_text(path)
-        document = parse(_json_as_yaml(text))
-        root, values = document.root, None
-        if root:
-            _note_lines(root, path, source)
-            values = values_of(root)
-        if root is None or not isinstance(values, dict):
-            if found := SEPARATING_ODD_SPACE.search(text):
-                raise TextError(text.count("\n", 0, found.start()) + 1, odd_space_problem(found[0]))
-            raise TextError(1, "expected a mapping with a `benchmarks` list")
-    anchored = set(document.anchored)
-    # Top-level keys that only hold text for `*aliases` elsewhere.
-    holders = {key.value for key, value in root.value if value in anchored}
-    holders -= {"name", "title", "seed", "seed_limit", "timing", "benchmarks", "ratios"}
-    holders -= {"resources", "targets"}
-    return {k: v for k, v in values.items() if k not in holders and not k.startswith("x-")}
+        values = _read_yaml(path, content, source)
+    else:  # for its lines and its limits. JSON is YAML, but for an emoji in two escapes.
+        _read_yaml(path, _HALF_AN_EMOJI.sub(rb"\\ue", content), source)
+    if not isinstance(values, dict):
+        line, problem = 1, "expected a mapping with a `benchmarks` list"
+        if found := SEPARATING_ODD_SPACE.search(text := content.decode("utf-8-sig", "replace")):
+            line, problem = text.count("\n", 0, found.start()) + 1, odd_space_problem(found[0])
+        raise ConfigError(f"{path}:{line}: {problem}")
+    return {key: value for key, value in values.items() if not key.startswith("x-")}
 
 
 def read_source(files: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Source:
     """The files merged in order, and then the values that Snakemake's `--config` gave."""
     Source(dict(overrides or {}), {(): "--config"}).check_limits()  # before they are copied
-    source = Source(files=list(files), overrides=_typed(overrides or {}))
+    typed = _typed(overrides or {})
+    source = Source(files=list(files), overrides=as_meant(typed))
     for path in files:
         source.values = deep_merge(source.values, _read_file(path, source))
-    source.values = deep_merge(source.values, source.overrides)
+    source.values = as_meant(deep_merge(source.values, typed))
     for key, value in source.overrides.items():
         kept = {p: line for p, line in source.lines.items() if p[:1] != (key,)}
         source.lines = {**(source.lines if isinstance(value, dict) else kept), (key,): "--config"}

@@ -12,7 +12,7 @@ from typing import Any
 
 from rlbench.model.codes import Throttle
 from rlbench.model.observations import CardState, CardUse
-from rlbench.worker import tree
+from rlbench.processes import tree
 
 _PERIOD_SECONDS = 0.2
 _LOOK_BACK_SECONDS = 1.0  # NVML's utilisation is the mean over up to this long

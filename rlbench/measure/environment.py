@@ -159,7 +159,7 @@ def tree_settings_of(
 @cache
 def measuring_code() -> str:
     """A digest of the part of rlbench that can affect a measurement."""
-    parts = ["launch.py", "worker", "workspace", "measure", "stats"]
+    parts = ["launch.py", "worker", "workspace", "probe", "processes", "measure", "stats"]
     parts += [
         f"model/{name}.py" for name in ("specs", "observations", "records", "built_in", "commands")
     ]

@@ -13,10 +13,10 @@ from typing import TypeVar
 from rlbench.locations import DIGESTS
 from rlbench.measure.artifacts import require_made
 from rlbench.measure.failure import Failure
-from rlbench.measure.reaper import Reaper
 from rlbench.model.keys import key_of
 from rlbench.model.observations import WorkspaceNeeds
 from rlbench.model.specs import CaseSpec
+from rlbench.processes.reaper import Reaper
 from rlbench.store.cache_entries import is_our_cache
 from rlbench.worker.places import is_code
 from rlbench.workspace.calls import CAN_BE_REPORTED

@@ -36,6 +36,26 @@ def _cpu_model() -> str:
     return _output("sysctl", "-n", "machdep.cpu.brand_string").strip() or platform.machine()
 
 
+def _gpus() -> list[str]:
+    """Each one's model, memory and driver."""
+    import pynvml as nvml
+
+    with contextlib.suppress(nvml.NVMLError):
+        nvml.nvmlInit()
+        driver = nvml.nvmlSystemGetDriverVersion()
+        gpus = map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount()))
+        return [f"{nvml.nvmlDeviceGetName(gpu)}, {_memory_of(gpu)}, {driver}" for gpu in gpus]
+    return []
+
+
+def _memory_of(gpu: Any) -> str:
+    import pynvml as nvml
+
+    with contextlib.suppress(nvml.NVMLError):  # one that shares the CPU's has none to tell
+        return f"{nvml.nvmlDeviceGetMemoryInfo(gpu).total >> 20} MiB"
+    return "[N/A]"
+
+
 def usable_cpus() -> list[int]:
     """The numbers of the CPUs that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
@@ -70,14 +90,13 @@ def _named(machine: Machine, *place: object) -> Machine:
 @cache
 def fingerprint() -> Machine:
     """This machine's hardware, with an id that its results are filed under."""
-    query = "--query-gpu=name,memory.total,driver_version"
     machine = Machine(
         id="",
         kind="",
         cpu=_cpu_model(),
         cpus=thread_count("all"),
         memory_gib=round(psutil.virtual_memory().total / 2**30),
-        gpus=_output("nvidia-smi", query, "--format=csv,noheader").splitlines(),
+        gpus=_gpus(),
         os=f"{platform.system()} {platform.release()} {platform.machine()}",
     )
     if quota := cpu_quota():  # under another quota, the same case runs at another speed

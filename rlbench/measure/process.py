@@ -6,34 +6,32 @@ import os
 import pickle
 import select
 import signal
+import socket
+import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from rlbench.locations import CORPORA, RESULTS
+from rlbench.locations import CORPORA, LAUNCHER, RESULTS
 from rlbench.measure.call_watch import CallWatch
 from rlbench.measure.environment import tree_settings_of, worker_environment
 from rlbench.measure.failure import Failure
-from rlbench.measure.interpreter import (
-    START_SECONDS,
-    Interpreter,
-    signal_each,
-    signal_group,
-)
 from rlbench.measure.keeper import Keeper
 from rlbench.measure.machine import thread_count
-from rlbench.measure.reaper import Reaper
 from rlbench.measure.tree_watch import TreeWatch
 from rlbench.model.codes import Status
 from rlbench.model.specs import CaseSpec
-from rlbench.worker import messages, tree
+from rlbench.processes import tree
+from rlbench.processes.reaper import Reaper
+from rlbench.worker import messages
 from rlbench.worker.messages import Arguments, Cause, Launch, Raised, Reply, Request
 from rlbench.worker.stopwatch import shared_seconds
 
 OUTPUT_LIMIT_BYTES = 16 * 2**20
+_START_SECONDS = 120.0
 _LOG_END_BYTES = 64 * 2**10  # kept from each end of a process's output
 
 
@@ -63,6 +61,7 @@ class Worker:
         """Starts an interpreter, and returns at once. Without a `keeper` it has one of its own."""
         with contextlib.ExitStack() as stack:
             self._keeper = keeper = keeper or stack.enter_context(Keeper(spec))
+            watching = stack.enter_context(contextlib.ExitStack())  # it must outlive the tree
             reaper, paths = stack.enter_context(contextlib.closing(Reaper())), keeper.layout.paths
             self._log, self.scratch = log, reaper.scratch
             self._calls: CallWatch | None = None
@@ -72,17 +71,16 @@ class Worker:
             )
             if is_watched and keeper.reports_calls:
                 watch = CallWatch(tree_settings, keeper.judge, keeper.reports_reads)
-                self._calls = stack.enter_context(watch)
+                self._calls = watching.enter_context(watch)
             shared = [self._calls.theirs.fileno()] if self._calls else []
             variables = worker_environment(spec, paths, self.scratch, compile_cache)
-            self._process = Interpreter(spec.python or sys.executable, reaper, variables, shared)
+            self._reaper = reaper
+            self._start(spec.python or sys.executable, variables, shared)
             self._resources = stack.pop_all()
         self.pid = self._process.pid
-        self._channel, self._output = self._process.channel, self._process.output
         self._head, self._tail, self._output_bytes = b"", b"", 0
         self._is_ready = self._is_closed = False
         self._paused_at: float | None = None
-        self._paused_children: list[int] = []
         self.longest_wait = 0.0
         self.tree_watch: TreeWatch | None = None
         os.set_blocking(self._output, False)
@@ -102,6 +100,27 @@ class Worker:
         )
         self.send(launch)
 
+    def _start(self, python: str, variables: Mapping[str, str], shared: list[int]) -> None:
+        self._channel, theirs = socket.socketpair()
+        self._output, their_output = os.pipe()
+        command = [python, str(LAUNCHER), "rlbench.worker.server", str(theirs.fileno())]
+        try:
+            self._process = self._reaper.start(
+                command, variables, stdout=their_output, pass_fds=[theirs.fileno(), *shared]
+            )
+        except OSError as error:
+            self._channel.close()
+            os.close(self._output)
+            raise Failure(f"cannot start {python}: {error.strerror}") from None
+        finally:
+            theirs.close()
+            os.close(their_output)
+
+    def _status_within(self, seconds: float) -> int | None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self._process.wait(seconds)
+        return None
+
     def __enter__(self) -> "Worker":
         return self
 
@@ -112,7 +131,7 @@ class Worker:
         """Wait for the worker's first message. Later calls return at once."""
         if not self._is_ready:
             self._is_ready = True
-            self._reply(START_SECONDS)
+            self._reply(_START_SECONDS)
 
     def ask(self, request: Request[Reply], timeout: float) -> Reply:
         """Send a request and wait for its reply."""
@@ -160,7 +179,7 @@ class Worker:
                 if not part:
                     raise self._death()
                 self._message += part
-            elif self._process.wait(0) is not None:  # a forked child holds the channel open
+            elif self._process.poll() is not None:  # a forked child holds the channel open
                 raise self._death()
         return True
 
@@ -183,7 +202,7 @@ class Worker:
 
     def timed_out(self, timeout: float) -> Failure:
         """The failure to raise, once the worker has logged where it is stuck."""
-        signal_each([self.pid], signal.SIGUSR1)
+        tree.signal_each([self.pid], signal.SIGUSR1)
         time.sleep(0.2)
         reason = f"{self._asked.activity} took longer than timing.timeout ({timeout:g} s)"
         return Failure(reason, Status.TIMEOUT, cause=Cause.ERROR)
@@ -201,7 +220,7 @@ class Worker:
         return text
 
     def _death(self) -> Failure:
-        asked, activity, code = self._asked, self._asked.activity, self._process.wait(5)
+        asked, activity, code = self._asked, self._asked.activity, self._status_within(5)
         if code is None:
             return Failure(f"the workload closed the worker's channel during {activity}")
         if asked is Launch:
@@ -220,11 +239,7 @@ class Worker:
     def pause(self) -> None:
         """Until the next call. Thread pools spin after their work ends, on the next arm's time."""
         if self._paused_at is None:
-            # Each by itself too, since a child may have left the process group.
-            self._paused_children = tree.descendants_of(self.pid)
-            self._process.reaper.remember(self._paused_children)
-            signal_group(self.pid, signal.SIGSTOP)
-            signal_each(self._paused_children, signal.SIGSTOP)
+            self._reaper.remember(tree.signal_tree(self.pid, signal.SIGSTOP))
             self._paused_at = time.monotonic()
 
     def resume(self) -> None:
@@ -233,22 +248,20 @@ class Worker:
             waited, self._paused_at = time.monotonic() - self._paused_at, None
             self.longest_wait = max(self.longest_wait, waited)
             self._stopped_seconds[0] += waited
-            signal_group(self.pid, signal.SIGCONT)
-            signal_each(self._paused_children, signal.SIGCONT)
+            tree.signal_tree(self.pid, signal.SIGCONT)
 
     def close(self, patience: float = 0.0) -> None:
         """End the worker and all that it started, and append its output to the log."""
         if self._is_closed:
             return
         self._is_closed = True
-        self._process.reaper.remember(tree.descendants_of(self.pid))  # while it leads to them
+        self._reaper.remember(tree.descendants_of(self.pid))  # while it leads to them
         self._channel.close()
         try:
             if patience:
                 self.resume()
-                self._process.wait(patience)
+                self._status_within(patience)
         finally:
-            self._process.end()
             self._resources.close()
         for _ in range(32):
             if not self._drain_output():

@@ -7,7 +7,7 @@ from statistics import median_low
 
 from rlbench.measure.call_watch import CallWatch
 from rlbench.model.observations import TreeUse
-from rlbench.worker import tree
+from rlbench.processes import tree
 
 _PERIOD_SECONDS = 0.005
 _MEMORY_SHARE = 0.1  # of the time: reading a large process's pages takes milliseconds

@@ -61,6 +61,7 @@ class CaseSpec:
     writable: list[str] | None = optional()  # paths that it may really change
     # Set by the planner, which also replaces `revision` and `python` with what they resolve to.
     copy: ProjectCopy | None = None
+    tools: str | None = optional()  # the folder of the project's Python, first on a command's PATH
     needs: list[str] = field(default_factory=list)  # artifacts' folders; the copy's is the last
 
     def import_context(self) -> CaseSpec:

@@ -5,14 +5,19 @@ import errno
 import fcntl
 import os
 import sys
+from pathlib import Path
 
 from rlbench.errors import UsageError
 from rlbench.locations import DIGESTS, LOCK, RESULTS
 from rlbench.store.cache_entries import require_our_cache
 
+_held: set[Path] = set()
+
 
 def lock_results() -> None:
     """Held until this process ends, however it ends."""
+    if LOCK.resolve() in _held:
+        return
     require_our_cache()
     DIGESTS.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(LOCK, os.O_RDWR | os.O_CREAT, 0o666)
@@ -28,6 +33,7 @@ def lock_results() -> None:
         if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
             raise
         print(f"rlbench: {RESULTS}/ cannot be locked here; start no second run", file=sys.stderr)
+    _held.add(LOCK.resolve())
     with contextlib.suppress(OSError):  # a full disk must not stop `rlbench clean`
         os.ftruncate(descriptor, 0)
         os.write(descriptor, str(os.getpid()).encode())

@@ -23,7 +23,6 @@ def take_over_prefix(workflow: Any) -> Path:
 class SharedByImports:
     """Between the imports in one workflow. Each has the same rules for the files of the cache."""
 
-    has_lock: bool = False
     makers: dict[Path, object] = field(default_factory=dict)  # the import that makes each file
 
     @staticmethod

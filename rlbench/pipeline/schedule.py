@@ -146,9 +146,8 @@ class Schedule:
             require_room(self.results / suite.config.name, way_out)
             if cluster and cluster.is_slurm:
                 require_submittable(cluster.placed(suite))
-            if executes and not self._shared.has_lock:
+            if executes:
                 lock_results()
-                self._shared.has_lock = True
             plan = make_plan(suite, fresh, executes, CACHE, cluster, invocation.conda_python)
             plan = replace(plan, results=self.results)
             for output in plan.tasks:
@@ -164,6 +163,8 @@ class Schedule:
                     )
             again = self._is_forced(Stage.AGGREGATE, Stage.REPORT)
             report = plan_rendering(plan, self._command(), again)
+            if note := plan.artifacts.pythons.note:
+                print(note, file=sys.stderr)
             self._log.say(changes_in_words(plan))
             if executes:
                 note_usage(plan, cluster.site if cluster else fingerprint().id)

@@ -10,8 +10,9 @@ from typing import Any
 import psutil
 
 from rlbench.locations import PARENT_VARIABLE
+from rlbench.processes import tree
+from rlbench.processes.lifetime import adopt_orphans, die_with_parent
 from rlbench.store.files import STOPS
-from rlbench.worker.lifetime import adopt_orphans, die_with_parent
 
 
 def tie_jobs_to_this_process(workflow: Any) -> None:
@@ -24,10 +25,9 @@ def tie_jobs_to_this_process(workflow: Any) -> None:
 
 def _interrupt_jobs(workflow: Any) -> None:
     """Snakemake would wait for them, if the signal came to it alone and not from a terminal."""
-    for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            if "rlbench.pipeline.jobs" in " ".join(process.cmdline()):
-                process.terminate()
+    below = tree.descendants_of(os.getpid())
+    jobs = (pid for pid in below if "rlbench.pipeline.jobs" in tree.command_line(pid))
+    tree.signal_each(jobs, signal.SIGTERM)
     # A cluster's executor cancels its jobs, then waits up to minutes for its poller to wake.
     with contextlib.suppress(AttributeError):
         workflow.scheduler._executor.wait_thread.join = lambda: None

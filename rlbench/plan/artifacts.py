@@ -4,7 +4,6 @@ import itertools
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,6 +17,7 @@ from rlbench.model.keys import canonical, key_of
 from rlbench.model.records import Build, GitTree, MadeArtifact, Recipe, SourceRecipe
 from rlbench.model.specs import Case, CaseSpec, Combination, ProjectCopy
 from rlbench.plan.pins import Pins, disputed, pins_of
+from rlbench.plan.pythons import PythonChoice, why_no_worker
 from rlbench.store.files import next_folder
 from rlbench.worker.files import file_digest
 from rlbench.workspace.project import project_around
@@ -29,15 +29,6 @@ from rlbench.workspace.sources.reuse import last_made
 
 _COPY_VERSION = 2  # part of a copy's name, so that one that was laid out otherwise is not used
 _INCLUDE = re.compile(r"^\s*(?:-r|-c|--requirement|--constraint)[\s=]*(\S.*?)\s*$", re.MULTILINE)
-_PROBE = """
-import sys
-if sys.version_info < (3, 10):
-    sys.exit("it is Python %d.%d, and 3.10 is the oldest" % sys.version_info[:2])
-import importlib.util
-if not importlib.util.find_spec("numpy"):
-    sys.exit("it has no NumPy, which a worker needs")
-print(sys.version)
-"""
 
 
 class _Refusal(Exception):
@@ -69,6 +60,7 @@ class Artifacts:
             cache(self._find_revision),
         )
         self._pins, self._root = cache(pins_of), cache(project_around)
+        self.pythons, self._why_no_worker = PythonChoice(), cache(why_no_worker)
         self.to_make: dict[ArtifactAttempt, Recipe] = {}  # each after those that it needs
 
     @property
@@ -106,8 +98,15 @@ class Artifacts:
             if spec.python:
                 python, needs = self._interpreter(spec.python, spec.source[0], spec.revision)
                 spec = replace(spec, python=python, needs=needs)
-            elif self._python:
-                spec = replace(spec, python=self._python)
+            if spec.is_a_command:  # its worker only starts it, and so needs no more than our own
+                own = spec.python or self._python or self.pythons.for_a_command()
+                spec = replace(spec, python=self._python, tools=own and os.path.dirname(own))
+            elif spec.python and not spec.needs and (problem := self._why_no_worker(spec.python)):
+                raise _Refusal("python", f"{spec.python} cannot run a worker: {problem}")
+            else:
+                spec = replace(
+                    spec, python=spec.python or self._python or self.pythons.for_a_worker(spec)
+                )
             return with_the_shells_limits(self._with_copy(spec))
         except _Refusal as refusal:
             raise self._suite.error(case, *refusal.args) from None
@@ -157,16 +156,7 @@ class Artifacts:
         found = shutil.which(os.path.expanduser(python))
         if found is None:
             raise _Refusal("python", f"{python!r} is no interpreter, .txt file or .yaml file")
-        try:
-            probe = subprocess.run(
-                [found, "-c", _PROBE], stdin=subprocess.DEVNULL, capture_output=True, timeout=60
-            )
-            cause = probe.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            if probe.returncode == 0 and probe.stdout:
-                return found, []
-        except (OSError, subprocess.TimeoutExpired) as error:
-            cause = str(error)
-        raise _Refusal("python", f"{python} cannot run a worker: {cause or 'it is not Python'}")
+        return found, []
 
     def _find_revision(self, folder: str, name: str) -> Revision:
         try:
@@ -201,7 +191,7 @@ class Artifacts:
                 contents.add_folder(Path(folder), os.path.relpath(folder, common))
         build, cwd = None, os.path.relpath(spec.source[0], contents.origin)
         if spec.build:
-            build = Build(spec.build, cwd, spec.python, spec.environ, spec.writable)
+            build = Build(spec.build, cwd, _python_of(spec), spec.environ, spec.writable)
         source = SourceRecipe(contents.origin, trees, contents.files, contents.links, build)
         needs = spec.needs if build else []
         shape = [
@@ -253,8 +243,12 @@ class Artifacts:
         return [attempt.record for folder in needs if (attempt := self._tries[folder])]
 
 
+def _python_of(spec: CaseSpec) -> str | None:
+    return os.path.join(spec.tools, "python") if spec.tools else spec.python
+
+
 def _build_inputs(spec: CaseSpec) -> object:
-    return [spec.build, spec.python, spec.environ, spec.needs, spec.writable]
+    return [spec.build, _python_of(spec), spec.environ, spec.needs, spec.writable]
 
 
 def _holds(made: MadeArtifact, source: SourceRecipe, artifact: Artifact) -> bool:

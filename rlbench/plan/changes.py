@@ -89,4 +89,4 @@ def _of_arm(old: CaseSpec, new: CaseSpec) -> list[Change]:
     keys = [name for name in names if name not in ("copy", "needs")]
     if names and not keys:
         return [Change(Circumstance.BUILD)]
-    return [Change(Circumstance.CONFIG, key) for key in keys]
+    return [Change(Circumstance.CONFIG, key.replace("tools", "python")) for key in keys]

@@ -7,7 +7,7 @@ from typing import Any
 
 from rlbench import __version__
 from rlbench.analysis.summarise import summarise
-from rlbench.config.dialect import as_yaml
+from rlbench.config.loader import as_yaml
 from rlbench.model.manifest import Manifest
 from rlbench.model.results import Results
 from rlbench.publishing.privacy import for_others

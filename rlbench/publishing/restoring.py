@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rlbench.config.source import parse_value
+from rlbench.config.spelling import as_values
 from rlbench.errors import UsageError
 from rlbench.model.manifest import TakenOut
 from rlbench.publishing import identity
@@ -56,7 +57,7 @@ class Restorer:
             return self._own(value)
         if whole := _SECRET.fullmatch(value):
             secret = self._from_the_shell(name, value)
-            return parse_value(secret) if whole[1] else secret
+            return as_values(parse_value(secret)) if whole[1] else secret
         return self._with_secrets(self._own(value), name)
 
     def _own(self, text: str) -> str:

@@ -14,7 +14,7 @@ import numpy as np
 import yaml
 from PIL import Image
 
-from rlbench.config.document import parse
+from rlbench.config.loader import composed
 from rlbench.errors import UsageError
 from rlbench.model.results import Results
 from rlbench.publishing import folder as folders
@@ -107,7 +107,7 @@ def _look_alike(stored: bytes, expected: bytes) -> bool:
 
 def _same_yaml(stored: bytes, expected: bytes) -> bool:
     try:
-        parse(stored.decode(errors="replace"))  # for its limits, since the file is a stranger's
+        composed(stored)  # for its limits, since the file is a stranger's
         return repr(yaml.safe_load(stored)) == repr(yaml.safe_load(expected))
     except yaml.YAMLError:
         return False

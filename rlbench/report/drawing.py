@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 
 from rlbench.analysis.benchmarks import Benchmark
+from rlbench.processes.lifetime import die_with_parent
 from rlbench.report.figures import Figures
 from rlbench.report.plotting import styled
 from rlbench.report.wording import Wording
-from rlbench.worker.lifetime import die_with_parent
 
 _LEAST_BENCHMARKS_PER_PROCESS = 3
 _inherited: list[Figures] = []  # in a forked process, so that no sample has to be sent to it

@@ -1,6 +1,8 @@
 """What the commands print about results."""
 
 import io
+import math
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ import rich.table
 from rich.text import Text
 
 from rlbench.analysis.differences import Differences
+from rlbench.config.loader import as_yaml
+from rlbench.config.spelling import as_meant
 from rlbench.locations import TEMPLATES
 from rlbench.report.escaping import Finished, as_line
 from rlbench.report.overview import Overview
@@ -30,8 +34,15 @@ def text_table(table: Table) -> Finished:
     for row in table.rows:
         shown.add_row(*(Text(as_line(cell)) for cell in row))
     text = io.StringIO()
-    rich.console.Console(file=text, width=_NEVER_WRAP, color_system=None).print(shown)
+    # In a notebook, rich would show the table by itself and write nothing to the file.
+    rich.console.Console(
+        file=text, width=_NEVER_WRAP, color_system=None, force_jupyter=False
+    ).print(shown)
     return Finished("\n".join(line.rstrip() for line in text.getvalue().splitlines()))
+
+
+def _on_one_line(value: Mapping[str, Any]) -> str:
+    return as_yaml(value, width=math.inf, default_flow_style=True).strip()
 
 
 class Terminal(Wording):
@@ -42,6 +53,7 @@ class Terminal(Wording):
         self.environment.filters |= {
             "markdown_table": self.environment.filters["table"],
             "table": text_table,
+            "code_block": lambda code: Finished(textwrap.indent(code, "    ")),
             "capitalize_first": lambda text: text[:1].upper() + text[1:],
         }
 
@@ -54,11 +66,20 @@ class Terminal(Wording):
         return self.page("time.txt.j2", overview=overview).rstrip()
 
     def after_comparing(
-        self, overview: Overview, suite: str | None, arms: str, folder: Path | None
+        self,
+        overview: Overview,
+        config: Mapping[str, Any] | None,
+        arms: Mapping[str, Any] | None,
+        folder: Path | None,
+        may_be_kept: bool,
     ) -> str:
-        """`suite` is the YAML of a config that does the same; None if it came from one."""
-        names = {"overview": overview, "suite": suite, "arms": arms, "folder": folder}
-        return self.page("compare.txt.j2", **names).rstrip()
+        """`config` is one that does the same, or None if the comparison came from a file."""
+        suite = None
+        if config:
+            (benchmark,) = as_meant(config)["benchmarks"]
+            suite = f"name: {config['name']}\nbenchmarks:\n  - {_on_one_line(benchmark)}"
+        names = {"suite": suite, "arms": _on_one_line(arms or {}), "may_be_kept": may_be_kept}
+        return self.page("compare.txt.j2", overview=overview, folder=folder, **names).rstrip()
 
     def profiles(self, overview: Overview, folder: Path, files: Mapping[str, Any]) -> str:
         """`files` has, by case, the paths of its profile within `folder`."""

@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -14,12 +13,12 @@ from pathlib import Path
 
 from rlbench.measure.artifacts import require_made
 from rlbench.measure.failure import Failure
-from rlbench.measure.reaper import Reaper
 from rlbench.model.codes import Status
 from rlbench.model.folders import Artifact, ArtifactAttempt
 from rlbench.model.observations import WorkspaceNeeds
 from rlbench.model.records import Build, BuildTrace, GitTree, MadeArtifact, Recipe, SourceRecipe
 from rlbench.model.specs import CaseSpec
+from rlbench.processes.reaper import Reaper
 from rlbench.store.records import read_record, write_record
 from rlbench.worker.files import file_digest
 from rlbench.workspace.building import guarded
@@ -52,26 +51,13 @@ def run(output: Path) -> None:
 def _call(
     command: list[str], log: Path, cwd: Path | None = None, environ: Mapping[str, str] = {}
 ) -> None:
-    reaper = Reaper()
-    with log.open("ab") as output:
-        process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env={**os.environ, **environ, **reaper.mark},
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
     shown = command[-1] if command[-3:-1] == ["sh", "-c"] else shlex.join(command)
-    try:
-        status = process.wait(_TIMEOUT_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise Failure(f"`{shown}` took longer than an hour", Status.TIMEOUT) from None
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        reaper.close()
+    with contextlib.closing(Reaper()) as reaper, log.open("ab") as output:
+        process = reaper.start(command, {**os.environ, **environ}, cwd=cwd, stdout=output)
+        try:
+            status = process.wait(_TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise Failure(f"`{shown}` took longer than an hour", Status.TIMEOUT) from None
     if status:
         raise Failure(f"`{shown}` exited with status {status}; its output is in {log}")
 

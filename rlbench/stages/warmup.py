@@ -21,9 +21,9 @@ from rlbench.model.codes import CompileCache, NewSeeds
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import Calibration, CardUse, Carryover, Facts, Sample
 from rlbench.model.records import ColdStart, Instructions, Reference, WarmArm, Warmup
+from rlbench.processes import tree
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
-from rlbench.worker import tree
 from rlbench.workspace.removal import remove
 
 _ABOUT_A_GPU = re.compile(r"cuda|\bgpus?\b|nvidia", re.IGNORECASE)  # each library has its own words

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import signal
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def tree_digest(roots: Iterable[Path]) -> str:
 def write_together(files: Mapping[Path, bytes]) -> None:
     """Nothing is replaced until all is written, so a full disk or Ctrl-C leaves the old set."""
     partials = {path: path.with_name(f".{path.name}.{os.getpid()}.partial") for path in files}
+    is_main_thread = threading.current_thread() is threading.main_thread()  # only it gets signals
     try:
         for path, partial in partials.items():
             try:
@@ -32,7 +34,7 @@ def write_together(files: Mapping[Path, bytes]) -> None:
                 partial.write_bytes(files[path])
             except OSError as error:
                 raise OSError(error.errno, error.strerror, str(path)) from None
-        with _uninterrupted() if len(files) > 1 else contextlib.nullcontext():
+        with _uninterrupted() if len(files) > 1 and is_main_thread else contextlib.nullcontext():
             for path, partial in partials.items():
                 partial.replace(path)
     finally:

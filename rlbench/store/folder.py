@@ -44,6 +44,8 @@ def expecting_damage() -> Iterator[None]:
     """Round code that trusts a folder's files to be from one run."""
     try:
         yield
+    except UsageError:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         cause = f"{type(error).__name__}: {error}"
         raise ResultsError(f"manifest.json and samples.parquet do not fit ({cause})") from None

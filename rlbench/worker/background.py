@@ -6,7 +6,7 @@ import os
 import threading
 import time
 
-from rlbench.worker import tree
+from rlbench.processes import tree
 from rlbench.worker.messages import Activity
 
 _STEP_SECONDS = 0.01

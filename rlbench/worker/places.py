@@ -6,6 +6,10 @@ import os
 import re
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# The parts of rlbench that a worker loads, and that are no part of its workload.
+HARNESS_PACKAGES = tuple(
+    f"rlbench.{name}" for name in ("worker", "workspace", "probe", "processes")
+)
 STDLIB = os.path.dirname(os.path.abspath(os.__file__))
 
 _SYSTEM = (

@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from rlbench.model.observations import Sample
+from rlbench.processes.tree import children_cpu_seconds
 from rlbench.worker.background import ThreadsAndChildren
 from rlbench.worker.caches import own_caches
 from rlbench.worker.devices import Device
 from rlbench.worker.generators import Generators
 from rlbench.worker.messages import Runs
-from rlbench.worker.tree import children_cpu_seconds
 
 
 class Runner:

@@ -18,7 +18,8 @@ from functools import singledispatchmethod
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from rlbench.model.observations import Facts, Parts
-from rlbench.worker import exceptions, lifetime, protocol
+from rlbench.processes import lifetime
+from rlbench.worker import exceptions, protocol
 from rlbench.worker import messages as m
 from rlbench.worker.following.interpose import unwatched
 from rlbench.worker.following.program import Program

@@ -7,7 +7,7 @@ import resource
 import sys
 from typing import Any
 
-from rlbench.worker import tree
+from rlbench.processes import tree
 from rlbench.worker.arrivals import when_imported
 
 
@@ -15,7 +15,7 @@ def peak_rss_bytes() -> int:
     """The most memory that this process has had resident."""
     # On Linux ru_maxrss starts from the parent's peak.
     peak_kib = tree.kib_in(tree.read_proc(os.getpid(), "status"), "VmHWM")
-    return 1024 * peak_kib or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return 1024 * peak_kib or tree.peak_bytes_of(resource.getrusage(resource.RUSAGE_SELF))
 
 
 class CompileCounter:

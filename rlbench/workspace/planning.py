@@ -145,8 +145,9 @@ class Planner:
 
     def _hidden(self, kind: Kind) -> Iterator[str]:
         """An overlay covers the real paths, so it must still show the parts that are in use."""
-        python = os.path.dirname(self._spec.python or sys.executable)
-        needed = [*self._spec.needs, os.path.dirname(python)] if kind is Kind.OVERLAY else []
+        tools = [os.path.dirname(self._spec.python or sys.executable), self._spec.tools]
+        environments = map(os.path.dirname, filter(None, tools))
+        needed = [*self._spec.needs, *environments] if kind is Kind.OVERLAY else []
         for path in (*map(str, our_part_of_the_cache()), ".snakemake"):
             if os.path.exists(path):
                 yield from _all_but(os.path.realpath(path), list(map(os.path.realpath, needed)))

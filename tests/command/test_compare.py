@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from harness import ROOT, measure
+from harness import ROOT, measure, require_micromamba
 from scripts import PYTHON, WALK, benchmark
 
 slow = pytest.mark.slow
@@ -126,9 +126,8 @@ def test_the_old_gym_under_an_interpreter_of_its_own(project, version):
     if version == "ours":
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", ".venv"], check=True)
         pip_install(".venv/bin/python", "gym==0.25.2", "numpy==1.24.4")
-    elif not shutil.which("micromamba"):
-        pytest.skip("micromamba installs the oldest Python that the probe supports")
     else:
+        require_micromamba()
         create = ["micromamba", "create", "-qy", "-p", Path(".venv").resolve(), "-c", "conda-forge"]
         subprocess.run([*create, f"python={version}", "pip"], check=True)
         subprocess.run([".venv/bin/pip", "install", "gym==0.25.2", "numpy==1.24.4"], check=True)

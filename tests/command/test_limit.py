@@ -7,7 +7,7 @@ import sys
 
 from harness import wait_until
 
-from rlbench.worker.probe import limit
+from rlbench.probe import limit
 
 
 def test_it_is_repeated_until_the_worker_acts_on_it(tmp_path):

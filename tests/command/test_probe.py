@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from scripts import PYTHON, WALK, run_once
+from harness import measure
+from scripts import PYTHON, WALK, benchmark, run_once
 
 slow = pytest.mark.slow
 
@@ -182,3 +183,10 @@ def test_memory_does_not_grow_with_the_run(project):
         """,
     )
     assert run.sample.counts["steps"] == 200_000
+
+
+def test_a_script_may_import_another_package_called_rlbench(project):
+    project.write("rlbench/__init__.py", "ROBOT = 'arm'")
+    project.write("walk.py", f"import rlbench\nassert rlbench.ROBOT\n{WALK}")
+    (row,) = measure(benchmark(f"{PYTHON} walk.py --mode spawn --steps 10")).summary
+    assert (row["reason"], row["unit"]) == (None, "steps")

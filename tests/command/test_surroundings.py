@@ -68,8 +68,8 @@ def test_a_command_is_measured_again_for_what_it_read_in_any_language(
 
     assert due_after("run.log") == ["b0", "b1"]
     assert due_after("other.log") == due_after("notes.txt") == due_after("log") == []
-    assert due_after("helper.py") == due_after("train.py") == ["b0"]
     assert due_after("state") == ["b0", "b1"]
+    assert due_after("helper.py") == due_after("train.py") == ["b0"]
 
 
 @slow

@@ -6,9 +6,9 @@ import pytest
 from harness import ROOT
 
 from rlbench import __version__, cli
-from rlbench.commands.run import split_configs, split_fresh
 from rlbench.commands.selfcheck.command import too_many_alarms
 from rlbench.commands.selfcheck.sets import FALSE_GAINS, HONEST_GAINS
+from rlbench.pipeline.launching import split_configs, split_fresh
 from rlbench.workloads.envs.steps.shipped_backends import SHIPPED
 
 BRIEF = ("--timing.samples", "2", "--timing.warmup", "0", "--timing.processes", "2")

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 from harness import BIN
 
-from rlbench.config.dialect import as_yaml
 from rlbench.config.expand import load_suite
 from rlbench.config.limits import MOST_BYTES, MOST_CASES, MOST_LEVELS, MOST_VALUES
+from rlbench.config.loader import as_yaml
 from rlbench.config.source import ConfigError, LimitError, parse_value, read_source
+from rlbench.config.spelling import as_values
 
 NBSP = "\u00a0"
 CLEAN = """\
@@ -126,12 +127,12 @@ def test_a_non_breaking_space_in_place_of_any_space_is_named(project, position):
         (one_case(f"python{NBSP}x.py", key="command"), "c.yaml:2: .*non-breaking space"),
         (one_case("64\u200b"), r"c.yaml:2: .*zero width space \(U\+200B\)"),
         (one_case("\x00"), r"c.yaml:2: .*character U\+0000"),
-        (one_case('"\\ud800"'), "c.yaml:2: .*not valid Unicode"),
-        (one_case('"\\Uffffffff"'), "c.yaml:2: .*out of range"),
+        (one_case('"\\ud800"'), "c.yaml:2: .*invalid Unicode character"),
+        (one_case('"\\Uffffffff"'), "c.yaml:2: .*invalid Unicode character"),
         (one_case("0x_"), "c.yaml:2: cannot read '0x_' as int"),
         (one_case("&a [*a]"), "c.yaml:2: .*refers to itself"),
         (one_case(1) + "int: 1", "c.yaml:3: int: unknown key"),
-        (one_case(1) + "---\n", "c.yaml:3: a second document"),
+        (one_case(1) + "---\n", "c.yaml:3: .*found another document"),
         (one_case(1) + "timing: {seeds: 1e9}", "c.yaml:3: timing.seeds: .*10000"),
     ],
     ids=range(11),
@@ -148,7 +149,10 @@ def test_unreadable_text_is_named_with_its_line(project, text, message):
         (one_case(f"'{NBSP}'"), NBSP),
         (one_case("{a:[1]}"), {"a": [1]}),
         (json.dumps(parse_value(one_case("😀"))), "😀"),
-        (as_yaml(parse_value(one_case("['1e6', 1e6, 1.0e+300]"))), ["1e6", 10**6, 1e300]),
+        (
+            as_yaml(as_values(parse_value(one_case("['1e6', 1e6, 1.0e+300]")))),
+            ["1e6", 10**6, 1e300],
+        ),
     ],
     ids=range(5),
 )

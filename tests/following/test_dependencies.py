@@ -56,7 +56,7 @@ SUBJECTS = """
         "native": lambda: read_natively(b"ignored/native.txt"),
         "shell test": lambda: printed_by("sh", "-c", "[ -f more.cfg ] && echo 2 || echo 1"),
         "shell glob": lambda: printed_by("sh", "-c", "cd parts; set -- *; echo $#"),
-        "isolated": lambda: printed_by(sys.executable, "-E", "isolated.py"),
+        "isolated": lambda: printed_by(sys.executable, "-E", "apart/isolated.py"),
         "rewritten": rewritten,
         "renamed": lambda: os.rename("queue.txt", "taken.txt") or int(open("taken.txt").read()),
         "copied variable": lambda: int({k.lower(): v for k, v in os.environ.items()}["ppo_size"]),
@@ -109,7 +109,7 @@ def set_size(project, monkeypatch, size):
         project.write(name, str(size))
     for name in ("ignored/native.txt", "settings.txt", "queue.txt"):
         project.write(name, str(size))
-    project.write("alone.py", f"SIZE = {size}")
+    project.write("apart/alone.py", f"SIZE = {size}")
     for name in ("PPO_SIZE", "STEERED_SIZE"):
         monkeypatch.setenv(name, str(size))
     for name in (f"parts/{size}", f"{size}.level", f"maps/deep/{size}.map", f"listed/{size}"):
@@ -139,7 +139,7 @@ def test_each_way_of_depending_on_something_is_followed_and_named(project, monke
     project.write("site-packages/sim/__init__.py", "")
     project.write("site-packages/sim-1.dist-info/RECORD", "")
     project.write("outer.c", "int inner(void); int outer(void) { return inner(); }")
-    project.write("isolated.py", "import alone; print(alone.SIZE)")
+    project.write("apart/isolated.py", "import alone; print(alone.SIZE)")
     project.write(".gitignore", "ignored/")
     project.write(
         "steered.c", '#include <stdlib.h>\nint size() { return atoi(getenv("STEERED_SIZE")); }'

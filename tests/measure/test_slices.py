@@ -7,9 +7,9 @@ import psutil
 import pytest
 from harness import ONCE, by, measure, plan_here, wait_until
 
-from rlbench.commands import direct
 from rlbench.model.codes import Stage
 from rlbench.model.records import Warmup
+from rlbench.oneoff import direct
 from rlbench.store.records import read_record
 
 SLICED = {**ONCE, "turns": "slices"}

@@ -95,7 +95,7 @@ def test_numba_keeps_parity_in_every_block_of_a_large_batch():
 def test_a_second_process_loads_numbas_kernel_from_the_cache(project):
     script = (
         "from rlbench.worker.following.sources import compile_from_source; "
-        "compile_from_source({}); "
+        "compile_from_source({}, None); "
         "from stepping import build; w = build('MountainCar-v0', backend='numba'); "
         "print(len(w._env._kernel.stats.cache_hits))"
     )

@@ -1,10 +1,9 @@
 import re
-import shutil
 
 import numpy as np
 import pytest
 import torch
-from harness import ONCE, ROOT, measure
+from harness import ONCE, ROOT, measure, require_micromamba
 from stepping import build, corpus, play, repeatable_counts
 
 from rlbench.config.source import ConfigError
@@ -153,8 +152,7 @@ def test_a_torch_step_is_one_graph_that_needs_no_value_on_the_host():
 
 @pytest.mark.slow
 def test_it_compiles_on_the_oldest_torch_that_we_allow(project):
-    if not shutil.which("micromamba"):
-        pytest.skip("micromamba installs a CPU build of it")
+    require_micromamba()
     oldest = re.search(r'"torch>=([\d.]+)"', (ROOT / "pyproject.toml").read_text())[1]
     packages = "python=3.11", f"pytorch={oldest}=cpu_generic*", "gymnasium", "setuptools"
     create = "micromamba", "create", "-qy", "-p", project.folder / "old", "-c", "conda-forge"

@@ -3,8 +3,6 @@
 import contextlib
 import os
 import random
-import signal
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -12,7 +10,8 @@ from typing import NoReturn
 
 from rlbench.locations import LAUNCHER
 from rlbench.measure.machine import usable_cpus
-from rlbench.worker.lifetime import die_with_parent, pin
+from rlbench.processes.lifetime import pin
+from rlbench.processes.reaper import Reaper
 
 _SPELL_SECONDS = (0.2, 2.0)
 
@@ -21,31 +20,27 @@ _SPELL_SECONDS = (0.2, 2.0)
 def competing_load(rests: bool = True) -> Iterator[None]:
     """One for each CPU, or the measure job would simply pick an idle one."""
     command = [sys.executable, str(LAUNCHER), __name__, str(int(rests))]
-    processes = [subprocess.Popen([*command, str(cpu)]) for cpu in usable_cpus()]
-    try:
+    with contextlib.closing(Reaper()) as reaper:
+        for cpu in usable_cpus():
+            reaper.start([*command, str(cpu)], os.environ)
         yield
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
 
 
 @contextlib.contextmanager
 def one_shared_cpu() -> Iterator[None]:
     """Confines this process, and all that it starts, to a CPU that a busy loop wants too."""
     cpus = usable_cpus()
-    os.sched_setaffinity(0, cpus[-1:])
+    pin(cpus[-1:])
     try:
         with competing_load(rests=False):
             yield
     finally:
-        os.sched_setaffinity(0, cpus)
+        pin(cpus)
 
 
 def main(arguments: list[str]) -> NoReturn:
-    """Keep one CPU busy, with or without rests, until the parent ends."""
+    """Keep one CPU busy, with or without rests, until it is killed."""
     rests, cpu = map(int, arguments)
-    die_with_parent(signal.SIGKILL)
     pin([cpu])
     while True:
         until = time.monotonic() + random.uniform(*_SPELL_SECONDS)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rlbench.commands.direct import measure
 from rlbench.config.schema import normal_device
 from rlbench.errors import UsageError
 from rlbench.model.codes import Outputs, Status
 from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results
+from rlbench.oneoff.direct import measure
 from rlbench.pipeline.signals import supervise
 from rlbench.store.codec import to_json
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from rlbench.commands.direct import planned, run_tasks
 from rlbench.commands.selfcheck.competitor import one_shared_cpu
 from rlbench.commands.selfcheck.trials import (
     UNTIL_WARM,
@@ -22,6 +21,7 @@ from rlbench.commands.selfcheck.trials import (
 )
 from rlbench.errors import UsageError
 from rlbench.model.records import Warmup
+from rlbench.oneoff.direct import planned, run_tasks
 from rlbench.store.records import read_record
 
 WORKLOAD = "rlbench.workloads.planted:Planted"

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rlbench.commands.direct import planned, results_of, run_tasks
 from rlbench.locations import LAUNCHER
 from rlbench.model.codes import Code, Stage, Status, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.results import Comparison
 from rlbench.model.specs import Timing
+from rlbench.oneoff.direct import planned, results_of, run_tasks
 from rlbench.stats.sensitivity import Recording
 
 Benchmark = dict[str, Any]  # as in a config, but for its name

@@ -5,7 +5,7 @@ from collections import Counter
 
 import psutil
 
-from rlbench.worker import tree
+from rlbench.processes import tree
 
 
 class CpuTimes:

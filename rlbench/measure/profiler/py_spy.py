@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import sysconfig
 import time
 from collections import Counter
@@ -14,14 +15,16 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlbench.measure.failure import Failure
-from rlbench.measure.reaper import Reaper
+from rlbench.processes.reaper import Reaper
 
-_THREAD_TITLE = re.compile(r"Process (\d+) Thread (\d+)")
+_THREAD_TITLE = re.compile(r"Process (\d+) Thread (0x[0-9a-fA-F]+|\d+)")  # macOS has hex
 _START_SECONDS = _STOP_SECONDS = 60.0
 _LOOK_SECONDS = 0.002
 _WHAT_TO_ALLOW = (
     "It needs ptrace: start a container with `--cap-add SYS_PTRACE`, or set "
     "kernel.yama.ptrace_scope to 1 or less"
+    if sys.platform == "linux"
+    else "On macOS it needs root, so run rlbench with sudo"
 )
 
 
@@ -44,6 +47,14 @@ class SampledThread:
     process: int
     thread: int
     stacks: Counter[tuple[Frame, ...]]
+
+
+def ids_in(title: str) -> tuple[int, int] | None:
+    """The ids of a process and a thread. A main thread gets its process's, as it has on Linux."""
+    if found := _THREAD_TITLE.match(title):
+        is_main = found[2].startswith("0x") and title.endswith('"MainThread"')
+        return int(found[1]), int(found[1] if is_main else found[2], 0)
+    return None
 
 
 def _program() -> str:
@@ -71,14 +82,8 @@ class PySpy(contextlib.ExitStack):
         options = ["--subprocesses", "--idle", "--function", "--full-filenames"]
         options += ["--format", "speedscope", "--pid", str(pid), "--rate", str(samples_per_second)]
         with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                [program, "record", *options, "--output", str(self._file)],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                env={**os.environ, **reaper.mark},
-                start_new_session=True,
-            )
+            command = [program, "record", *options, "--output", str(self._file)]
+            self._process = reaper.start(command, os.environ, stdout=log)
         deadline = time.monotonic() + _START_SECONDS
         while "Sampling process" not in self._output():
             if self._process.poll() is not None or time.monotonic() > deadline:
@@ -107,13 +112,13 @@ class PySpy(contextlib.ExitStack):
         frames = [Frame(f["name"], f["file"], f["line"]) for f in recorded["shared"]["frames"]]
         threads = []
         for profile in recorded["profiles"]:
-            if title := _THREAD_TITLE.match(profile["name"]):
+            if ids := ids_in(profile["name"]):
                 # A frame with no file is py-spy's label for a process or a thread.
                 stacks = Counter(
                     tuple(frames[index] for index in sample if frames[index].path)
                     for sample in profile["samples"]
                 )
-                threads.append(SampledThread(int(title[1]), int(title[2]), stacks))
+                threads.append(SampledThread(*ids, stacks))
         if not threads:
             raise _refusal(self._output())
         return threads

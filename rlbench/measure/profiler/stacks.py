@@ -20,7 +20,7 @@ NATIVE_RUN = Function("(native code, called as the run)", "", 0)
 
 _STANDARD_LIBRARY = re.compile(r".*/lib(?:64)?/python3\.\d+t?/(.*)")
 _WORKLOADS, _STEPPING = "rlbench/workloads/", "rlbench/workloads/envs/steps/"
-_PROBE, _PROFILING = "rlbench/worker/probe/", "rlbench/worker/profiling.py"
+_PROBE, _PROFILING = "rlbench/probe/", "rlbench/worker/profiling.py"
 _RUNNER, _DEVICES = "rlbench/worker/runner.py", "rlbench/worker/devices.py"
 _COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>")
 

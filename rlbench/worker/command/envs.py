@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from rlbench.probe.log import Record, RecordKind
+from rlbench.probe.values import unpacked
 from rlbench.worker.command.streams import Stream, Writer
-from rlbench.worker.probe.log import Record, RecordKind
-from rlbench.worker.probe.values import unpacked
 
 _NARROW, _DOUBLE = struct.Struct("<dddd"), struct.Struct("<d")
 _ENDS = [_DOUBLE.pack(end) for end in range(3)]

@@ -10,9 +10,9 @@ import zlib
 from collections import deque
 from collections.abc import Callable
 
-from rlbench.worker import tree
+from rlbench.probe.log import SUFFIX, latest_bytes, process_of
+from rlbench.processes import tree
 from rlbench.worker.exceptions import PlainError
-from rlbench.worker.probe.log import SUFFIX, latest_bytes, process_of
 
 _LOOK_SECONDS = 0.01
 _BUSY_SHARE = 0.1  # of a CPU

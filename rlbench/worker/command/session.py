@@ -15,6 +15,7 @@ from typing import Any
 from rlbench.model.codes import Outputs
 from rlbench.model.commands import Clock
 from rlbench.model.observations import Difference, Parts, Peaks, Sample, Script, ScriptRun
+from rlbench.probe.setup import Settings
 from rlbench.worker import messages as m
 from rlbench.worker.command import differences
 from rlbench.worker.command.streams import ResultFile
@@ -26,7 +27,6 @@ from rlbench.worker.exceptions import PlainError
 from rlbench.worker.files import file_digest, matching_files
 from rlbench.worker.following.journal import stamp_of
 from rlbench.worker.following.program import Program
-from rlbench.worker.probe.setup import Settings
 from rlbench.worker.stopwatch import Stopwatch
 from rlbench.workspace.removal import remove
 from rlbench.workspace.workspace import Workspace

@@ -7,10 +7,10 @@ import sys
 
 from rlbench.model.codes import Fact
 from rlbench.model.specs import CaseSpec
+from rlbench.probe.setup import Settings
 from rlbench.worker.following.journal import Journal, Use
 from rlbench.worker.following.program import Program
 from rlbench.worker.following.tree_settings import TreeSettings
-from rlbench.worker.probe.setup import Settings
 
 
 class Surroundings:
@@ -26,9 +26,11 @@ class Surroundings:
         """The command's environment, with the project's paths turned to the workspace."""
         spec, paths = self._spec, self._tree_settings.paths
         variables = {name: paths.shown_in(value) for name, value in {**os.environ, **own}.items()}
-        tools, path = os.path.dirname(sys.executable), variables.get("PATH", os.defpath)
+        path = variables.get("PATH", os.defpath)
+        ours = os.path.dirname(sys.executable)
+        folders = [os.path.abspath(spec.tools), path] if spec.tools else [path, ours]
         variables |= {
-            "PATH": os.pathsep.join([tools, path] if spec.python else [path, tools]),
+            "PATH": os.pathsep.join(folders),
             "PWD": self._program.folder,
             "TMPDIR": os.path.join(probe.folder, "tmp"),
         }
@@ -39,9 +41,11 @@ class Surroundings:
         return variables | tree_settings.passed_on(variables)
 
     def before_run(self, name: str) -> None:
-        """In a warm-up, notes where the shell finds the command's program."""
+        """In a warm-up, notes what decides where the program and its modules are found."""
+        if self._journal and "PYTHONPATH" not in self._spec.environ:
+            self._program.depend_on(Fact.VARIABLE, "PYTHONPATH")
         is_searched_for = os.sep not in name and "PATH" not in self._spec.environ
-        if self._journal and is_searched_for and not self._spec.python:
+        if self._journal and is_searched_for and not self._spec.tools:
             self._program.depend_on(Fact.PROGRAM, name)
 
     def after_run(self) -> None:

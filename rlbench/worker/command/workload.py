@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlbench.model.commands import filled, split
-from rlbench.worker import tree
+from rlbench.probe import limit
+from rlbench.processes import tree
 from rlbench.worker.command.leftovers import wait_for_leftovers
 from rlbench.worker.command.output import Output
 from rlbench.worker.exceptions import PlainError
-from rlbench.worker.probe import limit
 
 _TRACKER_SECONDS = 0.5
 
@@ -121,7 +121,7 @@ class Command:
             start[0],
             last_work or ended,
             tree.own_reaped_cpu_seconds() - cpu_before,
-            usage.ru_maxrss * 1024 if usage.ru_maxrss > own_peak else None,
+            tree.peak_bytes_of(usage) if usage.ru_maxrss > own_peak else None,
             last_work is not None,
             output,
         )
@@ -153,17 +153,11 @@ def _fate(status: int) -> str:
     return f"died of {signal.Signals(-status).name} ({signal.strsignal(-status)}){hint}"
 
 
-def _kill(pids: list[int]) -> None:
-    for pid in pids:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
-
-
 def _kill_all_but_trackers() -> None:
     """Those of multiprocessing end by themselves, once they have freed the others' semaphores."""
     pids = tree.descendants_of(os.getpid())
     tracker = "from multiprocessing.resource_tracker import main"
-    _kill([pid for pid in pids if tracker not in tree.read_proc(pid, "cmdline")])
+    tree.signal_each(pid for pid in pids if tracker not in tree.command_line(pid))
 
 
 def _end_descendants() -> None:
@@ -173,5 +167,5 @@ def _end_descendants() -> None:
             if not os.waitpid(-1, os.WNOHANG)[0]:
                 _kill_all_but_trackers()
                 if time.monotonic() > deadline:
-                    _kill(tree.own_descendants())
+                    tree.signal_each(tree.own_descendants())
                 time.sleep(0.002)

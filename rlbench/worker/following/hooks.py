@@ -34,7 +34,7 @@ def install_in_child() -> None:
     if tree_settings is None:
         return
     if tree_settings.probe:  # first, so that it has the clock as it is
-        from rlbench.worker.probe import setup
+        from rlbench.probe import setup
 
         setup.install(setup.Settings(*tree_settings.probe))
     journal = Journal(tree_settings.journal) if tree_settings.journal else None

@@ -16,9 +16,9 @@ from types import CodeType
 
 from rlbench.worker.following.interpose import unwatched
 from rlbench.worker.following.journal import Journal, Use
-from rlbench.worker.places import is_library, is_stdlib
+from rlbench.worker.places import HARNESS_PACKAGES, is_library, is_stdlib
 
-_OURS = ("rlbench.worker", "rlbench.workspace")
+_OURS = (*HARNESS_PACKAGES, "_rlbench.")
 
 
 def _compiled(loader: SourceFileLoader, source: bytes, path: str, folder: str | None) -> CodeType:

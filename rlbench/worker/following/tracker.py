@@ -20,7 +20,7 @@ from rlbench.worker.following.journal import Journal, JournalEntry, Use, stamp_o
 from rlbench.worker.following.modules import file_of
 from rlbench.worker.following.sources import compile_from_source
 from rlbench.worker.following.tree_settings import TreeSettings
-from rlbench.worker.places import is_library, is_stdlib, is_within
+from rlbench.worker.places import HARNESS_PACKAGES, is_library, is_stdlib, is_within
 from rlbench.workspace.arm_files import ArmFiles
 from rlbench.workspace.layout import Layout
 from rlbench.workspace.paths import is_within_any
@@ -69,8 +69,7 @@ class Tracker:
         return {
             name: (file := file_of(module)) and self._paths.of_the_arm(file)
             for name, module in list(sys.modules.items())
-            if name not in self._preloaded
-            and not name.startswith(("rlbench.worker", "rlbench.workspace", "__"))
+            if name not in self._preloaded and not name.startswith((*HARNESS_PACKAGES, "__"))
             if self._holds_the_workload
         }
 

@@ -60,6 +60,8 @@ class Watcher:
                     if self._uses.is_in_project(folder):
                         stem = os.path.join(folder, name.rpartition(".")[2])
                         self._uses.note(Use.LOOKED_FOR, f"{stem}.py")
+                    elif path is None and folder.endswith("-packages"):  # perhaps not the worker's
+                        self._journal.note(Use.LIBRARY, os.path.join(folder, name))
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         """Where the kernel does not tell, Python's own files at least are known."""

@@ -8,7 +8,7 @@ import sys
 from types import FrameType
 from typing import Any
 
-from rlbench.worker import tree
+from rlbench.processes import tree
 from rlbench.worker.arrivals import when_imported
 from rlbench.worker.following.interpose import unwatched
 

@@ -10,10 +10,10 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from rlbench.probe.limit import Limit
+from rlbench.probe.log import Log, RecordKind
 from rlbench.worker.arrivals import when_imported
 from rlbench.worker.following.interpose import unwatched
-from rlbench.worker.probe.limit import Limit
-from rlbench.worker.probe.log import Log, RecordKind
 from rlbench.worker.profiling import Profiling, admit_profiler, wait_at_gate
 from rlbench.worker.stopwatch import Stopwatch
 

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from rlbench.worker.tree import threads_of
+from rlbench.processes.tree import threads_of
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -40,6 +40,6 @@ def adopt_orphans() -> None:
 
 def pin(cpus: Sequence[int]) -> None:
     """Confine every thread of this process, and so all that they start."""
-    for thread in threads_of(os.getpid()):
+    for thread in threads_of(os.getpid()) if hasattr(os, "sched_setaffinity") else []:
         with contextlib.suppress(ProcessLookupError):
             os.sched_setaffinity(thread, cpus)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from rlbench.worker.probe import setup, values
-from rlbench.worker.probe.gym_envs import NO_STEP
-from rlbench.worker.probe.log import TERMINATED, TRUNCATED, RecordKind
-from rlbench.worker.probe.sightings import SeenEnv, by_id, thread
+from rlbench.probe import setup, values
+from rlbench.probe.gym_envs import NO_STEP
+from rlbench.probe.log import TERMINATED, TRUNCATED, RecordKind
+from rlbench.probe.sightings import SeenEnv, by_id, thread
 
 _FIRST = 0  # the step type of a reset
 

@@ -8,14 +8,15 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from rlbench.locations import LAUNCHER
-from rlbench.worker.tree import read_proc
+from rlbench.processes import tree
 from rlbench.workspace.removal import remove
 
 _MARKER = "RLBENCH_WORKER"
@@ -26,7 +27,12 @@ _SWEEPS = 10  # a process may fork while we list them
 
 
 def _start_of(pid: int) -> str:
-    return "".join(read_proc(pid, "stat").rpartition(")")[2].split()[19:20]) or "gone"
+    try:
+        return (
+            f"{psutil.Process(pid).create_time() - psutil.boot_time():.2f}"  # the date may be set
+        )
+    except psutil.Error:
+        return "gone"
 
 
 def _kill_marked(list_processes: Callable[[], Iterable[psutil.Process]], scratch: str) -> None:
@@ -34,8 +40,7 @@ def _kill_marked(list_processes: Callable[[], Iterable[psutil.Process]], scratch
         for line in Path(scratch, _REMEMBERED).read_text().splitlines():
             pid, _, started = line.partition(" ")
             if _start_of(int(pid)) == started:  # and not another that has its number now
-                with contextlib.suppress(psutil.Error):
-                    psutil.Process(int(pid)).kill()
+                tree.signal_each([int(pid)])
     for _ in range(_SWEEPS):
         marked = []
         for process in list_processes():
@@ -90,8 +95,9 @@ class Reaper:
         _remove_if_abandoned(self.scratch, waits=True)
         self.scratch.mkdir(mode=0o700)
         self._lock = _locked(self.scratch)
-        self.mark = {_MARKER: str(self.scratch)}
+        self._mark = {_MARKER: str(self.scratch)}
         self._remembered: set[int] = set()
+        self._started: list[subprocess.Popen[bytes]] = []
         # It sleeps on a pipe that only this process writes to, so it wakes when we die.
         sweep = [sys.executable, str(LAUNCHER), __name__, str(self.scratch)]
         self._watcher = subprocess.Popen(
@@ -104,6 +110,15 @@ class Reaper:
             start_new_session=True,
         )
 
+    def start(
+        self, command: Sequence[str], variables: Mapping[str, str], **options: Any
+    ) -> subprocess.Popen[bytes]:
+        """Start a marked program in a session of its own, with its errors among its output."""
+        options |= {"stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT}
+        env = {**variables, **self._mark}
+        self._started.append(subprocess.Popen(command, env=env, start_new_session=True, **options))
+        return self._started[-1]
+
     def remember(self, pids: Iterable[int]) -> None:
         """One that has dropped the mark would be left behind, and perhaps stopped for ever."""
         if new := set(pids) - self._remembered:
@@ -111,13 +126,14 @@ class Reaper:
             with (self.scratch / _REMEMBERED).open("a") as file:
                 file.writelines(f"{pid} {_start_of(pid)}\n" for pid in new)
 
-    def kill_marked(self) -> None:
-        """Kill those of this process's descendants that carry the mark."""
-        _kill_marked(lambda: psutil.Process().children(recursive=True), str(self.scratch))
-
     def close(self) -> None:
-        """Kill the marked processes, remove the folder, and let the reaper's own process go."""
-        self.kill_marked()
+        """Kill all that it started, remove the folder, and let the reaper's own process go."""
+        # The unmarked ones can be found only through their parents, so before those end.
+        self.remember(pid for each in self._started for pid in tree.descendants_of(each.pid))
+        _kill_marked(lambda: psutil.Process().children(recursive=True), str(self.scratch))
+        for process in self._started:
+            tree.signal_tree(process.pid)
+            process.wait()
         _remove_scratch(self.scratch)
         self._watcher.communicate(b"\n")
         os.close(self._lock)

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlbench.worker.probe import setup, values
-from rlbench.worker.probe.log import TERMINATED, TRUNCATED, RecordKind
-from rlbench.worker.probe.sightings import SeenEnv, by_id, thread
+from rlbench.probe import setup, values
+from rlbench.probe.log import TERMINATED, TRUNCATED, RecordKind
+from rlbench.probe.sightings import SeenEnv, by_id, thread
 
 if TYPE_CHECKING:
     Method = Callable[..., Any]

@@ -1,42 +1,58 @@
 """A plan's tasks run in turn, without Snakemake, for the commands that need no config."""
 
 import contextlib
-import shlex
+import logging
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from rlbench.config.expand import Suite, expand
 from rlbench.config.source import Source
-from rlbench.measure.reaper import Reaper
+from rlbench.config.spelling import as_meant
 from rlbench.model.codes import Stage
 from rlbench.model.results import Results
+from rlbench.model.specs import Combination
+from rlbench.oneoff.configs import Config, within
 from rlbench.plan.planner import Plan, make_plan
 from rlbench.plan.provenance import planned_header
+from rlbench.processes.reaper import Reaper
 from rlbench.report.progress import Progress
 from rlbench.stages import STAGES, run_stage
 from rlbench.store.ownership import MOVE_THE_RESULTS, install_report
 
+_log = logging.getLogger(__name__)
 _NEEDED_LATER = ("rlbench.analysis.summarise", "scipy.special", "rlbench.analysis.collect")
 
 
 def suite_from(config: Mapping[str, Any], origin: str) -> Suite:
     """The suite of a config that is in no file. `origin` stands for it in error messages."""
-    return expand(Source(dict(config), {(): origin}, names_places=False))
+    return expand(Source(as_meant(config), {(): origin}, names_places=False))
+
+
+def _within(combination: Combination, context: Config) -> Combination:
+    arms = tuple(within(arm, context) for arm in combination.experiment.arms)
+    return replace(combination, experiment=replace(combination.experiment, arms=arms))
 
 
 @contextlib.contextmanager
-def planned(config: Mapping[str, Any], origin: str) -> Iterator[Plan]:
+def planned(
+    config: Mapping[str, Any], origin: str, context: Config | None = None
+) -> Iterator[Plan]:
     """A plan whose cache lasts only as long as the block."""
     suite = suite_from(config, origin)
+    if context:
+        suite = replace(suite, combinations=tuple(_within(c, context) for c in suite.combinations))
     with contextlib.closing(Reaper()) as reaper:
         # Planning mostly waits for a worker. All of this has ended before anything is timed.
         with ThreadPoolExecutor(1) as importer:
             importer.map(import_module, [*_NEEDED_LATER, STAGES[Stage.MEASURE]])
             plan = make_plan(suite, may_write=False, cache=reaper.scratch, checks_parity=False)
+        if note := plan.artifacts.pythons.note:
+            _log.info(note)
         plan.write_instructions()
         yield plan
 
@@ -48,27 +64,29 @@ def run_tasks(plan: Plan, stages: Collection[Stage] = tuple(Stage)) -> None:
     tasks.sort(key=lambda task: list(Stage).index(task.stage))
     with contextlib.closing(Progress(plan)) as progress:
         for task in tasks:
-            if sys.stderr.isatty():
+            if _log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
                 progress.started(task.output)
             run_stage(task.stage, task.output)
             progress.finished(task.output)
 
 
-def results_of(plan: Plan) -> Results:
-    """Of a plan whose tasks have run."""
+def results_of(plan: Plan, command: str = "") -> Results:
+    """The results of a plan whose tasks have run. `command` is how it was asked for."""
     from rlbench.analysis.collect import collect
     from rlbench.analysis.summarise import summarise
 
     attempts = {key: progress.attempt for key, progress in plan.progress.items()}
-    header = planned_header(plan.suite, shlex.join(["rlbench", *sys.argv[1:]]))
+    header = planned_header(plan.suite, command)
     return summarise(*collect(plan.suite.combinations, attempts, header))
 
 
-def measure(config: Mapping[str, Any], origin: str) -> Results:
+def measure(
+    config: Mapping[str, Any], origin: str, context: Config | None = None, command: str = ""
+) -> Results:
     """Plan a config, run all of its tasks, and return the results."""
-    with planned(config, origin) as plan:
+    with planned(config, origin, context) as plan:
         run_tasks(plan)
-        return results_of(plan)
+        return results_of(plan, command)
 
 
 def write_report(results: Results, folder: Path) -> None:

@@ -1,4 +1,7 @@
-"""A process with its threads and descendants, as Linux shows them. Elsewhere it has none."""
+"""A process with its threads and descendants, from Linux's /proc or else through psutil.
+
+/proc comes first: a worker's Python may lack psutil, and a run is looked at 200 times a second.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,31 @@ import contextlib
 import os
 import re
 import resource
+import signal
+import sys
 import time
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
+T = TypeVar("T")
+
+HAS_PROC = os.path.exists("/proc/self/task")
+_MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 _TICK_SECONDS = 1 / os.sysconf("SC_CLK_TCK")
+
+
+def _from_psutil(pid: int, read: Callable[[Any], T], otherwise: T) -> T:
+    with contextlib.suppress(ImportError):
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            return read(psutil.Process(pid))
+    return otherwise
+
+
+def peak_bytes_of(usage: resource.struct_rusage) -> int:
+    """The peak of resident memory, which each system gives in a unit of its own."""
+    return usage.ru_maxrss * _MAXRSS_BYTES
 
 
 def read_proc(pid: int, name: str) -> str:
@@ -35,6 +60,8 @@ def threads_of(pid: int) -> list[int]:
 
 def descendants_of(pid: int) -> list[int]:
     """The ids of a process's children, their children, and so on."""
+    if not HAS_PROC:
+        return _from_psutil(pid, lambda top: [each.pid for each in top.children(True)], [])
     listings = (read_proc(pid, f"task/{thread}/children") for thread in threads_of(pid))
     children = [int(child) for listing in listings for child in listing.split()]
     return [each for child in children for each in (child, *descendants_of(child))]
@@ -58,6 +85,8 @@ def _cpu_clock(number: int, kind: int) -> float:
 
 def process_cpu_seconds(pid: int) -> float:
     """The CPU time that all threads of a process have used."""
+    if not HAS_PROC:
+        return _from_psutil(pid, lambda process: sum(process.cpu_times()[:2]), 0.0)
     return _cpu_clock(pid, 2)
 
 
@@ -86,7 +115,32 @@ def children_cpu_seconds() -> float:
 
 def is_runnable(pid: int) -> bool:
     """Whether any of its threads is on a CPU, or waits for one."""
+    if not HAS_PROC:
+        return _from_psutil(pid, lambda process: process.status() == "running", False)
     states = (
         read_proc(pid, f"task/{thread}/stat").rpartition(")")[2] for thread in threads_of(pid)
     )
     return any(state.startswith(" R") for state in states)
+
+
+def command_line(pid: int) -> str:
+    """Its words as one text, or nothing if it has ended."""
+    if not HAS_PROC:
+        return _from_psutil(pid, lambda process: " ".join(process.cmdline()), "")
+    return read_proc(pid, "cmdline").replace("\0", " ")
+
+
+def signal_each(pids: Iterable[int], number: int = signal.SIGKILL) -> None:
+    """Signal these processes, any of which may have ended already."""
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def signal_tree(leader: int, number: int = signal.SIGKILL) -> list[int]:
+    """Signal a process group, and its leader's descendants, which it returns."""
+    descendants = descendants_of(leader)
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+    signal_each(descendants, number)
+    return descendants

@@ -8,8 +8,8 @@ import threading
 import weakref
 from typing import Any
 
-from rlbench.worker.probe import setup
-from rlbench.worker.probe.log import RecordKind
+from rlbench.probe import setup
+from rlbench.probe.log import RecordKind
 
 
 class SeenEnv:

@@ -1,22 +1,22 @@
 """`rlbench time ENV --tune`: the smallest vector env that is nearly as fast as any."""
 
-import sys
+import logging
 import time
 from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
 from rlbench.analysis.envs import env_metric, recommendations
-from rlbench.commands.direct import measure
+from rlbench.config.spelling import as_values
 from rlbench.errors import UsageError
 from rlbench.measure.machine import thread_count
 from rlbench.model.results import MeasuredCase, Results
+from rlbench.oneoff.direct import measure
 from rlbench.report.overview import Overview
-from rlbench.report.terminal import Terminal
-from rlbench.store.codec import to_json
 
 Params = dict[str, Any]
 
+_log = logging.getLogger(__name__)
 _OFFERS = "rlbench.workloads.envs.steps.tuning:BackendOffers"
 _SEARCH_SECONDS = 60.0
 _LONGEST_RUN_SECONDS = 0.5  # after which no larger batch is tried
@@ -30,13 +30,14 @@ class _Point(NamedTuple):
     rate: float
 
 
-def _measure(benchmark: Params) -> Results:
-    return measure({"benchmarks": [{"name": "tune", "workload": "steps", **benchmark}]}, "time")
+def _measure(benchmark: Params, context: Params) -> Results:
+    config = {"benchmarks": [{"name": "tune", "workload": "steps", **benchmark}]}
+    return measure(config, "time", context)
 
 
-def _offers(params: Params) -> Params:
+def _offers(params: Params, context: Params) -> Params:
     once = {"processes": 1, "samples": 1, "warmup": 0}
-    (case,) = _measure({"workload": _OFFERS, "params": params, "timing": once}).cases
+    (case,) = _measure({"workload": _OFFERS, "params": params, "timing": once}, context).cases
     if not isinstance(case, MeasuredCase):
         raise UsageError(case.notes.reason or "")
     return case.notes.metrics
@@ -55,7 +56,8 @@ def _ways(offers: Params, given: Params) -> list[Params]:
 class _Search:
     """Climbs through batch sizes. Its figures are rough, and only pick what to time in turns."""
 
-    def __init__(self, params: Params) -> None:
+    def __init__(self, params: Params, context: Params) -> None:
+        self._context = context
         self._params, self._observation_size = params, None
         self.reason = "nothing could be measured"
 
@@ -75,18 +77,20 @@ class _Search:
                 return
 
     def _timed(self, setting: Params) -> MeasuredCase | None:
-        (case,) = _measure({"params": self._params | setting, "timing": _ROUGHLY}).cases
+        (case,) = _measure(
+            {"params": self._params | setting, "timing": _ROUGHLY}, self._context
+        ).cases
         words = ", ".join(f"{key}={value}" for key, value in setting.items())
         if not isinstance(case, MeasuredCase):
             self.reason = case.notes.reason or self.reason
-            print(f"{words}: {self.reason}", file=sys.stderr)
+            _log.info("%s: %s", words, self.reason)
             return None
         size: Any = env_metric(case, "observation_size")
         self._observation_size = self._observation_size or size
         if size != self._observation_size:
-            print(f"{words}: left out, since it has other observations", file=sys.stderr)
+            _log.info("%s: left out, since it has other observations", words)
             return None
-        print(f"{words}: about {case.rate.value:,.0f} steps/s", file=sys.stderr)
+        _log.info("%s: about %s steps/s", words, f"{case.rate.value:,.0f}")
         return case
 
 
@@ -106,18 +110,26 @@ def _contenders(points: list[_Point], may_halve: bool) -> list[Params]:
     return sorted(found, key=lambda each: (str(each.get("vectorization")), each["num_envs"]))
 
 
-def tune(benchmark: Params, as_json: bool) -> int:
-    """Search for a vector env's best setting, and print it with the code that makes it."""
-    params = benchmark["params"]
+class Tuned(NamedTuple):
+    """The settings that were timed in turns, the one to use, and the code that makes it."""
+
+    results: Results
+    chosen: MeasuredCase
+    code: str | None
+
+
+def tune(benchmark: Params, context: Params) -> Tuned:
+    """Search for a vector env's best setting."""
+    params = as_values(benchmark["params"])
     for key in benchmark.get("sweep", {}):
         raise UsageError(f"--tune does the sweeping, so give one value for {key}")
-    offers = _offers(params)
+    offers = _offers(params, context)
     params = {
         "backend": offers["backend"],
         **({} if "total_steps" in params else {"steps": 64}),
     } | params
-    print(f"Tuning {params['env']} on {params['backend']}.", file=sys.stderr)
-    search, ways = _Search(params), _ways(offers, params)
+    _log.info("Tuning %s on %s.", params["env"], params["backend"])
+    search, ways = _Search(params, context), _ways(offers, params)
     points = [point for way in ways for point in search.climb(way, _SEARCH_SECONDS / len(ways))]
     if not points:
         raise UsageError(search.reason)
@@ -125,18 +137,9 @@ def tune(benchmark: Params, as_json: bool) -> int:
     settings = _contenders(points, "num_envs" not in params)
     timing = {"seconds": 0.4, "warmup": 2, "max_seconds": 20, **benchmark["timing"]}
     keys = {"params": params, "cases": settings, "timing": timing, "paired": len(settings) > 1}
-    overview = Overview(_measure(keys))
+    overview = Overview(results := _measure(keys, context))
     if not overview.measured:
         raise UsageError(overview.cases[0].notes.reason or search.reason)
     advice = recommendations(overview.benchmarks[0])
     chosen = advice[0].case if advice else overview.measured[0]
-    code = _offers(chosen.notes.params)["code"]
-    if as_json:
-        figures = {
-            "per_second": chosen.rate.value,
-            "peak_memory_bytes": chosen.notes.peak_memory_bytes,
-        }
-        print(to_json({"params": chosen.notes.params, **figures, "code": code}, indent=1))
-    else:
-        print(Terminal().one_off(overview), *([code] if code else []), sep="\n\n")
-    return 0
+    return Tuned(results, chosen, _offers(chosen.notes.params, context)["code"])

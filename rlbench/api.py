@@ -1,0 +1,204 @@
+"""`rlbench.time`, `compare` and `run`. They print nothing. The command line is built on them."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike, fspath
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlbench.errors import UsageError
+from rlbench.model.commands import COMMAND
+from rlbench.model.results import Results
+from rlbench.oneoff import configs
+from rlbench.oneoff.configs import Config
+from rlbench.oneoff.direct import measure, write_report
+from rlbench.oneoff.tuning import Tuned, tune
+from rlbench.pipeline.launching import snakemake_call
+from rlbench.publishing.folder import require_unpublished
+from rlbench.report.overview import Overview
+from rlbench.report.terminal import Terminal
+from rlbench.store.ownership import NAME_ANOTHER_FOLDER, require_room
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from rlbench.store.frames import Frames
+
+Subject = str | PathLike[str] | Callable[..., Any]
+
+
+@dataclass(repr=False)
+class Outcome:
+    """What `rlbench.load` gives, and whether the command would have exited with status 0."""
+
+    passed: bool
+    # These are for the command line, and may change in any release.
+    results: Results
+    _text: Callable[[], str]
+    tuned: Tuned | None = field(default=None, kw_only=True)
+
+    @cached_property
+    def _frames(self) -> "Frames":
+        from rlbench.report.files import Report
+        from rlbench.store.folder import source_files
+        from rlbench.store.frames import load
+
+        results = self.results
+        files = source_files(results.manifest, results.samples) | Report(results).tables()
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in files.items():
+                Path(folder, name).write_bytes(content)
+            return load(Path(folder))
+
+    if TYPE_CHECKING:
+        samples: DataFrame = field(init=False)
+        summary: DataFrame = field(init=False)
+        comparisons: DataFrame = field(init=False)
+        episodes: DataFrame = field(init=False)
+        functions: DataFrame = field(init=False)
+        manifest: dict[str, Any] = field(init=False)
+    else:
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_"):  # a notebook asks for many such
+                raise AttributeError(name)
+            return getattr(self._frames, name)
+
+    def __getitem__(self, name: str) -> Any:
+        return getattr(self, name)
+
+    def __repr__(self) -> str:
+        return self._text()
+
+    def _repr_markdown_(self) -> str:
+        code = self.tuned and self.tuned.code
+        return Terminal().page("notebook.md.j2", overview=Overview(self.results), code=code)
+
+
+@contextlib.contextmanager
+def _named(
+    subjects: Sequence[Subject], base: str | None = None
+) -> Iterator[tuple[list[str], Config]]:
+    """Each subject as text, and what a worker needs to find those that are the caller's objects."""
+    if not any(map(callable, subjects)):
+        yield [fspath(each) for each in subjects if not callable(each)], {}
+        return
+    from rlbench.oneoff.shipping import importable_name, shipped
+
+    names, context = [], {"python": sys.executable, "source": []}
+    with tempfile.TemporaryDirectory(prefix="rlbench_given_") as folder:
+        for each in subjects:
+            name = importable_name(each) if callable(each) else fspath(each)
+            if name is None and callable(each):
+                if base:
+                    raise UsageError(f"{each!r} is in no module of this folder, so {base} lacks it")
+                name, context["source"] = shipped(each, Path(folder)), [folder]
+            names.append(str(name))
+        yield names, context
+
+
+def _succeeded(results: Results) -> bool:
+    """Someone who asked for a figure and got none has not succeeded."""
+    return not results.exit_status and bool(Overview(results).measured)
+
+
+def time(subject: Subject | None = None, /, **flags: Any) -> Outcome:
+    """Measure an env, a function, a class or a `command` once. A list of values is a sweep.
+
+    The keywords are the flags of `rlbench time`. Bad usage raises a ValueError.
+    """
+    if subject is None and COMMAND not in flags:
+        raise UsageError('name an env or a workload first, or give --command "CMD"')
+    with _named([COMMAND if subject is None else subject]) as ((name,), context):
+        config = configs.timing_config(name, flags, context)
+        (benchmark,) = config["benchmarks"]
+        # To any other workload, `tune` is a parameter.
+        if benchmark["workload"] == "steps" and benchmark["params"].pop("tune", False):
+            tuned = tune(benchmark, context)
+            results = tuned.results
+        else:
+            tuned, results = None, measure(config, "time", context, "rlbench.time()")
+
+    def text() -> str:
+        parts = [Terminal().one_off(Overview(results)), tuned and tuned.code]
+        return "\n\n".join(filter(None, parts))
+
+    return Outcome(bool(tuned) or _succeeded(results), results, text, tuned=tuned)
+
+
+def compare(*subjects: Subject, base: str | None = None, **flags: Any) -> Outcome:
+    """Time commands, functions or classes in turns, or one of those or a config against `base`.
+
+    The keywords are the flags of `rlbench compare`. Bad usage raises a ValueError.
+    """
+    command = flags.pop("harness.command", "rlbench.compare()")
+    with _named(subjects, base) as (names, context):
+        _require_arms(names, base)
+        folder = configs.take_flag("report", flags, names)
+        if folder is True:  # what a flag with no value reads as
+            raise UsageError("--report needs a folder, as in --report results/compare")
+        if folder is not None:
+            require_room(folder := require_unpublished(Path(folder)), NAME_ANOTHER_FOLDER)
+        arms = {base: {"revision": base}, configs.WORK_TREE: {}} if base else None
+        config = configs.comparison_config(names, arms, flags)
+        results = measure(config, "compare", context, command)
+    if folder:
+        from rlbench.publishing.privacy import for_others
+
+        write_report(for_others(results), folder)
+    kept = None if configs.is_a_config(names[0]) else config
+    may_be_kept = not context.get("source")  # a config cannot name what came from a notebook
+
+    def text() -> str:
+        return Terminal().after_comparing(Overview(results), kept, arms, folder, may_be_kept)
+
+    return Outcome(_succeeded(results), results, text)
+
+
+def _require_arms(names: Sequence[str], base: str | None) -> None:
+    if base and len(names) != 1:
+        raise UsageError(f"--base takes one command or config, in quotes; found {len(names)}")
+    is_a_config = any(map(configs.is_a_config, names[:1]))
+    if not (base or is_a_config or 2 <= len(names) <= configs.MOST_ARMS):
+        raise UsageError(f"give two commands, or --base REV, each in quotes; found {len(names)}")
+
+
+def run(
+    config: str | PathLike[str] | None = None,
+    /,
+    fresh: bool | str | Sequence[str] = False,
+    **options: Any,
+) -> Outcome:
+    """Run a suite through the pipeline. `fresh` is True, or the benchmarks to measure again.
+
+    Other keywords go to Snakemake, as `profile="slurm"`. Bad usage raises a ValueError.
+    """
+    from rlbench.publishing.derived import read_results
+
+    again = (
+        [] if fresh is True else [fresh] if isinstance(fresh, str) else list(fresh or ()) or None
+    )
+    words = [word for option in options.items() for word in _snakemake_words(*option)]
+    command, variables = snakemake_call([fspath(config)] if config else [], words, again)
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, errors="replace")
+    if not (found := re.search(r"^Report: (.*)/report\.md\Z", done.stdout.rstrip(), re.MULTILINE)):
+        cause = re.findall(r"^rlbench: (.*)", done.stderr, re.MULTILINE) or [done.stderr[-2000:]]
+        raise (RuntimeError if done.returncode == 1 else UsageError)(cause[-1])
+    return Outcome(done.returncode == 0, read_results(Path(found[1])), done.stdout.strip)
+
+
+def _snakemake_words(name: str, value: Any) -> list[str]:
+    flag = f"--{name.replace('_', '-')}"
+    if isinstance(value, bool) or value is None:
+        return [flag] * bool(value)
+    if isinstance(value, Mapping):
+        pairs = ((k, v if isinstance(v, str) else json.dumps(v)) for k, v in value.items())
+        return [flag, *map("=".join, pairs)]
+    return [flag, *map(str, value if isinstance(value, list) else [value])]

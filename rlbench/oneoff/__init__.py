@@ -1,0 +1,1 @@
+"""Measurements that need no config file and no Snakemake."""

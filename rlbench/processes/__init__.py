@@ -1,0 +1,1 @@
+"""One process tree: reading it, stopping it and ending it."""
