@@ -55,6 +55,7 @@ class _Planner:
         self._bytes_left = layout.room_bytes
         self._temporary = os.path.dirname(layout.folder)
         self._written = set(layout.written)
+        self._datasets: set[str] = set()  # their folders are linked, unless a run writes there
         self._left_out = layout.withheld | layout.hidden
         # A link in place of one of these folders would show, or let a run reach, the real thing.
         needed = [*layout.written, *self._left_out, *layout.writable]
@@ -105,6 +106,8 @@ class _Planner:
             return
         sources = {name: os.path.join(each, name) for each in layers for name in _names_in(each)}
         entries = self._folders[folder] = {}
+        if folder in self._layout.ignored and self._is_a_dataset(folder):
+            self._datasets.add(folder)
         for name in sorted(sources):
             path = os.path.join(folder, name)
             is_scratch = name.startswith("rlbench-") and folder == self._temporary
@@ -116,9 +119,17 @@ class _Planner:
                         path, source, _Turn.IGNORED if is_ignored else _Turn.COMMITTED
                     )
 
+    def _is_a_dataset(self, folder: str) -> bool:
+        """Copying a part of one is of no use. Without a guard, though, every link is a risk."""
+        names = (name for _, _, files in os.walk(folder) for name in files)
+        is_too_large = any(True for _ in islice(names, self._files_left, self._files_left + 1))
+        return is_too_large and self._layout.kind is Kind.COPY
+
     def _has_room_for(self, folder: str, layers: int) -> bool:
         if layers > 1 or folder == self._paths.project:
             return True
+        if is_within_any(os.path.dirname(folder), self._datasets):
+            return False
         with contextlib.suppress(OSError), os.scandir(self._source(folder)) as entries:
             first = [entry.path for entry in islice(entries, self._files_left + 1)]
             is_ignored = folder in self._layout.ignored

@@ -70,6 +70,17 @@ def test_data_that_a_copy_only_links_to_is_safe_too(project, monkeypatch):
     assert state_of(project.folder) == before
 
 
+def test_a_run_may_add_to_a_folder_that_has_too_many_files_to_copy(project, monkeypatch):
+    monkeypatch.setenv("RLBENCH_WORKSPACE", "copy")
+    project.write(".gitignore", "runs/")
+    project.commit()
+    for number in range(10_001):
+        project.write(f"runs/{number % 3}/{number}", "")
+    command = "test -L runs/0 && mkdir runs/new runs/1/new$$ && echo 1 > runs/1/new$$/log"
+    assert reason_of(f"sh -c '{command}'") is None
+    assert [len(os.listdir(f"runs/{name}")) for name in ("", "1")] == [3, 3334]
+
+
 def test_without_a_guard_nothing_runs_unless_plain_is_asked_for(project, monkeypatch):
     monkeypatch.setattr(kinds, "_problems", lambda folders: {"guard": "Function not implemented"})
     with pytest.raises(UsageError, match="RLBENCH_WORKSPACE=plain"):
