@@ -8,15 +8,15 @@ import multiprocessing
 import time
 from multiprocessing.connection import Connection
 
+from rlbench.measure.arm_workers import ask_in_slices
 from rlbench.measure.machine import survey_cpus
 from rlbench.measure.process import Worker, arguments_of
-from rlbench.measure.slices import ask_in_slices
 from rlbench.measure.turns import SLICE_SECONDS
 from rlbench.model.specs import CaseSpec
 from rlbench.processes.lifetime import pin
 from rlbench.stats.intervals import ALPHA
-from rlbench.stats.order import balanced_orders
 from rlbench.stats.paired import Work, speedup
+from rlbench.stats.stopping import balanced_orders
 from rlbench.worker.messages import FirstRun, Runs, SetUp, TakeSample
 from rlbench.workloads.planted import Planted
 

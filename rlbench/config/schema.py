@@ -7,18 +7,53 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     JsonValue,
     ValidationError,
 )
 
 from rlbench.config.limits import MOST_SEEDS, Place
-from rlbench.config.resources import ResourcesConfig
 from rlbench.config.source import Source, suggestion
-from rlbench.config.values import Count, Natural, NotBoolean, Ratio, Seconds, Section, not_boolean
 from rlbench.model.built_in import BUILT_IN_WORKLOADS
 from rlbench.model.codes import Doubt
 from rlbench.model.specs import Criteria, LearningRule, Timing
+
+
+def not_boolean(value: Any) -> Any:
+    """Refuse true and false, which pydantic would take for 1 and 0."""
+    if isinstance(value, bool):
+        raise ValueError(f"expected a number, not {str(value).lower()}")
+    return value
+
+
+NotBoolean = BeforeValidator(not_boolean)
+Count = Annotated[int, Field(gt=0), NotBoolean]
+Natural = Annotated[int, Field(ge=0), NotBoolean]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), NotBoolean]
+Ratio = Annotated[float, Field(ge=1, allow_inf_nan=False), NotBoolean]
+
+
+class Section(BaseModel):
+    """A part of a config, in which an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class ResourcesConfig(Section):
+    """What to ask of a cluster's scheduler, where the case's own needs are not enough."""
+
+    partition: str | None = None
+    gpu_model: str | None = None
+    constraint: str | None = None
+    extra: str | None = None
+    account: str | None = None
+    qos: str | None = None
+    cpus: Count | None = None
+    gpus: Natural | None = None
+    mem_mb: Count | None = None
+    runtime: Count | None = None
+
 
 _RESERVED_SUITE_NAMES = ("cache", "published")
 

@@ -1,16 +1,97 @@
-"""The workers that are alive together, one for each arm. An arm that fails drops out."""
+"""The arms that are being timed, and their workers. An arm that fails drops out."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+from rlbench.measure.arm import Arm
 from rlbench.measure.failure import Failure
-from rlbench.measure.live_arm import LiveArm
 from rlbench.measure.process import Worker
-from rlbench.measure.slices import ask_in_slices
+from rlbench.model.observations import Calibration, CardState, Difference
+from rlbench.model.records import TimedArm, TimedProcess, WarmArm
+from rlbench.stats.paired import Work
 from rlbench.worker import messages as m
+from rlbench.worker.messages import Request
 
 _NOTICEABLE_WAIT_SECONDS = 0.05
+
+
+def worse(old: Difference | None, new: Difference | None) -> Difference | None:
+    """The more severe of two differences, or the older one if they are alike."""
+    return new if new and (old is None or new.severity > old.severity) else old
+
+
+@dataclass
+class LiveArm:
+    """One arm's state while its experiment is timed."""
+
+    arm: Arm
+    warm: WarmArm
+    processes: list[TimedProcess] = field(default_factory=list)
+    difference: Difference | None = None  # the worst, between a run and the arm's reference
+    against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
+    card_state: CardState | None = None
+
+    @property
+    def work(self) -> list[Work]:
+        """The work that each of its processes counted."""
+        return [process.work for process in self.processes]
+
+    @property
+    def calibration(self) -> Calibration:
+        """At the pace of its last process, which unlike its warm-up ran beside the other arms."""
+        samples = self.processes[-1].samples if self.processes else []
+        if not samples:
+            return self.warm.calibration
+        seconds = sum(s.seconds for s in samples) / sum(s.runs for s in samples)
+        return replace(self.warm.calibration, run_seconds=max(seconds, 1e-9))
+
+    def note_difference(self, found: Difference | None) -> None:
+        """Keep the worst difference in outputs so far, with the process that showed it."""
+        found = found and replace(found, process=len(self.processes) - 1)
+        self.difference = worse(self.difference, found)
+
+    def record(self) -> TimedArm:
+        """What is stored of this arm."""
+        facts, seeds = self.arm.facts, self.arm.seeds_used
+        return TimedArm(
+            facts,
+            None,
+            self.processes,
+            self.difference,
+            seeds,
+            self.against_baseline,
+            self.card_state,
+        )
+
+
+def ask_in_slices(
+    asked: Mapping[int, tuple[Worker, Request[Any]]], slice_seconds: float, timeout: float
+) -> dict[int, Any]:
+    """By arm, its reply or its Failure. Each works for a slice in turn while the rest are stopped.
+
+    The machine's speed shifts within a long run, and only turns shorter than that shift cancel it.
+    """
+    answers: dict[int, Any] = {}
+    used = dict.fromkeys(asked, 0.0)
+    for worker, request in asked.values():
+        worker.send(request)
+    while waiting := [index for index in asked if index not in answers]:
+        for index in waiting:
+            worker, start = asked[index][0], time.monotonic()
+            worker.resume()
+            try:
+                if worker.has_replied_within(slice_seconds):
+                    answers[index] = worker.reply()
+                elif used[index] >= timeout:
+                    raise worker.timed_out(timeout)
+            except Failure as failure:
+                answers[index] = failure
+            worker.pause()
+            used[index] += time.monotonic() - start
+    return answers
 
 
 class ArmWorkers(contextlib.ExitStack):

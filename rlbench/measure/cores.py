@@ -1,12 +1,18 @@
-"""Which CPUs share a physical core, and the order in which a case should take them."""
+"""What Linux says of the CPUs: which share a core, and the order in which a case takes them."""
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from rlbench.measure.kernel_files import read_kernel_file
-
 CPU_FOLDERS = Path("/sys/devices/system/cpu")
 _SPEED_CLASS_KHZ = 500_000  # cores of one kind differ a little in their top speed
+
+
+def read_kernel_file(path: Path | str) -> str:
+    """The text of a file under /proc or /sys, or nothing on a system that lacks it."""
+    try:
+        return Path(path).read_text(errors="replace").strip()
+    except OSError:
+        return ""
 
 
 def core_of(cpu: int) -> frozenset[int]:

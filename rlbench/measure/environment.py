@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rlbench.locations import CORPORA, DIGESTS, PACKAGE
 from rlbench.measure.machine import fingerprint, thread_count
-from rlbench.model.commands import COMMAND
+from rlbench.measure.runner import runner_of
 from rlbench.model.keys import key_of
 from rlbench.model.records import Conditions
 from rlbench.model.specs import CaseSpec, Experiment
@@ -30,16 +30,10 @@ _THREAD_LIMITS = (
     "RAYON_NUM_THREADS",
     "PJRT_NPROC",  # the only one that XLA's CPU client obeys
 )
-COMPILE_CACHES = (
-    "NUMBA_CACHE_DIR",
-    "JAX_COMPILATION_CACHE_DIR",
-    "TORCHINDUCTOR_CACHE_DIR",
-    "TRITON_CACHE_DIR",
-    "CUPY_CACHE_DIR",
-)
+_ALWAYS_KEPT = ("NUMBA_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR")
+COMPILE_CACHES = (*_ALWAYS_KEPT, "JAX_COMPILATION_CACHE_DIR")
 _SET_BY_SHELLS = ("TMPDIR", "TMP", "TEMP", "TEMPDIR", "PWD", "OLDPWD", "SHLVL", "_")  # or Snakemake
 _LOADER_PATHS = {"LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH"}
-_UV_ENVIRONMENT = "UV_PROJECT_ENVIRONMENT"
 _AFFECTS_SPEED = (
     *("XLA_", "JAX_", "TORCH", "PYTORCH_", "NUMBA_", "NPY_", "CUDA_", "CUBLAS_", "NVIDIA_TF32"),
     "CUPY_",
@@ -69,8 +63,6 @@ def imposed_settings(spec: CaseSpec) -> dict[str, str]:
     settings = dict.fromkeys(limits, str(thread_count(spec.threads)))
     settings["PYTHONHASHSEED"] = "0"  # or the order of a set of strings changes the outputs
     settings["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # arms share the GPU
-    if not spec.is_a_command:
-        settings["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     # They live in TMPDIR, so every process would spend ten seconds building them again.
     settings["TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"] = "0"
     # Work on a GPU that nobody waits for would look free.
@@ -82,7 +74,7 @@ def imposed_settings(spec: CaseSpec) -> dict[str, str]:
 def hides_a_card(spec: CaseSpec) -> bool:
     """Whether `imposed_settings` takes a GPU from it that the user's shell would offer."""
     name = "CUDA_VISIBLE_DEVICES"
-    if spec.device != "cpu" or spec.is_a_command or name in spec.environ:
+    if spec.device != "cpu" or name in spec.environ or not runner_of(spec).holds_the_workload:
         return False
     if os.environ.get(name) in ("", "-1"):
         return False
@@ -95,14 +87,12 @@ def worker_environment(
     """All of a worker's environment variables, with its own compile caches."""
     # Private compile caches: a warm-up is always cold, and no stale kernel can be loaded.
     folder = Path(paths.real(os.path.realpath(compile_cache or scratch)))
-    caches = {_UV_ENVIRONMENT: str(folder / "uv")} if _lets_uv_install(spec) else {}
+    caches = runner_of(spec).variables(spec, folder)
     if compile_cache and shlex.quote(str(folder)) != str(folder):  # torch's compiler would split it
         compile_cache.mkdir(parents=True, exist_ok=True)
         (scratch / "compiled").symlink_to(folder)
         folder = scratch / "compiled"
-    caches |= {name: str(folder / name.lower()) for name in COMPILE_CACHES}
-    if spec.is_a_command:  # JAX keeps none unless it is told to, so a script compiles in every run
-        del caches["JAX_COMPILATION_CACHE_DIR"]
+    caches |= {name: str(folder / name.lower()) for name in _ALWAYS_KEPT}
     private = {**caches, "TMPDIR": str(scratch)}
     inherited = {name: value for name, value in os.environ.items() if name not in _THREAD_LIMITS}
     variables = {**inherited, **imposed_settings(spec), **private, **spec.environ}
@@ -116,14 +106,6 @@ def worker_environment(
 def _in_the_build(paths: PathMap, path: str) -> str:
     real = os.path.realpath(path) if os.path.isabs(path) else ""
     return moved(real, paths.origin, paths.base) if real and paths.is_the_users(real) else path
-
-
-def _lets_uv_install(spec: CaseSpec) -> bool:
-    """`uv run` would change the user's own environment to suit the arm."""
-    never_syncs = (
-        "--no-sync" in str(spec.args.get(COMMAND)) or "UV_NO_SYNC" in os.environ | spec.environ
-    )
-    return spec.is_a_command and not never_syncs
 
 
 def tree_settings_of(
@@ -142,7 +124,7 @@ def tree_settings_of(
 
     # The settings of a CPU case are the most, and `conditions` covers those that a GPU case keeps.
     fixed = {*imposed_settings(CaseSpec("")), *COMPILE_CACHES, *_SET_BY_SHELLS, *spec.environ}
-    fixed.add(_UV_ENVIRONMENT)
+    fixed |= runner_of(spec).variables(spec, scratch).keys()
     return TreeSettings(
         root=os.getcwd(),
         source=list(map(os.path.realpath, spec.source)),
@@ -159,7 +141,16 @@ def tree_settings_of(
 @cache
 def measuring_code() -> str:
     """A digest of the part of rlbench that can affect a measurement."""
-    parts = ["launch.py", "worker", "workspace", "probe", "processes", "measure", "stats"]
+    parts = [
+        "launch.py",
+        "worker",
+        "workspace",
+        "probe",
+        "processes",
+        "runners",
+        "measure",
+        "stats",
+    ]
     parts += [
         f"model/{name}.py" for name in ("specs", "observations", "records", "built_in", "commands")
     ]

@@ -5,14 +5,14 @@ import contextlib
 import errno
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from rlbench.locations import DIGESTS
-from rlbench.measure.artifacts import require_made
 from rlbench.measure.failure import Failure
+from rlbench.measure.runner import runner_of
 from rlbench.model.keys import key_of
 from rlbench.model.observations import WorkspaceNeeds
 from rlbench.model.specs import CaseSpec
@@ -24,6 +24,7 @@ from rlbench.workspace.kinds import kind_asked_for, needs_a_workspace
 from rlbench.workspace.layout import Kind
 from rlbench.workspace.planning import Planner, without_a_workspace
 from rlbench.workspace.removal import remove
+from rlbench.workspace.sources.reuse import last_made
 from rlbench.workspace.view import NOTES
 from rlbench.workspace.writes import Stop, WriteJudge
 
@@ -33,6 +34,16 @@ _MOST_STARTS = 12
 _PARTS_OF_A_COPY = ("view", NOTES)
 # Copies that no arm is using. Bringing one up to date is quicker than making another.
 _spare_copies: list[Reaper] = []
+
+
+def require_made(folders: Iterable[str]) -> None:
+    """Raise a Failure if one of these artifacts is missing, or could not be made."""
+    for folder in folders:
+        made = last_made(Path(folder))
+        if made is None:
+            raise Failure(f"{folder} is missing")
+        if made.fault:
+            raise Failure(made.fault.reason, made.fault.status, log=made.fault.log)
 
 
 class Keeper(contextlib.ExitStack):
@@ -65,7 +76,8 @@ class Keeper(contextlib.ExitStack):
             name = None if arm is None else key_of([os.path.realpath(records or ""), arm], 10)
             self._folder = stack.enter_context(contextlib.closing(Reaper(name))).scratch
             ours = [os.path.realpath(path) for path in (records, self.digests) if path]
-            self._planner = Planner(spec, str(self._folder), ours, self._needs.lent)
+            named = runner_of(spec).named_files(spec) if spec.copy else set()
+            self._planner = Planner(spec, str(self._folder), ours, [*named, *self._needs.lent])
             self._lay_out()
             stack.callback(self._spare_the_copy)
             self.enter_context(stack.pop_all())
@@ -145,7 +157,7 @@ class Keeper(contextlib.ExitStack):
     def _withheld_among(self, words: set[str]) -> str | None:
         for path in sorted(self.layout.withheld):
             name = os.path.basename(path)
-            may_be_lent = self.spec.is_a_command or not is_code(path)
+            may_be_lent = not self.layout.paths.lends_by_name or not is_code(path)
             if may_be_lent and name != "__pycache__" and {name, name.removesuffix(".py")} & words:
                 return os.path.relpath(path)
         return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from rlbench.measure.runner import runner_of
 from rlbench.model.codes import Obstacle, Outputs
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import Difference, Process
@@ -14,14 +15,7 @@ from rlbench.worker.files import file_digest
 
 
 def _compare(experiment: Experiment, old: Path, new: Path) -> Difference:
-    tolerance = experiment.criteria.tolerance
-    if experiment.runs_commands:
-        from rlbench.worker.command import differences
-
-        return differences.compare(old, new, tolerance)
-    from rlbench.worker import reference  # NumPy only when there is something to explain
-
-    return reference.compare(reference.load(old), reference.load(new), tolerance)
+    return runner_of(experiment.arms[0]).compare(old, new, experiment.criteria.tolerance)
 
 
 def between_references(

@@ -21,6 +21,7 @@ from rlbench.measure.environment import tree_settings_of, worker_environment
 from rlbench.measure.failure import Failure
 from rlbench.measure.keeper import Keeper
 from rlbench.measure.machine import thread_count
+from rlbench.measure.runner import runner_of
 from rlbench.measure.tree_watch import TreeWatch
 from rlbench.model.codes import Status
 from rlbench.model.specs import CaseSpec
@@ -95,7 +96,8 @@ class Worker:
             str(self.scratch),
             watcher=next(iter(shared), None),
             reports_reads=keeper.reports_reads,
-            starts_commands=spec.is_a_command,
+            session=runner_of(spec).session,
+            holds_the_workload=runner_of(spec).holds_the_workload,
             loads_numpy=loads_numpy,
         )
         self.send(launch)
@@ -103,7 +105,7 @@ class Worker:
     def _start(self, python: str, variables: Mapping[str, str], shared: list[int]) -> None:
         self._channel, theirs = socket.socketpair()
         self._output, their_output = os.pipe()
-        command = [python, str(LAUNCHER), "rlbench.worker.server", str(theirs.fileno())]
+        command = [python, str(LAUNCHER), "rlbench.runners.server", str(theirs.fileno())]
         try:
             self._process = self._reaper.start(
                 command, variables, stdout=their_output, pass_fds=[theirs.fileno(), *shared]
@@ -286,8 +288,8 @@ def ask_once(
     loads_numpy: bool = True,
 ) -> Reply:
     """One request to a watched worker, in a workspace of its own. It may write beside its `log`."""
-    # All that is loaded of a command is its description.
-    with Keeper(spec, log and log.parent, loads_the_workload=not spec.is_a_command) as keeper:
+    is_loaded = runner_of(spec).holds_the_workload  # or else only its description is
+    with Keeper(spec, log and log.parent, loads_the_workload=is_loaded) as keeper:
 
         def ask() -> Reply:
             with Worker(spec, log, loads_numpy=loads_numpy, keeper=keeper) as worker:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from rlbench.measure.kernel_files import read_kernel_file
+from rlbench.measure.cores import read_kernel_file
 
 THIS_PROCESS = Path("/proc/self")
 

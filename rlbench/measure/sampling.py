@@ -10,42 +10,27 @@ from pathlib import Path
 
 from rlbench.measure import kept_outputs
 from rlbench.measure.arm import Arm
-from rlbench.measure.arm_workers import ArmWorkers
+from rlbench.measure.arm_workers import ArmWorkers, LiveArm, worse
 from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
 from rlbench.measure.card_watch import watching
 from rlbench.measure.failure import Failure
-from rlbench.measure.first_runs import first_runs_count
-from rlbench.measure.live_arm import LiveArm, worse
 from rlbench.measure.load import CpuCounters
 from rlbench.measure.machine import survey_cpus
 from rlbench.measure.process import Worker
-from rlbench.measure.rounds import plan_rounds
+from rlbench.measure.runner import runner_of
 from rlbench.measure.turns import Round, TurnTaking
 from rlbench.model.codes import NewSeeds, Outputs, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import ScriptRun
-from rlbench.model.records import Instructions, TimedArm, TimedProcess, WarmArm, Warmup
+from rlbench.model.records import Instructions, TimedArm, TimedProcess, Warmup
 from rlbench.stats import learning
-from rlbench.stats.order import balanced_orders
-from rlbench.stats.stopping import Budget, Pair, sample_until_settled
+from rlbench.stats.stopping import Budget, Pair, balanced_orders, sample_until_settled
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
 from rlbench.worker.files import file_digest
 
 _SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
-
-
-def _unlike(arm: WarmArm, baseline: WarmArm) -> Failure | None:
-    """Why its rate cannot be held against the baseline's."""
-    if arm.unit != baseline.unit:
-        advice = "give `steps`" if arm.script else "arms must have the same first key in counts()"
-        return Failure(
-            f"it counts {arm.unit!r} but the baseline counts {baseline.unit!r}; {advice}"
-        )
-    if arm.script and baseline.script and arm.script.clock != baseline.script.clock:
-        return Failure("the probe sees an env in only one of the arms; set `clock: whole`")
-    return None
 
 
 class _TurnsChanged(Exception):
@@ -57,6 +42,7 @@ class Supervisor:
 
     def __init__(self, attempt: Attempt, instructions: Instructions) -> None:
         self._attempt, experiment = attempt, instructions.experiment
+        self._runner = runner = runner_of(experiment.arms[0])
         self._live: dict[int, LiveArm] = {}
         self._dropped: dict[int, TimedArm] = {}
         cpus, indices = survey_cpus(), range(len(experiment.arms))
@@ -69,8 +55,8 @@ class Supervisor:
         for index, warmup in enumerate(warmups):
             if warmup.found is None:
                 self._dropped[index] = TimedArm(warmup.facts, warmup.fault)
-            elif baseline and (failure := _unlike(warmup.found, baseline)):
-                self._dropped[index] = TimedArm(warmup.facts, failure.as_fault(None))
+            elif baseline and (reason := runner.why_unlike(warmup.found, baseline)):
+                self._dropped[index] = TimedArm(warmup.facts, Failure(reason).as_fault(None))
             else:
                 arm = Arm(attempt, instructions, index, cpus.ranked, warmup.found.workspace)
                 arm.facts, arm.has_fresh_inputs = dict(warmup.facts or {}), self.timing.fresh_inputs
@@ -81,10 +67,10 @@ class Supervisor:
         self._cpu_is_shared = any(cpus.busy.intersection(live.arm.cpus) for live in arms)
         calibrations = {index: live.warm.calibration for index, live in self._live.items()}
         may_be_sliced = all(live.warm.may_be_sliced for live in arms)
-        timing, are_commands = self._experiment.timing, self._experiment.runs_commands
-        self.turns = TurnTaking(timing, calibrations, may_be_sliced, are_commands)
-        # A command's warm-up is a whole run, as long as any that is timed.
-        self._seconds_spent = sum(w.finished - w.started for w in warmups) if are_commands else 0
+        timing, starts_anew = self.timing, not runner.holds_the_workload
+        self.turns = TurnTaking(timing, calibrations, may_be_sliced, starts_anew)
+        # Such a warm-up is a whole run, as long as any that is timed.
+        self._seconds_spent = sum(w.finished - w.started for w in warmups) if starts_anew else 0
         self._references_differ = functools.cache(self._compare_references)
 
     def records(self) -> list[TimedArm]:
@@ -160,7 +146,7 @@ class Supervisor:
 
     def _add_process(self, process: int) -> list[Pair] | None:
         """Time every arm in one more process. Returns the pairs that more timing could decide."""
-        self._rounds = plan_rounds(
+        self._rounds = self._runner.plan_rounds(
             self._experiment,
             {index: live.calibration for index, live in self._live.items()},
             frozenset(i for i, live in self._live.items() if live.warm.carryover.head_start),
@@ -169,7 +155,7 @@ class Supervisor:
         )
         if self.turns.is_settled and not self._first_runs_count:
             so_far = [(live.warm, live.processes) for live in self._live.values()]
-            self._first_runs_count = first_runs_count(self._experiment.timing, so_far)
+            self._first_runs_count = self._runner.first_runs_count(self._experiment.timing, so_far)
         order = [index for index in next(self._start_orders) if index in self._live]
         if self._experiment.timing.resident == "all":
             self._time_together(order, process, lambda: next(self._round_orders))
@@ -310,7 +296,7 @@ class Supervisor:
 
     def _end(self, live: LiveArm, worker: Worker) -> None:
         process = live.processes[-1]
-        if len(live.processes) <= self._experiment.timing.processes:
+        if self._runner.has_parts and len(live.processes) <= self.timing.processes:
             process.parts = worker.ask(m.TimeParts(), live.arm.timeout)
         process.peaks = live.arm.finish(worker).peaks
         live.arm.confirm_files(worker)

@@ -1,49 +1,26 @@
 """Whether arms take turns by slices or by whole runs, and the checks that slices must pass."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 from rlbench.measure.calibration import VERY_LONG_RUN_SECONDS
 from rlbench.model.codes import Turns
-from rlbench.model.observations import Calibration, Carryover, TreeUse
-from rlbench.model.specs import CaseSpec, Timing
-from rlbench.worker.messages import KeptOutputs, Sampled
+from rlbench.model.observations import Calibration
+from rlbench.model.specs import Timing
+from rlbench.worker.messages import Sampled
 
 Round = Mapping[int, Sampled]  # by arm
 # Takes a round with slices of that length, or with whole runs; and whether it may be kept.
 Take = Callable[[float | None, bool], Round]
 
 SLICE_SECONDS = 0.02
-# The checks would take a long command's whole budget, so its slices start out long instead.
-_LONG_COMMAND_SLICE_SECONDS = 0.1
+# For runs that each start a process, where the checks would take the whole budget.
+_LONG_SLICE_SECONDS = 0.1
 _LEAST_SLICES = 3  # in the slowest arm's run, or whole runs are as good
 _STEP = 8  # between slice lengths. Cold caches cost about this much more in the shorter one.
 _TRIES = 3  # rounds follow each other, so the machine's drift can pass for a cost
 _COLD_CACHES = 1.2  # of one arm
 _COLD_CACHES_APART = 1.05  # between arms, where the drift cancels
 _SUSPICIOUSLY_QUICK = 0.8
-_MANY_CLOCK_READS = 200  # a second
-
-
-def may_be_sliced(
-    spec: CaseSpec, tree: TreeUse, carryover: Carryover, taken: Sequence[KeptOutputs | Sampled]
-) -> bool:
-    """Whether its work stands still while it is stopped, by the samples of its warm-up."""
-    if isinstance(first := taken[0], KeptOutputs) and first.script:
-        return tree.keeps_busy and not (spec.device != "cpu" or tree.uses_gpu or first.script.spins)
-    later = taken[1:] if taken[2:] else taken
-    reads = {
-        each.clock_reads / each.sample.runs
-        for each in later
-        if each.sample.runs == later[-1].sample.runs
-    }
-    reads_often = later[-1].clock_reads > _MANY_CLOCK_READS * later[-1].sample.seconds + 4
-    works_to_a_deadline = reads_often and (len(reads) > 1 or len(later) == 1)
-    return (
-        spec.device == "cpu"
-        and tree.keeps_busy
-        and carryover == Carryover()
-        and not works_to_a_deadline
-    )
 
 
 def _seconds(taken: Round) -> dict[int, float]:
@@ -63,12 +40,12 @@ class TurnTaking:
         timing: Timing,
         arms: Mapping[int, Calibration],
         all_may_be: bool,
-        are_commands: bool = False,
+        every_run_starts_anew: bool = False,
     ) -> None:
         self._whole_seconds = {index: arm.run_seconds for index, arm in arms.items()}
         longest = max(self._whole_seconds.values(), default=0.0)
-        are_long_commands = are_commands and longest >= VERY_LONG_RUN_SECONDS
-        self._is_checked = timing.turns is not None or are_long_commands
+        are_costly = every_run_starts_anew and longest >= VERY_LONG_RUN_SECONDS
+        self._is_checked = timing.turns is not None or are_costly
         self.slice_seconds: float | None = None
         self._may_change = timing.turns is None
         self._given_up: float | None = None  # the slices, while whole runs are on trial
@@ -77,7 +54,7 @@ class TurnTaking:
                 self.slice_seconds = SLICE_SECONDS
             elif timing.turns is None and all_may_be:
                 self.slice_seconds = self._if_worthwhile(
-                    _LONG_COMMAND_SLICE_SECONDS if are_long_commands else SLICE_SECONDS
+                    _LONG_SLICE_SECONDS if are_costly else SLICE_SECONDS
                 )
 
     @property

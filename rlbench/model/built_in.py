@@ -5,7 +5,7 @@ from __future__ import annotations
 _PACKAGE = "rlbench.workloads."
 
 BUILT_IN_WORKLOADS = {
-    "command": "rlbench.worker.command.workload:Command",
+    "command": "rlbench.runners.command.workload:Command",
     "steps": f"{_PACKAGE}envs.steps.workload:Steps",
     "pesten-rollout": f"{_PACKAGE}studies.pesten.workload:PestenRollout",
     "traversal": f"{_PACKAGE}studies.cfr.workload:Traversal",

@@ -156,11 +156,6 @@ class Experiment:
         words += [str(v) for _, v in sorted(first.args.items()) if isinstance(v, str | int)]
         return f"{slug('-'.join(words))}-{key_of(self)}"
 
-    @property
-    def runs_commands(self) -> bool:
-        """All of its arms do, or none."""
-        return self.arms[0].is_a_command
-
     def seeds(self, arm: int) -> range:
         """Those that have a warm-up, and so a reference."""
         return range(self.arms[arm].seed, self.arms[arm].seed + self.timing.seeds)

@@ -7,7 +7,7 @@ from statistics import fmean
 from rlbench.measure.arm import Arm
 from rlbench.measure.failure import Failure
 from rlbench.measure.machine import survey_cpus
-from rlbench.measure.profiler.passes import Passes
+from rlbench.measure.runner import runner_of
 from rlbench.model.folders import Attempt
 from rlbench.model.profiles import Profile
 from rlbench.model.records import Instructions, Measurement, Profiles, Warmup
@@ -33,7 +33,7 @@ def run(output: Path) -> None:
         run_seconds = fmean(sample.seconds_per_run for sample in samples)
         try:
             with arm:
-                profiles.append(Passes(arm, warm, run_seconds).run())
+                profiles.append(runner_of(arm.spec).passes(arm, warm, run_seconds).run())
         except Failure as failure:
             profiles.append(Profile(reason=failure.reason))
             has_failed = True

@@ -12,7 +12,7 @@ from rlbench.model.estimates import Estimate, Learning
 from rlbench.model.observations import Process
 from rlbench.model.specs import LearningRule
 from rlbench.stats.intervals import t_quantile
-from rlbench.stats.sequential import look_alpha
+from rlbench.stats.stopping import look_alpha
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -1,17 +1,61 @@
-"""The stopping rule: add processes until every candidate is settled or the budget is spent."""
+"""The order of the arms, and the rule that adds processes until every candidate is settled."""
 
+import random
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from rlbench.model.codes import StopReason
 from rlbench.model.estimates import Stopping
 from rlbench.model.specs import Criteria
-from rlbench.stats.intervals import ALPHA
+from rlbench.stats.intervals import ALPHA, t_quantile
 from rlbench.stats.paired import Work, is_settled, speedup
-from rlbench.stats.sequential import look_alpha
 
+_DRAWS = 2_000_000
+_MOST_SIMULATED_LOOKS = 100
 Pair = tuple[Sequence[Work], Sequence[Work]]  # baseline, candidate
+
+
+def balanced_orders(arms: Sequence[int], seed: int) -> Iterator[list[int]]:
+    """In every block of len(arms) rounds, each arm takes each position once.
+
+    Blocks are shuffled, so that no periodic disturbance keeps falling on one arm.
+    """
+    generator = random.Random(seed)
+    while True:
+        base = generator.sample(arms, len(arms))
+        for shift in generator.sample(range(len(arms)), len(arms)):
+            yield base[shift:] + base[:shift]
+
+
+@cache
+def look_alpha(first: int, last: int, candidates: int) -> float:
+    """The level for each look, such that all looks at all candidates miss in at most ALPHA.
+
+    This is Pocock's constant level, for t statistics after `first` to `last` processes. It has no
+    closed form, so it is found on a seeded simulation. Candidates share ALPHA equally.
+    """
+    import numpy as np
+
+    share, looks = ALPHA / candidates, range(max(first, 2), last + 1)
+    if len(looks) <= 1 or last > _MOST_SIMULATED_LOOKS:
+        return share / max(len(looks), 1)
+    draws = np.random.default_rng(0).standard_normal((last, min(_DRAWS // last, 50_000)))
+    n = np.arange(1, last + 1)[:, None]
+    sums, squares = draws.cumsum(axis=0), np.square(draws).cumsum(axis=0)
+    n, sums, squares = (values[looks[0] - 1 :] for values in (n, sums, squares))
+    t = np.abs(sums) / np.sqrt(np.maximum(n * squares - sums**2, 1e-300) / (n - 1))
+
+    safe, unsafe = share / len(looks), share
+    for _ in range(12):
+        alpha = (safe + unsafe) / 2
+        limits = np.array([t_quantile(alpha, count - 1) for count in looks])[:, None]
+        if (t > limits).any(axis=0).mean() <= share * 0.96:  # leaves room for simulation error
+            safe = alpha
+        else:
+            unsafe = alpha
+    return safe
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ import traceback
 
 from rlbench.worker import misspelt
 from rlbench.worker.messages import Cause
-from rlbench.worker.places import is_within
+from rlbench.worker.places import PACKAGE, is_harness
 from rlbench.worker.protocol import NoModuleError, NoWorkloadError
 
 _OUT_OF_MEMORY = ("DefaultCPUAllocator", "RESOURCE_EXHAUSTED")  # torch and XLA raise plain errors
+_CALLERS = (os.path.join(PACKAGE, "runners", ""), os.path.join(PACKAGE, "worker", "protocol.py"))
 _LONGEST_REASON = 600  # the log has all of it
 
 
@@ -25,13 +26,12 @@ def print_traceback(error: BaseException) -> None:
     """From the last of our own frames before the workload's: the reader needs none of those."""
     if isinstance(error, PlainError):
         return
-    here, start, frame = os.path.dirname(__file__), error.__traceback__, error.__traceback__
-    while frame:
-        if os.path.dirname(frame.tb_frame.f_code.co_filename) == here:
-            start = frame.tb_next or frame
-        frame = frame.tb_next
-    shown = traceback.TracebackException(type(error), error, start)
-    shown.stack[:] = [frame for frame in shown.stack if not is_within(frame.filename, here)]
+    shown = traceback.TracebackException.from_exception(error)
+    calls = [
+        index for index, frame in enumerate(shown.stack) if frame.filename.startswith(_CALLERS)
+    ]
+    first = min(max(calls, default=-1) + 1, len(shown.stack) - 1)
+    shown.stack[:] = [frame for frame in shown.stack[first:] if not is_harness(frame.filename)]
     print(*shown.format(), sep="", end="", file=sys.stderr)
 
 

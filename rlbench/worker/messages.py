@@ -92,7 +92,8 @@ class Launch(Request[None]):
     scratch: str  # a folder that goes with the worker
     watcher: int | None  # its descriptor of the socket that takes the reports of its calls
     reports_reads: bool  # and not only writes
-    starts_commands: bool  # so the guard is for those, and not for the worker
+    session: str  # the `module:Class` that will run the workload
+    holds_the_workload: bool  # if not, the guard is for its children and not for the worker
     loads_numpy: bool  # now, so that no set-up time includes it
 
 

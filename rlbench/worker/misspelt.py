@@ -8,9 +8,8 @@ import sys
 import traceback
 from collections.abc import Iterable
 
-from rlbench.worker.places import PACKAGE, is_library, is_stdlib, is_within
+from rlbench.worker.places import PACKAGE, is_harness, is_library, is_stdlib, is_within
 
-_WORKER = os.path.dirname(__file__)
 _LONG_NAME = 8  # from here on, a name may have two slips
 
 
@@ -47,7 +46,7 @@ def advice(error: ModuleNotFoundError) -> str | None:
     """None if nothing of the user's looks like what was meant."""
     files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
     importers = [os.path.abspath(file) for file in files if not file.startswith("<")]
-    importers = [file for file in importers if not (is_stdlib(file) or is_within(file, _WORKER))]
+    importers = [file for file in importers if not (is_stdlib(file) or is_harness(file))]
     if not (error.name and importers and _is_users(importers[-1])):
         return None
     package, _, typed = error.name.rpartition(".")

@@ -7,9 +7,9 @@ import re
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # The parts of rlbench that a worker loads, and that are no part of its workload.
-HARNESS_PACKAGES = tuple(
-    f"rlbench.{name}" for name in ("worker", "workspace", "probe", "processes")
-)
+_HARNESS = ("worker", "workspace", "probe", "processes", "runners")
+HARNESS_PACKAGES = tuple(f"rlbench.{name}" for name in _HARNESS)
+_HARNESS_FOLDERS = tuple(os.path.join(PACKAGE, name, "") for name in _HARNESS)
 STDLIB = os.path.dirname(os.path.abspath(os.__file__))
 
 _SYSTEM = (
@@ -33,6 +33,11 @@ _CODE = (".py", ".pyc", ".pyd", ".dll", ".o", ".a", ".sh", *NATIVE_SOURCES)
 def is_within(path: str, folder: str) -> bool:
     """Whether a path is the folder, or lies under it."""
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def is_harness(path: str) -> bool:
+    """Whether a file is in one of `HARNESS_PACKAGES`."""
+    return path.startswith(_HARNESS_FOLDERS)
 
 
 def split_library(path: str) -> tuple[str, str] | None:

@@ -3,48 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
-import shlex
 from collections.abc import Collection, Iterator
 
-from rlbench.model.commands import filled, split
-from rlbench.model.specs import CaseSpec
 from rlbench.worker.places import is_code, is_environment, is_library, is_within
-from rlbench.workspace.paths import PathMap, is_within_any, moved, with_real_folder
+from rlbench.workspace.paths import PathMap, is_within_any, moved
 from rlbench.workspace.project import project_files
 
 _MOST_INSPECTED = 2000  # entries of an ignored folder. A worker refuses code that lies further in.
-
-
-def named_by(spec: CaseSpec) -> set[str]:
-    """The files that a command's case asks for, in `inputs` or on its command line."""
-    if not spec.is_a_command:  # a class asks as it runs
-        return set()
-    found = [
-        path
-        for pattern in spec.inputs
-        for path in ([pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True))
-    ]
-    any_seed = "\0"
-    values = {"device": spec.device, **spec.args, "seed": any_seed}
-    words = [filled(word, values) for word in split(spec.args.get("command", ""))[1]]
-    for name in _possible_files(words):
-        found += filter(os.path.isfile, glob.glob(glob.escape(name).replace(any_seed, "*")))
-    return {with_real_folder(os.path.abspath(path)) for path in found}
-
-
-def _possible_files(words: list[str]) -> Iterator[str]:
-    """A word may be a whole line for `sh -c`, a `--name=PATH`, or the module after `-m`."""
-    parts = list(words)
-    for word in words:
-        with contextlib.suppress(ValueError):
-            parts += shlex.split(word)
-    for before, part in zip(["", *parts[:-1]], parts):  # noqa: B905  (Python 3.8 loads this)
-        yield part.rpartition("=")[2]
-        if before == "-m":
-            module = part.replace(".", os.sep)
-            yield from (f"{module}.py", os.path.join(module, "__main__.py"))
 
 
 def withheld_from(paths: PathMap, named: Collection[str] = ()) -> frozenset[str]:

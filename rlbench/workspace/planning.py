@@ -14,7 +14,7 @@ from rlbench.store.cache_entries import our_part_of_the_cache
 from rlbench.worker.places import is_environment, is_within
 from rlbench.workspace import kinds, survey
 from rlbench.workspace.layout import Kind, Layout, Rules
-from rlbench.workspace.lending import named_by, withheld_from
+from rlbench.workspace.lending import withheld_from
 from rlbench.workspace.paths import PathMap, is_within_any
 from rlbench.workspace.project import ignored_names, project_around
 
@@ -64,9 +64,8 @@ class Planner:
                 "`writable` names the whole project, which would hide the revision or build; "
                 "name only the folders that it must really write to"
             )
-        named = {*named_by(spec), *lent} if paths.is_replaced else set()
         self._unless_named = withheld_from(paths)
-        self._withheld = withheld_from(paths, named) if named else self._unless_named
+        self._withheld = withheld_from(paths, lent) if lent else self._unless_named
         searched = [*paths.roots, *[paths.base] * paths.is_replaced]
         targets = survey.link_targets(searched, paths.kept)
         of_git = (each for root in paths.roots for each in survey.git_folders(root))

@@ -11,7 +11,7 @@ import torch
 
 from rlbench.model.codes import Outputs
 from rlbench.model.specs import Tolerance
-from rlbench.worker import reference
+from rlbench.runners.callable import reference
 from rlbench.worker.digest import DigestedOutputs, flatten
 from rlbench.worker.gpu import arrays
 

@@ -132,7 +132,7 @@ def test_a_network_on_another_device_than_its_envs_plays_the_same(monkeypatch):
 def test_networks_have_one_precision_in_torch_and_jax():
     import jax
 
-    from rlbench.worker.gpu.numerics import numerics
+    from rlbench.worker.gpu.libraries import numerics
 
     for given, is_tf32 in ("tf32", True), (None, False):
         workload = build("CartPole-v1", backend="jax", policy="mlp", precision=given)

@@ -5,7 +5,7 @@ import pytest
 from rlbench.measure.profiler.stacks import DEVICE_WAIT, within_the_clock
 from rlbench.model.profiles import Function
 
-INTERVAL = Function("Runner._interval", "rlbench/worker/runner.py", 1)
+INTERVAL = Function("Runner._interval", "rlbench/runners/callable/clock.py", 1)
 
 
 @pytest.mark.parametrize(

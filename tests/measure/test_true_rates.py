@@ -109,7 +109,9 @@ def test_a_command_lasts_while_its_children_work_and_not_while_they_idle(project
 
 @pytest.mark.parametrize("outputs", ["identical", "ignore"])
 def test_outputs_that_differ_only_in_slices_are_timed_by_whole_runs(project, monkeypatch, outputs):
-    monkeypatch.setattr("rlbench.stages.warmup.may_be_sliced", lambda *_: True)
+    monkeypatch.setattr(
+        "rlbench.runners.callable.runner.CallableWarmUp._may_be_sliced", lambda *_: True
+    )
     monkeypatch.setattr("rlbench.measure.turns._LEAST_SLICES", 0)
     limited = {"workload": KNOWN + "honest_gains:TimeLimit", "compare": ARMS, "outputs": outputs}
     results = measure(limited, timing=ONCE)

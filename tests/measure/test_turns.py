@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from rlbench.measure.first_runs import first_runs_count
 from rlbench.measure.turns import SLICE_SECONDS, TurnTaking
 from rlbench.model.codes import Turns
 from rlbench.model.observations import Calibration, Carryover, Sample
 from rlbench.model.records import TimedProcess, WarmArm
 from rlbench.model.specs import Timing
+from rlbench.runners.callable.rounds import first_runs_count
 from rlbench.worker.messages import Sampled
 
 

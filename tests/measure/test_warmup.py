@@ -1,9 +1,9 @@
 import pytest
 
 from rlbench.measure.calibration import calibrate, runs_for
-from rlbench.measure.rounds import plan_rounds
 from rlbench.model.observations import Calibration, Sample
 from rlbench.model.specs import CaseSpec, Experiment, Timing
+from rlbench.runners.callable.rounds import plan_rounds
 from rlbench.worker.messages import Sampled
 
 

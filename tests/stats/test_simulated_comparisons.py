@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from rlbench.model.specs import Criteria
-from rlbench.stats.order import balanced_orders
 from rlbench.stats.paired import passes, speed_verdict, speedup
-from rlbench.stats.stopping import Budget, sample_until_settled
+from rlbench.stats.stopping import Budget, balanced_orders, sample_until_settled
 
 ROUNDS = 12
 NOISES = ("drift", "heavy tails", "process offsets", "all")

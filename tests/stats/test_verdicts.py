@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from rlbench.stats.intervals import geometric_estimate
-from rlbench.stats.order import balanced_orders
 from rlbench.stats.paired import Speedup, passes, speedup, verdict
 from rlbench.stats.sensitivity import Recording, smallest_detected_gain
+from rlbench.stats.stopping import balanced_orders
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from hypothesis.extra import numpy as arrays
 from rlbench.model.codes import Outputs
 from rlbench.model.observations import Difference
 from rlbench.model.specs import Tolerance
-from rlbench.worker import reference
+from rlbench.runners.callable import reference
 from rlbench.worker.digest import DigestedOutputs, digest_of, flatten
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from rlbench.model.observations import Phases
-from rlbench.worker.parts import time_calls, time_phases
+from rlbench.runners.callable.parts import time_calls, time_phases
 
 
 class Clock:

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from rlbench.runners.callable.clock import RunTimer
+from rlbench.runners.callable.generators import Generators
 from rlbench.worker.devices import Device, UnavailableError
-from rlbench.worker.generators import Generators
 from rlbench.worker.messages import Runs
-from rlbench.worker.runner import Runner
 
 
 class Costly:
@@ -29,7 +29,7 @@ class Costly:
 
 
 def runner_of(workload, device="cpu"):
-    return Runner(workload, Device(device), Generators(3), 3, True, lambda: workload.now)
+    return RunTimer(workload, Device(device), Generators(3), 3, True, lambda: workload.now)
 
 
 def sample(workload, runs, device="cpu"):
@@ -94,7 +94,7 @@ def test_jax_has_finished_when_the_clock_stops(returns_it):
         return 0.0
 
     workload = Lazy()
-    Runner(workload, Device("cpu"), Generators(0), 0, True, clock).sample(Runs(4))
+    RunTimer(workload, Device("cpu"), Generators(0), 0, True, clock).sample(Runs(4))
     assert len(ready) >= 16
     assert all(ready)
 

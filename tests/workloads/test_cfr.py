@@ -9,7 +9,7 @@ from harness import ONCE, measure
 
 from rlbench.config.source import ConfigError
 from rlbench.model.specs import Tolerance
-from rlbench.worker import reference
+from rlbench.runners.callable import reference
 from rlbench.worker.digest import digest_of, flatten
 from rlbench.workloads.studies.cfr.boundary import PolicyBoundary
 from rlbench.workloads.studies.cfr.policies import masked_softmax, match_regrets

@@ -21,7 +21,7 @@ NATIVE_RUN = Function("(native code, called as the run)", "", 0)
 _STANDARD_LIBRARY = re.compile(r".*/lib(?:64)?/python3\.\d+t?/(.*)")
 _WORKLOADS, _STEPPING = "rlbench/workloads/", "rlbench/workloads/envs/steps/"
 _PROBE, _PROFILING = "rlbench/probe/", "rlbench/worker/profiling.py"
-_RUNNER, _DEVICES = "rlbench/worker/runner.py", "rlbench/worker/devices.py"
+_RUNNER, _DEVICES = "rlbench/runners/callable/clock.py", "rlbench/worker/devices.py"
 _COMPREHENSIONS = ("<genexpr>", "<listcomp>", "<dictcomp>", "<setcomp>")
 
 _ENV_FILES = (
@@ -75,7 +75,7 @@ class Namer:
     def __init__(self, spec: CaseSpec, paths: PathMap) -> None:
         self._paths = paths
         # Otherwise "<string>" is generated code, such as a named tuple's constructor.
-        self._runs_inline_code = spec.is_a_command and " -c " in str(spec.args.get(COMMAND))
+        self._runs_inline_code = " -c " in str(spec.args.get(COMMAND))
         self._place = cache(self._find_place)
 
     def calls(self, frames: Iterable[Frame]) -> Calls:
@@ -125,7 +125,7 @@ def is_running_a_command(calls: Calls) -> bool:
     """Whether a worker's main thread is waiting for its command to end."""
     last = calls[-1:]
     return any(
-        f.file.endswith("worker/command/workload.py") and f.name.endswith("run") for f in last
+        f.file.endswith("runners/command/workload.py") and f.name.endswith("run") for f in last
     )
 
 

@@ -8,11 +8,10 @@ import sys
 from collections.abc import Collection
 from types import FrameType
 
-from rlbench.worker.places import HARNESS_PACKAGES, PACKAGE, is_library, is_stdlib
+from rlbench.worker.places import PACKAGE, is_harness, is_library, is_stdlib
 
 _HOOKS = os.path.dirname(os.path.abspath(__file__))
 _ROUTES = os.path.join(PACKAGE, "workspace")
-_HARNESS = tuple(os.path.join(PACKAGE, name.partition(".")[2], "") for name in HARNESS_PACKAGES)
 
 
 class Caller(enum.Enum):
@@ -32,7 +31,7 @@ def find_caller(go_betweens: Collection[str]) -> Caller:
             if str(frame.f_globals.get("__name__")).partition(".")[0] not in go_betweens:
                 return Caller.OTHER
         elif not file.startswith((_HOOKS, _ROUTES)):
-            if file.startswith(_HARNESS):
+            if is_harness(file):
                 return Caller.OTHER
             return Caller.LIBRARY if is_library(file) else Caller.USER
         frame = frame.f_back

@@ -47,7 +47,7 @@ class Program:
         self._observer = Observer(tree_settings.root, layout, launch.results, launch.digests)
         self._tracker = Tracker(tree_settings, layout, self._observer, self._journal)
         self._redirect: Redirect | None = None
-        self._starts_commands = launch.starts_commands
+        self._holds_the_workload = launch.holds_the_workload
         self.clock_reads = ClockReads()
         self._declared: Facts = {}
         self._declared_files: list[str] = []
@@ -170,7 +170,7 @@ class Program:
             of_children = {os.path.basename(path): path for path in self._subjects(Use.LIBRARY)}
             audit.require_no_installed_twin(paths, of_children | tracker.modules())
             borrowed = audit.borrowed_files(self._layout, used, self.lent())
-            if self._journal and not (self._starts_commands or self._has_unseen_reads):
+            if self._journal and self._holds_the_workload and not self._has_unseen_reads:
                 audit.require_use(paths, used, self._subjects(Use.LISTED, Use.MATCHED))
             return borrowed
 

@@ -10,14 +10,14 @@ from typing import Any
 
 from rlbench.model.observations import Sample
 from rlbench.processes.tree import children_cpu_seconds
-from rlbench.worker.background import ThreadsAndChildren
-from rlbench.worker.caches import own_caches
+from rlbench.runners.callable.background import ThreadsAndChildren
+from rlbench.runners.callable.caches import own_caches
+from rlbench.runners.callable.generators import Generators
 from rlbench.worker.devices import Device
-from rlbench.worker.generators import Generators
 from rlbench.worker.messages import Runs
 
 
-class Runner:
+class RunTimer:
     """Times the runs of one workload."""
 
     def __init__(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rlbench.probe.log import Record, RecordKind
 from rlbench.probe.values import unpacked
-from rlbench.worker.command.streams import Stream, Writer
+from rlbench.runners.command.streams import Stream, Writer
 
 _NARROW, _DOUBLE = struct.Struct("<dddd"), struct.Struct("<d")
 _ENDS = [_DOUBLE.pack(end) for end in range(3)]

@@ -1,8 +1,8 @@
 """How much each arm does in one set of processes."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from statistics import median
 
 from rlbench.measure.calibration import (
     LONG_RUN_SECONDS,
@@ -11,27 +11,21 @@ from rlbench.measure.calibration import (
     VERY_LONG_RUN_SECONDS,
     runs_for,
 )
-from rlbench.model.observations import Calibration
-from rlbench.model.specs import Experiment
+from rlbench.measure.runner import Rounds
+from rlbench.model.observations import Calibration, Carryover
+from rlbench.model.records import TimedProcess, WarmArm
+from rlbench.model.specs import Experiment, Timing
 from rlbench.worker.messages import Runs
 
 _REWARM_SECONDS = 0.03
-_VIEW_SECONDS = 0.01  # to make one and remove it
 _MOST_ROUNDS = 2000
 _MOST_WALL_PER_TIMED = 3  # when bookkeeping outweighs the runs, the budget is wall time
 # The kernel shares a CPU in turns of a few ms. A sample must span many, or its length decides
 # how much of it another program gets.
 _SHARED_CPU_SAMPLE_SECONDS = 0.06
+_NO_SLOWER = 1.02  # a first run, than a later one
+_ALIKE_FIRST_RUNS = 1.015  # between arms that are sliced together, where the drift cancels
 _ALIKE = 2.0  # arms this close make the same runs, so that each sample's cold start weighs the same
-
-
-@dataclass(frozen=True)
-class Rounds:
-    """The number of rounds, and each arm's runs for a sample and before its first."""
-
-    count: int
-    runs: dict[int, Runs]  # by arm, in one sample
-    warm_runs: dict[int, int]  # by arm, after a process's first run
 
 
 def plan_rounds(
@@ -44,12 +38,6 @@ def plan_rounds(
     """How many rounds a set of processes takes, and how many runs each arm's sample has."""
     timing = experiment.timing
     budget = timing.seconds / timing.processes
-    if experiment.runs_commands:
-        longest = max(arm.run_seconds + arm.overhead_seconds for arm in arms.values())
-        fitting = max(int(budget / (longest + _VIEW_SECONDS)), 1)
-        return Rounds(
-            timing.samples or fitting, dict.fromkeys(arms, Runs()), dict.fromkeys(arms, 0)
-        )
     slowest = max(arm.run_seconds for arm in arms.values())
     least = min(_SHARED_CPU_SAMPLE_SECONDS, budget / 4) if cpu_is_shared else 0.0
     runs = _runs(arms, max(SAMPLE_SECONDS, least, slowest, budget / _MOST_ROUNDS))
@@ -93,3 +81,28 @@ def _warm_runs(arm: Calibration) -> int:
     if arm.run_seconds >= LONG_RUN_SECONDS:
         return arm.settle_runs
     return math.ceil(arm.settle_runs * 1.25) + runs_for(_REWARM_SECONDS, arm)
+
+
+def first_runs_count(
+    timing: Timing, arms: Sequence[tuple[WarmArm, Sequence[TimedProcess]]]
+) -> bool:
+    """Whether a first run may be a sample, since a long one is too costly to throw away.
+
+    Never in the first process, whose second run shows whether state carries over.
+    """
+    if timing.fresh_inputs or timing.warmup:
+        return False
+    by_arm = []
+    for warm, processes in arms:
+        is_plain = warm.carryover == Carryover() and not warm.calibration.settle_runs
+        if not (processes and is_plain and warm.calibration.run_seconds >= VERY_LONG_RUN_SECONDS):
+            return False
+        if any(p.first_run.compiles or p.samples[-1].background_seconds for p in processes):
+            return False
+        ratios = [p.first_run.seconds / p.samples[0].seconds_per_run for p in processes]
+        by_arm.append(median(ratios))
+        if warm.first_over_second_run:
+            ratios.append(warm.first_over_second_run)
+        if median(ratios) > _NO_SLOWER:
+            return False
+    return max(by_arm) <= _ALIKE_FIRST_RUNS * min(by_arm)

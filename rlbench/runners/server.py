@@ -5,17 +5,17 @@ from __future__ import annotations
 import atexit
 import contextlib
 import faulthandler
-import importlib
 import io
 import os
 import pickle
+import pkgutil
 import signal
 import socket
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import singledispatchmethod
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from rlbench.model.observations import Facts, Parts
 from rlbench.processes import lifetime
@@ -24,18 +24,13 @@ from rlbench.worker import messages as m
 from rlbench.worker.following.interpose import unwatched
 from rlbench.worker.following.program import Program
 from rlbench.worker.profiling import admit_profiler
-from rlbench.worker.stopwatch import Stopwatch
 from rlbench.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from rlbench.worker.command.session import CommandSession
-    from rlbench.worker.session import Session
 
 
 class Server:
     """Answers each kind of request. A worker that only plans never imports NumPy."""
 
-    _session: Session | CommandSession
+    _session: Any  # of its runner's kind
 
     def __init__(self, launch: m.Launch) -> None:
         self._launch, self._is_watched = launch, launch.tree_settings.journal is not None
@@ -45,14 +40,14 @@ class Server:
         if launch.layout.kind:
             workspace.renew()
         self._program = Program(launch)
-        if not launch.starts_commands:
+        if launch.holds_the_workload:
             if launch.layout.kind:
                 self._program.move_into_the_workspace()
             with workspace.confinement() as confine:
                 confine()
         if launch.loads_numpy:
             with unwatched():
-                importlib.import_module("rlbench.worker.session")
+                pkgutil.resolve_name(launch.session)
 
     def reply_to(self, request: m.Request[Any]) -> object:
         """The answer to a request, or what was raised on the way."""
@@ -89,7 +84,7 @@ class Server:
 
     @_answer.register(m.MakeCorpus)
     def _make_corpus(self, request: m.MakeCorpus) -> m.SavedCorpus:
-        from rlbench.worker.session import make_corpus
+        from rlbench.runners.callable.session import make_corpus
 
         self._program.declare(request.inputs)
         cls, arguments = (
@@ -107,21 +102,9 @@ class Server:
         if self._is_watched:
             self._program.declare(request.spec.inputs)
         request = replace(request, arguments=self._in_the_workspace(request.arguments))
-        self._session = self._session_for(request)
-        if self._is_watched:
-            self._program.declare(self._session.declared_inputs())
+        session = pkgutil.resolve_name(self._launch.session)
+        self._session = session(request, self._launch, self._program, self._workspace)
         return self._session.built
-
-    def _session_for(self, request: m.SetUp) -> Session | CommandSession:
-        if request.spec.is_a_command:
-            from rlbench.worker.command.session import CommandSession
-
-            return CommandSession(request, self._launch, self._program, self._workspace)
-        from rlbench.worker.session import Session
-
-        return Session(
-            request, self._program.load, Stopwatch(self._launch.stopwatch), self._is_watched
-        )
 
     @_answer.register(m.ReferenceRun)
     def _reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
@@ -155,7 +138,7 @@ class Server:
 
     @_answer.register(m.CheckTrace)
     def _check_trace(self, request: m.CheckTrace) -> m.CheckedTrace:
-        from rlbench.worker.session import check_trace
+        from rlbench.runners.callable.session import check_trace
 
         cls, arguments = (
             self._program.load(request.target),

@@ -12,7 +12,7 @@ from typing import BinaryIO
 from rlbench.model.codes import Obstacle, Outputs
 from rlbench.model.observations import Difference
 from rlbench.model.specs import Tolerance
-from rlbench.worker.command.streams import (
+from rlbench.runners.command.streams import (
     Index,
     ResultFile,
     Trajectory,

@@ -1,14 +1,19 @@
-"""Finds out, in the warm-up, what a run leaves to the time after it.
-
-A workload that starts no thread or process, and keeps its CPU busy, costs no run here.
-"""
+"""What one run leaves to the next: queued work, a head start, or remembered answers."""
 
 import time
 from collections.abc import Callable
 
+from rlbench.measure.arm import Arm
+from rlbench.measure.calibration import LONG_RUN_SECONDS
+from rlbench.measure.process import Worker
+from rlbench.model.codes import NewSeeds
 from rlbench.model.observations import Carryover, Sample
+from rlbench.worker import messages as m
 from rlbench.worker.messages import Activity, Runs, WatchBackground
 
+_MUCH_SLOWER = 1.5
+_JITTER_SECONDS = 2e-5
+_TRIALS = 3
 _BUSY_LIMIT_SECONDS = 0.5  # thread pools spin for up to 0.2 s
 _AWAKE_LIMIT_SECONDS = 0.15  # a thread that polls would keep us waiting for ever
 _NEGLIGIBLE = 0.01  # of the clocked time
@@ -18,6 +23,38 @@ _WAITS = 0.98  # CPU over wall time, below which a run waits for something
 _QUICKER = 0.98
 _HEAD_START_TRIALS = 4
 _LONGEST_PAUSE_SECONDS = 0.1
+
+
+def _is_much_slower(first: Sample, later: Sample) -> bool:
+    return first.seconds_per_run > _MUCH_SLOWER * later.seconds_per_run + _JITTER_SECONDS
+
+
+def try_new_seeds(
+    arm: Arm, worker: Worker, cold: m.KeptOutputs, last: Sample | None
+) -> NewSeeds | None:
+    """Each is run twice, since seeds differ in their work too. None if that says nothing."""
+    if not (cold.uses_the_seed and arm.has_seeds_for(_TRIALS)):
+        return None
+    # Long runs are costly, and one that remembers shows it in its first.
+    if last and last.seconds_per_run >= LONG_RUN_SECONDS and not _is_much_slower(cold.sample, last):
+        return None
+    for _ in range(_TRIALS):
+        request = arm.with_fresh_seeds(m.TakeSample(m.Runs(), check=True))
+        new, replayed = (worker.ask(request, arm.timeout).sample for _ in range(2))
+        if not _is_much_slower(new, replayed):
+            return NewSeeds.AS_QUICK if new.digest != cold.sample.digest else None
+    return NewSeeds.SLOWER
+
+
+def caches_to_empty(arm: Arm, worker: Worker, cold: m.KeptOutputs) -> tuple[str, ...]:
+    """Where no new seed can change its inputs, those that save much of a replayed run's time."""
+    if not cold.filled_caches:
+        return ()
+    requests = [m.TakeSample(m.Runs(forgets=names)) for names in (cold.filled_caches, ())]
+    for _ in range(_TRIALS):
+        if not _is_much_slower(*(worker.ask(each, arm.timeout).sample for each in requests)):
+            return ()
+    return cold.filled_caches
 
 
 class CarryoverCheck:

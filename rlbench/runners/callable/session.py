@@ -6,7 +6,7 @@ import contextlib
 import copy
 import gc
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
@@ -15,19 +15,21 @@ import numpy as np
 
 from rlbench.model.codes import ParityStatus
 from rlbench.model.observations import Difference, Parts, Peaks, Sample
+from rlbench.runners.callable import parts, reference
+from rlbench.runners.callable.caches import cache_sizes
+from rlbench.runners.callable.clock import RunTimer
+from rlbench.runners.callable.generators import Generators
 from rlbench.worker import messages as m
-from rlbench.worker import parts, protocol, reference
-from rlbench.worker.caches import cache_sizes
+from rlbench.worker import protocol
 from rlbench.worker.devices import Device
 from rlbench.worker.digest import DigestedOutputs
 from rlbench.worker.files import file_digest
-from rlbench.worker.generators import Generators
-from rlbench.worker.gpu.numerics import numerics
-from rlbench.worker.gpu.wishes import GpuWish
-from rlbench.worker.parts import Clock
-from rlbench.worker.runner import Runner
+from rlbench.worker.following.program import Program
+from rlbench.worker.gpu.libraries import GpuWish, numerics
+from rlbench.worker.stopwatch import Stopwatch
 from rlbench.worker.stored_arrays import load_arrays, save_arrays
 from rlbench.worker.usage import CompileCounter, peak_rss_bytes
+from rlbench.workspace.workspace import Workspace
 
 _MANY_ANSWERS = 5
 
@@ -76,11 +78,12 @@ class Session:
     """One workload, from set-up to clean-up."""
 
     def __init__(
-        self, request: m.SetUp, load: Callable[[str], type], stopwatch: Clock, is_watched: bool
+        self, request: m.SetUp, launch: m.Launch, program: Program, workspace: Workspace
     ) -> None:
         spec, seed = request.spec, request.arguments.seed
+        is_watched = launch.tree_settings.journal is not None
         self._device = device = Device(spec.device)
-        self._repeatable, self._stopwatch = spec.repeatable, stopwatch
+        self._repeatable, self._stopwatch = spec.repeatable, Stopwatch(launch.stopwatch)
         device.require_hardware()
         if is_watched:
             device.watch_memory()
@@ -91,7 +94,7 @@ class Session:
         generators, self._compiles = Generators(seed), CompileCounter()
         device.select()
         with self._blaming_cpu_builds():
-            cls = load(spec.target)
+            cls = program.load(spec.target)
             generators.seed(seed)  # whatever the module drew when it was imported
             self._workload = workload = protocol.construct(
                 cls, copy.deepcopy(request.arguments), **corpus
@@ -102,13 +105,15 @@ class Session:
         if "device" in protocol.signature_of(cls).parameters:  # so it has been told
             self._gpu_wish = None
         set_seed = protocol.seed_setter(workload, request.arguments)
-        self._runner = Runner(
+        self._timer = RunTimer(
             workload, device, generators, seed, spec.repeatable, set_seed=set_seed
         )
         seeds = [seed, *(_seed_span(workload.seeds_used()) if hasattr(cls, "seeds_used") else [])]
         self.built = m.Built(seconds, min(seeds), max(seeds), device.bus_id())
         self._expected: m.Expected | None = None
         self._differences: dict[str | None, Difference] = {}
+        if is_watched and (inputs := self._method("inputs")):
+            program.declare(inputs())
 
     @contextlib.contextmanager
     def _blaming_cpu_builds(self) -> Iterator[None]:
@@ -122,11 +127,6 @@ class Session:
         found = getattr(self._workload, name, None)
         return found if callable(found) else None
 
-    def declared_inputs(self) -> Iterable[str]:
-        """The files that the workload's `inputs()` names."""
-        inputs = self._method("inputs")
-        return inputs() if inputs else []
-
     def _read(
         self, sample: Sample, outputs: Any, keep_in: m.OutputsFile | None = None
     ) -> DigestedOutputs:
@@ -139,9 +139,9 @@ class Session:
         return reading
 
     def _take(self, runs: m.Runs, is_sliced: bool = False) -> tuple[Sample, Any]:
-        self._runner.clock = self._stopwatch if is_sliced else perf_counter  # which is quicker
+        self._timer.clock = self._stopwatch if is_sliced else perf_counter  # which is quicker
         compiled_before = self._compiles.total()
-        sample, outputs = self._runner.sample(runs)
+        sample, outputs = self._timer.sample(runs)
         sample.compiles = self._compiles.total() - compiled_before
         self._device.read_memory()
         return sample, outputs
@@ -160,7 +160,7 @@ class Session:
         reading, metrics = self._read(sample, outputs, request.keep_in), self._method("metrics")
         found = _plain(metrics(outputs)) if metrics else {}
         self._after_first_run(collects_garbage=False)  # the samples that follow only calibrate
-        sha256, uses_the_seed = file_digest(request.keep_in.path), self._runner.uses_the_seed
+        sha256, uses_the_seed = file_digest(request.keep_in.path), self._timer.uses_the_seed
         return m.KeptOutputs(
             sample,
             sha256,
@@ -176,7 +176,7 @@ class Session:
         sample, outputs = self._take(m.Runs(), request.is_sliced)
         difference = self._against_reference(self._read(sample, outputs))
         self._after_first_run(request.collects_garbage)
-        return m.Sampled(sample, self._runner.can_share_clock, difference)
+        return m.Sampled(sample, self._timer.can_share_clock, difference)
 
     def _after_first_run(self, collects_garbage: bool) -> None:
         self._device.compile_fence()
@@ -196,7 +196,7 @@ class Session:
             sample.untimed_seconds += (
                 DigestedOutputs(outputs, self._stopwatch).lazy_seconds * sample.runs
             )
-        return m.Sampled(sample, self._runner.can_share_clock, difference, promotes=promotes)
+        return m.Sampled(sample, self._timer.can_share_clock, difference, promotes=promotes)
 
     def _against_reference(self, reading: DigestedOutputs) -> Difference | None:
         expected = self._expected
@@ -215,12 +215,12 @@ class Session:
 
     def watch_background(self, request: m.WatchBackground) -> m.Activity:
         """See whether threads or children go on working after a run."""
-        return self._runner.helpers.watch(request.busy_limit, request.awake_limit)
+        return self._timer.helpers.watch(request.busy_limit, request.awake_limit)
 
     def time_parts(self) -> Parts:
         """Time the phases and calls that the workload declares."""
         profile, calls = self._method("profile"), self._method("calls")
-        prepare = self._runner.prepare
+        prepare = self._timer.prepare
         wait = self._device.await_result if self._device.waiter() else None
         return Parts(
             parts.time_phases(profile, prepare, wait) if profile else None,

@@ -16,8 +16,8 @@ from typing import Any
 from rlbench.model.commands import filled, split
 from rlbench.probe import limit
 from rlbench.processes import tree
-from rlbench.worker.command.leftovers import wait_for_leftovers
-from rlbench.worker.command.output import Output
+from rlbench.runners.command.leftovers import wait_for_leftovers
+from rlbench.runners.command.output import Output
 from rlbench.worker.exceptions import PlainError
 
 _TRACKER_SECONDS = 0.5

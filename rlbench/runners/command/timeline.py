@@ -14,8 +14,8 @@ import numpy as np
 
 from rlbench.model.observations import Episodes
 from rlbench.probe.log import SUFFIX, Record, RecordKind, process_of, records_in
-from rlbench.worker.command.envs import Env, EnvStream, Tally
-from rlbench.worker.command.streams import Index, ResultFile, Trajectory, Writer
+from rlbench.runners.command.envs import Env, EnvStream, Tally
+from rlbench.runners.command.streams import Index, ResultFile, Trajectory, Writer
 
 
 @dataclass

@@ -14,14 +14,14 @@ from typing import Any
 
 from rlbench.model.codes import Outputs
 from rlbench.model.commands import Clock
-from rlbench.model.observations import Difference, Parts, Peaks, Sample, Script, ScriptRun
+from rlbench.model.observations import Difference, Peaks, Sample, Script, ScriptRun
 from rlbench.probe.setup import Settings
+from rlbench.runners.command import differences
+from rlbench.runners.command.streams import ResultFile
+from rlbench.runners.command.surroundings import Surroundings
+from rlbench.runners.command.timeline import Timeline, read_timeline
+from rlbench.runners.command.workload import Command, Exit
 from rlbench.worker import messages as m
-from rlbench.worker.command import differences
-from rlbench.worker.command.streams import ResultFile
-from rlbench.worker.command.surroundings import Surroundings
-from rlbench.worker.command.timeline import Timeline, read_timeline
-from rlbench.worker.command.workload import Command, Exit
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
 from rlbench.worker.files import file_digest, matching_files
@@ -63,10 +63,6 @@ class CommandSession:
         self._expected: m.Expected | None = None
         self._clock, self._peak_rss_bytes = Clock.WHOLE, 0
         self.built = m.Built(0.0, self._seed, self._seed, device.bus_id())
-
-    def declared_inputs(self) -> list[str]:
-        """None: a command has no `inputs()` method."""
-        return []
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
         """Run the command and keep its outputs, for later runs to match."""
@@ -204,18 +200,6 @@ class CommandSession:
             f"read.{name} matched {matches[name]!r:.60}, which is no "
             f"{'count' if name == 'steps' else 'number'}; put brackets round it in {pattern}"
         )
-
-    def watch_background(self, request: m.WatchBackground) -> m.Activity:
-        """Nothing to watch: all that a command starts ends with its run."""
-        return m.Activity()
-
-    def time_parts(self) -> Parts:
-        """Nothing to time: a command declares no phases."""
-        return Parts()
-
-    def save_trace(self, path: str) -> None:
-        """Nothing to save: parity is not checked for a command."""
-        return None
 
     def finish(self) -> tuple[Peaks, m.DeviceNotes]:
         """The peak memory over its runs."""

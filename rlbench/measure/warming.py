@@ -1,0 +1,158 @@
+"""An arm's warm-up: a cold start, a steady state, a calibration and the reference outputs."""
+
+import json
+import time
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+from rlbench.measure import environment
+from rlbench.measure.arm import Arm
+from rlbench.measure.card_watch import CardWatch, watching
+from rlbench.measure.machine import fingerprint
+from rlbench.measure.process import Worker
+from rlbench.measure.runner import runner_of
+from rlbench.measure.tree_watch import TreeWatch
+from rlbench.model.codes import CompileCache, NewSeeds
+from rlbench.model.folders import Attempt
+from rlbench.model.observations import Calibration, CardUse, Carryover, Sample, TreeUse
+from rlbench.model.records import ColdStart, Instructions, Reference, WarmArm
+from rlbench.processes import tree
+from rlbench.worker import messages as m
+from rlbench.workspace.removal import remove
+
+
+class WarmUp(ABC):
+    """The steps that all kinds of workload share."""
+
+    def __init__(self, attempt: Attempt, instructions: Instructions, arm: Arm) -> None:
+        self._attempt, self._arm, self._experiment = attempt, arm, instructions.experiment
+        self._checks_parity = instructions.checks_parity
+        self._references: dict[int, Reference] = {}
+        self._later: list[m.Sampled] = []  # than the first run
+        self._new_seeds: NewSeeds | None = None
+
+    def run(self) -> WarmArm:
+        """Raises a Failure if the arm cannot be measured."""
+        arm = self._arm
+        # It may have started before, in a workspace that was too narrow.
+        remove(self._attempt.compile_cache(arm.index))
+        arm.log.unlink(missing_ok=True)
+        arm.facts.clear()
+        arm.has_fresh_inputs, arm.forgets = self._experiment.timing.fresh_inputs, ()
+        # The highest seed first: if any is refused, it is refused before anything is timed.
+        highest, *others = reversed(self._experiment.seeds(arm.index))
+        with arm.start(is_watched=True) as worker:
+            worker.tree_watch = watch = TreeWatch(
+                len(arm.cpus), runner_of(arm.spec).holds_the_workload
+            )
+            built = arm.set_up(worker, highest, environment.hides_a_card(arm.spec))
+            was_built = time.time()
+            with watching(built.card) as card:
+                cold = lowest = self._reference_run(worker, highest)
+                watch.first_run_ended()
+                setting_up = self._set_up_span(built, was_built, cold.sample)
+                cold_start = self._cold_start(worker, setting_up, cold)
+                calibration, carryover = self._steady_state(worker, cold)
+                worker.tree_watch = None
+                card_use = self._card_use(card, worker, cold, calibration) if card else None
+            if descendants := tree.descendants_of(worker.pid):
+                watch.read_memory([worker.pid, *descendants])
+            trace = self._save_trace(worker)
+            ends = [arm.finish(worker)]
+        for seed in others:
+            with arm.start(is_watched=True) as worker:
+                arm.set_up(worker, seed)
+                lowest = self._reference_run(worker, seed)
+                ends.append(arm.finish(worker))
+        self._refuse_resuming(highest)
+        arm.keeper.note_lent([path for end in ends for path in end.lent])
+        uses_card = self._uses_its_card(watch.found())
+        gpus = fingerprint().gpus if watch.found().uses_gpu else []
+        metrics = json.dumps(lowest.metrics, ensure_ascii=False)
+        metrics = arm.keeper.layout.paths.in_the_users_words(metrics)
+        second = self._later[0].sample.seconds_per_run if self._later else None
+        has_own_cache = any(name in arm.spec.environ for name in environment.COMPILE_CACHES)
+        return WarmArm(
+            cold_start=cold_start,
+            first_run_compiled=cold.sample.compiles > 0,
+            calibration=calibration,
+            carryover=carryover,
+            new_seeds=self._new_seeds,
+            forgets=arm.forgets,
+            unit=next(iter(lowest.sample.counts)),
+            metrics=json.loads(metrics),
+            device_name=ends[0].device.name or [*gpus, fingerprint().cpu][0].partition(",")[0],
+            compile_cache=CompileCache.USERS if has_own_cache else CompileCache.COLD,
+            trace=trace,
+            references=self._references,
+            seeds_used=arm.seeds_used,
+            tree=watch.found(),
+            may_be_sliced=self._may_be_sliced(watch.found(), carryover, cold),
+            may_collect_garbage=not self._later or any(each.promotes for each in self._later),
+            first_over_second_run=second and cold.sample.seconds / second,
+            borrowed=sorted({name for end in ends for name in end.borrowed}),
+            needs_hooks=any(end.needs_hooks for end in ends),
+            workspace=arm.keeper.needs,
+            script=cold.script,
+            card=built.card if uses_card else None,
+            card_use=card_use if uses_card else None,
+            device_bytes=ends[0].peaks.device_bytes,
+            numerics=ends[0].device.numerics,
+            wished_for_a_gpu=ends[0].device.wished_for_a_gpu,
+        )
+
+    def _cold_start(
+        self, worker: Worker, setting_up: tuple[float, float], cold: m.KeptOutputs
+    ) -> ColdStart | None:
+        """None if it left nothing for later processes, which then start as cold, and unwatched."""
+        sample, judge = cold.sample, self._arm.keeper.judge
+        caches = self._attempt.compile_cache(self._arm.index).glob("*_dir/**/*")
+        left_nothing = not (any(map(Path.is_file, caches)) or (judge and judge.has_written_outside))
+        if left_nothing and (judge or not self._arm.keeper.layout.kind):
+            return None
+        running = sample.started + sample.untimed_seconds, sample.seconds
+        return ColdStart(
+            *(span[1] - worker.watchers_seconds(*span) for span in (setting_up, running))
+        )
+
+    def _refuse_resuming(self, seed: int) -> None:
+        """If it has left files outside its workspace, one more run shows whether it reads them."""
+        arm, judge = self._arm, self._arm.keeper.judge
+        if judge and judge.expect_a_repeat():
+            with arm.start(is_watched=True) as worker:
+                arm.set_up(worker, seed)
+                worker.ask(m.FirstRun(), arm.timeout)
+
+    def _reference_run(self, worker: Worker, seed: int) -> m.KeptOutputs:
+        arm, cap = self._arm, self._experiment.criteria.kept_bytes
+        path = arm.keeper.reached(self._attempt.reference(arm.index, seed))
+        kept = worker.ask(m.ReferenceRun(m.OutputsFile(path, cap)), arm.timeout)
+        corpus = arm.corpora[seed].digest if seed in arm.corpora else None
+        self._references[seed] = Reference(kept.sample.digest, kept.sha256, corpus, kept.uncovered)
+        return kept
+
+    @abstractmethod
+    def _steady_state(self, worker: Worker, cold: m.KeptOutputs) -> tuple[Calibration, Carryover]:
+        """Find out how long later runs take, and what each leaves to the next."""
+
+    @abstractmethod
+    def _card_use(
+        self, card: CardWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
+    ) -> CardUse:
+        """How hard its runs drive the GPU."""
+
+    @abstractmethod
+    def _may_be_sliced(self, tree: TreeUse, carryover: Carryover, cold: m.KeptOutputs) -> bool:
+        """Whether its work stands still while it is stopped."""
+
+    def _set_up_span(self, built: m.Built, ended: float, cold: Sample) -> tuple[float, float]:
+        """When its set-up began, in Unix seconds, and how long it took."""
+        return ended - built.seconds, built.seconds
+
+    def _uses_its_card(self, tree: TreeUse) -> bool:
+        """Whether it did use the GPU that it was offered. Raises a Failure if it had to."""
+        return True
+
+    def _save_trace(self, worker: Worker) -> str | None:
+        """The SHA-256 of the steps that it has recorded for the parity check, if any."""
+        return None

@@ -1,0 +1,1 @@
+"""A function or a class, which its worker calls many times."""
