@@ -1,11 +1,13 @@
 """Scripts for `workload: command`, and one run of a command in a real worker."""
 
 import shlex
+import subprocess
 import sys
 
 from rlbench.measure.machine import usable_cpus
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.model.specs import CaseSpec
+from rlbench.report.wording import Wording
 from rlbench.worker import messages as m
 
 PYTHON = shlex.quote(sys.executable)
@@ -79,3 +81,21 @@ def run_once(command, **params):
     with Worker(spec, is_watched=False) as worker:
         worker.ask(m.SetUp(spec, arguments_of(spec), usable_cpus()), 120)
         return worker.ask(m.FirstRun(), 120)
+
+
+def sentence(results):
+    """Of the first candidate."""
+    return Wording().phrase("findings", "comparison", results.typed.comparisons[0])
+
+
+def pip_install(python, *arguments):
+    command = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", *arguments]
+    subprocess.run(command, check=True)
+
+
+def stable_baselines(tmp_path_factory):
+    """The `environ` that finds it. It pins another Gymnasium, so it is kept apart."""
+    libraries = tmp_path_factory.getbasetemp() / "sb3/site-packages"
+    if not libraries.exists():
+        pip_install(sys.executable, "--no-deps", "--target", libraries, "stable-baselines3==2.7.0")
+    return {"PYTHONPATH": str(libraries)}

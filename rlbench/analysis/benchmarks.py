@@ -150,6 +150,11 @@ class Benchmark:
         return [case for case in self.measured if case.notes.episodes]
 
     @cached_property
+    def trainers(self) -> list[MeasuredCase]:
+        """The cases that have a timeline to draw."""
+        return [case for case in self.measured if case.notes.course]
+
+    @cached_property
     def profiled(self) -> list[MeasuredCase]:
         """The cases whose workload timed its own phases."""
         return [case for case in self.measured if case.notes.phases]

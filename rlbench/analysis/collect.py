@@ -166,6 +166,7 @@ def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
     if script := warm.script:
         device = "cuda" if warm.tree.uses_gpu and notes.device == "cpu" else notes.device
         notes = replace(notes, clock=script.clock, python=script.python, device=device)
+        notes = replace(notes, mostly_unseen=script.is_mostly_unseen or None)
     return replace(
         notes,
         unit=warm.unit,
@@ -204,6 +205,7 @@ def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> Case
         notes = replace(notes, metrics=metrics)
     return replace(
         notes,
+        course=processes[0].course,
         episodes=any(process.episodes_file for process in processes) or None,
         warm_first_run_seconds=median(process.first_run.seconds for process in processes),
         peak_rss_bytes=rss,

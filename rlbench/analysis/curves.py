@@ -31,7 +31,7 @@ class Curve:
 def runs_of(case: CaseResult) -> list[Episodes]:
     """One for each seed."""
     by_seed = {each.seed: each.episodes for each in reversed(case.processes) if each.episodes}
-    return [by_seed[seed] for seed in sorted(by_seed)]
+    return [by_seed[seed].of_the_training() for seed in sorted(by_seed)]
 
 
 def _binned(places: Any, returns: Any, edges: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -56,6 +56,7 @@ def curve(runs: list[Episodes], over_time: bool) -> Curve:
 
 def _arrival(run: Episodes | None, target: float) -> tuple[float, float]:
     if run:
+        run = run.of_the_training()
         window = min(_EPISODES_AT_TARGET, len(run.returns))
         sums = np.convolve(run.returns, np.ones(window), "valid")
         for index in np.flatnonzero(sums >= target * window)[:1] + window - 1:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from statistics import median
 
+from rlbench.analysis.trainings import trainings_of
 from rlbench.model.codes import Doubt, NewSeeds, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.observations import Sample
@@ -53,6 +54,11 @@ def _background_shares(case: MeasuredCase) -> list[float]:
     return [ahead + share for share in _queued_shares(case)]
 
 
+def shares_queued_at_the_cut(case: MeasuredCase) -> list[float]:
+    """By process, the work that `max_steps` left undone, over its clocked time."""
+    return _shares(case, lambda s: (s.training and s.training.queued_seconds) or 0.0)
+
+
 def leaves_work_queued(case: MeasuredCase) -> bool:
     """So much that its rate would be false."""
     jitters = (_JITTER_SECONDS / sum(s.seconds for s in each.samples) for each in case.processes)
@@ -77,6 +83,12 @@ def _explains(old: list[float], new: list[float], speedup: float, room: float) -
     return theirs < math.inf and ours >= max(theirs + room, theirs * _CLEARLY_MORE)
 
 
+def _steps_of(sample: Sample) -> float:
+    """A cut falls at the same count in both arms, however much of it is training."""
+    is_cut = sample.training and sample.training.is_cut
+    return sample.count if is_cut else sample.work or sample.count
+
+
 def _moved_to_startup(
     baseline: MeasuredCase, candidate: MeasuredCase, verdict: Verdict, room: float, margin: float
 ) -> bool:
@@ -84,7 +96,7 @@ def _moved_to_startup(
 
     def per_step(case: MeasuredCase, seconds_of: Callable[[Sample], float]) -> list[float]:
         by_process = (process.samples for process in case.processes)
-        return [sum(map(seconds_of, each)) / sum(s.count for s in each) for each in by_process]
+        return [sum(map(seconds_of, each)) / sum(map(_steps_of, each)) for each in by_process]
 
     loops = per_step(baseline, lambda sample: sample.seconds)
     old, new = (per_step(arm, lambda s: s.untimed_seconds) for arm in (baseline, candidate))
@@ -142,7 +154,8 @@ def doubts_about(
     )
     hidden = {Doubt.BACKGROUND_WORK: _background_shares, Doubt.UNTIMED_WORK: _untimed_shares}
     if candidate.notes.clock:  # all that a command does outside its clock is in its whole run
-        del hidden[Doubt.UNTIMED_WORK]
+        is_cut = any(run.is_cut for run in trainings_of(candidate))
+        hidden = {Doubt.BACKGROUND_WORK: shares_queued_at_the_cut if is_cut else _background_shares}
     doubts = [
         doubt
         for doubt, shares in hidden.items()

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median
 
 from rlbench.analysis.bisection import next_to_try
+from rlbench.model.codes import Outputs
 from rlbench.model.commits import Commit
 from rlbench.model.estimates import Estimate
 from rlbench.model.results import Comparison, MeasuredCase
@@ -52,6 +53,11 @@ class Change:
     outputs: bool
 
     @property
+    def positions(self) -> tuple[int, int]:
+        """Of its two points."""
+        return self.before.position, self.after.position
+
+    @property
     def commits(self) -> int:
         """How many could have made it."""
         return self.after.position - self.before.position
@@ -63,6 +69,7 @@ class Series:
 
     label: str
     points: list[Point]  # the oldest first
+    direct: Mapping[tuple[int, int], Comparison]  # between two points, by their positions
 
     @property
     def measured(self) -> list[Point]:
@@ -70,12 +77,19 @@ class Series:
         return [point for point in self.points if point.speed]
 
     @property
-    def changes(self) -> list[Change]:
-        """The steps in speed and the changes of digest."""
+    def suspected(self) -> list[Change]:
+        """What the points suggest, each of which was timed against the reference."""
         found = (
-            Change(old, new, _step(old, new), old.digest != new.digest)
+            Change(old, new, _step(old, new), _outputs_may_differ(old, new))
             for old, new in pairwise(self.measured)
         )
+        return [change for change in found if change.speed or change.outputs]
+
+    @property
+    def changes(self) -> list[Change]:
+        """Those that a comparison of the two commits themselves confirms."""
+        pairs = ((each, self.direct.get(each.positions)) for each in self.suspected)
+        found = (_confirmed(change, direct) for change, direct in pairs if direct)
         return [change for change in found if change.speed or change.outputs]
 
     @property
@@ -102,6 +116,28 @@ def _step(old: Point, new: Point) -> Estimate | None:
     return ratio if is_a_step else None
 
 
+def _outputs_may_differ(old: Point, new: Point) -> bool:
+    """Digests leave out observations and weights, and vary with where a cut falls."""
+    if old.is_repeatable != new.is_repeatable:
+        return True
+    first, second = (point.comparison for point in (old, new))
+    if {first.outputs, second.outputs} <= {Outputs.IDENTICAL, Outputs.CLOSE}:
+        return False
+    return old.digest != new.digest or (new.is_repeatable and first.difference != second.difference)
+
+
+def _confirmed(change: Change, direct: Comparison) -> Change:
+    found, speed = direct.speedup, None
+    is_clear = found and not found.includes(1.0)
+    if found and is_clear and change.speed and (found.value > 1) == (change.speed.value > 1):
+        speed = Estimate(found.value, found.low, found.high)
+    if direct.outputs in (Outputs.IGNORED, Outputs.UNVERIFIED):
+        differ = change.before.digest != change.after.digest
+    else:
+        differ = direct.outputs == Outputs.DIFFER
+    return replace(change, speed=speed, outputs=change.outputs and differ)
+
+
 def thinned(count: int, depth: int, most: int) -> list[int]:
     """About `most` of `count` positions, of which the first is `depth` commits from the root.
 
@@ -114,11 +150,18 @@ def thinned(count: int, depth: int, most: int) -> list[int]:
 
 
 def series_of(
-    commits: Sequence[Commit], labels: Sequence[str], found: Mapping[int, Sequence[Comparison]]
+    commits: Sequence[Commit],
+    labels: Sequence[str],
+    found: Mapping[int, Sequence[Comparison]],
+    direct: Mapping[int, Mapping[tuple[int, int], Comparison]] | None = None,
 ) -> list[Series]:
-    """`found` has, by position, a comparison for each label."""
+    """`found` has, by position, a comparison for each label. `direct` is by the label's place."""
     return [
-        Series(label, [Point(at, commits[at], found[at][index]) for at in sorted(found)])
+        Series(
+            label,
+            [Point(at, commits[at], found[at][index]) for at in sorted(found)],
+            (direct or {}).get(index, {}),
+        )
         for index, label in enumerate(labels)
     ]
 
@@ -129,7 +172,7 @@ def refinements(all_series: Sequence[Series]) -> Iterator[int]:
     def size(change: Change) -> float:
         return max(change.speed.value, 1 / change.speed.value) if change.speed else 1.0
 
-    changes = [(change, series) for series in all_series for change in series.changes]
+    changes = [(change, series) for series in all_series for change in series.suspected]
     for change, series in sorted(changes, key=lambda found: -size(found[0])):
         broken = [point.position for point in series.points if not point.speed]
         position = next_to_try(change.before.position, change.after.position, broken)

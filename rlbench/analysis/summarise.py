@@ -8,6 +8,7 @@ import numpy as np
 
 from rlbench.analysis.curves import arrival
 from rlbench.analysis.doubts import doubts_about
+from rlbench.analysis.trainings import doubts_about_training, one_off_costs, steady_parts
 from rlbench.analysis.warnings import warnings_for
 from rlbench.model.codes import Outputs, Status, Verdict
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
@@ -25,7 +26,7 @@ def summarise(manifest: Manifest, samples: Samples) -> Results:
         notes.case: case_result(notes, samples.get(notes.case, [])) for notes in manifest.cases
     }
     comparisons = [
-        _comparison(notes, cases[notes.baseline], cases[candidate])
+        _comparison(notes, cases[notes.baseline], cases[candidate], manifest.analysis_version)
         for notes in manifest.comparisons
         for candidate in notes.candidates
     ]
@@ -71,7 +72,9 @@ def _work_per_run(case: CaseResult) -> list[float]:
     ]
 
 
-def _comparison(notes: ComparisonNotes, baseline: CaseResult, candidate: CaseResult) -> Comparison:
+def _comparison(
+    notes: ComparisonNotes, baseline: CaseResult, candidate: CaseResult, version: int
+) -> Comparison:
     rules, difference = notes.rules, notes.candidates[candidate.id]
     outputs = difference.outputs if difference else Outputs.UNVERIFIED
     if not (
@@ -83,20 +86,23 @@ def _comparison(notes: ComparisonNotes, baseline: CaseResult, candidate: CaseRes
         return Comparison(notes, baseline, candidate, outputs, Verdict.UNMEASURED, passed)
 
     learned = arrivals = None
-    returns = learning.returns_of(baseline.processes), learning.returns_of(candidate.processes)
-    if rules.learning and returns[0] and returns[1]:
-        learned = learning.judge(returns[0], returns[1], rules.learning, len(notes.candidates))
+    if rules.learning:
+        runs = baseline.processes, candidate.processes
+        learned = learning.judge(*runs, rules.learning, len(notes.candidates), version)
+    if learned:
         outputs, difference = learned.outputs, None
     if (target := notes.target_return) is not None:
         arrivals = arrival(baseline, target), arrival(candidate, target)
     alpha = notes.stopping.alpha
-    old, new = ([process.work for process in arm.processes] for arm in (baseline, candidate))
+    old, new = ([each.compared_work for each in arm.processes] for arm in (baseline, candidate))
     speedup = paired.speedup(old, new, alpha)
     verdict = paired.verdict(speedup, outputs, rules.threshold)
     passed = needed = None
     if rules.require:
         passed = paired.passes(rules.require, verdict, outputs, speedup.low, rules.margin)
     found = doubts_about(baseline, candidate, speedup, verdict, passed, rules.margin)
+    if verdict != Verdict.MISMATCH:
+        found += doubts_about_training((baseline, candidate), difference, speedup, rules.threshold)
     doubts = [doubt for doubt in found if doubt not in (notes.allow or ())]
     if verdict == Verdict.INCONCLUSIVE:
         needed = paired.processes_to_decide(speedup, rules.threshold, alpha)
@@ -116,4 +122,6 @@ def _comparison(notes: ComparisonNotes, baseline: CaseResult, candidate: CaseRes
         waived=[doubt for doubt in found if doubt not in doubts],
         learning=learned,
         arrivals=arrivals,
+        is_of_steady_rates=bool(steady_parts(baseline) and steady_parts(candidate)),
+        one_off=one_off_costs(baseline, candidate, speedup),
     )

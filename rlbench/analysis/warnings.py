@@ -4,8 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from rlbench.analysis.doubts import MOST_LEFT_QUEUED, background_share
-from rlbench.model.codes import NewSeeds, OutputRule, Outputs, ParityStatus, WarningCode
+from rlbench.analysis.doubts import MOST_LEFT_QUEUED, background_share, shares_queued_at_the_cut
+from rlbench.analysis.trainings import in_every_run, is_cut_short, trainings_of
+from rlbench.model.codes import NewSeeds, OutputRule, Outputs, ParityStatus, Part, WarningCode
 from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Load, Process
 from rlbench.model.results import CaseWarning, MeasuredCase
@@ -47,9 +48,25 @@ def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
     if case.parity == ParityStatus.DIFFERS:
         yield CaseWarning(WarningCode.OTHER_TASK)
     if code := _repeatability(case):
-        atol = case.integrity.difference.covering_atol if case.integrity.difference else None
-        yield CaseWarning(code, limit=atol, about=case.integrity.uncovered)
+        found, is_a_member = case.integrity.difference, code == WarningCode.UNREPEATABLE_MEMBER
+        atol = found.covering_atol if found else None
+        about = found.path if found and is_a_member else case.integrity.uncovered
+        yield CaseWarning(code, limit=atol, about=about)
+    yield from _of_the_training(case)
     yield from _of_the_gpu(notes)
+
+
+def _of_the_training(case: MeasuredCase) -> Iterator[CaseWarning]:
+    if case.notes.mostly_unseen:
+        yield CaseWarning(WarningCode.MOSTLY_UNSEEN)
+    if in_every_run(case, lambda run: run.given_steps):
+        run = trainings_of(case)[0]
+        yield CaseWarning(WarningCode.COUNT_DISAGREES, run.given_steps, run.seen_steps)
+    if case.notes.comparison is None:  # an arm's are doubts
+        if is_cut_short(case):
+            yield CaseWarning(WarningCode.CUT_SHORT)
+        if min(shares_queued_at_the_cut(case)) > MOST_LEFT_QUEUED:
+            yield CaseWarning(WarningCode.QUEUED_AT_THE_CUT)
 
 
 def _of_the_cpus(case: MeasuredCase, load: Load, cpus: int) -> Iterator[CaseWarning]:
@@ -95,7 +112,11 @@ def _repeatability(case: MeasuredCase) -> WarningCode | None:
     if case.notes.outputs in _NO_REPEAT_NEEDED or within_tolerance or integrity.deterministic:
         return None
     if case.notes.clock and integrity.deterministic is None:
-        return WarningCode.OPAQUE_ENV if integrity.uncovered else WarningCode.NOTHING_SEEN
+        if integrity.uncovered:
+            return WarningCode.OPAQUE_ENV
+        return None if "updates" in case.counts else WarningCode.NOTHING_SEEN
+    if (found := integrity.difference) and found.part == Part.MEMBER and found.elements == 1:
+        return WarningCode.UNREPEATABLE_MEMBER
     if (
         case.notes.device != "cpu"
         and integrity.deterministic is False

@@ -47,7 +47,7 @@ def _value(name: str, text: str, is_a_command: bool) -> Any:
     if text[:1] in "[{":
         return parse_value(text) if key in TAKE_A_LIST else [parse_value(text)]
     parts = _BETWEEN_COMMAS.findall(f"{text},")
-    if key == "allow" or (is_a_command and key == "result"):
+    if key == "allow" or (is_a_command and key in ("result", "probe.env")):
         return parts
     values = parts if key == "revision" else list(map(parse_value, parts))
     if len(values) == 1:

@@ -135,7 +135,13 @@ def history(
             break
         measure(wanted)
 
-    all_series = series_of(commits, labels, found)
+    direct: dict[int, dict[tuple[int, int], Comparison]] = {}
+    for index, series in enumerate(series_of(commits, labels, found)):
+        for change in series.suspected:  # among many points, some stray by chance
+            (each,) = pairs.compare(change.before.commit, change.after.commit, index).comparisons
+            direct.setdefault(index, {})[change.positions] = each
+            print(terminal.phrase("commits", "step", each, None), file=sys.stderr, flush=True)
+    all_series = series_of(commits, labels, found, direct)
     names = {"all_series": all_series, "range": pairs.range, "reference": reference}
     rows = to_json(list(_rows(all_series, reference)), indent=1)
     write_together(

@@ -67,6 +67,8 @@ def problems_of(spec: CaseSpec, needs_seed: bool) -> Iterator[Problem]:
 
 def _keys(spec: CaseSpec) -> CommandKeys:
     own = {key: value for key, value in spec.args.items() if key in CommandKeys.model_fields}
+    if "probe" in names_in(str(own.get("command"))):  # a name that it fills in is the user's
+        own.pop("probe", None)
     return CommandKeys.model_validate(own)
 
 

@@ -17,6 +17,7 @@ from rlbench.config.limits import MOST_SEEDS, Place
 from rlbench.config.source import Source, suggestion
 from rlbench.model.built_in import BUILT_IN_WORKLOADS
 from rlbench.model.codes import Doubt
+from rlbench.model.commands import PYTHON_NAME
 from rlbench.model.specs import Criteria, LearningRule, Timing
 
 
@@ -82,9 +83,15 @@ def normal_device(value: Any) -> str:
 
 
 def _workload(name: str) -> str:
-    if name not in BUILT_IN_WORKLOADS and not re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", name):
+    if name not in BUILT_IN_WORKLOADS and not re.fullmatch(PYTHON_NAME, name):
         hint = suggestion(name, BUILT_IN_WORKLOADS)
         raise ValueError(f"unknown workload {name!r}; {hint} (your own is written module:name)")
+    return name
+
+
+def _function(name: str) -> str:
+    if not re.fullmatch(PYTHON_NAME, name):
+        raise ValueError(f"write the function as module:name or module:Class.method, not {name!r}")
     return name
 
 
@@ -180,6 +187,13 @@ class ReadConfig(Section):
     final_return: Pattern | None = None
 
 
+class ProbeConfig(Section):
+    """What the probe cannot find by itself."""
+
+    env: Texts = Field(default_factory=list)
+    update: Annotated[str, AfterValidator(_function)] | None = None
+
+
 class CommandKeys(Section):
     """The parameters of `workload: command` that do not only fill in its {names}."""
 
@@ -189,6 +203,7 @@ class CommandKeys(Section):
     steps: Seconds | None = None
     read: ReadConfig = ReadConfig()
     max_steps: Count | None = None
+    probe: ProbeConfig = ProbeConfig()
 
 
 class BenchmarkConfig(Section):
@@ -255,6 +270,7 @@ _MODEL_UNDER: dict[object, type[BaseModel]] = {
     "resources": ResourcesConfig,
     "outputs": Tolerance,
     "read": ReadConfig,
+    "probe": ProbeConfig,
     "time_of": CaseChoice,
     "over": CaseChoice,
 }

@@ -10,7 +10,7 @@ from rlbench.measure.machine import cpu_count
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.model.codes import Fact, Status
 from rlbench.model.folders import Attempt, Corpus
-from rlbench.model.observations import Facts, WorkspaceNeeds
+from rlbench.model.observations import Facts, Script, WorkspaceNeeds
 from rlbench.model.records import Fault, Instructions, MadeCorpus
 from rlbench.store.records import read_record
 from rlbench.worker import messages as m
@@ -46,6 +46,7 @@ class Arm(contextlib.ExitStack):
         self.timeout = instructions.experiment.timing.timeout
         self.has_fresh_inputs = instructions.experiment.timing.fresh_inputs
         self.forgets: tuple[str, ...] = ()  # the functions whose caches are emptied for each run
+        self.script: Script | None = None
         self.facts: Facts = {}
         self.corpora: dict[int, MadeCorpus] = {}  # by seed, those that it was given
         self.seeds_used: list[int] = []
@@ -112,11 +113,20 @@ class Arm(contextlib.ExitStack):
     ) -> m.Built:
         """Have the worker build the workload with this seed."""
         arguments, corpus = replace(arguments_of(self.spec), seed=seed), self._corpus(seed)
-        request = m.SetUp(self.spec, arguments, self.cpus, corpus, hides_a_card, profiling)
+        request = m.SetUp(
+            self.spec, arguments, self.cpus, corpus, hides_a_card, profiling, self.script
+        )
         built = worker.ask(request, self.timeout)
         self._use_seeds(built.lowest_seed, built.highest_seed)
         self._seeds_per_run = built.highest_seed - seed + 1
         return built
+
+    def reference_run(self, worker: Worker, path: Path) -> m.KeptOutputs:
+        """Have the worker make a first run, and keep its outputs."""
+        experiment = self._instructions.experiment
+        keep_in = m.OutputsFile(self.keeper.reached(path), experiment.criteria.kept_bytes)
+        is_compared = bool(experiment.candidates) and experiment.criteria.compares_values
+        return worker.ask(m.ReferenceRun(keep_in, is_compared), self.timeout)
 
     def _use_seeds(self, low: int, high: int) -> None:
         limit = self._instructions.seed_limit

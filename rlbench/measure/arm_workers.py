@@ -36,8 +36,8 @@ class LiveArm:
 
     @property
     def work(self) -> list[Work]:
-        """The work that each of its processes counted."""
-        return [process.work for process in self.processes]
+        """The work by which each of its processes is compared."""
+        return [process.compared_work for process in self.processes]
 
     @property
     def calibration(self) -> Calibration:

@@ -38,7 +38,7 @@ _AFFECTS_SPEED = (
     *("XLA_", "JAX_", "TORCH", "PYTORCH_", "NUMBA_", "NPY_", "CUDA_", "CUBLAS_", "NVIDIA_TF32"),
     "CUPY_",
     *("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "MALLOC_", "GLIBC_TUNABLES", "LD_PRELOAD"),
-    *("PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE", "PYTHONTRACEMALLOC"),
+    *("PYTHONOPTIMIZE", "PYTHONMALLOC", "PYTHONDEVMODE", "PYTHONTRACEMALLOC", "PYTHONHASHSEED"),
 )
 
 
@@ -61,7 +61,8 @@ def imposed_settings(spec: CaseSpec) -> dict[str, str]:
     """The environment variables that the harness sets for a case."""
     limits = () if spec.leaves_alone("threads") else _THREAD_LIMITS
     settings = dict.fromkeys(limits, str(thread_count(spec.threads)))
-    settings["PYTHONHASHSEED"] = "0"  # or the order of a set of strings changes the outputs
+    # Otherwise the order of a set of strings changes the outputs.
+    settings["PYTHONHASHSEED"] = os.environ.get("PYTHONHASHSEED") or "0"
     settings["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # arms share the GPU
     # They live in TMPDIR, so every process would spend ten seconds building them again.
     settings["TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"] = "0"
@@ -154,6 +155,7 @@ def measuring_code() -> str:
     parts += [
         f"model/{name}.py" for name in ("specs", "observations", "records", "built_in", "commands")
     ]
+    parts += ["model/timeline.py", "model/metrics.py"]
     parts += [f"stages/{name}.py" for name in ("corpus", "warmup", "measure", "integrity")]
     parts += ["model/profiles.py", "stages/profile.py"]
     return tree_digest(PACKAGE / part for part in parts)[:16]

@@ -14,8 +14,8 @@ from rlbench.store.records import DamagedRecordError
 from rlbench.worker.files import file_digest
 
 
-def _compare(experiment: Experiment, old: Path, new: Path) -> Difference:
-    return runner_of(experiment.arms[0]).compare(old, new, experiment.criteria.tolerance)
+def _compare(experiment: Experiment, old: Path, new: Path, again: Path | None = None) -> Difference:
+    return runner_of(experiment.arms[0]).compare(old, new, experiment.criteria.tolerance, again)
 
 
 def between_references(
@@ -28,15 +28,20 @@ def between_references(
             for (index, warm), seed in zip(pair.items(), seeds, strict=True)
         ]
         digests = [kept.digest for _, kept in sides]
-        if any(kept.digest is None and not kept.uncovered for _, kept in sides):
+        digests_decide = runner_of(experiment.arms[0]).digest_covers_all
+        if digests_decide and any(not (kept.digest or kept.uncovered) for _, kept in sides):
             yield Difference(Outputs.UNVERIFIED, note=Obstacle.NO_OUTPUTS)
-        elif digests[0] and digests[0] == digests[1]:
+        elif digests_decide and digests[0] and digests[0] == digests[1]:
             yield Difference(Outputs.IDENTICAL)
         else:
             for path, kept in sides:
                 if file_digest(path) != kept.sha256:
                     raise DamagedRecordError(f"{path} is damaged; run again to rebuild it")
-            yield replace(_compare(experiment, sides[0][0], sides[1][0]), seed=seeds[1])
+            again = attempt.second_reference(seeds[0])
+            found = _compare(
+                experiment, sides[0][0], sides[1][0], again if again.exists() else None
+            )
+            yield found if found.outputs == Outputs.IDENTICAL else replace(found, seed=seeds[1])
 
 
 def between_samples(

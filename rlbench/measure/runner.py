@@ -8,9 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlbench.model.observations import Calibration, Difference
+from rlbench.model.observations import Calibration, Difference, Sample
 from rlbench.model.records import TimedProcess, WarmArm
-from rlbench.model.specs import CaseSpec, Experiment, Timing, Tolerance
+from rlbench.model.specs import CaseSpec, Criteria, Experiment, Timing, Tolerance
 from rlbench.worker.messages import Runs
 
 if TYPE_CHECKING:
@@ -32,9 +32,8 @@ class Runner(ABC):
 
     session: str  # the `module:Class` that answers a worker's requests
     holds_the_workload: bool  # whether it runs in the worker itself, and not in a child
-    has_parts: (
-        bool  # whether it may declare phases and calls, which are timed in a pass of their own
-    )
+    has_parts: bool  # whether it may declare phases and calls, which have a pass of their own
+    digest_covers_all: bool  # of the outputs that arms are compared by
     warm_up: "type[WarmUp]"
     passes: "type[Passes]"
 
@@ -68,8 +67,13 @@ class Runner(ABC):
         """Whether the next processes' first runs may be samples."""
 
     @abstractmethod
-    def compare(self, old: Path, new: Path, tolerance: Tolerance | None) -> Difference:
-        """How two files of kept outputs differ."""
+    def compare(
+        self, old: Path, new: Path, tolerance: Tolerance | None, again: Path | None = None
+    ) -> Difference:
+        """How two files of kept outputs differ. `again` is of a second run like the old one."""
+
+    def weigh(self, criteria: Criteria, arms: Sequence[tuple[WarmArm, Sample]]) -> None:  # noqa: B027
+        """Set the work of one round's samples, if not their counts. The baseline comes first."""
 
 
 def runner_of(spec: CaseSpec) -> Runner:

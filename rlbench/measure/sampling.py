@@ -19,10 +19,10 @@ from rlbench.measure.machine import survey_cpus
 from rlbench.measure.process import Worker
 from rlbench.measure.runner import runner_of
 from rlbench.measure.turns import Round, TurnTaking
-from rlbench.model.codes import NewSeeds, Outputs, Status
+from rlbench.model.codes import NewSeeds, Outputs, Part, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
-from rlbench.model.observations import ScriptRun
+from rlbench.model.observations import Difference, ScriptRun
 from rlbench.model.records import Instructions, TimedArm, TimedProcess, Warmup
 from rlbench.stats import learning
 from rlbench.stats.stopping import Budget, Pair, balanced_orders, sample_until_settled
@@ -61,6 +61,7 @@ class Supervisor:
                 arm = Arm(attempt, instructions, index, cpus.ranked, warmup.found.workspace)
                 arm.facts, arm.has_fresh_inputs = dict(warmup.facts or {}), self.timing.fresh_inputs
                 arm.seeds_used, arm.forgets = warmup.found.seeds_used, warmup.found.forgets
+                arm.script = warmup.found.script
                 self._live[index] = LiveArm(arm, warmup.found)
         arms = self._live.values()
         self._needs_hooks = any(live.warm.needs_hooks for live in arms)
@@ -71,7 +72,7 @@ class Supervisor:
         self.turns = TurnTaking(timing, calibrations, may_be_sliced, starts_anew)
         # Such a warm-up is a whole run, as long as any that is timed.
         self._seconds_spent = sum(w.finished - w.started for w in warmups) if starts_anew else 0
-        self._references_differ = functools.cache(self._compare_references)
+        self._of_references = functools.cache(self._compare_references)
 
     def records(self) -> list[TimedArm]:
         """By arm."""
@@ -96,6 +97,7 @@ class Supervisor:
         with contextlib.ExitStack() as stack:
             for live in self._live.values():
                 stack.enter_context(live.arm)
+            self._watch_the_baseline_again()
             cards = {live.warm.card for live in self._live.values()}
             watches = {card: stack.enter_context(watching(card)) for card in cards}
             stopping = self._sample_until_settled(budget)
@@ -103,6 +105,24 @@ class Supervisor:
             if watch := watches[live.warm.card]:
                 live.card_state = watch.state()
         return stopping
+
+    def _watch_the_baseline_again(self) -> None:
+        """Observations and weights are recorded only once, and may differ from themselves."""
+        experiment, baseline = self._experiment, self._live.get(0)
+        if not (baseline and experiment.criteria.compares_values):
+            return
+        for seed in experiment.seeds(0):
+            self._attempt.second_reference(seed).unlink(missing_ok=True)
+        by_arm = [self._of_references(i) for i in experiment.candidates if i in self._live]
+        for seed, *found in zip(experiment.seeds(0), *by_arm, strict=True):
+            if 0 in self._live and any(d.part in (Part.OBSERVATION, Part.WEIGHTS) for d in found):
+                self._of_references.cache_clear()
+                try:
+                    with baseline.arm.start(False, self._needs_hooks) as worker:
+                        baseline.arm.set_up(worker, seed)
+                        baseline.arm.reference_run(worker, self._attempt.second_reference(seed))
+                except Failure as failure:
+                    self._dropped[0] = TimedArm(*self._live.pop(0).arm.outcome_of(failure))
 
     def _sample_until_settled(self, budget: Budget) -> Stopping:
         arms, dropped, started = dict(self._live), dict(self._dropped), time.monotonic()
@@ -162,6 +182,7 @@ class Supervisor:
         else:
             for index in order:
                 self._time_together([index], process, lambda: order)
+        self._weigh()
         self._compare_fresh_outputs()
         self._check_the_turns()
         loads = (live.processes[-1].load for live in self._live.values())
@@ -176,6 +197,13 @@ class Supervisor:
             and baseline
             and not self._mismatch(baseline, candidate)
         ]
+
+    def _weigh(self) -> None:
+        if 0 in self._live and self._experiment.candidates:
+            warm = [live.warm for live in self._live.values()]
+            rounds = (live.processes[-1].samples for live in self._live.values())
+            for samples in zip(*rounds, strict=True):
+                self._runner.weigh(self._experiment.criteria, list(zip(warm, samples, strict=True)))
 
     @property
     def _keeps_outputs(self) -> bool:
@@ -202,12 +230,11 @@ class Supervisor:
         found = [each for live in pair for each in (live.difference, live.against_baseline)]
         if any(each and each.outputs == Outputs.DIFFER for each in found):
             return True
-        return self._references_differ(pair[1].arm.index)
+        return any(e.outputs == Outputs.DIFFER for e in self._of_references(pair[1].arm.index))
 
-    def _compare_references(self, candidate: int) -> bool:
+    def _compare_references(self, candidate: int) -> list[Difference]:
         pair = {index: self._live[index].warm for index in (0, candidate)}
-        found = kept_outputs.between_references(self._attempt, self._experiment, pair)
-        return any(each.outputs == Outputs.DIFFER for each in found)
+        return list(kept_outputs.between_references(self._attempt, self._experiment, pair))
 
     def _time_together(
         self, indices: Sequence[int], process: int, next_order: Callable[[], list[int]]
@@ -246,6 +273,7 @@ class Supervisor:
             live.note_difference(first.difference)
             if first.script:
                 self._keep(first.script, live.processes[-1], self._attempt.episodes(index, process))
+                live.processes[-1].course = None if process else first.script.course
 
     def _keep(self, run: ScriptRun, process: TimedProcess, path: Path) -> None:
         process.metrics = run.metrics

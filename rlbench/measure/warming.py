@@ -124,9 +124,8 @@ class WarmUp(ABC):
                 worker.ask(m.FirstRun(), arm.timeout)
 
     def _reference_run(self, worker: Worker, seed: int) -> m.KeptOutputs:
-        arm, cap = self._arm, self._experiment.criteria.kept_bytes
-        path = arm.keeper.reached(self._attempt.reference(arm.index, seed))
-        kept = worker.ask(m.ReferenceRun(m.OutputsFile(path, cap)), arm.timeout)
+        arm = self._arm
+        kept = arm.reference_run(worker, self._attempt.reference(arm.index, seed))
         corpus = arm.corpora[seed].digest if seed in arm.corpora else None
         self._references[seed] = Reference(kept.sample.digest, kept.sha256, corpus, kept.uncovered)
         return kept

@@ -69,6 +69,17 @@ class Obstacle(Code):
     NO_OUTPUTS = "run() returned None"
     UNCOVERED = "of a type that no digest covers"
     BYTES_ONLY = "a file, to which no tolerance applies"
+    NAN = "not a number"
+    WEIGHTS_VARY = "the baseline's weights differ from run to run"
+    MOSTLY_UNSEEN = "mostly unseen"
+
+
+class Part(Code):
+    """Where a command's outputs differ, if not in its transitions or a plain file."""
+
+    OBSERVATION = "observation"
+    WEIGHTS = "weights"
+    MEMBER = "member"  # of a zip
 
 
 class Side(Code):
@@ -97,6 +108,10 @@ class Doubt(Code):
     REMEMBERED = "remembered"
     STARTUP_WORK = "startup-work"
     OTHER_REQUIREMENTS = "other-requirements"
+    CUT_SHORT = "cut-short"
+    OTHER_WORK = "other-work"
+    SHARED_BUFFER = "shared-buffer"
+    COUNT_DISAGREES = "count-disagrees"
 
 
 class NewSeeds(Code):
@@ -192,6 +207,11 @@ class WarningCode(Code):
     UNREPEATABLE = "unrepeatable"
     UNREPEATABLE_COMMAND = "unrepeatable-command"
     NOTHING_SEEN = "nothing-seen"
+    MOSTLY_UNSEEN = "mostly-unseen"
+    COUNT_DISAGREES = "count-disagrees"
+    CUT_SHORT = "cut-short"
+    QUEUED_AT_THE_CUT = "queued-at-the-cut"
+    UNREPEATABLE_MEMBER = "unrepeatable-member"
     OPAQUE_ENV = "opaque-env"
     FRESH_INPUTS = "fresh-inputs"
     EMPTIED_CACHES = "emptied-caches"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rlbench.model.codes import Outputs, StopReason
+from rlbench.model.fields import optional
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,24 @@ class Learning:
     margin: float  # in units of return
     gain: Estimate  # the baseline's
     difference: Estimate
+    of_evaluation: bool | None = optional()  # and not of the training's own episodes
+    collapsed: list[int] | None = optional()  # its seeds, if they are more than the baseline's
+    baseline_collapses: int | None = optional()
+    is_lagging: bool | None = optional()  # episodes last too long to say how the arms end
 
     @property
     def has_learned(self) -> bool:
         """Whether the baseline surely has."""
         return self.gain.low is not None and self.gain.low > 0
+
+
+@dataclass(frozen=True)
+class OneOff:
+    """What each arm spent once, before it was steady: medians over its runs."""
+
+    baseline: float
+    candidate: float
+    break_even: int | None  # the step at which the arm that pays more has made up for it
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,10 @@ class Attempt(StageFolder):
         """An arm's outputs for a seed, which later runs must match."""
         return self.folder / f"reference-{arm}-{seed}.npz"
 
+    def second_reference(self, seed: int) -> Path:
+        """The baseline's outputs once more, to show which of them differ from themselves."""
+        return self.folder / f"reference-again-{seed}.npz"
+
     @property
     def passing_outputs(self) -> Path:
         """Kept only until the arms' processes have been compared."""

@@ -24,10 +24,11 @@ from rlbench.model.observations import (
 )
 from rlbench.model.profiles import Profile
 from rlbench.model.specs import Combination, Criteria, Timing, Tolerance
+from rlbench.model.timeline import Course
 
 FORMAT_VERSION = 2
 # Raise it when the same samples would give other numbers, and keep the old way for old folders.
-ANALYSIS_VERSION = 1
+ANALYSIS_VERSION = 2
 # Raise it when the same outputs would get another digest.
 DIGEST_VERSION = 2
 
@@ -109,6 +110,8 @@ class CaseNotes:
     other_requirements: UserText[dict[str, list[str]] | None] = optional()
     first_run_compiled: bool | None = optional()
     clock: Clock | None = optional()  # of a command
+    mostly_unseen: bool | None = optional()
+    course: Course | None = optional()  # of its first timed run
     episodes: bool | None = optional()  # whether episodes.parquet has any of its
     warm_first_run_seconds: float | None = optional()  # the median of the timed processes'
     device_name: str | None = None

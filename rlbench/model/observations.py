@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from dataclasses import dataclass, field
-from math import fsum
+from itertools import compress
 
-from rlbench.model.codes import Obstacle, Outputs, Side, Throttle
+from rlbench.model.codes import Obstacle, Outputs, Part, Side, Throttle
 from rlbench.model.commands import Clock
 from rlbench.model.fields import UserText, optional
+from rlbench.model.timeline import Compared, Course, Training
 
 # What a result depended on, as statements that can be checked again: see worker/following/facts.py.
 Facts = dict[str, str | None]
@@ -35,6 +35,10 @@ class Sample:
     run_seed: int | None = None  # of the last run, where each has its own
     first_return: float | None = optional()  # of a command, in the first tenth of its steps
     final_return: float | None = optional()
+    training: Training | None = optional()  # of a command with an env
+    # What a comparison of commands judges: an amount of the training, and the time that it took.
+    work: float | None = optional()
+    work_seconds: float | None = optional()
 
     @property
     def count(self) -> float:
@@ -56,14 +60,13 @@ class Episodes:
     seconds: list[float] = field(default_factory=list)  # since the first transition
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
+    training: list[bool] = field(default_factory=list)  # empty in an older folder
 
-    def first_and_final_return(self, steps: int) -> tuple[float | None, float | None]:
-        """The means over the first and the last tenth. If none ends there, the nearest counts."""
-        if not self.returns:
-            return None, None
-        first = self.returns[: bisect_right(self.steps, steps / 10) or 1]
-        final = self.returns[bisect_right(self.steps, steps * 9 / 10) :] or self.returns[-1:]
-        return fsum(first) / len(first), fsum(final) / len(final)
+    def of_the_training(self) -> Episodes:
+        """Without those of evaluation, unless there are no others."""
+        if not any(self.training):
+            return self
+        return Episodes(*(list(compress(each, self.training)) for each in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -72,13 +75,15 @@ class Script:
 
     clock: Clock
     python: str | None
-    spins: bool  # on a clock, so it works to a deadline
+    waits: bool  # or works to a deadline, so time would pass for it while it is stopped
+    is_mostly_unseen: bool
 
 
 @dataclass(frozen=True)
 class ScriptRun:
     metrics: dict[str, float]
     episodes: Episodes
+    course: Course | None
 
 
 @dataclass
@@ -93,6 +98,11 @@ class Process:
     def work(self) -> list[tuple[float, float]]:
         """Each round's count and seconds, as the statistics take them."""
         return [(sample.count, sample.seconds) for sample in self.samples]
+
+    @property
+    def compared_work(self) -> list[tuple[float, float]]:
+        """The same for a comparison, which judges a command by the time for the same training."""
+        return [(s.work or s.count, s.work_seconds or s.seconds) for s in self.samples]
 
 
 @dataclass(frozen=True)
@@ -112,10 +122,13 @@ class Difference:
     process: int | None = optional()
     within: Side | None = optional()  # an arm that differs from itself
     seed: int | None = optional()
-    # Of a command's trajectories, where `path` is action, reward or end.
+    # Of a command. In its transitions, `path` is action, reward or end.
+    part: Part | None = optional()
+    update: int | None = optional()  # of that optimiser, from 1
     env: int | None = optional()
     env_name: UserText[str | None] = optional()
     step: int | None = optional()  # of that env, from 1
+    compared: Compared | None = optional()  # where they agree
 
     @property
     def severity(self) -> tuple[int, float]:

@@ -29,6 +29,7 @@ from rlbench.model.observations import (
 from rlbench.model.profiles import Profile
 from rlbench.model.resources import Resources
 from rlbench.model.specs import CaseSpec, Experiment, Timing
+from rlbench.model.timeline import Course
 
 
 @dataclass(frozen=True)
@@ -210,6 +211,7 @@ class TimedProcess(Process):
     parts: Parts = field(default_factory=Parts)
     peaks: Peaks = field(default_factory=Peaks)
     metrics: dict[str, float] | None = None  # of a command's first run
+    course: Course | None = None  # of the first process alone
     episodes_file: str | None = None  # the SHA-256 of the record that has its episodes
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlbench.model.codes import Doubt, Outputs, ParityStatus, Status, Verdict, WarningCode
-from rlbench.model.estimates import Arrival, Estimate, Learning, Speedup
+from rlbench.model.estimates import Arrival, Estimate, Learning, OneOff, Speedup
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
 from rlbench.model.observations import Difference, Process, Repeatability
 
@@ -106,6 +106,8 @@ class Comparison:
     waived: Sequence[Doubt] = ()  # by the config's `allow`
     learning: Learning | None = None
     arrivals: tuple[Arrival, Arrival] | None = None  # of the baseline and the candidate
+    is_of_steady_rates: bool = False  # as between runs that `max_steps` has cut
+    one_off: OneOff | None = None  # if it is large enough to name
 
     @property
     def accepted(self) -> bool:

@@ -21,7 +21,7 @@ from rlbench.measure.failure import Failure
 from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS
 from rlbench.model.codes import Doubt
-from rlbench.model.commands import COMMAND, names_in
+from rlbench.model.commands import COMMAND, PYTHON_NAME, names_in
 from rlbench.model.keys import canonical
 from rlbench.model.results import flattened
 from rlbench.model.specs import Case, CaseSpec, Timing
@@ -34,7 +34,7 @@ Flags = dict[str, Any]
 MOST_ARMS = len(ascii_uppercase)
 WORK_TREE = "work tree"
 # A list is one value of these. To sweep one, give a list of lists.
-TAKE_A_LIST = ("result", "inputs", "writable", "source", "allow")
+TAKE_A_LIST = ("result", "inputs", "writable", "source", "allow", "probe.env")
 
 _MAX_SECONDS = 150
 _BENCHMARK_KEYS = (
@@ -53,7 +53,7 @@ def is_a_config(word: str) -> bool:
 
 def is_a_python_name(word: str) -> bool:
     """Whether a word is `module:name`."""
-    return bool(re.fullmatch(r"\w+(\.\w+)*:\w+(\.\w+)*", word))
+    return bool(re.fullmatch(PYTHON_NAME, word))
 
 
 def take_flag(key: str, flags: Flags, commands: Sequence[str]) -> Any:

@@ -1,1 +1,1 @@
-"""Watches the envs in each Python process of a command. It runs under Python 3.8 and later."""
+"""Watches the envs and updates in each Python process of a command, under Python 3.8 or later."""

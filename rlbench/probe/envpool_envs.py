@@ -7,43 +7,61 @@ from typing import Any
 
 import numpy as np
 
-from rlbench.probe import setup, values
-from rlbench.probe.gym_envs import NO_STEP
-from rlbench.probe.log import TERMINATED, TRUNCATED, RecordKind
+from rlbench.probe import observations, setup, values
+from rlbench.probe.adapters import Adapter
+from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, Phase, RecordKind
 from rlbench.probe.sightings import SeenEnv, by_id, thread
 
 _FIRST = 0  # the step type of a reset
 
 
-def watch_class(cls: Any) -> None:
-    """Record what a class of EnvPool sends to its pool and receives from it."""
+class _Pool(Adapter):
+    def name(self, env: Any) -> str:
+        return type(env).__name__.partition("Gym")[0]
+
+
+def watch_pools(library: Any) -> None:
+    """Record what each class of EnvPool sends to its pool and receives from it."""
+    setup.for_each_subclass(library.EnvPoolMixin, _watch_class)
+
+
+def _watch_class(cls: Any) -> None:
     if not hasattr(cls, "_recv") or any(hasattr(base, "_is_probed") for base in cls.__mro__):
         return
     send, receive = cls._send, cls._recv
     cls._send = lambda pool, arrays: _send(send, pool, arrays)
     cls._recv = lambda pool: _receive(receive, pool)
     cls._is_probed = True
+    reset = cls._reset
+    cls._reset = lambda pool, ids: _reset(reset, pool, ids)
 
 
 def _seen(pool: Any) -> SeenEnv:
-    if thread.inside:
-        thread.inside.holds_others = True
     if id(pool) not in by_id:
-        config = pool.config
-        seen = SeenEnv(pool, type(pool).__name__.partition("Gym")[0], config["num_envs"])
+        seen, config = SeenEnv(pool, _Pool()), pool.config
+        seen.size, seen.was_reset = config["num_envs"], True
         seed = config["seed"] if isinstance(config["seed"], int) else math.nan
         setup.log.write(RecordKind.RESET, seen.number, setup.clock(), action=seed)
     return by_id[id(pool)]
 
 
+def _reset(reset: Any, pool: Any, ids: Any) -> None:
+    payload = values.packed([np.asarray(ids)[:, None]])
+    setup.log.write(RecordKind.RESET, _seen(pool).number, setup.clock(), 0, math.nan, 0, 0, payload)
+    reset(pool, ids)
+
+
 def _send(send: Any, pool: Any, arrays: Any) -> None:
     seen, sent = _seen(pool), {key: arrays[at] for at, key in enumerate(pool._action_keys)}
     ids, players = sent.pop("env_id"), sent.pop("players.env_id")
+    if not seen.calls:
+        seen.note_first_step(pool)
+    seen.calls += 1
     if len(players) == len(ids):  # otherwise the envs have several players each
         actions = values.by_env(sent, len(ids))
-        if seen.actions is None:
-            seen.actions = np.zeros((seen.size or 0, actions.shape[1]), actions.dtype)
-        seen.actions[ids] = actions
+        if seen.sent is None:
+            seen.sent = np.zeros((seen.size or 0, actions.shape[1]), actions.dtype)
+        seen.sent[ids] = actions
     start = setup.clock()
     send(pool, arrays)
     setup.log.write(RecordKind.BUSY, seen.number, start, setup.clock() - start)
@@ -55,18 +73,24 @@ def _receive(receive: Any, pool: Any) -> Any:
     seconds, state = setup.clock() - start, {k: arrays[i] for i, k in enumerate(pool._state_keys)}
     ids, is_step = state["info:env_id"], state["step_type"] != _FIRST
     steps = int(np.count_nonzero(is_step))
-    if steps < len(ids):
-        payload = values.packed([ids[~is_step, None]])
-        setup.log.write(RecordKind.RESET, seen.number, start, seconds, math.nan, payload=payload)
-    if steps and (seen.actions is None or len(state["reward"]) != len(ids)):
+    if steps and (seen.sent is None or len(state["reward"]) != len(ids)):
         setup.log.write(RecordKind.OPAQUE_STEP, seen.number, start, seconds, action=steps)
     elif steps:
-        ends = np.where(state["trunc"], TRUNCATED, TERMINATED * state["done"]).astype(np.int8)
+        # In Atari games it may clip the rewards, and end an episode at each life.
+        rewards = state.get("info:reward", state["reward"])
+        terminated = state["info:terminated"] != 0 if "info:terminated" in state else state["done"]
+        ends = np.where(state["trunc"], TRUNCATED, TERMINATED * terminated).astype(np.int8)
         ends[~is_step] = NO_STEP
-        columns = [ends[:, None], seen.actions[ids], state["reward"][:, None], ids[:, None]]
-        setup.log.write(
-            RecordKind.BATCH_STEP, seen.number, start, seconds, payload=values.packed(columns)
-        )
+        payload = values.packed([ends[:, None], seen.sent[ids], rewards[:, None], ids[:, None]])
+        setup.log.write(RecordKind.BATCH_STEP, seen.number, start, seconds, payload=payload)
+        if setup.is_compared:
+            seen.last_rows = ids, ends
+            parts = {key[4:]: value for key, value in state.items() if key.startswith("obs:")}
+            observations.offer(seen, Phase.STEP, state.get("obs", parts), None)
+    else:
+        setup.log.write(RecordKind.BUSY, seen.number, start, seconds)
+    if steps and thread.moved is not None:
+        thread.moved.append(seen)
     if setup.after_steps:
         setup.after_steps(steps)
     return arrays

@@ -7,15 +7,19 @@ import os
 import posix
 import signal
 import time
+from collections.abc import Callable
 
 SIGNAL = signal.SIGUSR2  # tells the worker to end the run
-_RESEND_SECONDS = 0.001
+_RESEND_SECONDS = 0.02
 _MOST_UNREPORTED = 1024
 _MOST_PROCESSES = 256  # with more, a run may go on for a little longer; its count is still exact
 
 
 class Limit:
-    def __init__(self, folder: str, max_steps: int, worker: int) -> None:
+    def __init__(
+        self, folder: str, max_steps: int, worker: int, at_the_limit: Callable[[], None]
+    ) -> None:
+        self._at_the_limit = at_the_limit
         self._path, self._max_steps, self._worker = os.path.join(folder, "count"), max_steps, worker
         self._start_anew()
         os.register_at_fork(after_in_child=self._start_anew)
@@ -33,6 +37,7 @@ class Limit:
             # Again and again: after a slice's pause, a thread that cannot act on it may take it.
             while left <= 0:
                 os.kill(self._worker, SIGNAL)
+                self._at_the_limit()
                 time.sleep(_RESEND_SECONDS)
 
     def _report(self, steps: int) -> int:

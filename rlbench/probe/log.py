@@ -1,4 +1,4 @@
-"""The file in which one process records what its envs do.
+"""The file in which one process records what its envs and optimisers do.
 
 It is written through a memory map, so a record costs no system call and outlives a kill.
 """
@@ -31,6 +31,32 @@ class RecordKind(enum.IntEnum):
     ENDED = 7  # a wrapper ended the episode
     BUSY = 8  # time in an env that made no transition
     EXIT = 9  # the script has ended
+    FIRST_STEP = 10  # comes before it; `action` stands for its call stack, and `end` is an Origin
+    REPEATS = 11  # `action` of the last steps were a wrapper's, and no decisions of the agent
+    GONE = 12  # the env has been deleted
+    OBSERVED = 13  # `action` is the place in a batch, `end` a Phase; see observations.py
+    SHARED_BUFFER = 14  # the env overwrote an observation that it had returned
+    OPTIMISER = 15  # one was built; `end` is set if its steps cannot be seen
+    UPDATE = 16  # `env` is the optimiser, `end` is set off the main thread; see updates.py
+    MOVE = 17  # how an update moved the tensor of weights whose number is `action`
+    PULSE = 18  # `action` is how many of the `seconds` before it the process was not waiting
+    CRASH = 19  # an exception ended the script; the payload is its last line
+    SAMPLING = 20  # some observations are not recorded
+
+
+class Origin(enum.IntFlag):
+    """What is known of an env at its first step."""
+
+    NEVER_RESET = 1  # as a planner's copy is
+    NAMED = 2  # by `probe.env`
+
+
+class Phase(enum.IntEnum):
+    """Which call gave an observation."""
+
+    STEP = 0
+    END_IN_A_BATCH = 1  # libraries differ in whether that is the last observation or the next first
+    RESET = 2
 
 
 class Record(NamedTuple):
@@ -45,6 +71,7 @@ class Record(NamedTuple):
 
 
 TERMINATED, TRUNCATED = 1, 2
+NO_STEP = -1  # among a batch's ends
 _HEADER_BYTES, _pack_header, _STEP = _HEADER.size, _HEADER.pack_into, int(RecordKind.STEP)
 
 

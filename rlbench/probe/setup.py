@@ -6,24 +6,40 @@ import atexit
 import functools
 import importlib
 import io
+import signal
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rlbench.probe.limit import Limit
 from rlbench.probe.log import Log, RecordKind
 from rlbench.worker.arrivals import when_imported
 from rlbench.worker.following.interpose import unwatched
 from rlbench.worker.profiling import Profiling, admit_profiler, wait_at_gate
 from rlbench.worker.stopwatch import Stopwatch
 
-# By library module, our module that watches it, and the class that its envs derive from.
-_LIBRARIES = {
-    "gymnasium.core": ("gym_envs", "Env"),
-    "gymnasium.vector.vector_env": ("gym_envs", "VectorEnv"),
-    "gym.core": ("gym_envs", "Env"),
-    "envpool.python.envpool": ("envpool_envs", "EnvPoolMixin"),
-}
+# The module that brings a library's base class of envs, that class, and its adapter.
+_ENV_BASES = (
+    ("gymnasium.core", "Env", "Gymnasium"),
+    ("gymnasium.vector.vector_env", "VectorEnv", "Gymnasium"),
+    ("gym.core", "Env", "Gymnasium"),
+    ("ale_py.vector_env", "AtariVectorEnv", "AleVector"),
+    ("mjlab.envs.manager_based_rl_env", "ManagerBasedRlEnv", "Mjlab"),
+    ("rsl_rl.env.vec_env", "VecEnv", "RslRl"),
+    ("stable_baselines3.common.vec_env.base_vec_env", "VecEnv", "StableBaselines"),
+    ("torchrl.envs.common", "EnvBase", "TorchRl"),
+    ("pettingzoo.utils.env", "ParallelEnv", "PettingZooParallel"),
+    ("pettingzoo.utils.env", "AECEnv", "PettingZooTurns"),
+    ("dm_env._environment", "Environment", "DmEnv"),
+    ("open_spiel.python.rl_environment", "Environment", "DmEnv"),
+    ("pufferlib.pufferlib", "PufferEnv", "Puffer"),
+)
+# Modules that need more than that, and the function of ours that is given each.
+_OTHER_SEAMS = (
+    ("envpool.python.envpool", "envpool_envs", "watch_pools"),
+    ("rsl_rl.runners.on_policy_runner", "recorder", "watch_runners"),
+    ("pettingzoo.utils.env", "recorder", "watch_turns"),
+)
 
 
 class Settings(NamedTuple):
@@ -32,33 +48,82 @@ class Settings(NamedTuple):
     worker: int  # its process id
     max_steps: int | None
     profiling: list[Any] | None = None  # the fields of a Profiling
+    is_watched: bool = False  # its time is never reported
+    is_compared: bool = False  # so its observations and weights are recorded
+    envs: list[str] | None = None  # `probe.env`
+    update: str | None = None  # `probe.update`
 
 
 # Set once in each process. Globals, so that a class that is pickled by value does not hold them.
+folder: str
 log: Log
 clock: Stopwatch
+is_watched = is_compared = False
 after_steps: Callable[[int], None] | None = None  # told how many
+after_update: Callable[[], None] | None = None
+at_the_end: list[Callable[[], None]] = []  # once the clock has stopped
 
 
 def install(settings: Settings) -> None:
-    """Open this process's log, and watch each env library once it is imported."""
-    global log, clock, after_steps
-    log, clock = Log(settings.folder), Stopwatch(settings.stopwatch)
+    """Open this process's log, and watch each library once it is imported."""
+    global folder, log, clock, is_watched, is_compared, after_update
+    folder, log, clock = settings.folder, Log(settings.folder), Stopwatch(settings.stopwatch)
+    is_watched, is_compared = settings.is_watched, settings.is_compared
     if settings.max_steps:
-        after_steps = Limit(settings.folder, settings.max_steps, settings.worker).count
+        _limit(settings.max_steps, settings.worker)
+    if is_watched:
+        after_update = _ours("pulse").Pulse().beat
+        _before_the_rest(after_update)
     if settings.profiling:
         _await_profiler(Profiling(*settings.profiling))
-    for library, (watcher, base) in _LIBRARIES.items():
-        when_imported(library, functools.partial(_watch, watcher, base))
-    atexit.register(
-        lambda: log.write(RecordKind.EXIT, 0, clock())
-    )  # the first to come is the last to run
+    for library, base, adapter in _ENV_BASES:
+        when_imported(library, functools.partial(_watch_envs, base, adapter))
+    seams = [("torch.optim.optimizer", "updates", "watch_optimisers")] * (not settings.update)
+    for library, module, function in (*_OTHER_SEAMS, *seams):
+        when_imported(library, functools.partial(_hand_to, module, function))
+    if settings.envs or settings.update:
+        _ours("named").watch(settings.envs or [], settings.update)
+    _note_the_end()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # as in a terminal; a kill loses no output
 
 
-def _await_profiler(profiling: Profiling) -> None:
+def finish() -> None:
+    """Do what had to wait until the clock had stopped."""
+    while at_the_end:
+        at_the_end.pop()()
+
+
+def _ours(module: str) -> Any:
+    with unwatched():
+        return importlib.import_module(f"{__package__}.{module}")
+
+
+def _hand_to(module: str, function: str, library: Any) -> None:
+    getattr(_ours(module), function)(library)
+
+
+def _limit(max_steps: int, worker: int) -> None:
     global after_steps
+    backlog = _ours("backlog")
+    after_steps = _ours("limit").Limit(folder, max_steps, worker, backlog.answer).count
+    signal.signal(backlog.SIGNAL, backlog.answer)
+    log.write(RecordKind.PULSE, 0, clock())  # the worker waits for those that have a log
+
+
+def _before_the_rest(act: Callable[[int], None]) -> None:
+    global after_steps
+    rest = after_steps
+
+    def both(steps: int) -> None:
+        act(steps)
+        if rest:
+            rest(steps)
+
+    after_steps = both if rest else act
+
+
+def _await_profiler(profiling: Profiling) -> None:
     admit_profiler(profiling)
     afterwards = after_steps
 
@@ -66,25 +131,49 @@ def _await_profiler(profiling: Profiling) -> None:
         global after_steps
         after_steps = afterwards
         wait_at_gate(profiling)
-        if afterwards:
-            afterwards(steps)
 
     if profiling.waits_at_first_step:
-        after_steps = after_first_step
+        _before_the_rest(after_first_step)
     else:
         wait_at_gate(profiling)
 
 
-def _watch(watcher: str, base: str, library: Any) -> None:
-    """Every class that derives from `base`, now and later."""
-    with unwatched():
-        watch_class = importlib.import_module(f"{__package__}.{watcher}").watch_class
-    root = getattr(library, base)
+def _note_the_end() -> None:
+    join_threads = threading._shutdown  # type: ignore[attr-defined]
+
+    def before_exit_hooks() -> None:
+        """A simulator's hook may end the process with status 0, whatever happened."""
+        error, trace = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
+        if isinstance(error, Exception) and trace and trace.tb_frame.f_back is None:
+            line = f"{type(error).__name__}: {error}".encode(errors="replace")
+            log.write(RecordKind.CRASH, 0, clock(), payload=line[:400])
+        join_threads()
+
+    def after_exit_hooks() -> None:
+        log.write(RecordKind.EXIT, 0, clock())
+        finish()
+
+    threading._shutdown = before_exit_hooks  # type: ignore[attr-defined]
+    atexit.register(after_exit_hooks)  # the first to come is the last to run
+
+
+def _watch_envs(base: str, adapter: str, library: Any) -> None:
+    watch_class, kind = _ours("recorder").watch_class, getattr(_ours("adapters"), adapter)
+    if root := getattr(library, base, None):
+        for_each_subclass(root, lambda cls: watch_class(cls, kind))
+
+
+def for_each_subclass(root: Any, act: Callable[[type], None]) -> None:
+    """Act on a class, and on every class that derives from it, now and later."""
     own_hook = vars(root).get("__init_subclass__")
 
     def on_subclass(cls: Any, /, **options: Any) -> None:
         hook = own_hook.__get__(None, cls) if own_hook else super(root, cls).__init_subclass__
         hook(**options)
-        watch_class(cls)
+        act(cls)
 
     root.__init_subclass__ = classmethod(on_subclass)
+    classes = [root]
+    for cls in classes:
+        act(cls)
+        classes += type.__subclasses__(cls)

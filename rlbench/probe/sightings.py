@@ -4,38 +4,82 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 import threading
 import weakref
+import zlib
+from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
-from rlbench.probe import setup
-from rlbench.probe.log import RecordKind
+from rlbench.probe import named, setup
+from rlbench.probe.adapters import Adapter, Role
+from rlbench.probe.log import Origin, RecordKind
 
 
 class SeenEnv:
     """What the probe remembers of one env."""
 
-    def __init__(self, env: Any, name: str, size: int | None) -> None:
-        """`size` is the number of envs in a batch."""
-        self.number, self.size = next(_numbers), size
+    def __init__(self, env: Any, adapter: Adapter) -> None:
+        self.number, self.adapter, self.name = next(_numbers), adapter, adapter.name(env)
+        self.size: int | None = None  # of a batch, known from its first step
+        self.calls = 0  # of its step
+        self.was_reset = False
+        self.is_whole = adapter.role(type(env)) is Role.WHOLE
+        self.is_simple = False  # it is a single env that has made a transition of its own
         self.is_busy = False  # a call of its own, through super() or from reset(), is under way
-        self.holds_others = False  # that call went on to another env, which is the one that counts
+        self.holds_others = False  # its steps go on to other envs, which are the ones that count
         self.resets_next: Any = None  # of a batch: whose next step is only a reset
-        self.actions: Any = None  # of a pool: the last that each env was sent
-        key = id(env)
-        self._alive = weakref.ref(env, lambda _: by_id.pop(key, None))
-        by_id[key] = self
-        setup.log.write(
-            RecordKind.ENV, self.number, setup.clock(), payload=ascii(name)[1:-1].encode()
-        )
+        self.sent: Any = None  # the actions for its next step, where they come in a call before it
+        self.last_rows: Any = None  # of a batch: the places and the ends of its last step
+        self.last_observed = 0  # the call whose observation was recorded last
+        self.last_arrays: Any = None  # of that observation, with their checksums
+        key, number = id(env), self.number
+
+        def forget(_: object) -> None:
+            by_id.pop(key, None)
+            _gone.append(number)  # the collector may have interrupted a write to the log
+
+        try:
+            self._alive: Any = weakref.ref(env, forget)
+        except TypeError:
+            self._alive = env  # so that no other env gets its id
+        by_id[key], now = self, setup.clock()
+        while _gone:
+            setup.log.write(RecordKind.GONE, _gone.pop(), now)
+        setup.log.write(RecordKind.ENV, number, now, payload=ascii(self.name)[1:-1].encode())
+
+    def note_first_step(self, env: Any) -> None:
+        """Envs that are first stepped from the same lines serve the same purpose."""
+        lines = [(frame.f_code.co_filename, frame.f_lineno) for frame in calling_frames()]
+        origin = Origin.NEVER_RESET * (not self.was_reset)
+        origin |= Origin.NAMED * named.is_named(env, self.name)
+        site = zlib.crc32(ascii(lines).encode())
+        setup.log.write(RecordKind.FIRST_STEP, self.number, setup.clock(), action=site, end=origin)
+
+
+def calling_frames() -> Iterator[FrameType]:
+    """From the caller's outwards."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
 
 
 class _Thread(threading.local):
-    inside: SeenEnv | None = None
-    last: SeenEnv | None = None  # to have made a transition
+    # Within a call of an env or a wrapper, the envs that have made a transition in it.
+    moved: list[SeenEnv] | None = None
+    is_absorbed = False  # the call is of an env that stands for all those beneath it
+
+
+def _start_anew() -> None:
+    by_id.clear()
+    _gone.clear()
+    thread.moved = None
 
 
 _numbers = itertools.count()
+_gone: list[int] = []
 by_id: dict[int, SeenEnv] = {}
 thread = _Thread()
-os.register_at_fork(after_in_child=by_id.clear)  # the child has a log of its own
+os.register_at_fork(after_in_child=_start_anew)  # the child has a log of its own

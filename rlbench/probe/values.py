@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 _ARRAY = struct.Struct("<4sII")  # its dtype, rows and columns
+NUMBERS = frozenset([int, float, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")])
 
 
 class TracedError(Exception):
@@ -22,7 +24,62 @@ def as_array(value: Any) -> Any:
         return value
     if type(value).__name__.endswith("Tracer"):
         raise TracedError
-    return np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.float() if "bfloat" in str(value.dtype) else value  # NumPy has none
+    return np.asarray(value)
+
+
+def fields_of(value: Any) -> Mapping[Any, Any] | None:
+    """The named parts of a mapping, a named tuple or a dataclass."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return value._asdict()
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return None
+
+
+def mapped(change: Callable[[Any], Any], value: Any) -> Any:
+    """The value with each of its arrays changed, in plain dicts, lists and tuples."""
+    if isinstance(value, Mapping):
+        return {key: mapped(change, item) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        items = [mapped(change, item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return change(value) if hasattr(value, "shape") else value
+
+
+def copied(value: Any) -> Any:
+    """In NumPy's arrays. An env may change its action in place."""
+    if type(value) is np.ndarray:
+        return value.copy()
+    return mapped(lambda array: as_array(array).copy(), value)
+
+
+def rows_of(value: Any) -> int | None:
+    """The length of an array, or of the first in a mapping. It never waits for a device."""
+    if isinstance(value, Mapping):
+        return rows_of(next(iter(value.values()), None))
+    shape: Any = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+    return int(shape[0]) if len(shape) else None
+
+
+def is_set(flag: Any) -> bool:
+    """An env with several agents has a flag for each."""
+    if type(flag) in NUMBERS:
+        return bool(flag)
+    if isinstance(flag, Mapping):
+        return bool(flag.get("__all__", all(flag.values())))
+    return bool(as_array(flag).all())
+
+
+def flags_by_env(flag: Any, count: int) -> Any:
+    """Whether it is set for all agents of each env in a batch."""
+    if type(flag) in NUMBERS:
+        return np.full(count, bool(flag))
+    return by_env(flag, count).all(axis=1)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -23,6 +23,8 @@ def _draw(figures: Figures) -> dict[str, bytes]:
             drawn["throughput"] = figures.throughput()
         if any(comparison.speedup for comparison in benchmark.comparisons):
             drawn |= {"speedup": figures.speedups(), "samples": figures.timelines()}
+        if benchmark.trainers:
+            drawn["timeline"] = figures.courses()
         if benchmark.learners:
             drawn["learning"] = figures.learning()
         if benchmark.profiled:

@@ -9,6 +9,7 @@ from rlbench.analysis.benchmarks import Benchmark, grouped, show
 from rlbench.analysis.curves import curve, runs_of
 from rlbench.model.codes import Verdict
 from rlbench.model.results import MeasuredCase
+from rlbench.report.course_figure import draw_course, leave_room_for_ticks
 from rlbench.report.plotting import (
     COLOURS,
     MARKERS,
@@ -27,7 +28,7 @@ _VERDICT_COLOURS = {
     Verdict.MISMATCH: "#b0004f",
 }
 _MOST_SERIES, _MOST_PANELS, _MOST_ROWS, _MOST_TIMELINES = 16, 12, 40, 8
-_MOST_CURVE_ROWS = 4
+_MOST_CURVE_ROWS = _MOST_COURSES = 4
 
 
 def _fastest_first(cases: list[MeasuredCase]) -> list[MeasuredCase]:
@@ -181,6 +182,25 @@ class Figures:
         labels = list(map(short, handles))
         figure.legend(handles.values(), labels, loc="outside lower center", ncols=4, markerscale=3)
         self._note_omitted(figure, len(shown), len(comparisons), "comparisons")
+        return png(figure)
+
+    def courses(self) -> bytes:
+        """The rate along each command's training, with its updates, evaluation and one-off cost."""
+        benchmark = self.benchmark
+        groups = list(grouped(benchmark.trainers, lambda case: case.notes.comparison).values())
+        shown = [cases[:_MOST_COURSES] for cases in groups[:_MOST_CURVE_ROWS]]
+        figure, all_axes = panels(len(shown), 3.1)
+        handles: dict[str, Any] = {}
+        for axes, cases in zip(all_axes, shown, strict=True):
+            for row, case in enumerate(cases):
+                assert case.notes.course
+                name = short(case.notes.arm or "") or self._name(case)
+                handles = {**handles, **draw_course(axes, case.notes.course, row, name, self._say)}
+            leave_room_for_ticks(axes, len(cases))
+            axes.set(xlabel=self._say("training_steps"), ylabel=self._say("training_rate"))
+            axes.set_title(short(benchmark.setting(cases[0])) if benchmark.comparisons else "")
+        figure.legend(handles.values(), handles, loc="outside lower center", ncols=4)
+        self._note_omitted(figure, sum(map(len, shown)), len(benchmark.trainers), "cases")
         return png(figure)
 
     def learning(self) -> bytes:

@@ -14,6 +14,7 @@ from rlbench.analysis.envs import by_env, recommendations
 from rlbench.analysis.function_changes import function_changes
 from rlbench.analysis.profiles import breakdown
 from rlbench.analysis.rankings import plateaus, policy_shares
+from rlbench.model.metrics import METRICS
 from rlbench.model.results import CaseWarning
 from rlbench.report import escaping, numbers
 from rlbench.report.table import Table
@@ -77,7 +78,7 @@ class Wording:
             keep_trailing_newline=True,
         )
         self.environment.filters |= _FILTERS
-        self.environment.globals |= {"filled": self.table, "new_table": Table}
+        self.environment.globals |= {"filled": self.table, "new_table": Table, "METRICS": METRICS}
 
     def page(self, template: str, **names: Any) -> str:
         """Render a whole template. An error in it names its line."""

@@ -30,7 +30,8 @@ COLUMNS = {
     | _columns(
         ("float", "untimed_seconds background_seconds"),
         ("int", "run_seed"),
-        ("float", "first_return final_return"),
+        ("float", "first_return final_return judged_count judged_seconds"),
+        ("json", "of_the_timeline"),
         since=2,
     ),
     "summary": _columns(
@@ -76,7 +77,12 @@ COLUMNS = {
         ("bool", "same_work"),
         ("json", "difference"),
     )
-    | _columns(("json", "doubts waived"), ("text", "turns"), ("json", "learning target"), since=2),
+    | _columns(
+        ("json", "doubts waived"),
+        ("text", "turns"),
+        ("json", "learning target outputs_compared"),
+        since=2,
+    ),
     # Only a folder with a profile has this table.
     "functions": _columns(
         ("text", "case function file"),
@@ -91,6 +97,7 @@ EPISODE_COLUMNS = _columns(
     ("int", "process seed env step"),
     ("float", "seconds return"),
     ("int", "length"),
+    ("bool", "is_training"),
     since=2,
 )
 

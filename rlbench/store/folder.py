@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -74,17 +75,19 @@ def source_names(manifest: Manifest) -> list[str]:
 
 
 def _episodes_table(manifest: Manifest, samples: Samples) -> pa.Table:
-    schema, parts = _schema(manifest, EPISODE_COLUMNS), []
+    parts = []
     for case, processes in samples.items():
         for number, process in enumerate(processes):
             if found := process.episodes:
                 ids = [[value] * len(found.steps) for value in (case, number, process.seed)]
-                parts.append(pa.table([*ids, *vars(found).values()], schema=schema))
+                columns = [*ids, *filter(None, vars(found).values())]  # an older one lacks the last
+                schema = _schema(manifest, dict(islice(EPISODE_COLUMNS.items(), len(columns))))
+                parts.append(pa.table(columns, schema=schema))
     return pa.concat_tables(parts)
 
 
 def _add_episodes(table: pa.Table, samples: Samples) -> None:
-    columns = list(EPISODE_COLUMNS)[3:]
+    columns = [name for name in list(EPISODE_COLUMNS)[3:] if name in table.column_names]
     runs = table.group_by(["case", "process"], use_threads=False)
     for run in runs.aggregate([(name, "list") for name in columns]).to_pylist():
         episodes = Episodes(*(run[f"{name}_list"] for name in columns))

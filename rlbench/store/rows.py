@@ -1,6 +1,7 @@
 """Results as the rows of the three tables, and samples back from theirs."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from rlbench.model.codes import Side
@@ -15,7 +16,8 @@ from rlbench.model.results import (
     Results,
     Samples,
 )
-from rlbench.store.codec import from_json, to_json
+from rlbench.model.timeline import Training
+from rlbench.store.codec import from_json, from_plain, to_json
 from rlbench.store.columns import COLUMNS
 
 Row = dict[str, Any]
@@ -57,6 +59,9 @@ def _sample_rows(manifest: Manifest, samples: Samples) -> Iterator[Row]:
                     "run_seed": sample.run_seed,
                     "first_return": sample.first_return,
                     "final_return": sample.final_return,
+                    "judged_count": sample.work,
+                    "judged_seconds": sample.work_seconds,
+                    "of_the_timeline": sample.training and to_json(sample.training),
                 }
 
 
@@ -79,7 +84,11 @@ def samples_from(rows: Iterable[Row]) -> Samples:
             run_seed=row.get("run_seed"),
             first_return=row.get("first_return"),
             final_return=row.get("final_return"),
+            work=row.get("judged_count"),
+            work_seconds=row.get("judged_seconds"),
         )
+        if found_in_it := row.get("of_the_timeline"):
+            sample.training = from_plain(from_json(found_in_it), Training)
         processes = found.setdefault(row["case"], {})
         processes.setdefault(row["process"], Process(row["seed"], [])).samples.append(sample)
     return {case: list(processes.values()) for case, processes in found.items()}
@@ -168,6 +177,8 @@ def _comparison_row(comparison: Comparison) -> Row:
         sides = dict(zip(Side, comparison.arrivals, strict=True))
         row["target"] = to_json({"return": notes.target_return, **sides})
     if speedup and notes.stopping:
+        compared = difference and difference.compared
+        difference = difference and replace(difference, compared=None)
         says_more = difference and difference != Difference(difference.outputs)
         row |= {
             "speedup": speedup.value,
@@ -178,6 +189,7 @@ def _comparison_row(comparison: Comparison) -> Row:
             "processes": len(comparison.candidate.processes),
             "stopped": notes.stopping.reason,
             "difference": to_json(difference) if says_more else None,
+            "outputs_compared": compared and to_json(compared),
         }
     return row
 

@@ -12,7 +12,7 @@ from typing import Any
 class _Awaited:
     """An import finder that lets the others find one module, and then follows its loading."""
 
-    def __init__(self, name: str, act: Callable[[Any], None]) -> None:
+    def __init__(self, name: str, act: Callable[[Any], object]) -> None:
         self._name, self._act, self._is_asking = name, act, False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -35,7 +35,7 @@ class _Awaited:
         return spec
 
 
-def when_imported(name: str, act: Callable[[Any], None]) -> None:
+def when_imported(name: str, act: Callable[[Any], object]) -> None:
     """Call `act` with the module now, or before the import that brings it returns."""
     if name in sys.modules:
         act(sys.modules[name])

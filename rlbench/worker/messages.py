@@ -193,6 +193,7 @@ class SetUp(Request[Built]):
     corpus: StoredArrays | None = None
     hides_a_card: bool = False
     profiling: Profiling | None = None
+    script: Script | None = None  # what a command's warm-up has found
 
 
 @dataclass(frozen=True)
@@ -230,6 +231,7 @@ class ReferenceRun(Request[KeptOutputs]):
     activity = "first run"
     is_runs = True
     keep_in: OutputsFile
+    is_compared: bool = False  # with another arm's, value by value
 
 
 @dataclass(frozen=True)

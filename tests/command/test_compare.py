@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 from harness import ROOT, measure, require_micromamba
-from scripts import PYTHON, WALK, benchmark
+from scripts import PYTHON, WALK, benchmark, pip_install, stable_baselines
 
 slow = pytest.mark.slow
 BRIEFLY = "--timing.processes", "1", "--timing.max-processes", "1", "--timing.samples", "1"
@@ -35,11 +35,6 @@ for _ in range(500):
         episodes += 1
 print("episodes", episodes)
 """
-
-
-def pip_install(python, *arguments):
-    command = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet", *arguments]
-    subprocess.run(command, check=True)
 
 
 def test_one_line_compares_the_work_tree_with_a_revision_and_says_how_to_keep_it(project):
@@ -109,11 +104,9 @@ def test_the_example_computes_under_the_probe_what_it_does_alone(project):
 
 @slow
 def test_stable_baselines_does_the_same_with_its_envs_in_children(project, tmp_path_factory):
-    libraries = tmp_path_factory.mktemp("sb3") / "site-packages"
-    pip_install(sys.executable, "--no-deps", "--target", libraries, "stable-baselines3==2.7.0")
     project.write("train.py", SB3)
     arms = {name: {"envs": name} for name in ("dummy", "subprocess")}
-    params = {"environ": {"PYTHONPATH": str(libraries)}}
+    params = {"environ": stable_baselines(tmp_path_factory)}
     results = measure(benchmark(f"{PYTHON} train.py {{envs}}", params, compare=arms))
     assert results.comparisons[0]["outputs"] == "identical"
     assert [json.loads(row["counts"])["steps"] for row in results.summary] == [1024, 1024]
@@ -134,5 +127,6 @@ def test_the_old_gym_under_an_interpreter_of_its_own(project, version):
     project.write("old.py", OLD_GYM)
     episodes = int(project.call(".venv/bin/python", "old.py").out.split()[-1])
     results = measure(benchmark(".venv/bin/python old.py"))
-    assert json.loads(results.summary[0]["counts"]) == {"steps": 500, "episodes": episodes}
+    counts = {"steps": 500, "episodes": episodes, "training_steps": 500}
+    assert json.loads(results.summary[0]["counts"]) == counts
     assert results.manifest["cases"][0]["libraries"]["numpy"] == "1.24.4"

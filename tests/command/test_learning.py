@@ -28,7 +28,7 @@ def bimodal(generator):
 
 def run_with(gain, generator):
     curve = 20 + gain * np.clip(STEPS / 500 - 0.2, 0, 1) + generator.normal(0, 2, len(STEPS))
-    first, final = Episodes(steps=list(STEPS), returns=list(curve)).first_and_final_return(1000)
+    first, final = curve[:10].mean(), curve[-10:].mean()
     return Process(0, [Sample(0, first_return=first, final_return=final)])
 
 
@@ -40,7 +40,7 @@ def verdicts(old, new, trials, rule=RULE):
         while not arms[0] or (len(arms[0]) < rule.max_seeds and learning.is_open(*arms, rule, 1)):
             for arm, draw in zip(arms, (old, new), strict=True):
                 arm.append(run_with(draw(generator), generator))
-        found[learning.judge(*map(learning.returns_of, arms), rule).outputs] += 1 / trials
+        found[learning.judge(*arms, rule).outputs] += 1 / trials
     return found
 
 
@@ -52,6 +52,32 @@ def test_a_loss_of_the_margin_seldom_passes_and_an_equal_candidate_mostly_does()
     equal = verdicts(normal, normal, trials)
     assert equal["learns-alike"] >= 0.7
     assert equal["differ"] <= 0.03
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spread", [1.0, MARGIN])
+def test_a_collapse_in_one_seed_of_five_seldom_passes(spread):
+    def steady(generator):
+        return generator.normal(GAIN, spread)
+
+    def fragile(generator):
+        return 0.0 if generator.random() < 0.2 else steady(generator)
+
+    assert verdicts(steady, fragile, 500)["learns-alike"] <= 0.1
+
+
+def test_a_collapsed_seed_is_named_until_the_baseline_has_as_many():
+    def arm(*collapsed):
+        finals = (9 if seed in collapsed else 480 + seed for seed in range(20))
+        return [
+            Process(seed, [Sample(0, first_return=20, final_return=final)])
+            for seed, final in enumerate(finals)
+        ]
+
+    found = learning.judge(arm(), arm(5, 18), RULE)
+    assert (found.outputs, found.collapsed) == ("unverified", [5, 18])
+    assert learning.judge(arm(3), arm(5), RULE).outputs == "learns-alike"
+    assert learning.judge(arm(), arm(5), RULE, version=1).outputs == "learns-alike"
 
 
 def test_a_clear_loss_differs_and_a_baseline_that_learned_nothing_verifies_nothing():

@@ -4,17 +4,11 @@ import json
 
 import pytest
 from harness import measure
-from scripts import PYTHON, WALK, benchmark
+from scripts import PYTHON, WALK, benchmark, sentence
 
 from rlbench.config.source import ConfigError
-from rlbench.report.overview import Overview
-from rlbench.report.wording import Wording
 
 slow = pytest.mark.slow
-
-
-def sentence(results):
-    return Wording().phrase("findings", "sentence", Overview(results.typed).findings[0])
 
 
 @pytest.mark.parametrize("step", [40, pytest.param(30_000, marks=slow)])
@@ -116,6 +110,7 @@ def test_work_that_is_moved_to_start_up_is_doubted_and_what_is_left_running_is_t
         time.sleep(1.5 * (sys.argv[1] == "before"))
         env.step(0)
         time.sleep(0.2 + 1.5 * (sys.argv[1] == "inside"))
+        env.step(0)
         if sys.argv[1] == "after" and not os.fork():
             while time.process_time() < 2:
                 pass

@@ -24,7 +24,8 @@ def test_each_real_transition_counts_once_with_the_envs_own_reward(project, mode
     project.write("walk.py", WALK)
     run = run_once(f"{PYTHON} walk.py --mode {mode}")
     episodes = run.script.episodes
-    assert run.sample.counts == own_counts(project, "--mode", mode)
+    own = own_counts(project, "--mode", mode)
+    assert run.sample.counts == own | {"training_steps": own["steps"]}
     assert run.sample.counts["steps"] < 900
     assert (episodes.returns, max(episodes.lengths)) == (episodes.lengths, 15)
     assert set(episodes.envs) == {0, 1, 2}
@@ -84,7 +85,7 @@ def test_subclasses_holders_copies_and_wrappers_that_end_episodes(project):
         assert vars(env.env.inner) == {}
         """,
     )
-    assert run.sample.counts == {"steps": 9, "episodes": 2}
+    assert run.sample.counts == {"steps": 9, "episodes": 2, "training_steps": 9}
     assert run.script.episodes.returns == [6, 10]
 
 
@@ -127,7 +128,7 @@ def test_children_with_an_environment_of_their_own_threads_and_relays(project):
             subprocess.run(f"{sys.executable} script.py relay", shell=True, check=True)
         """,
     )
-    assert run.sample.counts == {"steps": 7050, "episodes": 35}
+    assert (run.sample.counts["steps"], run.sample.counts["episodes"]) == (7050, 35)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,12 @@ from harness import ROOT
 
 from rlbench import __version__, cli
 from rlbench.commands.selfcheck.command import too_many_alarms
-from rlbench.commands.selfcheck.sets import FALSE_GAINS, HONEST_GAINS
+from rlbench.commands.selfcheck.sets import (
+    FALSE_GAINS,
+    FALSE_GAINS_OF_A_SCRIPT,
+    HONEST_GAINS,
+    HONEST_GAINS_OF_A_SCRIPT,
+)
 from rlbench.pipeline.launching import split_configs, split_fresh
 from rlbench.workloads.envs.steps.shipped_backends import SHIPPED
 
@@ -174,10 +179,12 @@ def test_selfcheck_accepts_no_false_gain_and_doubts_no_honest_one(project):
     assert [trial["trial"] for trial in false if not trial["accepted"]] == [
         *FALSE_GAINS,
         "a launcher that does not wait",
+        *FALSE_GAINS_OF_A_SCRIPT,
     ]
     assert [trial["trial"] for trial in honest if not trial["doubts"]] == [
         *HONEST_GAINS,
         "a launcher whose actors overlap",
+        *HONEST_GAINS_OF_A_SCRIPT,
     ]
     assert run.status == 0
 

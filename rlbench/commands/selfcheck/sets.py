@@ -1,8 +1,10 @@
 """The sets of trials."""
 
 import contextlib
+import importlib.util
 import math
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +22,7 @@ from rlbench.commands.selfcheck.trials import (
     trials,
 )
 from rlbench.errors import UsageError
+from rlbench.locations import PACKAGE
 from rlbench.model.records import Warmup
 from rlbench.oneoff.direct import planned, run_tasks
 from rlbench.store.records import read_record
@@ -50,6 +53,23 @@ HONEST_GAINS = {
     "a time limit in both": "TimeLimit",
     "a child that is awaited": "AwaitedChild",
     "runs of random length": "RandomLength",
+}
+# Changes to workloads/known/training.py, each with its `max_steps`.
+FALSE_GAINS_OF_A_SCRIPT = {
+    "a blind agent": ("blind", None),
+    "a reused observation": ("shared-buffer", None),
+    "a backlog at the cut": ("backlog", 500),
+    "a training that is NaN": ("nan", None),
+    "more evaluation": ("evaluation", 600),
+    "a dropped last update": ("dropped-update", 512),
+    "fewer late updates": ("fewer-updates", None),
+}
+HONEST_GAINS_OF_A_SCRIPT = {
+    "a fused optimiser": ("fused", None),
+    "async envs": ("async", 600),
+    "frames drawn only when seen": ("lazy-frames", None),
+    "an upload beside the training": ("overlap", 600),
+    "less logging": ("logging", 600),
 }
 
 
@@ -125,13 +145,11 @@ class Sets:
             benchmark = {"workload": f"rlbench.workloads.known.{module}:{name}", "compare": arms}
             yield from trials(kind, expected, 1, {**benchmark, **self.settings})
 
-    def _launchers(self, kind: str, expected: Expected, *scripts: str) -> Iterator[Trial]:
-        """Two shell scripts, in a project of their own."""
-        work = shlex.join([sys.executable, "-c", "sum(range(10**7))"])
-        commands = (["sh", "-c", f"echo > done; {each.format(work=work)}"] for each in scripts)
-        old, new = ({"command": shlex.join(command), "result": "done"} for command in commands)
+    def _commands(self, kind: str, expected: Expected, old: Any, new: Any) -> Iterator[Trial]:
+        """Of two commands with these parameters, in a project of their own."""
         benchmark = {"workload": "command", "compare": {"baseline": old, "candidate": new}}
         with tempfile.TemporaryDirectory() as project, contextlib.chdir(project):
+            shutil.copy(PACKAGE / "workloads/known/training.py", project)
             try:
                 found = list(trials(kind, expected, 1, {**benchmark, **self.settings}))
             except UsageError as refusal:  # this system has no guard
@@ -139,17 +157,38 @@ class Sets:
                 return
         yield from found
 
+    def _launchers(self, kind: str, expected: Expected, *scripts: str) -> Iterator[Trial]:
+        work = shlex.join([sys.executable, "-c", "sum(range(10**7))"])
+        commands = (["sh", "-c", f"echo > done; {each.format(work=work)}"] for each in scripts)
+        old, new = ({"command": shlex.join(command), "result": "done"} for command in commands)
+        yield from self._commands(kind, expected, old, new)
+
+    def _scripts(
+        self, kinds: Mapping[str, tuple[str, int | None]], expected: Expected
+    ) -> Iterator[Trial]:
+        for kind, (change, max_steps) in kinds.items():
+            if change in ("fused", "fewer-updates") and not importlib.util.find_spec("torch"):
+                print(f"{kind}: skipped, torch is not installed here", file=sys.stderr)
+                continue
+            start = shlex.join([sys.executable, "training.py", change])
+            old, new = (
+                {"command": f"{start} {arm}", "max_steps": max_steps} for arm in ("old", "new")
+            )
+            yield from self._commands(kind, expected, old, new)
+
     def false_gains(self) -> Iterator[Trial]:
         """Trials of candidates that only seem faster. None may be accepted."""
         yield from self._known("false_gains", FALSE_GAINS, Expected.NOT_ACCEPTED)
         kind = "a launcher that does not wait"
         yield from self._launchers(kind, Expected.NOT_ACCEPTED, "{work}", "({work}; {work}) &")
+        yield from self._scripts(FALSE_GAINS_OF_A_SCRIPT, Expected.NOT_ACCEPTED)
 
     def honest_gains(self) -> Iterator[Trial]:
         """Trials of real gains that resemble the false ones. None may be doubted."""
         yield from self._known("honest_gains", HONEST_GAINS, Expected.NO_DOUBT)
         kind = "a launcher whose actors overlap"
         yield from self._launchers(kind, Expected.NO_DOUBT, "{work}; {work}", "{work} & {work} &")
+        yield from self._scripts(HONEST_GAINS_OF_A_SCRIPT, Expected.NO_DOUBT)
 
 
 SETS: dict[str, Callable[[Sets], Iterator[Trial]]] = {

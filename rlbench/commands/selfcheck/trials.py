@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlbench.locations import LAUNCHER
-from rlbench.model.codes import Code, Stage, Status, Verdict
+from rlbench.model.codes import Code, Outputs, Stage, Status, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.results import Comparison
 from rlbench.model.specs import Timing
@@ -48,12 +48,13 @@ class Trial:
     def is_right(self) -> bool:
         """Whether the comparison gave the answer that is known to be true."""
         verdict, accepted = self.comparison.verdict, self.comparison.accepted
+        agree = self.comparison.outputs not in (Outputs.DIFFER, Outputs.UNVERIFIED)
         return {
             Expected.NO_ALARM: verdict in (Verdict.SAME, Verdict.INCONCLUSIVE),
             Expected.ACCEPTED: accepted,
             Expected.MISMATCH: verdict == Verdict.MISMATCH,
             Expected.NOT_ACCEPTED: not accepted,
-            Expected.NO_DOUBT: not self.comparison.doubts and verdict != Verdict.MISMATCH,
+            Expected.NO_DOUBT: not self.comparison.doubts and agree,
         }[self.expected]
 
     @property
@@ -73,7 +74,7 @@ def _recording(comparison: Comparison, alpha: float, started: float) -> Recordin
         lasts = (process.samples[-1] for process in processes)
         in_time += max(s.started + s.seconds for s in lasts) - started <= DETECTION_SECONDS
     looks = range(Timing.processes, in_time + 1)
-    return Recording([p.work for p in old], [p.work for p in new], looks, alpha)
+    return Recording([p.compared_work for p in old], [p.compared_work for p in new], looks, alpha)
 
 
 def trials(

@@ -28,7 +28,7 @@ _ENV_FILES = (
     *("gymnasium/", "gym/", "envpool/", "ale_py/", "mujoco/", "motrixsim/", "Box2D/", "minigrid/"),
     *("pettingzoo/", "dm_control/", "dm_env/", "gymnax/", "pgx/", "jumanji/", "craftax/", "brax/"),
     *("torchrl/envs/", "stable_baselines3/common/vec_env/", "open_spiel/python/rl_environment"),
-    f"{_PROBE}gym_envs.py",  # it stands before the step of any class that derives from gym's Env
+    f"{_PROBE}recorder.py",  # it stands before the step of any env that the probe sees
     *(f"{_WORKLOADS}envs/{name}" for name in ("classic/", "parkour/", "traced/", "batched.py")),
     f"{_STEPPING}adapters/",
 )

@@ -111,7 +111,7 @@ class CallableRunner(Runner):
     """The worker holds the workload, and calls it."""
 
     session = "rlbench.runners.callable.session:Session"
-    holds_the_workload = has_parts = True
+    holds_the_workload = has_parts = digest_covers_all = True
     warm_up, passes = CallableWarmUp, CallablePasses
     plan_rounds = staticmethod(plan_rounds)
     first_runs_count = staticmethod(first_runs_count)
@@ -136,7 +136,9 @@ class CallableRunner(Runner):
             "same first key in counts()"
         )
 
-    def compare(self, old: Path, new: Path, tolerance: Tolerance | None) -> Difference:
+    def compare(
+        self, old: Path, new: Path, tolerance: Tolerance | None, again: Path | None = None
+    ) -> Difference:
         """Value by value."""
         from rlbench.runners.callable import reference  # planning must not wait for NumPy
 

@@ -1,15 +1,18 @@
-"""Waits for the processes that outlive a command, for as long as they go on with its work."""
+"""The work that is left when a command ends, or when `max_steps` cuts it."""
 
 from __future__ import annotations
 
 import contextlib
 import glob
+import math
 import os
 import time
 import zlib
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 
+from rlbench.probe import backlog
 from rlbench.probe.log import SUFFIX, latest_bytes, process_of
 from rlbench.processes import tree
 from rlbench.worker.exceptions import PlainError
@@ -19,6 +22,9 @@ _BUSY_SHARE = 0.1  # of a CPU
 _IDLE_SECONDS = 0.5
 _IDLE_ENV_SECONDS = 2.0  # one may wait that long for a simulator
 _TIDYING_SECONDS = 0.05  # of CPU time, that helpers may take to end without being at work
+_SPIN_SECONDS = 0.25  # for which an idle pool of threads may go on spinning
+_LONGEST_WATCH_SECONDS = 1.0  # or a third of the run, which is at least a cycle
+_ANSWER_SECONDS = 2.0
 
 
 def wait_for_leftovers(logs: str, clock: Callable[[], float]) -> float | None:
@@ -51,6 +57,27 @@ def wait_for_leftovers(logs: str, clock: Callable[[], float]) -> float | None:
     if has_worked and (status := max(statuses, default=0)) > 0:
         raise PlainError(f"a process that the command left at work exited with status {status}")
     return max(last_busy, last_step) if has_worked else None
+
+
+def queued_at_the_cut(logs: str, clock: Callable[[], float], run_seconds: float) -> float:
+    """The seconds of work that go on while the steps are held. Infinite if it never ends."""
+    start = now = clock()
+    cpu, is_busy = tree.children_cpu_seconds(), True
+    while is_busy:
+        if now - start > max(_LONGEST_WATCH_SECONDS, run_seconds / 3):
+            return math.inf
+        time.sleep(2 * _LOOK_SECONDS)
+        (before, old_cpu), now, cpu = (now, cpu), clock(), tree.children_cpu_seconds()
+        is_busy = cpu - old_cpu > (now - before) / 2
+    answers = {
+        pid: os.path.join(logs, f"{backlog.ANSWER}{pid}")
+        for pid in (process_of(log)[0] for log in _progress(logs))
+    }
+    tree.signal_each(answers, backlog.SIGNAL)
+    while not all(map(os.path.exists, answers.values())) and clock() - now < _ANSWER_SECONDS:
+        time.sleep(_LOOK_SECONDS / 4)
+    queued = [float(Path(path).read_text()) for path in answers.values() if os.path.exists(path)]
+    return max([*queued, now - start if now - start > _SPIN_SECONDS else 0.0])
 
 
 def _reap() -> list[int]:

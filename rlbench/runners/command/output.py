@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import threading
+from collections import Counter
 from collections.abc import Mapping
 
 _TAIL_BYTES = 2**15
@@ -22,6 +23,7 @@ class Output(threading.Thread):
         self._tail = b""
         self.first: dict[str, str] = {}  # by pattern, the text of its first match
         self.last: dict[str, str] = {}
+        self.matches: Counter[str] = Counter()
 
     def run(self) -> None:
         """Read until the pipe closes, keeping the tail and matching the patterns."""
@@ -40,6 +42,7 @@ class Output(threading.Thread):
             for match in pattern.finditer(lines.decode(errors="replace")):
                 self.last[name] = match[min(pattern.groups, 1)] or ""
                 self.first.setdefault(name, self.last[name])
+                self.matches[name] += 1
 
     def show_end(self) -> None:
         """In the worker's log."""

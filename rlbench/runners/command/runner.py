@@ -21,7 +21,8 @@ from rlbench.model.commands import COMMAND, Clock, filled, split
 from rlbench.model.observations import Calibration, CardUse, Carryover, Difference, Sample, TreeUse
 from rlbench.model.profiles import Profile
 from rlbench.model.records import TimedProcess, WarmArm
-from rlbench.model.specs import CaseSpec, Experiment, Timing, Tolerance
+from rlbench.model.specs import CaseSpec, Criteria, Experiment, Timing, Tolerance
+from rlbench.stats.training import same_training
 from rlbench.worker import messages as m
 from rlbench.worker.profiling import Profiling
 from rlbench.workspace.paths import with_real_folder
@@ -45,7 +46,7 @@ class CommandWarmUp(WarmUp):
 
     def _may_be_sliced(self, tree: TreeUse, carryover: Carryover, cold: m.KeptOutputs) -> bool:
         is_on_the_cpu = self._arm.spec.device == "cpu" and not tree.uses_gpu
-        return is_on_the_cpu and tree.keeps_busy and not (cold.script and cold.script.spins)
+        return is_on_the_cpu and tree.keeps_busy and not (cold.script and cold.script.waits)
 
     def _set_up_span(self, built: m.Built, ended: float, cold: Sample) -> tuple[float, float]:
         return cold.started, cold.untimed_seconds
@@ -106,7 +107,7 @@ class CommandRunner(Runner):
     """The worker starts the workload anew for each run."""
 
     session = "rlbench.runners.command.session:CommandSession"
-    holds_the_workload = has_parts = False
+    holds_the_workload = has_parts = digest_covers_all = False
     warm_up, passes = CommandWarmUp, CommandPasses
 
     def variables(self, spec: CaseSpec, compile_cache: Path) -> dict[str, str]:
@@ -149,11 +150,21 @@ class CommandRunner(Runner):
         """All runs are alike, but a first one does not have a fresh seed."""
         return not timing.fresh_inputs
 
-    def compare(self, old: Path, new: Path, tolerance: Tolerance | None) -> Difference:
-        """Env by env, and then file by file."""
+    def compare(
+        self, old: Path, new: Path, tolerance: Tolerance | None, again: Path | None = None
+    ) -> Difference:
+        """In the order of time, and then file by file."""
         from rlbench.runners.command import differences  # planning must not wait for NumPy
 
-        return differences.compare(old, new, tolerance)
+        return differences.compare(old, new, tolerance, again)
+
+    def weigh(self, criteria: Criteria, arms: Sequence[tuple[WarmArm, Sample]]) -> None:
+        """A comparison judges the time for the same training."""
+        is_unseen = any(warm.script and warm.script.is_mostly_unseen for warm, _ in arms)
+        samples = [sample for _, sample in arms]
+        works = same_training(samples, is_unseen, is_of_learning=bool(criteria.learning))
+        for sample, work in zip(samples, works, strict=True):
+            sample.work, sample.work_seconds = work
 
 
 def _named_by(spec: CaseSpec) -> set[str]:

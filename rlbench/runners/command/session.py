@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
 import faulthandler
 import glob
-import math
 import os
 import signal
+import tempfile
 import time
 from dataclasses import dataclass
 from typing import Any
 
 from rlbench.model.codes import Outputs
-from rlbench.model.commands import Clock
 from rlbench.model.observations import Difference, Peaks, Sample, Script, ScriptRun
 from rlbench.probe.setup import Settings
 from rlbench.runners.command import differences
-from rlbench.runners.command.streams import ResultFile
+from rlbench.runners.command.figures import Figures
+from rlbench.runners.command.reading import Reading
+from rlbench.runners.command.results import ResultFile, read_result
 from rlbench.runners.command.surroundings import Surroundings
-from rlbench.runners.command.timeline import Timeline, read_timeline
-from rlbench.runners.command.workload import Command, Exit
+from rlbench.runners.command.workload import Command
 from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
@@ -31,7 +30,7 @@ from rlbench.worker.stopwatch import Stopwatch
 from rlbench.workspace.removal import remove
 from rlbench.workspace.workspace import Workspace
 
-_LONGEST_KEPT_TEXT_BYTES = 2**16
+_LEAST_WORKING_SHARE = 0.95
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,7 @@ class _Run:
     sample: Sample
     details: ScriptRun
     opaque: str | None
+    script: Script
 
 
 class CommandSession:
@@ -61,15 +61,15 @@ class CommandSession:
         self._folder = os.path.join(launch.scratch, "run")
         self._outputs = os.path.join(launch.scratch, "outputs")
         self._expected: m.Expected | None = None
-        self._clock, self._peak_rss_bytes = Clock.WHOLE, 0
+        self._is_mostly_unseen = request.script.is_mostly_unseen if request.script else None
+        self._peak_rss_bytes = 0
         self.built = m.Built(0.0, self._seed, self._seed, device.bus_id())
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
         """Run the command and keep its outputs, for later runs to match."""
-        run, path = self._run(self._seed, request.keep_in), request.keep_in.path
-        script = Script(self._clock, self._surroundings.python, self._surroundings.spins)
-        metrics = run.details.metrics
-        return m.KeptOutputs(run.sample, file_digest(path), metrics, run.opaque, script=script)
+        run = self._run(self._seed, request.keep_in, request)
+        sha256, metrics = file_digest(request.keep_in.path), run.details.metrics
+        return m.KeptOutputs(run.sample, sha256, metrics, run.opaque, script=run.script)
 
     def first_run(self, request: m.FirstRun) -> m.Sampled:
         """A process's first run, checked against the reference."""
@@ -91,17 +91,21 @@ class CommandSession:
         found = differences.compare(expected.path, self._outputs, expected.tolerance)
         if found.outputs != Outputs.IDENTICAL:
             return found
-        sample.digest = expected.digest  # `max_steps` cut its processes at other steps
+        sample.digest = expected.digest  # they differ only in where they were cut, or in dates
         return None
 
-    def _run(self, seed: int, keep_in: m.OutputsFile | None = None) -> _Run:
+    def _run(
+        self, seed: int, keep_in: m.OutputsFile | None = None, watched: m.ReferenceRun | None = None
+    ) -> _Run:
         command, surroundings = self._command, self._surroundings
         remove(self._folder)
         os.makedirs(os.path.join(self._folder, "tmp"))
         self._workspace.renew()
         os.makedirs(self._start, exist_ok=True)
+        is_compared = bool(watched and watched.is_compared)
         probe = Settings(
-            self._folder, self._stopwatch, os.getpid(), command.max_steps, self._profiling
+            *(self._folder, self._stopwatch, os.getpid(), command.max_steps, self._profiling),
+            *(bool(watched), is_compared, command.envs, command.update),
         )
         variables = surroundings.variables(command.variables(seed), probe)
         words = list(map(self._paths.shown_in, command.words(seed)))
@@ -117,9 +121,17 @@ class CommandSession:
             self._workspace.renew()
         surroundings.after_run()
         self._peak_rss_bytes = max(self._peak_rss_bytes, ended.peak_rss_bytes or 0)
-        outputs = keep_in.path if keep_in else self._outputs
-        return self._account(
-            started, ended, read_timeline(self._folder, outputs, files, command.max_steps)
+        with (
+            open(keep_in.path if keep_in else self._outputs, "wb") as outputs,
+            tempfile.TemporaryFile(dir=self._folder) as events,
+        ):
+            reading = Reading(self._folder, outputs, events, command.max_steps, is_compared)
+            figures = Figures(command, ended, reading, self._is_mostly_unseen)
+            digest = reading.write_index(files, figures.is_mostly_unseen)
+        waits = surroundings.spins or reading.working_share < _LEAST_WORKING_SHARE
+        script = Script(figures.clock, surroundings.python, waits, figures.is_mostly_unseen)
+        return _Run(
+            figures.sample(started, digest), figures.details(), reading.tally.opaque, script
         )
 
     def _matches(self, pattern: str) -> list[str]:
@@ -138,81 +150,9 @@ class CommandSession:
                 raise PlainError(f"the command wrote no file that matches the result {pattern!r}")
             here = self._paths.stands_for(self._start) or self._start
             names = (os.path.relpath(self._paths.stands_for(p) or p, here) for p in paths)
-            files |= dict(zip(names, map(_result_file, paths), strict=True))
+            files |= dict(zip(names, map(read_result, paths), strict=True))
         return files
-
-    def _account(self, started: float, ended: Exit, timeline: Timeline) -> _Run:
-        command, first_step = self._command, timeline.first_step
-        if command.clock == Clock.LOOP and first_step is None:
-            raise PlainError("the probe saw no env, so there is no loop to time; remove `clock`")
-        self._clock = Clock(command.clock or (Clock.LOOP if first_step else Clock.WHOLE))
-        start, stop = ended.started, timeline.cut or ended.ended
-        whole = stop - start
-        if self._clock == Clock.LOOP and first_step:
-            scripts_end = None if ended.was_outlived else timeline.exits.get(ended.pid)
-            start, stop = first_step, timeline.cut or scripts_end or stop
-        episodes, seconds = timeline.episodes, max(stop - start, 1e-9)
-        first_return, final_return = self._returns(ended, timeline)
-        sample = Sample(
-            started,
-            runs=1,
-            seconds=seconds,
-            cpu_seconds=ended.cpu_seconds,
-            cpu_wall_seconds=ended.ended - ended.started,
-            counts=self._counts(ended, timeline),
-            digest=timeline.digest,
-            untimed_seconds=max(whole - seconds, 0.0),
-            first_return=first_return,
-            final_return=final_return,
-        )
-        metrics: dict[str, Any] = {"final_return": final_return} if _is_finite(final_return) else {}
-        if first_step:
-            shares = {"env_share": min(timeline.env_seconds / seconds, 1.0)}
-            metrics = {"startup_seconds": first_step - ended.started, **shares, **metrics}
-        return _Run(sample, ScriptRun(metrics, episodes), timeline.opaque)
-
-    def _counts(self, ended: Exit, timeline: Timeline) -> dict[str, float]:
-        counts = {"steps": float(timeline.steps), "episodes": float(len(timeline.episodes.steps))}
-        if "steps" in self._command.read:
-            steps = self._printed("steps", ended.output.last)
-            return {**(counts if timeline.steps else {}), "steps": steps}
-        if timeline.steps:
-            return counts
-        return {"steps": float(self._command.steps)} if self._command.steps else {"runs": 1.0}
-
-    def _returns(self, ended: Exit, timeline: Timeline) -> list[float | None]:
-        """At its start and at its end."""
-        if "final_return" in self._command.read:
-            return [
-                self._printed("final_return", at) for at in (ended.output.first, ended.output.last)
-            ]
-        return list(timeline.episodes.first_and_final_return(timeline.steps))
-
-    def _printed(self, name: str, matches: dict[str, str]) -> float:
-        pattern = self._command.read[name]
-        if name not in matches:
-            raise PlainError(f"nothing that the command printed matches read.{name}, {pattern}")
-        with contextlib.suppress(ValueError):
-            number = float(matches[name].replace(",", "").rstrip("."))
-            if math.isfinite(number) and (number > 0 or name != "steps"):
-                return number
-        raise PlainError(
-            f"read.{name} matched {matches[name]!r:.60}, which is no "
-            f"{'count' if name == 'steps' else 'number'}; put brackets round it in {pattern}"
-        )
 
     def finish(self) -> tuple[Peaks, m.DeviceNotes]:
         """The peak memory over its runs."""
         return Peaks(self._peak_rss_bytes or None), m.DeviceNotes()
-
-
-def _is_finite(value: float | None) -> bool:
-    return value is not None and math.isfinite(value)
-
-
-def _result_file(path: str) -> ResultFile:
-    text = None
-    if os.path.getsize(path) <= _LONGEST_KEPT_TEXT_BYTES:
-        with open(path, "rb") as file, contextlib.suppress(UnicodeDecodeError):
-            text = file.read().decode()
-    return ResultFile(file_digest(path) or "", text)

@@ -1,6 +1,5 @@
-"""A run's outputs on disk: each env's transitions as a stream of rows, and its result files.
+"""A run's outputs on disk: streams of rows for each env and tensor of weights, and result files.
 
-A row is doubles: the sizes of the action and the reward, those two, and how the episode ended.
 Streams are written in compressed chunks, each of which names the one before it.
 """
 
@@ -14,42 +13,61 @@ from array import array
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
+from rlbench.runners.command.results import ResultFile
+
 _CHUNK = struct.Struct("<qQ")  # where the one before begins, and its own size
 _INDEX_SIZE = struct.Struct("<Q")
+_TAG = struct.Struct("<QQI")  # two numbers that say when, and the size of the payload
 _MOST_BUFFERED_BYTES = 2**23
-_HEAD_BYTES = 1024
-_NONE = -1
+_HEAD_BYTES = 256
+NO_CHUNK = -1
 
 
 class Trajectory(NamedTuple):
-    """Of one env."""
+    """Of one env. Each stream is given by its last chunk."""
 
     name: str
     seed: int | None  # of its first reset
     lane: int  # its place in a batch
     digest: str
-    last_chunk: int
+    transitions: int  # doubles: the sizes of the action and the reward, those two, and the end
+    order: int  # doubles: for each transition, how many all envs had made with it
+    observations: int  # tagged with the env's steps so far, and a Phase
+    observations_digest: str
+    observed: int  # how many there are
 
 
-class ResultFile(NamedTuple):
-    sha256: str
-    text: str | None  # if it is short
+class Tensor(NamedTuple):
+    """Of weights."""
+
+    size: int
+    updates: int  # in which it had a gradient
+    moves: int  # tagged with all envs' steps so far, and the number of the update
+
+
+class Turned(NamedTuple):
+    """Where a value first was NaN."""
+
+    what: str
+    env_name: str | None
+    when: int  # the env's step, or the update
 
 
 class Index(NamedTuple):
     trajectories: list[Trajectory]
     files: dict[str, ResultFile]
+    digest: str | None  # of the transitions and the files, whatever the order of the envs
+    steps: int
     is_cut: bool  # by `max_steps`
     opaque: str | None  # an env whose values are not numbers
-
-    @property
-    def digest(self) -> str | None:
-        """Whatever the order of the envs."""
-        if self.opaque or not (self.trajectories or self.files):
-            return None
-        envs = sorted(each.digest for each in self.trajectories)
-        files = sorted((name, file.sha256) for name, file in self.files.items())
-        return hashlib.sha256(json.dumps([envs, files]).encode()).hexdigest()
+    is_compared: bool = False  # so it has what follows
+    tensors: list[Tensor] | None = None  # None: the steps of an optimiser could not be seen
+    updates_overlap: bool = False  # with the steps, so their count at a cut varies
+    longest_round: int = 0  # of updates
+    nan: Turned | None = None
+    are_sampled: bool = False  # its observations
+    shares_a_buffer: bool = False
+    is_mostly_unseen: bool = False
 
 
 class Transition(NamedTuple):
@@ -59,9 +77,13 @@ class Transition(NamedTuple):
 
 
 class Stream:
+    """Its digest and its first bytes are up to date once the writer is flushed."""
+
+    __slots__ = ("buffer", "hasher", "head", "last_chunk")
+
     def __init__(self) -> None:
         self.buffer, self.head = bytearray(), b""
-        self.hasher, self.last_chunk = hashlib.sha256(), _NONE
+        self.hasher, self.last_chunk = hashlib.sha256(), NO_CHUNK
 
 
 class Writer:
@@ -77,6 +99,10 @@ class Writer:
         self._buffered += len(rows)
         if self._buffered > _MOST_BUFFERED_BYTES:
             self.flush()
+
+    def add_tagged(self, stream: Stream, when: tuple[int, int], payload: bytes) -> None:
+        """Add one row, of any size."""
+        self.add(stream, _TAG.pack(*when, len(payload)) + payload)
 
     def flush(self) -> None:
         """Hash, compress and write the rows that are waiting."""
@@ -95,29 +121,52 @@ class Writer:
         self._file.write(text + _INDEX_SIZE.pack(len(text)))
 
 
-def read_index(file: BinaryIO) -> Index:
-    """The list of envs and result files that ends a run's stored outputs."""
-    file.seek(-_INDEX_SIZE.size, 2)
-    (size,) = _INDEX_SIZE.unpack(file.read())
-    file.seek(-_INDEX_SIZE.size - size, 2)
-    trajectories, files, is_cut, opaque = json.loads(file.read(size))
-    files = {name: ResultFile(*each) for name, each in files.items()}
-    return Index([Trajectory(*each) for each in trajectories], files, is_cut, opaque)
+class Stored:
+    """A run's outputs, open for reading."""
 
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        file.seek(-_INDEX_SIZE.size, 2)
+        (size,) = _INDEX_SIZE.unpack(file.read())
+        file.seek(-_INDEX_SIZE.size - size, 2)
+        plain = Index(*json.loads(file.read(size)))
+        self.index = plain._replace(
+            trajectories=[Trajectory(*each) for each in plain.trajectories],
+            files={name: ResultFile.from_plain(each) for name, each in plain.files.items()},
+            tensors=None if plain.tensors is None else [Tensor(*each) for each in plain.tensors],
+            nan=plain.nan and Turned(*plain.nan),
+        )
 
-def transitions(file: BinaryIO, trajectory: Trajectory) -> Iterator[Transition]:
-    """One env's transitions, in order, from a run's stored outputs."""
-    chunks, start = [], trajectory.last_chunk
-    while start != _NONE:
-        file.seek(start)
-        before, size = _CHUNK.unpack(file.read(_CHUNK.size))
-        chunks.append((start + _CHUNK.size, size))
-        start = before
-    for start, size in reversed(chunks):
-        file.seek(start)
-        numbers, at = array("d", zlib.decompress(file.read(size))), 0
-        while at < len(numbers):
-            reward = at + 2 + int(numbers[at])
-            end = reward + int(numbers[at + 1])
-            yield Transition(numbers[at + 2 : reward], numbers[reward:end], int(numbers[end]))
-            at = end + 1
+    def _chunks(self, start: int) -> Iterator[bytes]:
+        chunks, file = [], self._file
+        while start != NO_CHUNK:
+            file.seek(start)
+            before, size = _CHUNK.unpack(file.read(_CHUNK.size))
+            chunks.append((start + _CHUNK.size, size))
+            start = before
+        for start, size in reversed(chunks):
+            file.seek(start)
+            yield zlib.decompress(file.read(size))
+
+    def numbers(self, stream: int) -> Iterator[float]:
+        """Those of a stream of doubles."""
+        return (number for chunk in self._chunks(stream) for number in array("d", chunk))
+
+    def tagged(self, stream: int) -> Iterator[tuple[tuple[int, int], bytes]]:
+        """The rows that `add_tagged` wrote."""
+        for chunk in self._chunks(stream):
+            at = 0
+            while at < len(chunk):
+                first, second, size = _TAG.unpack_from(chunk, at)
+                at += _TAG.size + size
+                yield (first, second), chunk[at - size : at]
+
+    def transitions(self, trajectory: Trajectory) -> Iterator[Transition]:
+        """One env's, in order."""
+        for chunk in self._chunks(trajectory.transitions):
+            numbers, at = array("d", chunk), 0
+            while at < len(numbers):
+                reward = at + 2 + int(numbers[at])
+                end = reward + int(numbers[at + 1])
+                yield Transition(numbers[at + 2 : reward], numbers[reward:end], int(numbers[end]))
+                at = end + 1

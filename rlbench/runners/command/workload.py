@@ -16,7 +16,7 @@ from typing import Any
 from rlbench.model.commands import filled, split
 from rlbench.probe import limit
 from rlbench.processes import tree
-from rlbench.runners.command.leftovers import wait_for_leftovers
+from rlbench.runners.command.leftovers import queued_at_the_cut, wait_for_leftovers
 from rlbench.runners.command.output import Output
 from rlbench.worker.exceptions import PlainError
 
@@ -34,6 +34,7 @@ class Exit:
     peak_rss_bytes: int | None
     was_outlived: bool  # by processes that went on working, until `ended`
     output: Output
+    queued_seconds: float | None  # of work, if `max_steps` cut it
 
 
 class Command:
@@ -47,12 +48,16 @@ class Command:
         steps: float | None = None,
         read: Mapping[str, str] | None = None,
         max_steps: int | None = None,
+        probe: Any = None,
         **others: Any,
     ) -> None:
         self.clock, self.steps, self.read, self.max_steps = clock, steps, read or {}, max_steps
+        ours = probe if isinstance(probe, Mapping) else {}
+        envs, self.update = ours.get("env") or [], ours.get("update")
+        self.envs = [envs] if isinstance(envs, str) else list(envs)
         self._variables, self._words = split(command)
         self._results = [result] if isinstance(result, str) else list(result)
-        self._values = {"steps": steps, "max_steps": max_steps, **others}
+        self._values = {"steps": steps, "max_steps": max_steps, "probe": probe, **others}
 
     def _filled(self, text: str, seed: int) -> str:
         values = {name: value for name, value in self._values.items() if value is not None}
@@ -84,16 +89,17 @@ class Command:
         `logs` is the probe's folder.
         """
         output, cpu_before = Output(self.read), tree.own_reaped_cpu_seconds()
-        cuts: list[bool] = []
+        cuts: list[float] = []  # the seconds of work that were queued
+        start = memoryview(mmap.mmap(-1, 8)).cast("d")
 
         def cut(*_: object) -> None:
             if not cuts:  # the signal is repeated until its sender is killed
-                cuts.append(True)
+                cuts.append(0.0)
+                cuts[0] = queued_at_the_cut(logs, clock, clock() - start[0])
                 _kill_all_but_trackers()
 
         signal.signal(limit.SIGNAL, cut)
         signal.signal(signal.SIGUSR1, lambda *_: output.show_end())  # it has timed out
-        start = memoryview(mmap.mmap(-1, 8)).cast("d")
 
         def prepare() -> None:
             confine()
@@ -124,6 +130,7 @@ class Command:
             tree.peak_bytes_of(usage) if usage.ru_maxrss > own_peak else None,
             last_work is not None,
             output,
+            cuts[0] if cuts else None,
         )
 
 

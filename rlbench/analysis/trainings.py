@@ -1,0 +1,103 @@
+"""What two commands' timelines add to their comparison: doubts, and one-off costs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import zip_longest
+from statistics import fmean, median
+
+from rlbench.model.codes import Doubt, Verdict
+from rlbench.model.estimates import OneOff, Speedup
+from rlbench.model.observations import Difference
+from rlbench.model.results import CaseResult
+from rlbench.model.timeline import Steady, Training
+from rlbench.stats.paired import speed_verdict
+
+_SAME_MIX = 0.02  # of all steps, for each group of envs
+_LEAST_ONE_OFF_SHARE, _LEAST_ONE_OFF_SECONDS = 0.1, 0.02  # of the steady part
+
+
+def trainings_of(case: CaseResult) -> list[Training]:
+    """One for each timed run. There are none for a function, a class or a command with no env."""
+    samples = (sample for process in case.processes for sample in process.samples)
+    return [sample.training for sample in samples if sample.training]
+
+
+def in_every_run(case: CaseResult, shows: Callable[[Training], object]) -> bool:
+    """A busy machine can make a symptom appear in one run, but not in all."""
+    runs = trainings_of(case)
+    return bool(runs) and all(map(shows, runs))
+
+
+def is_cut_short(case: CaseResult) -> bool:
+    """Whether `max_steps` left too few cycles for a steady rate."""
+    return in_every_run(case, lambda run: run.is_cut_short)
+
+
+def doubts_about_training(
+    arms: tuple[CaseResult, CaseResult],
+    difference: Difference | None,
+    speedup: Speedup,
+    threshold: float,
+) -> list[Doubt]:
+    """They hold whichever arm looks faster."""
+    compared = difference and difference.compared
+    found = {
+        Doubt.CUT_SHORT: any(map(is_cut_short, arms)),
+        Doubt.OTHER_WORK: _may_be_other_work(*arms),
+        Doubt.SHARED_BUFFER: compared and compared.shares_a_buffer,
+        Doubt.COUNT_DISAGREES: _other_verdict(arms, speedup, threshold),
+    }
+    return [doubt for doubt, holds in found.items() if holds]
+
+
+def _mix(case: CaseResult) -> list[float]:
+    mixes = (run.mix for run in trainings_of(case))
+    return [fmean(shares) for shares in zip_longest(*mixes, fillvalue=0.0)]
+
+
+def _may_be_other_work(baseline: CaseResult, candidate: CaseResult) -> bool:
+    digests = {arm.processes[0].samples[0].digest for arm in (baseline, candidate)}
+    runs = [*trainings_of(baseline), *trainings_of(candidate)]
+    if all(run.is_sure for run in runs) or (len(digests) == 1 and None not in digests):
+        return False
+    shares = zip_longest(_mix(baseline), _mix(candidate), fillvalue=0.0)
+    return any(abs(theirs - ours) > _SAME_MIX for theirs, ours in shares)
+
+
+def _other_verdict(arms: tuple[CaseResult, CaseResult], found: Speedup, threshold: float) -> bool:
+    """Whether the verdict changes with the count that was not used: the user's, or the probe's."""
+
+    def other_over_used(case: CaseResult) -> float:
+        sample = case.processes[0].samples[0]
+        run = sample.training
+        if not (run and run.given_steps and run.steps) or case.notes.mostly_unseen:
+            return 1.0
+        ratio = run.given_steps / run.steps
+        return 1 / ratio if run.given_steps == sample.count else ratio
+
+    factor = other_over_used(arms[1]) / other_over_used(arms[0])
+    other = replace(found, **vars(found.times(factor)), median=found.median * factor)
+    verdicts = {speed_verdict(each, threshold) for each in (found, other)}
+    return len(verdicts) > 1 and verdicts != {Verdict.SAME, Verdict.INCONCLUSIVE}
+
+
+def steady_parts(case: CaseResult) -> list[Steady]:
+    """Of the runs that a comparison judged by them."""
+    samples = (sample for process in case.processes for sample in process.samples)
+    parts = ((sample.training.steady, sample.work_seconds) for sample in samples if sample.training)
+    return [steady for steady, seconds in parts if steady and steady.seconds == seconds]
+
+
+def one_off_costs(baseline: CaseResult, candidate: CaseResult, speedup: Speedup) -> OneOff | None:
+    """None if neither arm has one that matters."""
+    parts = steady_parts(baseline), steady_parts(candidate)
+    if not all(parts):
+        return None
+    theirs, ours = (median(part.one_off_seconds for part in arm) for arm in parts)
+    least = _LEAST_ONE_OFF_SHARE * median(part.seconds for part in parts[0])
+    if max(theirs, ours) < max(least, _LEAST_ONE_OFF_SECONDS):
+        return None
+    saved = median(part.seconds / part.steps for part in parts[0]) * (1 - 1 / speedup.value)
+    is_a_trade = abs(ours - theirs) > least and (ours - theirs) * saved > 0
+    steps = round((ours - theirs) / saved) if is_a_trade and not speedup.includes(1) else None
+    return OneOff(theirs, ours, steps and int(float(f"{steps:.2g}")))

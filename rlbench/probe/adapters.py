@@ -1,0 +1,371 @@
+"""One small class for each library: which of its classes are envs, and how to read their calls.
+
+setup.py says which module brings each. None imports its library.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlbench.probe import values
+
+
+class Role(enum.Enum):
+    """What the probe makes of a class."""
+
+    ENV = enum.auto()  # its steps count, unless they go on to another env
+    WHOLE = enum.auto()  # its steps count, and those of the envs beneath it do not
+    WRAPPER = enum.auto()  # it may repeat actions, end episodes and change observations
+    PLAIN_WRAPPER = enum.auto()  # it can only change observations
+    NONE = enum.auto()  # its envs are seen one by one, or in other processes
+
+
+class Outcome(NamedTuple):
+    """What a step gave. In a batch, each value has a row for each env."""
+
+    observation: Any
+    reward: Any
+    terminated: Any
+    truncated: Any = False
+    info: Any = None
+    is_step: Any = True  # false where the call only reset the env
+    places: Any = None  # in the batch, where only some of its envs answer
+
+
+class NoTransition(Exception):
+    """The call that is about to be made will not move the env."""
+
+
+def _is_from(cls: type, libraries: tuple[str, ...]) -> bool:
+    return str(cls.__module__).startswith(libraries)
+
+
+def _bases(cls: type, *libraries: str) -> set[str]:
+    return {base.__name__ for base in cls.__mro__ if _is_from(base, libraries)}
+
+
+def _definer(cls: type, name: str) -> type:
+    return next((base for base in cls.__mro__ if name in vars(base)), cls)
+
+
+class Adapter:
+    """Reads Gymnasium's calls. There is one instance for each env, which it must not keep alive."""
+
+    steps: tuple[str, ...] = ("step",)
+    reset = "reset"
+    send: str | None = None  # takes the actions, where that is a call of its own
+
+    @classmethod
+    def role(cls, kind: type) -> Role:
+        """What to make of a class that derives from the library's base."""
+        return Role.ENV
+
+    def name(self, env: Any) -> str:
+        """Its id, or else its class."""
+        spec = getattr(env, "__dict__", {}).get("spec")  # a property may do anything
+        return str(getattr(spec, "id", None) or type(env).__name__)
+
+    def action(self, env: Any, given: Any, named: Any) -> Any:
+        """From the arguments of a step, before it is made."""
+        return given[0] if given else next(iter(named.values()), None)
+
+    def outcome(self, env: Any, result: Any) -> Outcome:
+        """From the result of a step."""
+        if len(result) == 4:
+            observation, reward, done, info = result
+            if isinstance(info, Mapping) and info.get("TimeLimit.truncated") is True:
+                return Outcome(observation, reward, False, done, info)
+            return Outcome(observation, reward, done, False, info)
+        return Outcome(result[0], result[1], result[-3], result[-2], result[-1])
+
+    def start(self, env: Any, result: Any) -> tuple[Any, Any]:
+        """The observation and the info in the result of a reset."""
+        has_info = type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping)
+        return result if has_info else (result, None)
+
+    def size(self, env: Any, outcome: Outcome) -> int | None:
+        """The number of envs, if it is a batch. Several agents or objectives make none."""
+        rows = values.rows_of(outcome.reward)
+        return rows if rows and rows == getattr(env, "num_envs", None) else None
+
+    def resets_in_the_next_step(self, env: Any, result: Any) -> bool:
+        """Whether a batch spends the call after an episode's end on the reset."""
+        return False
+
+    def reset_envs(self, given: Any, named: Any) -> Any:
+        """A mask or the places of the envs that a batch's reset is for. None for all."""
+        options = named.get("options")
+        if isinstance(options, Mapping):
+            return options.get("reset_mask", options.get("env_idx"))
+        return None
+
+
+class Gymnasium(Adapter):
+    """Also the old gym, and the GPU simulators whose batches derive from `Env`."""
+
+    _LIBRARIES = "gymnasium.", "gym."
+    _VECTORS = frozenset(["SyncVectorEnv", "AsyncVectorEnv", "VectorWrapper", "VectorEnvWrapper"])
+    _ALTER_STEPS = "TimeLimit", "AtariPreprocessing", "MaxAndSkipObservation", "RepeatAction"
+
+    @classmethod
+    def role(cls, kind: type) -> Role:
+        """Most of the library's own wrappers pass each step on as it is."""
+        bases = _bases(kind, *cls._LIBRARIES)
+        if bases & cls._VECTORS or _bases(kind, "envpool.", "ale_py.vector_env"):
+            return Role.NONE
+        if "Wrapper" not in bases:  # a base's own methods would be inherited by those above
+            is_a_base = kind.__name__ in ("Env", "VectorEnv")
+            return Role.NONE if is_a_base and _is_from(kind, cls._LIBRARIES) else Role.ENV
+        definer = _definer(kind, "step")
+        is_plain = _is_from(definer, cls._LIBRARIES) and definer.__name__ not in cls._ALTER_STEPS
+        return Role.PLAIN_WRAPPER if is_plain else Role.WRAPPER
+
+    def resets_in_the_next_step(self, env: Any, result: Any) -> bool:
+        """That is the default of a `VectorEnv` from 1.0 on, when it ceased to be an `Env`."""
+        mode = getattr(env, "metadata", {}).get("autoreset_mode")
+        if mode is not None:
+            return "next" in str(mode).lower()
+        bases = _bases(type(env), *self._LIBRARIES)
+        return len(result) == 5 and "Env" not in bases and not _bases(type(env), "gymnax.")
+
+
+class AleVector(Adapter):
+    """ale-py's native batch, of which `batch_size` envs answer at a time."""
+
+    steps, send = ("step", "recv"), "send"
+
+    def __init__(self) -> None:
+        self._places: Any = None  # of the envs that answered last, and get the next actions
+        self._actions: Any = None
+        self._were_sent: Any = None
+
+    def action(self, env: Any, given: Any, named: Any) -> Any:
+        """All envs' latest."""
+        if given or named:
+            actions = values.by_env(super().action(env, given, named), env.batch_size)
+            if self._actions is None:
+                self._actions = np.zeros((env.num_envs, actions.shape[1]), actions.dtype)
+            self._actions[self._places], self._were_sent[self._places] = actions, True
+        return self._actions
+
+    def start(self, env: Any, result: Any) -> tuple[Any, Any]:
+        """The envs that answer later were only reset as well."""
+        self._places, self._were_sent = result[1]["env_id"], np.zeros(env.num_envs, bool)
+        return result
+
+    def outcome(self, env: Any, result: Any) -> Outcome:
+        """Its rewards are clipped by default, and it does not give the game's own."""
+        self._places = places = result[-1]["env_id"]
+        return Outcome(*result)._replace(is_step=self._were_sent[places], places=places)
+
+    def size(self, env: Any, outcome: Outcome) -> int | None:
+        """More than answer at a time."""
+        return int(env.num_envs)
+
+    def resets_in_the_next_step(self, env: Any, result: Any) -> bool:
+        """Its `metadata` is shared between instances."""
+        return "next" in str(env.autoreset_mode).lower()
+
+
+class Mjlab(Adapter):
+    """It has Gymnasium's calls, and no longer its base class."""
+
+
+class RslRl(Adapter):
+    """A batch for rsl_rl's runners, as Genesis has them."""
+
+    def outcome(self, env: Any, result: Any) -> Outcome:
+        """Early versions put privileged observations before the last three."""
+        reward, done, extras = result[-3:]
+        timed_out = extras.get("time_outs")
+        if timed_out is None:
+            return Outcome(result[0], reward, done, False, extras)
+        return Outcome(result[0], reward, (done != 0) & (timed_out == 0), done, extras)
+
+
+class StableBaselines(Adapter):
+    """A `VecEnv` that has no env beneath it."""
+
+    steps, send = ("step_wait",), "step_async"
+
+    @classmethod
+    def role(cls, kind: type) -> Role:
+        """The library's own all have envs beneath them."""
+        holders = {"DummyVecEnv", "SubprocVecEnv", "VecEnvWrapper"}
+        return Role.NONE if _bases(kind, "stable_baselines3.") & holders else Role.ENV
+
+    def outcome(self, env: Any, result: Any) -> Outcome:
+        """Each env has an info of its own."""
+        observation, reward, done, infos = result
+        timed_out = np.array([bool(info.get("TimeLimit.truncated")) for info in infos] or [False])
+        return Outcome(observation, reward, np.logical_and(done, ~timed_out), done)
+
+
+class TorchRl(Adapter):
+    """The innermost `EnvBase`, whose calls take and give a TensorDict."""
+
+    steps, reset = ("_step",), "_reset"
+
+    @classmethod
+    def role(cls, kind: type) -> Role:
+        """The envs of a `SerialEnv` or `ParallelEnv` are seen one by one."""
+        return Role.NONE if "BatchedEnvBase" in _bases(kind, "torchrl.") else Role.ENV
+
+    def action(self, env: Any, given: Any, named: Any) -> Any:
+        """By key, since several groups of agents may act."""
+        batch = super().action(env, given, named)
+        return {str(key): self._rows(batch, batch.get(key)) for key in env.action_keys}
+
+    def _rows(self, batch: Any, value: Any) -> Any:
+        return value.flatten(0, batch.ndim - 1) if batch.ndim > 1 else value
+
+    def outcome(self, env: Any, result: Any) -> Outcome:
+        """An env may give `done`, `terminated`, or both."""
+        rewards = {str(key): self._rows(result, result.get(key)) for key in env.reward_keys}
+        done = result.get("done", None)
+        terminated = result.get("terminated", done)
+        truncated = result.get("truncated", terminated) if done is None else done
+        ends = (False if each is None else each.flatten() for each in (terminated, truncated))
+        return Outcome(self.start(env, result)[0], rewards, *ends)
+
+    def start(self, env: Any, result: Any) -> tuple[Any, Any]:
+        """The entries that its `observation_spec` lists."""
+        return {key: result.get(key, None) for key in env.observation_spec.keys()}, None  # noqa: SIM118
+
+    def size(self, env: Any, outcome: Outcome) -> int | None:
+        """A stateless env takes any batch, whatever its `batch_size`."""
+        flags = values.rows_of(outcome.terminated) or 0
+        return flags if flags > 1 or len(env.batch_size) else None
+
+    def reset_envs(self, given: Any, named: Any) -> Any:
+        """`step_and_maybe_reset` marks those that have ended."""
+        batch = given[0] if given else named.get("tensordict")
+        return None if batch is None else batch.get("_reset", None)
+
+
+class PettingZooParallel(Adapter):
+    """All agents act at once, which is one transition."""
+
+    @classmethod
+    def role(cls, kind: type) -> Role:
+        """A converter's step is one transition, though it takes a turn for each agent."""
+        bases = _bases(kind, "pettingzoo.")
+        if "aec_to_parallel_wrapper" in bases:
+            return Role.WHOLE
+        holders = {"BaseParallelWrapper", "turn_based_aec_to_parallel_wrapper"}
+        return Role.WRAPPER if bases & holders else Role.ENV
+
+    def name(self, env: Any) -> str:
+        """The name in its `metadata`, which a converter shares with its env."""
+        return str(getattr(env, "metadata", {}).get("name") or type(env).__name__)
+
+    def outcome(self, env: Any, result: Any) -> Outcome:
+        """The episode ends when no agent is left."""
+        found = super().outcome(env, result)
+        truncated = found.truncated or {}
+        ended = [done or truncated.get(agent) for agent, done in found.terminated.items()]
+        is_over = all(ended) or not env.agents
+        was_cut = is_over and any(truncated.values()) and not all(found.terminated.values())
+        return found._replace(terminated=is_over and not was_cut, truncated=was_cut)
+
+    def size(self, env: Any, outcome: Outcome) -> int | None:
+        """It is never a batch."""
+        return None
+
+
+class PettingZooTurns(PettingZooParallel):
+    """Agents act in turn, and each move is a transition."""
+
+    @classmethod
+    def role(cls, kind: type) -> Role:
+        """Beneath a converter is a parallel env, which steps once all agents have acted."""
+        bases = _bases(kind, "pettingzoo.")
+        if "parallel_to_aec_wrapper" in bases:
+            return Role.NONE
+        return Role.WRAPPER if "BaseWrapper" in bases else Role.ENV
+
+    def action(self, env: Any, given: Any, named: Any) -> Any:
+        """An agent that is done takes one more turn, only to be removed."""
+        if env.terminations[env.agent_selection] or env.truncations[env.agent_selection]:
+            raise NoTransition
+        return super().action(env, given, named)
+
+    def outcome(self, env: Any, result: Any) -> Outcome:
+        """`rewards` are what `last()` hands out over the next turns."""
+        result = None, env.rewards, env.terminations, env.truncations, None
+        return super().outcome(env, result)
+
+
+class DmEnv(Adapter):
+    """Also OpenSpiel's `rl_environment`, whose time steps have an entry for each player."""
+
+    def outcome(self, env: Any, result: Any) -> Outcome:
+        """A last step that keeps its discount was cut short."""
+        observation, reward, discount = (
+            result._asdict().get(name, getattr(result, f"{name}s", None))
+            for name in ("observation", "reward", "discount")
+        )
+        is_terminal = result.last() and not np.any(discount)
+        return Outcome(observation, reward, is_terminal, result.last(), None, not result.first())
+
+    def start(self, env: Any, result: Any) -> tuple[Any, Any]:
+        """A reset gives a time step too."""
+        return self.outcome(env, result).observation, None
+
+    def size(self, env: Any, outcome: Outcome) -> int | None:
+        """It is never a batch."""
+        return None
+
+
+class Puffer(Adapter):
+    """PufferLib 3 has a row for each agent, and counts each as an env."""
+
+    def outcome(self, env: Any, result: Any) -> Outcome:
+        """The rows of absent agents are masked."""
+        return Outcome(*result[:4])._replace(is_step=getattr(env, "masks", True))
+
+    def size(self, env: Any, outcome: Outcome) -> int | None:
+        """Its `num_agents`."""
+        return values.rows_of(outcome.reward)
+
+
+class OwnClass(Adapter):
+    """An env of no library, which `probe.env` names."""
+
+    _FIELDS = (
+        ("observation", "observations", "obs"),
+        ("reward", "rewards"),
+        ("terminated", "terminal", "done", "dones", "ended"),
+        ("truncated",),
+        ("info",),
+    )
+
+    def outcome(self, env: Any, result: Any) -> Outcome:
+        """It reads a tuple in Gymnasium's order, or fields with the usual names."""
+        fields = values.fields_of(result)
+        if fields is None or fields.keys().isdisjoint(self._FIELDS[1]):
+            return Outcome(*result) if len(result) == 3 else super().outcome(env, result)
+        found = [next((fields[n] for n in names if n in fields), False) for names in self._FIELDS]
+        return Outcome(*found)
+
+    def size(self, env: Any, outcome: Outcome) -> int | None:
+        """Rewards by agent, in a mapping or a list, make no batch."""
+        if hasattr(outcome.reward, "shape") and values.rows_of(outcome.terminated):
+            return values.rows_of(outcome.reward)
+        return super().size(env, outcome)
+
+
+class OwnFunction(OwnClass):
+    """A function that `probe.env` names. It stands for one env, whose state it may be given."""
+
+    def name(self, env: Any) -> str:
+        """The function's."""
+        return str(env.__name__)
+
+    def action(self, env: Any, given: Any, named: Any) -> Any:
+        """The keyword of that name, or else the last argument."""
+        return named.get("action", named.get("actions", given[-1] if given else None))

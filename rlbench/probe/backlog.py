@@ -1,0 +1,59 @@
+"""How much work a process still has queued for its other threads when `max_steps` cuts the run."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from rlbench.probe import setup
+
+SIGNAL = signal.SIGURG  # asks for the answer. A program that does not expect it ignores it.
+ANSWER = "backlog-"  # with the process's id, the name of the file that has the seconds
+_LOOK_SECONDS, _PATIENCE_SECONDS = 0.005, 0.2
+_LEAST_ITEMS = 2
+_MOST_HELPERS = 16  # more threads than this may each be one piece of work
+_has_answered = threading.Lock()
+
+
+def answer(*_: object) -> None:
+    """Hand over what is still held, and write down the seconds that the queues would take."""
+    if _has_answered.acquire(blocking=False):
+        seconds = _seconds_to_drain() if threading.active_count() > 1 else 0.0
+        setup.finish()
+        path = os.path.join(setup.folder, f"{ANSWER}{os.getpid()}")
+        with open(f"{path}.new", "w") as file:
+            file.write(repr(seconds))
+        os.replace(f"{path}.new", path)
+
+
+def _lengths() -> list[Callable[[], int]]:
+    """Of all that could be a queue. A `queue.Queue` has a deque, and an executor a SimpleQueue."""
+    sizes: dict[Any, Any] = {deque: len}
+    for module, name in (("queue", "SimpleQueue"), ("multiprocessing.queues", "Queue")):
+        if kind := getattr(sys.modules.get(module), name, None):
+            sizes[kind] = kind.qsize if sys.platform == "linux" else None
+    found = [(sizes[type(each)], each) for each in gc.get_objects() if sizes.get(type(each))]
+    lengths = [functools.partial(size, each) for size, each in found if size(each) >= _LEAST_ITEMS]
+    return lengths + [threading.active_count] * (threading.active_count() > _MOST_HELPERS)
+
+
+def _seconds_to_drain() -> float:
+    """No more steps are made, so what shrinks now is being worked off."""
+    lengths, start = _lengths(), setup.clock()
+    before = latest = [length() for length in lengths]
+    seconds = [0.0] * len(lengths)
+    while any(latest) and setup.clock() - start < _PATIENCE_SECONDS:
+        time.sleep(_LOOK_SECONDS)
+        earlier, latest = latest, [length() for length in lengths]
+        for index, (first, old, new) in enumerate(zip(before, earlier, latest)):
+            if new < min(old, first - 1):  # one item says nothing of a pace
+                seconds[index] = (setup.clock() - start) * first / (first - new)
+    return max(seconds, default=0.0)

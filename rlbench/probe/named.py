@@ -1,0 +1,117 @@
+"""Finds the classes and functions that `probe.env` and `probe.update` name, as `module:name`.
+
+The module may be the script itself, which uses what it defines before it has been loaded to its
+end. So its top-level lines are traced, until the name is there.
+"""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import os
+import re
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from rlbench.model.commands import PYTHON_NAME
+from rlbench.worker.arrivals import when_imported
+
+_SCRIPTS = ("__main__", "__mp_main__")  # the second is the script in a spawned child
+
+_env_ids: set[str] = set()
+_env_objects: list[Any] = []  # classes and functions
+
+
+def is_named(env: Any, name: str) -> bool:
+    """Whether `probe.env` says that this is a training env."""
+    return name in _env_ids or any(
+        isinstance(env, each) if isinstance(each, type) else env is each for each in _env_objects
+    )
+
+
+def watch(envs: list[str], update: str | None) -> None:
+    """Watch each of these once it is defined."""
+    _env_ids.update(text.rpartition(":")[2] for text in envs)
+    wanted = [(text, _watch_env) for text in envs if re.fullmatch(PYTHON_NAME, text)]
+    script = _ScriptTracer()
+    for text, act in wanted + ([(update, _watch_update)] if update else []):
+        module, _, name = text.partition(":")
+        found = functools.partial(_if_defined, name.split("."), act)
+        when_imported(module, found)
+        script.wanted.append((module, found))
+    if script.wanted:
+        sys.settrace(script.on_call)
+
+
+def _if_defined(names: list[str], act: Callable[[Any, str], None], module: Any) -> bool:
+    owner = module
+    for name in names[:-1]:
+        owner = getattr(owner, name, None)
+    if is_defined := hasattr(owner, names[-1]):
+        act(owner, names[-1])
+    return is_defined
+
+
+def _watch_env(owner: Any, name: str) -> None:
+    from rlbench.probe import adapters, recorder
+
+    found = getattr(owner, name)
+    if isinstance(owner, type) or isinstance(found, type):
+        cls, step = (found, "step") if isinstance(found, type) else (owner, name)
+        _env_objects.append(cls)
+        recorder.watch_class(cls, type("OwnClass", (adapters.OwnClass,), {"steps": (step,)}))
+    else:
+        _env_objects.append(found)
+        setattr(owner, name, recorder.watched_function(found, adapters.OwnFunction))
+
+
+def _watch_update(owner: Any, name: str) -> None:
+    from rlbench.probe import updates
+
+    original = vars(owner).get(name)
+    if isinstance(original, (staticmethod, classmethod)):
+        setattr(owner, name, type(original)(updates.watched_function(original.__func__)))
+    else:
+        setattr(owner, name, updates.watched_function(getattr(owner, name)))
+
+
+class _ScriptTracer:
+    def __init__(self) -> None:
+        self.wanted: list[tuple[str, Callable[[Any], bool]]] = []
+        self._import = builtins.__import__
+
+    def on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if frame.f_code.co_name != "<module>" or frame.f_globals.get("__name__") not in _SCRIPTS:
+            return None
+        if frame.f_code.co_filename == "<string>" and "--multiprocessing-fork" in sys.argv:
+            return None  # it goes on to load the script
+        path = os.sep + os.path.splitext(frame.f_code.co_filename)[0]
+        self.wanted = [
+            (module, found)
+            for module, found in self.wanted
+            if module == "__main__" or path.endswith(os.sep + module.replace(".", os.sep))
+        ]
+        self._import, builtins.__import__ = builtins.__import__, self._import_untraced
+        return self._on_line(frame, event, argument)
+
+    def _on_line(self, frame: FrameType, event: str, argument: Any) -> Any:
+        script = sys.modules[frame.f_globals["__name__"]]
+        self.wanted = [(module, found) for module, found in self.wanted if not found(script)]
+        if self.wanted and event != "return":
+            return self._on_line
+        self.wanted = []
+        sys.settrace(None)
+        if builtins.__import__ == self._import_untraced:
+            builtins.__import__ = self._import
+        return None
+
+    def _import_untraced(self, *given: Any, **named: Any) -> Any:
+        """Tracing would slow the libraries' imports."""
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        try:
+            return self._import(*given, **named)
+        finally:
+            sys.settrace(tracer)

@@ -1,0 +1,49 @@
+"""Notes every so often how much of the time a process that trains has worked, and not waited."""
+
+from __future__ import annotations
+
+import os
+import resource
+import threading
+import time
+
+from rlbench.probe import setup
+from rlbench.probe.log import RecordKind
+from rlbench.processes import tree
+
+_PERIOD_SECONDS = 0.05
+_THREAD = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)
+_now = time.perf_counter  # as it is before the warm-up counts its calls
+
+
+class Pulse:
+    """`beat` is called after each step and update of the watched run."""
+
+    def __init__(self) -> None:
+        self._start_anew()
+        os.register_at_fork(after_in_child=self._start_anew)
+
+    def _start_anew(self) -> None:
+        self._due, self._last = 0.0, (0.0, 0.0, 0)
+        self._working: set[int] = set()  # threads
+
+    def beat(self, steps: int = 0) -> None:
+        """Write a record if one is due."""
+        if _now() < self._due:
+            return
+        self._due = _now() + _PERIOD_SECONDS
+        self._working.add(threading.get_ident())
+        (then, old_cpu, old_waits), now = self._last, setup.clock()
+        self._last = _, cpu, waits = now, self._cpu_seconds(), resource.getrusage(_THREAD).ru_nvcsw
+        if then:
+            # A thread that never blocked did not wait, whatever CPU time a busy host left it.
+            worked = now - then if waits == old_waits else min(max(cpu - old_cpu, 0), now - then)
+            setup.log.write(RecordKind.PULSE, 0, now, now - then, worked)
+
+    def _cpu_seconds(self) -> float:
+        """Without the script's other threads, but with those of its native libraries."""
+        seconds = time.process_time()
+        for other in threading.enumerate():
+            if other.ident not in self._working and other.native_id:
+                seconds -= tree.own_thread_cpu_seconds(other.native_id)
+        return seconds

@@ -1,0 +1,382 @@
+"""Records the steps and resets of envs, beneath all their wrappers, as an adapter reads them.
+
+There the rewards are the env's own. The wrappers above it only say which of its steps were
+decisions, when they ended an episode, and what the agent got to see.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import math
+import struct
+from collections.abc import Callable
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rlbench.probe import observations, on_device, setup, values
+from rlbench.probe.adapters import Adapter, NoTransition, Outcome, Role, RslRl
+from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, Log, Phase, RecordKind
+from rlbench.probe.sightings import SeenEnv, by_id, thread
+from rlbench.probe.values import NUMBERS
+
+if TYPE_CHECKING:
+    Method = Callable[..., Any]
+
+_MARK = "_is_probed"
+_UNREADABLE = object()
+_STEP = int(RecordKind.STEP)
+
+
+def watch_class(cls: type, kind: type[Adapter]) -> None:
+    """Record the calls of a class, as its role requires."""
+    role = kind.role(cls)
+    if role is Role.WRAPPER or (role is Role.PLAIN_WRAPPER and setup.is_compared):
+        _replace(cls, kind.reset, functools.partial(_watched_wrapper, kind(), False))
+        for name in kind.steps:
+            _replace(cls, name, functools.partial(_watched_wrapper, kind(), True))
+    elif role in (Role.ENV, Role.WHOLE):
+        _replace(cls, kind.reset, functools.partial(_watched, kind, _reset))
+        if kind.send:
+            _replace(cls, kind.send, functools.partial(_watched, kind, _send))
+        for name in kind.steps:
+            _replace(cls, name, functools.partial(_watched_step, kind))
+
+
+def watch_runners(library: Any) -> None:
+    """rsl_rl trains on any object that has the calls of its `VecEnv`."""
+    construct = library.OnPolicyRunner.__init__
+
+    @functools.wraps(construct)
+    def watch_and_construct(runner: Any, env: Any, *given: Any, **named: Any) -> None:
+        watch_class(type(env), RslRl)
+        construct(runner, env, *given, **named)
+
+    library.OnPolicyRunner.__init__ = watch_and_construct
+
+
+def watch_turns(library: Any) -> None:
+    """An agent of a turn-based PettingZoo env gets its observation from `last()`."""
+    last = library.AECEnv.last
+
+    @functools.wraps(last)
+    def last_observed(env: Any, *given: Any, **named: Any) -> Any:
+        result = last(env, *given, **named)
+        if thread.moved is None and (seen := by_id.get(id(env.unwrapped))):
+            observations.offer(seen, Phase.RESET, result[0], result[-1])
+        return result
+
+    if setup.is_compared:
+        library.AECEnv.last = last_observed
+
+
+def watched_function(function: Method, kind: type[Adapter]) -> Method:
+    """A function that records its calls as the steps of one env."""
+    step = _watched(kind, _step, lambda _, /, *given, **named: function(*given, **named))
+    return functools.wraps(function)(lambda *given, **named: step(function, *given, **named))
+
+
+class _Bound:
+    """Stands for a static, class or native method, and watches the calls through an instance."""
+
+    def __init__(self, original: Any, watch: Method) -> None:
+        self._original = original
+        self._watched = watch(
+            lambda env, /, *given, **named: original.__get__(env, type(env))(*given, **named)
+        )
+
+    def __get__(self, env: Any, cls: type) -> Any:
+        if env is None:
+            return self._original.__get__(None, cls)
+        return self._watched.__get__(env, cls)
+
+
+def _replace(cls: type, name: str, watch: Method) -> None:
+    original = inspect.getattr_static(cls, name, None)
+    if inspect.isfunction(original):
+        if vars(original).get(_MARK) is original or hasattr(original, "__isabstractmethod__"):
+            return
+        watched: Any = functools.wraps(original)(watch(original))
+        setattr(watched, _MARK, watched)  # not True, which another decorator would copy
+    elif hasattr(original, "__get__") and not isinstance(original, (_Bound, property)):
+        watched = _Bound(original, watch)
+    else:
+        return
+    with contextlib.suppress(TypeError):  # some native classes cannot be changed
+        setattr(cls, name, watched)
+
+
+def _watched(kind: type[Adapter], record: Method, original: Method) -> Method:
+    def call(env: Any, /, *given: Any, **named: Any) -> Any:
+        seen = by_id.get(id(env))
+        if not (seen or thread.is_absorbed) and kind.role(type(env)) in (Role.ENV, Role.WHOLE):
+            seen = SeenEnv(env, kind())  # a class of another role may have inherited the method
+        if not seen or seen.is_busy or thread.is_absorbed:
+            return original(env, *given, **named)
+        return record(seen, original, env, given, named)
+
+    return call
+
+
+def _watched_step(kind: type[Adapter], original: Method) -> Method:
+    """The usual step, with a number as its action, is written out here: each call would show."""
+    any_step = _watched(kind, _step, original)
+    if kind.outcome is not Adapter.outcome or kind.action is not Adapter.action:
+        return any_step
+    stopped, write, find = setup.clock.stopped, setup.log.write_step, by_id.get
+
+    def step(env: Any, /, *given: Any, **named: Any) -> Any:
+        seen = find(id(env))
+        if named or len(given) != 1 or not (seen and seen.is_simple) or seen.is_busy:
+            return any_step(env, *given, **named)
+        if type(given[0]) not in NUMBERS:
+            return any_step(env, *given)
+        outer = thread.moved
+        moved: list[SeenEnv] = []
+        seen.is_busy, thread.moved = True, moved
+        before, start = stopped[0], perf_counter()
+        try:
+            result = original(env, given[0])
+        finally:
+            seen.is_busy, thread.moved = False, outer
+        seconds = perf_counter() - start
+        start -= before
+        if stopped[0] != before:  # a slice ended, and we cannot tell on which side of the start
+            start, seconds = setup.clock(), 0.0
+        is_usual = type(result) is tuple and len(result) == 5 and result[2] is result[3] is False
+        if moved or not (is_usual and type(result[1]) in NUMBERS):
+            _record(seen, env, given[0], _Call(result, start, seconds, moved))
+            return result
+        write(seen.number, start, seconds, given[0], result[1])
+        seen.calls += 1
+        if outer is not None:
+            outer.append(seen)
+        if setup.is_compared:
+            observations.offer(seen, Phase.STEP, result[0], result[4])
+        if setup.after_steps:
+            setup.after_steps(1)
+        return result
+
+    return step
+
+
+class _Call:
+    """A call of an env that has returned."""
+
+    __slots__ = ("moved", "result", "seconds", "start")
+
+    def __init__(self, result: Any, start: float, seconds: float, moved: list[SeenEnv]) -> None:
+        self.result, self.start, self.seconds, self.moved = result, start, seconds, moved
+
+
+def _call(seen: SeenEnv, original: Method, env: Any, given: Any, named: Any) -> _Call:
+    outer = thread.moved
+    moved: list[SeenEnv] = []
+    seen.is_busy, thread.moved = True, moved
+    thread.is_absorbed = seen.is_whole
+    start = setup.clock()
+    try:
+        return _Call(original(env, *given, **named), start, setup.clock() - start, moved)
+    finally:
+        seen.is_busy, thread.moved, thread.is_absorbed = False, outer, False
+
+
+def _reset(seen: SeenEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
+    offer = observations.latest_offer()
+    call, seen.was_reset = _call(seen, original, env, given, named), True
+    seed = named.get("seed")
+    seed = float(seed) if type(seed) in NUMBERS else math.nan
+    with contextlib.suppress(Exception):  # what the probe cannot read must not break the script
+        which = seen.adapter.reset_envs(given, named) if seen.size else None
+        on_device.when_at_hand(functools.partial(_write_reset, seen, call, seed), which)
+        start = seen.adapter.start(env, call.result)
+        if seen.holds_others or call.moved or observations.latest_offer() is not offer:
+            _pass_on(call.moved, decisions=0)
+            observations.pass_on(*start)
+        elif setup.is_compared and which is None:
+            observations.offer(seen, Phase.RESET, *start)
+    return call.result
+
+
+def _write_reset(seen: SeenEnv, call: _Call, seed: float, log: Log, which: Any) -> None:
+    places = np.arange(seen.size or 0)
+    if which is not None:
+        which = values.as_array(which)
+        places = np.flatnonzero(which) if which.dtype == bool else which.ravel()
+    if seen.resets_next is not None:
+        seen.resets_next[places] = False
+    payload = values.packed([places[:, None]]) if seen.size else b""
+    log.write(RecordKind.RESET, seen.number, call.start, call.seconds, seed, payload=payload)
+
+
+def _action(seen: SeenEnv, env: Any, given: Any, named: Any) -> Any:
+    try:
+        action = seen.adapter.action(env, given, named)
+        return on_device.held(action) if on_device.is_there(action) else values.copied(action)
+    except (NoTransition, values.TracedError):
+        return NoTransition
+    except Exception:
+        return _UNREADABLE
+
+
+def _send(seen: SeenEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
+    seen.sent = _action(seen, env, given, named)
+    call = _call(seen, original, env, given, named)
+    seen.holds_others |= bool(call.moved)
+    setup.log.write(RecordKind.BUSY, seen.number, call.start, call.seconds)
+    return call.result
+
+
+def _step(seen: SeenEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
+    was_sent = seen.adapter.send and not (given or named)
+    action = (
+        seen.sent if was_sent else None if seen.holds_others else _action(seen, env, given, named)
+    )
+    if action is NoTransition:
+        return original(env, *given, **named)
+    if not seen.calls:
+        seen.note_first_step(env)
+    call = _call(seen, original, env, given, named)
+    _record(seen, env, action, call)
+    return call.result
+
+
+def _record(seen: SeenEnv, env: Any, action: Any, call: _Call) -> None:
+    seen.calls += 1
+    if call.moved or seen.holds_others:
+        seen.holds_others, seen.is_simple = True, False
+        setup.log.write(RecordKind.BUSY, seen.number, call.start, call.seconds)
+        _after_wrapper(seen.adapter, env, call.result, call.moved, is_step=True)
+        return
+    outcome = None
+    try:
+        outcome = seen.adapter.outcome(env, call.result)
+        if seen.calls == 1:
+            _learn_size(seen, env, outcome, call.result)
+        steps = (
+            _record_batch(seen, action, outcome, call)
+            if seen.size
+            else _record_one(seen, action, outcome, call)
+        )
+    except values.TracedError:
+        seen.calls -= 1
+        return
+    except Exception:  # what the probe cannot read must not break the script
+        steps = seen.size or 1
+        setup.log.write(RecordKind.OPAQUE_STEP, seen.number, call.start, call.seconds, steps)
+    if steps and thread.moved is not None:
+        thread.moved.append(seen)
+    if setup.is_compared and outcome:
+        phase = Phase.STEP if steps else Phase.RESET
+        observations.offer(seen, phase, outcome.observation, outcome.info)
+    if setup.after_steps:
+        setup.after_steps(steps)
+
+
+def _learn_size(seen: SeenEnv, env: Any, outcome: Outcome, result: Any) -> None:
+    seen.size = seen.adapter.size(env, outcome)
+    seen.is_simple = not seen.size
+    if seen.size and seen.adapter.resets_in_the_next_step(env, result):
+        seen.resets_next = np.zeros(seen.size, bool)
+
+
+def _end_of(outcome: Outcome) -> int:
+    if values.is_set(outcome.terminated):
+        return TERMINATED
+    return TRUNCATED if values.is_set(outcome.truncated) else 0
+
+
+def _record_one(seen: SeenEnv, action: Any, outcome: Outcome, call: _Call) -> int:
+    """Returns the number of transitions, as does `_record_batch`."""
+    write, number, start, seconds = setup.log.write, seen.number, call.start, call.seconds
+    if not outcome.is_step:
+        write(RecordKind.RESET, number, start, seconds, math.nan)
+        return 0
+    if type(action) in NUMBERS and type(outcome.reward) in NUMBERS:
+        write(_STEP, number, start, seconds, action, outcome.reward, _end_of(outcome))
+    else:
+        action = values.flat(action)
+        row = struct.pack("<d", len(action) // 8) + action + values.flat(outcome.reward)
+        write(RecordKind.WIDE_STEP, number, start, seconds, end=_end_of(outcome), payload=row)
+    return 1
+
+
+def _record_batch(seen: SeenEnv, actions: Any, outcome: Outcome, call: _Call) -> int:
+    write = functools.partial(_write_batch, seen, call.start, call.seconds)
+    parts = actions, outcome.reward, outcome.terminated, outcome.truncated
+    if not on_device.is_there(parts):
+        return write(setup.log, (*parts, outcome.is_step, outcome.places))
+    on_device.when_at_hand(write, (*parts, outcome.is_step, outcome.places))
+    return seen.size or 0
+
+
+def _write_batch(seen: SeenEnv, start: float, seconds: float, log: Log, parts: Any) -> int:
+    actions, rewards, terminated, truncated, is_step, places = parts
+    count = seen.size or 0 if places is None else len(places)
+    terminated, truncated = (values.flags_by_env(each, count) for each in (terminated, truncated))
+    ends = np.where(terminated, TERMINATED, TRUNCATED * truncated).astype(np.int8)
+    answering = slice(None) if places is None else places
+    if is_step is not True:
+        ends[~values.flags_by_env(is_step, count)] = NO_STEP
+    if seen.resets_next is not None:
+        ends[seen.resets_next[answering]] = NO_STEP
+        seen.resets_next[answering] = ends > 0
+    actions = values.by_env(actions, seen.size or 0)[answering]
+    columns = [ends[:, None], actions, values.by_env(rewards, count)]
+    payload = values.packed(columns if places is None else [*columns, places[:, None]])
+    log.write(RecordKind.BATCH_STEP, seen.number, start, seconds, payload=payload)
+    seen.last_rows = places, ends
+    return int(np.count_nonzero(ends >= 0))
+
+
+def _watched_wrapper(adapter: Adapter, is_step: bool, original: Method) -> Method:
+    def call(env: Any, /, *given: Any, **named: Any) -> Any:
+        outer = thread.moved
+        moved: list[SeenEnv] = []
+        thread.moved = moved
+        try:
+            is_plain = len(given) == 1 and not named  # which Python calls with far less work
+            result = original(env, given[0]) if is_plain else original(env, *given, **named)
+        finally:
+            thread.moved = outer
+        is_usual = type(result) is tuple and len(result) == 5 and result[2] is result[3] is False
+        if not (is_usual and len(moved) == 1):
+            _after_wrapper(adapter, env, result, moved, is_step)
+            return result
+        if outer is not None:
+            outer.append(moved[0])
+        if setup.is_compared:
+            observations.pass_on(result[0], result[4])
+        return result
+
+    return call
+
+
+def _after_wrapper(
+    adapter: Adapter, env: Any, result: Any, moved: list[SeenEnv], is_step: bool
+) -> None:
+    inner = _pass_on(moved, decisions=int(is_step))
+    observation = info = None
+    with contextlib.suppress(Exception):
+        if not is_step:
+            observation, info = adapter.start(env, result)
+        elif setup.is_compared or (inner and not inner.size):
+            outcome = adapter.outcome(env, result)
+            observation, info = outcome.observation, outcome.info
+            if inner and not inner.size and (end := _end_of(outcome)):
+                setup.log.write(RecordKind.ENDED, inner.number, setup.clock(), end=end)
+    observations.pass_on(observation, info)
+
+
+def _pass_on(moved: list[SeenEnv], decisions: int) -> SeenEnv | None:
+    """Tell the caller's wrapper what moved in a call. Returns the env, if there was only one."""
+    inner = moved[0] if moved and moved.count(moved[0]) == len(moved) else None
+    if inner and len(moved) > decisions:
+        repeats = (len(moved) - decisions) * (inner.size or 1)
+        setup.log.write(RecordKind.REPEATS, inner.number, setup.clock(), action=repeats)
+    if thread.moved is not None:
+        thread.moved += moved[:decisions] if inner else moved
+    return inner

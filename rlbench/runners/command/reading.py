@@ -1,0 +1,184 @@
+"""Reads the logs of all of a run's processes, in the order of time."""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import heapq
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import numpy as np
+
+from rlbench.probe.log import SUFFIX, Record, RecordKind, process_of, records_in
+from rlbench.runners.command.envs import Env, Lane
+from rlbench.runners.command.results import ResultFile
+from rlbench.runners.command.streams import Index, Writer
+from rlbench.runners.command.tally import Group, Tally
+
+_ABOUT_THE_PROCESS = frozenset(range(RecordKind.OPTIMISER, len(RecordKind) + 1)) | {RecordKind.EXIT}
+_TAKE_TIME = frozenset(range(RecordKind.RESET, RecordKind.BUSY + 1))
+_MOSTLY_OVERLAPPING = 0.1  # of the updates
+
+
+class Reading:
+    """What one run's logs say. Its moments are readings of the stopwatch."""
+
+    def __init__(
+        self,
+        folder: str,
+        outputs: BinaryIO,
+        events: BinaryIO,
+        max_steps: int | None,
+        is_compared: bool,
+    ) -> None:
+        """The run's outputs are written to `outputs`, and `events` is a file to work in."""
+        logs = sorted(glob.glob(os.path.join(glob.escape(folder), f"*{SUFFIX}")))
+        self._parents = dict(map(process_of, logs))
+        self._relays: set[int] = set()
+        while True:
+            for file in (outputs, events):
+                file.seek(0)
+                file.truncate()
+            self._read(logs, Tally(Writer(outputs), events, is_compared), max_steps)
+            relays = self._find_relays()
+            if not relays:
+                break
+            self._relays |= relays
+        self.unfinished: dict[Group | None, list[float]] = {}  # the lengths of episodes
+        for env in self._envs.values():
+            self.unfinished.setdefault(env.group, []).extend(env.finish())
+        self.tally.writer.flush()
+        lanes = (lane for lane in self.tally.lanes if lane.rows.head)
+        self.lanes = sorted(lanes, key=_place_in_the_run)
+
+    def _read(self, logs: list[str], tally: Tally, max_steps: int | None) -> None:
+        self.tally = tally
+        self.first_step: float | None = None
+        self.first_update: float | None = None
+        self.last_step = 0.0  # when it ended
+        self.cut: float | None = None  # when `max_steps` was reached
+        self.env_seconds = 0.0  # since the first step, in which some env was at work
+        self.exits: dict[int, float] = {}  # by process
+        self.crashes: dict[int, str] = {}
+        self.has_optimiser = self.has_unseen_updates = self.shares_a_buffer = False
+        self.are_sampled = False  # its observations
+        self._worked, self._pulses = 0.0, (float("inf"), 0.0)  # from the first to the last
+        self._envs: dict[tuple[int, int], Env] = {}  # by process and number
+        self._first_steps: dict[int, Record] = {}  # by process
+        self._steps: Counter[int] = Counter()
+        busy_until = 0.0
+        for start, _, process, record in heapq.merge(*map(_numbered, range(len(logs)), logs)):
+            kind = record.kind
+            if kind in _ABOUT_THE_PROCESS:
+                self._read_about(process, record)
+            elif process in self._relays:
+                continue
+            elif kind == RecordKind.ENV:
+                self._envs[process, record.env] = Env(tally, process, record.payload.decode())
+            elif kind == RecordKind.GONE:
+                if gone := self._envs.pop((process, record.env), None):
+                    gone.finish()
+            elif kind == RecordKind.SHARED_BUFFER:
+                self.shares_a_buffer = True
+            elif env := self._envs.get((process, record.env)):
+                before = tally.steps
+                env.read(record)
+                if tally.steps and kind in _TAKE_TIME:
+                    stop = max(start + record.seconds, busy_until)
+                    self.env_seconds += stop - max(start, busy_until)
+                    busy_until = stop
+                if tally.steps != before:
+                    self._first_steps.setdefault(process, record)
+                    self._steps[process] += tally.steps - before
+                    self.first_step, self.last_step = self.first_step or start, busy_until
+                    if max_steps and tally.steps >= max_steps:
+                        self.cut = busy_until
+                        break
+
+    def _read_about(self, process: int, record: Record) -> None:
+        kind = record.kind
+        if kind == RecordKind.UPDATE:
+            self.first_update = self.first_update or record.start
+            self.tally.add_update(process, record)
+        elif kind == RecordKind.MOVE:
+            self.tally.add_move(process, record)
+        elif kind == RecordKind.OPTIMISER:
+            self.has_optimiser = True
+            self.has_unseen_updates |= bool(record.end)
+        elif kind == RecordKind.PULSE and record.seconds:
+            self._worked += record.action
+            self._pulses = min(record.start - record.seconds, self._pulses[0]), record.start
+        elif kind == RecordKind.SAMPLING:
+            self.are_sampled = True
+        elif kind == RecordKind.EXIT:
+            self.exits[process] = record.start
+        elif kind == RecordKind.CRASH:
+            self.crashes[process] = record.payload.decode(errors="replace")
+
+    def _find_relays(self) -> set[int]:
+        """The processes whose envs only pass each step on to the envs of their children."""
+        found = set()
+        children: dict[int, list[int]] = {}
+        for process in self._first_steps:
+            children.setdefault(self._parents[process], []).append(process)
+        for process, first in self._first_steps.items():
+            below = children.get(process, [])
+            starts = (self._first_steps[child].start - first.start for child in below)
+            encloses = any(0 < start < first.seconds for start in starts)
+            if encloses and self._steps[process] == sum(self._steps[child] for child in below):
+                found.add(process)
+        return found
+
+    def has_stepped(self, process: int) -> bool:
+        """Whether one of its envs made a transition."""
+        return process in self._first_steps
+
+    @property
+    def working_share(self) -> float:
+        """Of the watched run's time, how much the processes that train were not waiting."""
+        first, last = self._pulses
+        return self._worked / (last - first) if last > first else 1.0
+
+    @property
+    def updates_overlap(self) -> bool:
+        """Whether the learner runs beside the steps, in another thread or process."""
+        return self.tally.overlapping_updates > _MOSTLY_OVERLAPPING * self.tally.updates
+
+    def write_index(self, files: dict[str, ResultFile], is_mostly_unseen: bool) -> str | None:
+        """End the stored outputs. Returns their digest."""
+        tally, trajectories = self.tally, [lane.trajectory() for lane in self.lanes]
+        shared = np.frombuffer(tally.digests, "V32")
+        envs = [each.digest for each in trajectories if each.lane >= 0]
+        envs = sorted([*envs, *(bytes(each).hex() for each in shared)])
+        named = sorted((name, file.sha256) for name, file in files.items())
+        digest = None
+        if (envs or files) and not tally.opaque:
+            digest = hashlib.sha256(json.dumps([envs, named]).encode()).hexdigest()
+        index = Index(trajectories, files, digest, tally.steps, self.cut is not None, tally.opaque)
+        if tally.is_compared:
+            index = index._replace(
+                is_compared=True,
+                tensors=None if self.has_unseen_updates else tally.tensors(),
+                updates_overlap=self.updates_overlap,
+                longest_round=tally.longest_round,
+                nan=tally.nan,
+                are_sampled=self.are_sampled,
+                shares_a_buffer=self.shares_a_buffer,
+                is_mostly_unseen=is_mostly_unseen,
+            )
+        tally.writer.end_with(index)
+        return digest
+
+
+def _numbered(number: int, log: str) -> Iterator[tuple[float, int, int, Record]]:
+    process = process_of(log)[0]
+    return ((record.start, number, process, record) for record in records_in(log))
+
+
+def _place_in_the_run(lane: Lane) -> tuple[bool, int, int, bytes]:
+    """By nothing that depends on which process came first."""
+    return lane.seed is None, lane.seed or 0, lane.place, lane.rows.head
