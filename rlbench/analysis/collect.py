@@ -8,6 +8,7 @@ from rlbench.analysis.doubts import leaves_work_queued
 from rlbench.analysis.summarise import case_result
 from rlbench.model.built_in import version_of
 from rlbench.model.codes import Doubt, Status, Turns
+from rlbench.model.commands import Clock
 from rlbench.model.folders import Attempt
 from rlbench.model.manifest import (
     DIGEST_VERSION,
@@ -166,7 +167,12 @@ def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
     if script := warm.script:
         device = "cuda" if warm.tree.uses_gpu and notes.device == "cpu" else notes.device
         notes = replace(notes, clock=script.clock, python=script.python, device=device)
-        notes = replace(notes, mostly_unseen=script.is_mostly_unseen or None)
+        saw_little = script.is_mostly_unseen or script.clock == Clock.WHOLE
+        notes = replace(
+            notes,
+            mostly_unseen=script.is_mostly_unseen or None,
+            classes_that_step=(saw_little and script.classes_that_step) or None,
+        )
     return replace(
         notes,
         unit=warm.unit,
@@ -206,6 +212,7 @@ def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> Case
     return replace(
         notes,
         course=processes[0].course,
+        is_bare=processes[0].is_bare or None,
         episodes=any(process.episodes_file for process in processes) or None,
         warm_first_run_seconds=median(process.first_run.seconds for process in processes),
         peak_rss_bytes=rss,

@@ -59,6 +59,9 @@ def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
 def _of_the_training(case: MeasuredCase) -> Iterator[CaseWarning]:
     if case.notes.mostly_unseen:
         yield CaseWarning(WarningCode.MOSTLY_UNSEEN)
+    unseen = case.notes.mostly_unseen or not trainings_of(case)
+    if unseen and (classes := case.notes.classes_that_step):
+        yield CaseWarning(WarningCode.UNNAMED_ENV, about=" ".join(classes))
     if in_every_run(case, lambda run: run.given_steps):
         run = trainings_of(case)[0]
         yield CaseWarning(WarningCode.COUNT_DISAGREES, run.given_steps, run.seen_steps)

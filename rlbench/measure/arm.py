@@ -113,8 +113,10 @@ class Arm(contextlib.ExitStack):
     ) -> m.Built:
         """Have the worker build the workload with this seed."""
         arguments, corpus = replace(arguments_of(self.spec), seed=seed), self._corpus(seed)
+        kept = self._attempt.reference(self.index, seed)
+        reference = self.keeper.reached(kept) if self.script and kept.exists() else None
         request = m.SetUp(
-            self.spec, arguments, self.cpus, corpus, hides_a_card, profiling, self.script
+            self.spec, arguments, self.cpus, corpus, hides_a_card, profiling, self.script, reference
         )
         built = worker.ask(request, self.timeout)
         self._use_seeds(built.lowest_seed, built.highest_seed)

@@ -52,6 +52,7 @@ class Supervisor:
             self.timing = replace(self.timing, fresh_inputs=True)
         self._experiment = replace(experiment, timing=self.timing)
         baseline = warmups[0].found if self._experiment.candidates else None
+        scripts = [each.found.script for each in warmups if each.found and each.found.script]
         for index, warmup in enumerate(warmups):
             if warmup.found is None:
                 self._dropped[index] = TimedArm(warmup.facts, warmup.fault)
@@ -61,7 +62,7 @@ class Supervisor:
                 arm = Arm(attempt, instructions, index, cpus.ranked, warmup.found.workspace)
                 arm.facts, arm.has_fresh_inputs = dict(warmup.facts or {}), self.timing.fresh_inputs
                 arm.seeds_used, arm.forgets = warmup.found.seeds_used, warmup.found.forgets
-                arm.script = warmup.found.script
+                arm.script = warmup.found.script and warmup.found.script.among(scripts)
                 self._live[index] = LiveArm(arm, warmup.found)
         arms = self._live.values()
         self._needs_hooks = any(live.warm.needs_hooks for live in arms)
@@ -276,7 +277,7 @@ class Supervisor:
                 live.processes[-1].course = None if process else first.script.course
 
     def _keep(self, run: ScriptRun, process: TimedProcess, path: Path) -> None:
-        process.metrics = run.metrics
+        process.metrics, process.is_bare = run.metrics, run.is_bare
         if run.episodes.steps:
             write_record(path, run.episodes)
             process.episodes_file = file_digest(path)

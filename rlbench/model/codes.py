@@ -208,6 +208,7 @@ class WarningCode(Code):
     UNREPEATABLE_COMMAND = "unrepeatable-command"
     NOTHING_SEEN = "nothing-seen"
     MOSTLY_UNSEEN = "mostly-unseen"
+    UNNAMED_ENV = "unnamed-env"
     COUNT_DISAGREES = "count-disagrees"
     CUT_SHORT = "cut-short"
     QUEUED_AT_THE_CUT = "queued-at-the-cut"

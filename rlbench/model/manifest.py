@@ -110,6 +110,8 @@ class CaseNotes:
     other_requirements: UserText[dict[str, list[str]] | None] = optional()
     first_run_compiled: bool | None = optional()
     clock: Clock | None = optional()  # of a command
+    is_bare: bool | None = optional()  # its timed runs took their counts from the watched run
+    classes_that_step: UserText[list[str] | None] = optional()  # if the probe saw too little
     mostly_unseen: bool | None = optional()
     course: Course | None = optional()  # of its first timed run
     episodes: bool | None = optional()  # whether episodes.parquet has any of its

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 from rlbench.model.codes import Obstacle, Outputs, Part, Side, Throttle
@@ -77,6 +78,16 @@ class Script:
     python: str | None
     waits: bool  # or works to a deadline, so time would pass for it while it is stopped
     is_mostly_unseen: bool
+    is_compiled: bool  # its env, by JAX
+    is_bare: bool  # its timed runs record no steps, and take their counts from the watched run
+    shims: list[str]
+    classes_that_step: list[str]  # of the project, as `module:Class`
+    updates: int
+    difference: Difference | None = None  # between two watched runs, if the timed ones are bare
+
+    def among(self, arms: Iterable[Script]) -> Script:
+        """The probe's cost must not look like a difference, so all arms bear it or none does."""
+        return replace(self, is_bare=self.is_compiled or all(arm.is_bare for arm in arms))
 
 
 @dataclass(frozen=True)
@@ -84,6 +95,7 @@ class ScriptRun:
     metrics: dict[str, float]
     episodes: Episodes
     course: Course | None
+    is_bare: bool = False
 
 
 @dataclass

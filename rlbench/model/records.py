@@ -211,6 +211,7 @@ class TimedProcess(Process):
     parts: Parts = field(default_factory=Parts)
     peaks: Peaks = field(default_factory=Peaks)
     metrics: dict[str, float] | None = None  # of a command's first run
+    is_bare: bool = False  # its runs took their counts and digest from the watched one
     course: Course | None = None  # of the first process alone
     episodes_file: str | None = None  # the SHA-256 of the record that has its episodes
 

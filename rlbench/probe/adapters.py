@@ -5,6 +5,7 @@ setup.py says which module brings each. None imports its library.
 
 from __future__ import annotations
 
+import contextlib
 import enum
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -58,6 +59,7 @@ class Adapter:
     steps: tuple[str, ...] = ("step",)
     reset = "reset"
     send: str | None = None  # takes the actions, where that is a call of its own
+    first_use: tuple[int, int] | None = None  # its call site and Origin, if not those of its calls
 
     @classmethod
     def role(cls, kind: type) -> Role:
@@ -66,7 +68,11 @@ class Adapter:
 
     def name(self, env: Any) -> str:
         """Its id, or else its class."""
-        spec = getattr(env, "__dict__", {}).get("spec")  # a property may do anything
+        spec = None
+        # A property may do anything, and a look at `__dict__` slows all later reads of attributes.
+        if not isinstance(getattr(type(env), "spec", None), property):
+            with contextlib.suppress(AttributeError):
+                spec = object.__getattribute__(env, "spec")
         return str(getattr(spec, "id", None) or type(env).__name__)
 
     def action(self, env: Any, given: Any, named: Any) -> Any:

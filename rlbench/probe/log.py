@@ -11,12 +11,11 @@ import os
 import posix  # has the functions of `os` as they were before any was wrapped
 import struct
 import threading
-from collections.abc import Iterator
 from time import time_ns
-from typing import NamedTuple
 
+# Its start, seconds, env, payload's size, action, reward, end and kind.
 # The kind comes last: a record that a kill cut short has none, and ends the log.
-_HEADER = struct.Struct("<dfIIddBB")
+HEADER = struct.Struct("<dfIIddBB")
 _WINDOW_BYTES = 2**18
 SUFFIX = ".log"
 
@@ -42,6 +41,20 @@ class RecordKind(enum.IntEnum):
     PULSE = 18  # `action` is how many of the `seconds` before it the process was not waiting
     CRASH = 19  # an exception ended the script; the payload is its last line
     SAMPLING = 20  # some observations are not recorded
+    COMPILING = 21  # JAX traced or compiled for these `seconds`
+    COMPILED_ENV = 22  # compiled code that steps an env begins to run
+    BEAT = 23  # a place at which a run that records no steps can be cut
+    HAS_A_STEP = 24  # the payload names a class of the project whose `step` was called
+
+
+class Detail(enum.IntEnum):
+    """How much a run records."""
+
+    BARE = 0  # only when it begins and ends. Its counts are those of the watched run.
+    SAMPLE = 1  # its first steps, and then their number: it shows whether BARE would do
+    TIMED = 2  # what is cheap
+    WATCHED = 3  # its time is never reported
+    COMPARED = 4  # its observations and weights too
 
 
 class Origin(enum.IntFlag):
@@ -59,20 +72,9 @@ class Phase(enum.IntEnum):
     RESET = 2
 
 
-class Record(NamedTuple):
-    start: float
-    seconds: float
-    env: int
-    action: float
-    reward: float
-    end: int  # 0, TERMINATED or TRUNCATED
-    kind: int
-    payload: bytes
-
-
 TERMINATED, TRUNCATED = 1, 2
 NO_STEP = -1  # among a batch's ends
-_HEADER_BYTES, _pack_header, _STEP = _HEADER.size, _HEADER.pack_into, int(RecordKind.STEP)
+_HEADER_BYTES, _pack_header, _STEP = HEADER.size, HEADER.pack_into, int(RecordKind.STEP)
 
 
 class Log:
@@ -99,17 +101,15 @@ class Log:
     ) -> None:
         """Append one record. This runs at every env step, so it must stay cheap."""
         size = len(payload)
-        length = _HEADER.size + size
+        length = HEADER.size + size
         with self._lock:
             if self._at + length > self._room:
                 self._move_window(length)
             at = self._at
             self._at = at + length
             if size:
-                self._window[at + _HEADER.size : at + length] = payload
-            _HEADER.pack_into(
-                self._window, at, start, seconds, env, size, action, reward, end, kind
-            )
+                self._window[at + HEADER.size : at + length] = payload
+            HEADER.pack_into(self._window, at, start, seconds, env, size, action, reward, end, kind)
 
     def write_step(
         self, env: int, start: float, seconds: float, action: float, reward: float
@@ -150,25 +150,3 @@ def latest_bytes(path: str) -> bytes:
     with open(path, "rb") as file:
         file.seek(max(os.path.getsize(path) - 2 * _WINDOW_BYTES, 0))
         return file.read()
-
-
-def records_in(path: str) -> Iterator[Record]:
-    """It holds no file open, since a run may have thousands of logs."""
-    position, wanted = 0, _WINDOW_BYTES
-    while True:
-        with open(path, "rb") as file:
-            file.seek(position)
-            block = file.read(wanted)
-        at, size = 0, 0
-        while at + _HEADER.size <= len(block):
-            start, seconds, env, size, action, reward, end, kind = _HEADER.unpack_from(block, at)
-            stop = at + _HEADER.size + size
-            if not kind:
-                return
-            if stop > len(block):
-                break
-            yield Record(start, seconds, env, action, reward, end, kind, block[stop - size : stop])
-            at = stop
-        if len(block) < wanted:
-            return
-        position, wanted = position + at, _WINDOW_BYTES + size

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+import inspect
 import os
 import re
 import sys
@@ -16,7 +17,10 @@ from types import FrameType
 from typing import Any
 
 from rlbench.model.commands import PYTHON_NAME
+from rlbench.probe import setup
+from rlbench.probe.log import RecordKind
 from rlbench.worker.arrivals import when_imported
+from rlbench.worker.places import is_library, is_stdlib
 
 _SCRIPTS = ("__main__", "__mp_main__")  # the second is the script in a spawned child
 
@@ -27,7 +31,10 @@ _env_objects: list[Any] = []  # classes and functions
 def is_named(env: Any, name: str) -> bool:
     """Whether `probe.env` says that this is a training env."""
     return name in _env_ids or any(
-        isinstance(env, each) if isinstance(each, type) else env is each for each in _env_objects
+        isinstance(env, each)
+        if isinstance(each, type)
+        else callable(env) and inspect.unwrap(env) is each
+        for each in _env_objects
     )
 
 
@@ -45,6 +52,39 @@ def watch(envs: list[str], update: str | None) -> None:
         sys.settrace(script.on_call)
 
 
+def note_classes_that_step() -> None:
+    """Say which of the project's classes have their `step` called, for the user to choose from."""
+    build = builtins.__build_class__
+
+    def build_and_note(body: Any, /, *given: Any, **named: Any) -> Any:
+        cls = build(body, *given, **named)
+        if "step" in body.__code__.co_names and isinstance(cls, type):
+            _note_first_call(cls, body.__code__.co_filename)
+        return cls
+
+    builtins.__build_class__ = build_and_note
+
+
+def _note_first_call(cls: Any, file: str) -> None:
+    step = vars(cls).get("step")
+    is_compiled = "numba" in sys.modules or hasattr(cls, "forward")  # a wrapper would break that
+    if is_library(file) or is_stdlib(file) or is_compiled or not inspect.isfunction(step):
+        return
+    if hasattr(step, "_is_probed") or "<" in cls.__qualname__:
+        return
+    is_the_script = cls.__module__ in _SCRIPTS
+    module = os.path.splitext(os.path.basename(file))[0] if is_the_script else cls.__module__
+    names = [f"{module if module.isidentifier() else cls.__module__}:{cls.__qualname__}"]
+
+    @functools.wraps(step)
+    def noted(*given: Any, **named: Any) -> Any:
+        while names:
+            setup.log.write(RecordKind.HAS_A_STEP, 0, setup.clock(), payload=names.pop().encode())
+        return step(*given, **named)
+
+    cls.step = noted
+
+
 def _if_defined(names: list[str], act: Callable[[Any, str], None], module: Any) -> bool:
     owner = module
     for name in names[:-1]:
@@ -58,13 +98,22 @@ def _watch_env(owner: Any, name: str) -> None:
     from rlbench.probe import adapters, recorder
 
     found = getattr(owner, name)
-    if isinstance(owner, type) or isinstance(found, type):
-        cls, step = (found, "step") if isinstance(found, type) else (owner, name)
-        _env_objects.append(cls)
-        recorder.watch_class(cls, type("OwnClass", (adapters.OwnClass,), {"steps": (step,)}))
+    if isinstance(found, type):
+        owner, name = found, "step"
+    _env_objects.append(owner if isinstance(owner, type) else inspect.unwrap(found))
+    if hasattr(
+        getattr(owner, name, None), "_is_probed"
+    ):  # as an env of a library, so it is only named as the training's
+        return
+    if "jax" in sys.modules:  # it may be traced, or called with NumPy's arrays
+        from rlbench.probe import jax_envs
+
+        jax_envs.watch_own(owner, name)
+    if isinstance(owner, type):
+        kind = type("OwnClass", (adapters.OwnClass,), {"steps": (name,)})
+        setup.for_each_subclass(owner, lambda cls: recorder.watch_class(cls, kind))
     else:
-        _env_objects.append(found)
-        setattr(owner, name, recorder.watched_function(found, adapters.OwnFunction))
+        setattr(owner, name, recorder.watched_function(getattr(owner, name), adapters.OwnFunction))
 
 
 def _watch_update(owner: Any, name: str) -> None:

@@ -12,7 +12,6 @@ import inspect
 import math
 import struct
 from collections.abc import Callable
-from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from rlbench.probe.adapters import Adapter, NoTransition, Outcome, Role, RslRl
 from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, Log, Phase, RecordKind
 from rlbench.probe.sightings import SeenEnv, by_id, thread
 from rlbench.probe.values import NUMBERS
+from rlbench.worker.stopwatch import perf_counter  # the warm-up wraps the one in `time`
 
 if TYPE_CHECKING:
     Method = Callable[..., Any]
@@ -29,11 +29,13 @@ if TYPE_CHECKING:
 _MARK = "_is_probed"
 _UNREADABLE = object()
 _STEP = int(RecordKind.STEP)
+_replaced: list[tuple[type, str, Any]] = []  # with what the class itself had there
+_counters: dict[type, Method] | None = None  # by class, once the probe has stepped aside
 
 
 def watch_class(cls: type, kind: type[Adapter]) -> None:
     """Record the calls of a class, as its role requires."""
-    role = kind.role(cls)
+    role = kind.role(cls) if _counters is None else Role.NONE
     if role is Role.WRAPPER or (role is Role.PLAIN_WRAPPER and setup.is_compared):
         _replace(cls, kind.reset, functools.partial(_watched_wrapper, kind(), False))
         for name in kind.steps:
@@ -73,6 +75,11 @@ def watch_turns(library: Any) -> None:
         library.AECEnv.last = last_observed
 
 
+def record_step(env: Any, adapter: Adapter, action: Any, result: Any) -> None:
+    """A step that was made elsewhere. `env` is any object that stands for its env."""
+    _step(by_id.get(id(env)) or SeenEnv(env, adapter), lambda *_: result, env, (action,), {})
+
+
 def watched_function(function: Method, kind: type[Adapter]) -> Method:
     """A function that records its calls as the steps of one env."""
     step = _watched(kind, _step, lambda _, /, *given, **named: function(*given, **named))
@@ -106,11 +113,32 @@ def _replace(cls: type, name: str, watch: Method) -> None:
     else:
         return
     with contextlib.suppress(TypeError):  # some native classes cannot be changed
+        own = vars(cls).get(name)
         setattr(cls, name, watched)
+        _replaced.append((cls, name, own))
+
+
+def step_aside(counted: Callable[[type, Any], Method] | None) -> None:
+    """Put all methods back. The steps of the envs seen so far may be wrapped by `counted`."""
+    global _counters
+    if _counters is not None:
+        return
+    _counters, stepping = {}, {seen.kind: seen for seen in by_id.values() if seen.is_counted}
+    by_id.clear()
+    for cls, name, own in reversed(_replaced):
+        delattr(cls, name) if own is None else setattr(cls, name, own)
+    for cls, seen in stepping.items():
+        name = seen.adapter.steps[0]
+        if counted and inspect.isfunction(step := inspect.getattr_static(cls, name, None)):
+            _counters[cls] = counted(cls, step)
+            setattr(cls, name, _counters[cls])
 
 
 def _watched(kind: type[Adapter], record: Method, original: Method) -> Method:
     def call(env: Any, /, *given: Any, **named: Any) -> Any:
+        if _counters is not None:  # the script has kept the method, as in `step = env.step`
+            own = _counters.get(type(env), original) if record is _step else original
+            return own(env, *given, **named)
         seen = by_id.get(id(env))
         if not (seen or thread.is_absorbed) and kind.role(type(env)) in (Role.ENV, Role.WHOLE):
             seen = SeenEnv(env, kind())  # a class of another role may have inherited the method

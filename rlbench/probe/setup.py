@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rlbench.probe.log import Log, RecordKind
+from rlbench.probe.log import Detail, Log, RecordKind
 from rlbench.worker.arrivals import when_imported
 from rlbench.worker.following.interpose import unwatched
 from rlbench.worker.profiling import Profiling, admit_profiler, wait_at_gate
@@ -34,11 +34,26 @@ _ENV_BASES = (
     ("open_spiel.python.rl_environment", "Environment", "DmEnv"),
     ("pufferlib.pufferlib", "PufferEnv", "Puffer"),
 )
+_JAX_ENV_BASES = (
+    ("gymnax.environments.environment", "Environment", "Gymnax"),
+    ("craftax.environment_base.environment_bases", "EnvironmentAutoReset", "Gymnax"),
+    ("craftax.environment_base.environment_bases", "EnvironmentNoAutoReset", "Gymnax"),
+    ("jaxmarl.environments.multi_agent_env", "MultiAgentEnv", "JaxMarl"),
+    ("brax.envs.base", "Env", "Brax"),
+    ("mujoco_playground._src.mjx_env", "MjxEnv", "Brax"),
+    ("jumanji.env", "Environment", "Jumanji"),
+    ("pgx.core", "Env", "Pgx"),
+)
 # Modules that need more than that, and the function of ours that is given each.
 _OTHER_SEAMS = (
     ("envpool.python.envpool", "envpool_envs", "watch_pools"),
     ("rsl_rl.runners.on_policy_runner", "recorder", "watch_runners"),
     ("pettingzoo.utils.env", "recorder", "watch_turns"),
+    ("jax", "jax_runtime", "watch_jax"),
+)
+_LEARNERS = (
+    ("torch.optim.optimizer", "updates", "watch_optimisers"),
+    ("optax._src.update", "jax_envs", "watch_optax"),
 )
 
 
@@ -48,8 +63,8 @@ class Settings(NamedTuple):
     worker: int  # its process id
     max_steps: int | None
     profiling: list[Any] | None = None  # the fields of a Profiling
-    is_watched: bool = False  # its time is never reported
-    is_compared: bool = False  # so its observations and weights are recorded
+    detail: int = Detail.TIMED
+    is_compiled: bool = False  # its env, so `max_steps` counts beats unless it is watched
     envs: list[str] | None = None  # `probe.env`
     update: str | None = None  # `probe.update`
 
@@ -58,28 +73,38 @@ class Settings(NamedTuple):
 folder: str
 log: Log
 clock: Stopwatch
-is_watched = is_compared = False
+is_watched = is_compared = is_cut = False
 after_steps: Callable[[int], None] | None = None  # told how many
 after_update: Callable[[], None] | None = None
+before_the_end: list[Callable[[], None]] = []  # on the clock
 at_the_end: list[Callable[[], None]] = []  # once the clock has stopped
 
 
 def install(settings: Settings) -> None:
     """Open this process's log, and watch each library once it is imported."""
-    global folder, log, clock, is_watched, is_compared, after_update
+    global folder, log, clock, is_watched, is_compared, is_cut, after_update
     folder, log, clock = settings.folder, Log(settings.folder), Stopwatch(settings.stopwatch)
-    is_watched, is_compared = settings.is_watched, settings.is_compared
+    is_watched, is_compared = settings.detail >= Detail.WATCHED, settings.detail == Detail.COMPARED
+    is_cut = bool(settings.max_steps)
     if settings.max_steps:
         _limit(settings.max_steps, settings.worker)
     if is_watched:
         after_update = _ours("pulse").Pulse().beat
         _before_the_rest(after_update)
+        _ours("named").note_classes_that_step()
+    if settings.detail <= Detail.SAMPLE and not settings.is_compiled:
+        aside = _ours("aside").Aside(settings.detail == Detail.SAMPLE, settings.max_steps)
+        _before_the_rest(aside.count)
     if settings.profiling:
         _await_profiler(Profiling(*settings.profiling))
     for library, base, adapter in _ENV_BASES:
-        when_imported(library, functools.partial(_watch_envs, base, adapter))
-    seams = [("torch.optim.optimizer", "updates", "watch_optimisers")] * (not settings.update)
-    for library, module, function in (*_OTHER_SEAMS, *seams):
+        when_imported(
+            library, functools.partial(_watch_envs, "recorder", "adapters", base, adapter)
+        )
+    for library, base, adapter in _JAX_ENV_BASES:
+        watch = functools.partial(_watch_envs, "jax_envs", "jax_adapters", base, adapter)
+        when_imported(library, watch)
+    for library, module, function in _OTHER_SEAMS + _LEARNERS * (not settings.update):
         when_imported(library, functools.partial(_hand_to, module, function))
     if settings.envs or settings.update:
         _ours("named").watch(settings.envs or [], settings.update)
@@ -148,6 +173,8 @@ def _note_the_end() -> None:
             line = f"{type(error).__name__}: {error}".encode(errors="replace")
             log.write(RecordKind.CRASH, 0, clock(), payload=line[:400])
         join_threads()
+        while before_the_end:
+            before_the_end.pop()()
 
     def after_exit_hooks() -> None:
         log.write(RecordKind.EXIT, 0, clock())
@@ -157,8 +184,8 @@ def _note_the_end() -> None:
     atexit.register(after_exit_hooks)  # the first to come is the last to run
 
 
-def _watch_envs(base: str, adapter: str, library: Any) -> None:
-    watch_class, kind = _ours("recorder").watch_class, getattr(_ours("adapters"), adapter)
+def _watch_envs(recorder: str, adapters: str, base: str, adapter: str, library: Any) -> None:
+    watch_class, kind = _ours(recorder).watch_class, getattr(_ours(adapters), adapter)
     if root := getattr(library, base, None):
         for_each_subclass(root, lambda cls: watch_class(cls, kind))
 

@@ -25,7 +25,8 @@ class SeenEnv:
         self.size: int | None = None  # of a batch, known from its first step
         self.calls = 0  # of its step
         self.was_reset = False
-        self.is_whole = adapter.role(type(env)) is Role.WHOLE
+        self.kind = type(env)
+        self.is_whole = adapter.role(self.kind) is Role.WHOLE
         self.is_simple = False  # it is a single env that has made a transition of its own
         self.is_busy = False  # a call of its own, through super() or from reset(), is under way
         self.holds_others = False  # its steps go on to other envs, which are the ones that count
@@ -49,13 +50,27 @@ class SeenEnv:
             setup.log.write(RecordKind.GONE, _gone.pop(), now)
         setup.log.write(RecordKind.ENV, number, now, payload=ascii(self.name)[1:-1].encode())
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether it has made transitions of its own."""
+        return bool(self.calls) and not self.holds_others
+
     def note_first_step(self, env: Any) -> None:
         """Envs that are first stepped from the same lines serve the same purpose."""
-        lines = [(frame.f_code.co_filename, frame.f_lineno) for frame in calling_frames()]
-        origin = Origin.NEVER_RESET * (not self.was_reset)
-        origin |= Origin.NAMED * named.is_named(env, self.name)
-        site = zlib.crc32(ascii(lines).encode())
+        site, origin = self.adapter.first_use or (call_site(), origin_of(env, self.name))
+        origin |= Origin.NEVER_RESET * (not (self.was_reset or self.adapter.first_use))
         setup.log.write(RecordKind.FIRST_STEP, self.number, setup.clock(), action=site, end=origin)
+
+
+def origin_of(env: Any, name: str) -> int:
+    """What the user has said of it."""
+    return Origin.NAMED * named.is_named(env, name)
+
+
+def call_site() -> int:
+    """A number that stands for the lines that this call has come through."""
+    frames = (each for each in calling_frames() if "/jax/_src/" not in each.f_code.co_filename)
+    return zlib.crc32(ascii([(each.f_code.co_filename, each.f_lineno) for each in frames]).encode())
 
 
 def calling_frames() -> Iterator[FrameType]:

@@ -121,10 +121,13 @@ def _note_weights(seen: _Optimiser, optimiser: Any) -> None:
             seen.before.append((number, tensor, _sample(tensor), float(gradient.abs().max())))
 
 
+def sample_of(flat: Any, size: int) -> Any:
+    """Some of a tensor's weights. The stride is odd, so that it does not keep to one column."""
+    return flat[:: size // _KEPT_WEIGHTS | 1][: 2 * _KEPT_WEIGHTS]
+
+
 def _sample(tensor: Any) -> Any:
-    """The stride is odd, so that it does not keep to one column."""
-    stride = tensor.numel() // _KEPT_WEIGHTS | 1
-    return tensor.detach().reshape(-1)[::stride][: 2 * _KEPT_WEIGHTS].cpu().double().clone()
+    return sample_of(tensor.detach().reshape(-1), tensor.numel()).cpu().double().clone()
 
 
 def _after_step(optimiser: Any) -> None:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 
 from rlbench.model.observations import Sample
-from rlbench.model.timeline import LEAST_CYCLES, EnvGroup, Mark, Steady, Timeline
+from rlbench.model.timeline import LEAST_CYCLES, Course, EnvGroup, Mark, Steady, Timeline
 
 MOST_GAPS = 512  # in a timeline. With more cycles than that, no cut can bias a rate.
 
@@ -17,6 +17,7 @@ _LEAST_GAP_SECONDS = 5e-4
 _CYCLES_SHARE, _FEW_CYCLES_SHARE = 0.03, 0.15  # of the clock, that their gaps take
 _LONGEST_TAIL = 2  # in cycles. A run that goes on for longer without a gap has no more.
 _EARLY = 1 / 3  # of the run, in which a cost may be a one-off
+_COURSE_POINTS = 64
 _SLOW_CYCLE = 1.5  # over the slowest of the later ones
 
 
@@ -65,7 +66,7 @@ def _that_feed_updates(groups: Sequence[EnvGroup], places: list[int]) -> list[in
 def cycle_ends(timeline: Timeline) -> list[tuple[int, Mark]] | None:
     """Marks at which a cycle has ended, each with how many have. None in a loop without cycles."""
     rounds = timeline.after_updates
-    if not timeline.end.updates:
+    if not (timeline.end.updates or rounds):
         return [] if timeline.expects_updates else _ends_by_gaps(timeline.after_gaps, timeline.end)
     if timeline.updates_overlap:  # then they end nothing, but the steps may wait for them
         gaps = [mark for mark in timeline.after_gaps if mark.updates]
@@ -155,6 +156,26 @@ def _without_early_gaps(timeline: Timeline) -> Steady | None:
         return None
     one_off = max(_training_seconds(start) - start.steps * seconds / steps, 0.0)
     return Steady(start.steps, steps, seconds, one_off)
+
+
+def course_of(timeline: Timeline, is_cut: bool) -> Course | None:
+    """Within a cycle the rate swings, so it is drawn over whole ones where there are some."""
+    ends = cycle_ends(timeline) or []
+    if len(timeline.along) < 2:
+        return None
+    marks = [mark for _, mark in ends] if len(ends) > 1 else timeline.along[1:]
+    stride = max(timeline.end.steps // _COURSE_POINTS, 1)
+    by_stride = {mark.steps // stride: mark for mark in reversed(marks) if mark.steps}
+    marks = [by_stride[key] for key in sorted(by_stride)]
+    if not (ends and is_cut):
+        marks = [*(mark for mark in marks if mark.steps < timeline.end.steps), timeline.end]
+    return Course(
+        [mark.steps for mark in marks],
+        [round(mark.seconds, 6) for mark in marks],
+        [mark.updates for mark in marks],
+        [round(mark.other_seconds, 6) for mark in marks],
+        steady_part(timeline),
+    )
 
 
 def same_training(

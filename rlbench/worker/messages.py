@@ -194,6 +194,7 @@ class SetUp(Request[Built]):
     hides_a_card: bool = False
     profiling: Profiling | None = None
     script: Script | None = None  # what a command's warm-up has found
+    reference: str | None = None  # the outputs that it kept for this seed
 
 
 @dataclass(frozen=True)

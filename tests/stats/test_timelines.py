@@ -57,7 +57,7 @@ class Run:
             places, self.is_sure = training_groups([group.counted() for group in groups])
             self.sites = sorted(groups[place].site for place in places)
             seconds = (reading.cut or self.now) - 1.0
-            timeline = timeline_of(reading.tally.events(1.0), places, seconds)
+            timeline = timeline_of(reading.tally.events(lambda times: times - 1), places, seconds)
         return replace(timeline, expects_updates=self.has_optimiser)
 
 
@@ -167,3 +167,25 @@ def test_a_timeline_stays_small_and_keeps_the_last_cycle():
     timeline = timeline_of(blocks(), [0], 2000.0)
     assert len(timeline.along + timeline.after_updates + timeline.after_gaps) < 1000
     assert (cycle_ends(timeline)[-1][0], pace(timeline)) == (999_999, pytest.approx(2e-3))
+
+
+@pytest.mark.parametrize("max_steps", [None, 9000])
+def test_steps_that_are_read_as_a_series_give_what_they_do_one_by_one(tmp_path, max_steps):
+    log, generator = Log(str(tmp_path)), np.random.default_rng(0)
+    log.write(RecordKind.ENV, 0, 1.0, payload=b"env")
+    log.write(RecordKind.FIRST_STEP, 0, 1.0)
+    kinds = RecordKind.STEP, RecordKind.RESET, RecordKind.ENDED, RecordKind.BUSY
+    for at, kind in enumerate(generator.choice(kinds, 20_000, p=[0.8, 0.1, 0.099, 0.001])):
+        end = 0 if kind == RecordKind.RESET else 2 if kind == RecordKind.ENDED else at % 11 == 0
+        log.write(kind, 0, 2.0 + at, 0.5, at % 3, np.nan if at > 15_000 else at % 5, end)
+
+    def read():
+        with tempfile.TemporaryFile() as outputs, tempfile.TemporaryFile() as events:
+            found = Reading(str(tmp_path), outputs, events, max_steps, True)
+            index, rows = found.index({}, False), np.vstack(list(found.tally.events(np.array)))
+            return index.digest, index.nan, found.env_seconds, found.tally.episodes, rows
+
+    in_series = read()
+    Log(str(tmp_path)).write(RecordKind.PULSE, 0, 1.0)  # beside another log there are none
+    np.testing.assert_equal(list(map(np.array, in_series[2:])), list(map(np.array, read()[2:])))
+    assert in_series[:2] == read()[:2]

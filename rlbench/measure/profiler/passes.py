@@ -28,6 +28,7 @@ class Passes(ABC):
 
     def __init__(self, arm: Arm, warm: WarmArm, run_seconds: float) -> None:
         self._arm, self._warm = arm, warm
+        arm.script = warm.script
         wall_seconds = run_seconds + warm.calibration.overhead_seconds
         runs = math.ceil(PROFILED_SECONDS / max(wall_seconds, 1e-9))
         self._count, runs_in_a_pass = self._shared_out(runs)

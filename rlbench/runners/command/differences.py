@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import math
 import os
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from rlbench.model.codes import Obstacle, Outputs, Part
@@ -16,7 +16,7 @@ from rlbench.model.timeline import Compared
 from rlbench.probe.log import Phase
 from rlbench.probe.observations import OBSERVATION, Entry, entries_in, kept_places
 from rlbench.runners.command import results
-from rlbench.runners.command.results import NOTHING
+from rlbench.runners.command.results import NOTHING, ResultFile
 from rlbench.runners.command.streams import NO_CHUNK, Index, Stored, Trajectory, Transition
 from rlbench.runners.command.weights import Weights
 
@@ -42,6 +42,16 @@ def compare(
         return comparison.earliest()
 
 
+def of_files(
+    old: Mapping[str, ResultFile], new: Mapping[str, ResultFile], tolerance: Tolerance | None
+) -> Difference | None:
+    """No tolerance can be applied to a file, so under one a difference proves nothing."""
+    found = results.first_difference(old, new)
+    if found and tolerance and NOTHING not in (found.expected, found.actual):
+        return Difference(Outputs.UNVERIFIED, found.path, note=Obstacle.BYTES_ONLY)
+    return found
+
+
 class _Comparison:
     def __init__(self, old: Stored, new: Stored, tolerance: Tolerance | None) -> None:
         self._runs, self._tolerance = (old, new), tolerance
@@ -61,14 +71,7 @@ class _Comparison:
         for pair in _pairs(self._old, self._new):
             for find in (self._of_transitions, self._of_observations):
                 first = find(pair, first[0] if first else math.inf) or first
-        found = first[1] if first else results.first_difference(self._old.files, self._new.files)
-        if (
-            found
-            and not first
-            and self._tolerance
-            and NOTHING not in (found.expected, found.actual)
-        ):
-            return Difference(Outputs.UNVERIFIED, found.path, note=Obstacle.BYTES_ONLY)
+        found = first[1] if first else of_files(self._old.files, self._new.files, self._tolerance)
         updates = weights.updates if weights else 0
         if found := found or self._obstacle(updates):
             return found

@@ -7,12 +7,14 @@ import math
 import struct
 from array import array
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rlbench.probe.log import Phase, Record, RecordKind
+from rlbench.probe.log import Phase, RecordKind
 from rlbench.probe.values import unpacked
+from rlbench.runners.command.records import Record
 from rlbench.runners.command.streams import NO_CHUNK, Stream, Trajectory, Turned
 from rlbench.runners.command.tally import Group, Tally
 
@@ -100,6 +102,11 @@ class Env:
         elif kind == RecordKind.FIRST_STEP and not group:
             self.group = tally.group_for(self._process, self.name, record)
 
+    def read_series(self, rows: Any) -> None:
+        """Take in plain records that come between two of its steps."""
+        assert isinstance(self._lanes, _Single)
+        self.steps += self._lanes.series(rows)
+
     def _begin(self, group: Group, kind: int) -> _Single | _Batch:
         if kind == RecordKind.BATCH_STEP:
             self._lanes = _Batch(self._tally, self, group)
@@ -164,6 +171,50 @@ class _Single:
         self._when = tally.steps, record.start + record.seconds, group.steps, group.turns
         if record.end:
             self._settle(record.end)
+
+    def series(self, rows: Any) -> int:
+        """What `step` and `reset` would do for each. Returns the number of steps."""
+        tally, group, lane, kinds = self._tally, self._group, self._lane, rows["kind"]
+        self._settle(0)
+        is_step = kinds == RecordKind.STEP
+        steps, latest = rows[is_step], np.cumsum(is_step) - 1
+        count, ends = len(steps), steps["end"].astype(float)
+        resets = np.flatnonzero(kinds == RecordKind.RESET)
+        before_reset, firsts = np.unique(latest[resets], return_index=True)
+        words = rows[resets[firsts] - 1]  # a wrapper's, or the step's own
+        ends[before_reset] = np.where(ends[before_reset], ends[before_reset], words["end"])
+        ones = np.ones(count)
+        table = np.column_stack([ones, ones, steps["action"], steps["reward"], ends])
+        tally.writer.add(lane.rows, table.tobytes())
+        if self._hasher:
+            self._hasher.update(table.tobytes())
+        numbers = np.arange(1.0, count + 1)
+        if lane.order:
+            tally.writer.add(lane.order, (tally.steps + numbers).tobytes())
+        if not tally.nan and len(nan := np.argwhere(np.isnan(table))):
+            what = "action" if nan[0, 1] == 2 else "reward"
+            tally.nan = Turned(what, lane.name, self._steps + int(nan[0, 0]) + 1)
+
+        lasts = np.union1d(before_reset, np.flatnonzero(ends))  # of the episodes, ended or not
+        begins = np.r_[0, lasts + 1]
+        returns = np.add.reduceat(np.r_[steps["reward"], 0], begins)
+        lengths = np.diff(np.r_[begins, count])
+        returns[0], lengths[0] = returns[0] + self._return, lengths[0] + self._length
+        self._return, self._length = float(returns[-1]), int(lengths[-1])
+        moments = steps["start"] + steps["seconds"]
+        columns = (
+            lane.serial,
+            tally.steps + numbers[lasts],
+            moments[lasts],
+            returns[:-1],
+            lengths[:-1],
+        )
+        counts = group.number, group.steps + numbers[lasts], group.turns
+        episodes = np.column_stack(np.broadcast_arrays(*columns, *counts))
+        tally.episodes.frombytes(episodes[ends[lasts] > 0].tobytes())
+        tally.add_series(group, steps["start"], moments)
+        self._steps += count
+        return count
 
     def observe(self, record: Record) -> None:
         if record.end == Phase.RESET:

@@ -5,18 +5,17 @@ from __future__ import annotations
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 
 from rlbench.model import metrics
-from rlbench.model.commands import Clock
 from rlbench.model.observations import Sample, ScriptRun
-from rlbench.model.timeline import Course, Training
+from rlbench.model.timeline import Training
+from rlbench.runners.command.clock import RunClock
 from rlbench.runners.command.marks import timeline_of
 from rlbench.runners.command.reading import Reading
 from rlbench.runners.command.returns import Returns
 from rlbench.runners.command.workload import Command, Exit
-from rlbench.stats.training import cycle_ends, steady_part, training_groups
+from rlbench.stats.training import course_of, cycle_ends, steady_part, training_groups
 from rlbench.worker.exceptions import PlainError
 
 _SEEN_SHARE, _LEAST_UNSEEN_SECONDS = 0.1, 0.05
@@ -31,9 +30,11 @@ class Figures:
     ) -> None:
         """`is_mostly_unseen` is what the watched run found, so that all runs count alike."""
         self._command, self._ended, self._reading = command, ended, reading
-        self._refuse_a_hidden_crash()
-        self._set_the_clock()
-        seen = reading.last_step - reading.first_step if reading.first_step else math.inf
+        self.clock = clock = RunClock(command.clock, ended, reading)
+        self._seconds = clock.seconds
+        seen = math.inf
+        if reading.first_step:
+            seen = float(clock.read(reading.last_step) - clock.read(reading.first_step))
         self.is_mostly_unseen = is_mostly_unseen or (
             is_mostly_unseen is None
             and seen < min(_SEEN_SHARE * self._seconds, self._seconds - _LEAST_UNSEEN_SECONDS)
@@ -43,7 +44,7 @@ class Figures:
         self._training = [self._groups[place] for place in places]
         numbers = [group.number for group in self._training]
         self._timeline = replace(
-            timeline_of(reading.tally.events(self._start), numbers, self._seconds),
+            timeline_of(reading.tally.events(clock.read), numbers, self._seconds),
             expects_updates=reading.has_optimiser and not reading.has_unseen_updates,
             updates_overlap=reading.updates_overlap,
         )
@@ -56,36 +57,12 @@ class Figures:
             if ended.output.matches["final_return"] > 1:
                 self._first_return = self._printed("final_return", ended.output.first)
 
-    def _refuse_a_hidden_crash(self) -> None:
-        for process, line in self._reading.crashes.items():
-            if process == self._ended.pid or self._reading.has_stepped(process):
-                raise PlainError(f"the command exited with status 0, but it had crashed: {line}")
-
-    def _set_the_clock(self) -> None:
-        reading, ended, asked = self._reading, self._ended, self._command.clock
-        self._begun = min(filter(None, [reading.first_step, reading.first_update]), default=None)
-        if asked == Clock.LOOP and self._begun is None:
-            raise PlainError("the probe saw no env, so there is no loop to time; remove `clock`")
-        self.clock = Clock(asked or (Clock.LOOP if reading.first_step else Clock.WHOLE))
-        start, stop = ended.started, reading.cut or ended.ended
-        self._whole_seconds = stop - start
-        if self.clock == Clock.LOOP and self._begun:
-            scripts_end = None if ended.was_outlived else reading.exits.get(ended.pid)
-            start, stop = self._begun, reading.cut or scripts_end or stop
-        self._start, self._seconds = start, max(stop - start, 1e-9)
-
     def sample(self, started: float, digest: str | None) -> Sample:
         """`started` is in Unix seconds."""
-        ended = self._ended
-        return Sample(
-            started,
-            runs=1,
-            seconds=self._seconds,
-            cpu_seconds=ended.cpu_seconds,
-            cpu_wall_seconds=ended.ended - ended.started,
+        return replace(
+            self.clock.sample(started),
             counts=self._counts(),
             digest=digest,
-            untimed_seconds=max(self._whole_seconds - self._seconds, 0.0),
             first_return=self._first_return,
             final_return=self._final_return,
             training=self._findings() if self._reading.tally.steps else None,
@@ -93,37 +70,22 @@ class Figures:
 
     def details(self) -> ScriptRun:
         """What is kept of a process's first run alone."""
-        readers: dict[metrics.Metric, Callable[[], float | None]] = {
-            metrics.STARTUP: lambda: self._begun and self._begun - self._ended.started,
-            metrics.ENV_SHARE: self._env_share,
-            metrics.FINAL_RETURN: lambda: self._final_return,
-            metrics.EVAL_RETURN: lambda: self._returns.final_eval,
+        in_envs = self._reading.env_seconds if self._reading.first_step else None
+        found = self.clock.metrics() | {
+            metrics.ENV_SHARE: in_envs and min(in_envs / self._seconds, 1.0),
+            metrics.FINAL_RETURN: self._final_return,
+            metrics.EVAL_RETURN: self._returns.final_eval,
         }
-        found = {metric.name: readers[metric]() for metric in metrics.METRICS}
-        finite = {k: v for k, v in found.items() if v is not None and math.isfinite(v)}
-        return ScriptRun(finite, self._episodes, self._course())
+        course = course_of(self._timeline, self._reading.cut is not None)
+        return ScriptRun(metrics.by_name(found), self._episodes, course)
 
-    def _env_share(self) -> float | None:
-        return self._reading.first_step and min(self._reading.env_seconds / self._seconds, 1.0)
-
-    def _course(self) -> Course | None:
-        timeline, ends = self._timeline, cycle_ends(self._timeline) or []
-        if len(timeline.along) < 2:
-            return None
-        # Within a cycle the rate swings, so it is drawn over whole ones where there are some.
-        marks = [mark for _, mark in ends] if len(ends) > 1 else timeline.along[1:]
-        stride = max(timeline.end.steps // len(timeline.along), 1)
-        by_stride = {mark.steps // stride: mark for mark in reversed(marks) if mark.steps}
-        marks = [by_stride[key] for key in sorted(by_stride)]
-        if not (ends and self._reading.cut):
-            marks = [*(m for m in marks if m.steps < timeline.end.steps), timeline.end]
-        return Course(
-            [mark.steps for mark in marks],
-            [round(mark.seconds, 6) for mark in marks],
-            [mark.updates for mark in marks],
-            [round(mark.other_seconds, 6) for mark in marks],
-            self._steady,
-        )
+    def beats(self) -> list[tuple[int, int]]:
+        """The training's steps and the updates, at each."""
+        numbers = [group.number for group in self._training]
+        return [
+            (sum(steps[number] for number in numbers if number < len(steps)), updates)
+            for _, updates, steps in self._reading.beats
+        ]
 
     def _given_steps(self) -> float | None:
         if "steps" in self._command.read:

@@ -6,15 +6,17 @@ import glob
 import hashlib
 import heapq
 import json
+import math
 import os
 from collections import Counter
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from rlbench.probe.log import SUFFIX, Record, RecordKind, process_of, records_in
+from rlbench.probe.log import SUFFIX, RecordKind, process_of
 from rlbench.runners.command.envs import Env, Lane
+from rlbench.runners.command.records import SERIES, Record, one_by_one, records_in
 from rlbench.runners.command.results import ResultFile
 from rlbench.runners.command.streams import Index, Writer
 from rlbench.runners.command.tally import Group, Tally
@@ -34,6 +36,7 @@ class Reading:
         events: BinaryIO,
         max_steps: int | None,
         is_compared: bool,
+        max_beats: int | None = None,
     ) -> None:
         """The run's outputs are written to `outputs`, and `events` is a file to work in."""
         logs = sorted(glob.glob(os.path.join(glob.escape(folder), f"*{SUFFIX}")))
@@ -43,7 +46,7 @@ class Reading:
             for file in (outputs, events):
                 file.seek(0)
                 file.truncate()
-            self._read(logs, Tally(Writer(outputs), events, is_compared), max_steps)
+            self._read(logs, Tally(Writer(outputs), events, is_compared), max_steps, max_beats)
             relays = self._find_relays()
             if not relays:
                 break
@@ -55,7 +58,9 @@ class Reading:
         lanes = (lane for lane in self.tally.lanes if lane.rows.head)
         self.lanes = sorted(lanes, key=_place_in_the_run)
 
-    def _read(self, logs: list[str], tally: Tally, max_steps: int | None) -> None:
+    def _read(
+        self, logs: list[str], tally: Tally, max_steps: int | None, max_beats: int | None
+    ) -> None:
         self.tally = tally
         self.first_step: float | None = None
         self.first_update: float | None = None
@@ -65,39 +70,66 @@ class Reading:
         self.exits: dict[int, float] = {}  # by process
         self.crashes: dict[int, str] = {}
         self.has_optimiser = self.has_unseen_updates = self.shares_a_buffer = False
+        self.compiled_env: float | None = None  # when its program began to run
+        self.compiles: list[tuple[float, float]] = []  # each one's start and seconds
+        self.beats: list[tuple[float, int, list[int]]] = []  # with the updates, and groups' steps
+        self.step_calls = self.batch_calls = 0
+        self.classes_that_step: list[str] = []
         self.are_sampled = False  # its observations
         self._worked, self._pulses = 0.0, (float("inf"), 0.0)  # from the first to the last
         self._envs: dict[tuple[int, int], Env] = {}  # by process and number
         self._first_steps: dict[int, Record] = {}  # by process
         self._steps: Counter[int] = Counter()
-        busy_until = 0.0
-        for start, _, process, record in heapq.merge(*map(_numbered, range(len(logs)), logs)):
-            kind = record.kind
-            if kind in _ABOUT_THE_PROCESS:
+        self._busy_until, self._max_steps, self._max_beats = 0.0, max_steps, max_beats
+        # A series would pass the records of other processes in time.
+        in_order = (_numbered(number, log, len(logs) == 1) for number, log in enumerate(logs))
+        for _, _, process, record in heapq.merge(*in_order):
+            if record.kind in _ABOUT_THE_PROCESS:
                 self._read_about(process, record)
-            elif process in self._relays:
-                continue
-            elif kind == RecordKind.ENV:
-                self._envs[process, record.env] = Env(tally, process, record.payload.decode())
-            elif kind == RecordKind.GONE:
-                if gone := self._envs.pop((process, record.env), None):
-                    gone.finish()
-            elif kind == RecordKind.SHARED_BUFFER:
-                self.shares_a_buffer = True
-            elif env := self._envs.get((process, record.env)):
-                before = tally.steps
-                env.read(record)
-                if tally.steps and kind in _TAKE_TIME:
-                    stop = max(start + record.seconds, busy_until)
-                    self.env_seconds += stop - max(start, busy_until)
-                    busy_until = stop
-                if tally.steps != before:
-                    self._first_steps.setdefault(process, record)
-                    self._steps[process] += tally.steps - before
-                    self.first_step, self.last_step = self.first_step or start, busy_until
-                    if max_steps and tally.steps >= max_steps:
-                        self.cut = busy_until
-                        break
+            elif process not in self._relays:
+                self._read_of_an_env(process, record)
+            if self.cut:
+                break
+
+    def _read_of_an_env(self, process: int, record: Record) -> None:
+        kind, tally, env = record.kind, self.tally, self._envs.get((process, record.env))
+        if kind == RecordKind.ENV:
+            self._envs[process, record.env] = Env(tally, process, record.payload.decode())
+        elif env is None:
+            return
+        elif kind == SERIES:
+            self._read_series(process, env, record.payload)
+        elif kind == RecordKind.GONE:
+            self._envs.pop((process, record.env)).finish()
+        elif kind == RecordKind.SHARED_BUFFER:
+            self.shares_a_buffer = True
+        else:
+            before, start = tally.steps, record.start
+            env.read(record)
+            if tally.steps and kind in _TAKE_TIME:
+                stop = max(start + record.seconds, self._busy_until)
+                self.env_seconds += stop - max(start, self._busy_until)
+                self._busy_until = stop
+            if tally.steps != before:
+                self._first_steps.setdefault(process, record)
+                self._steps[process] += tally.steps - before
+                self.first_step, self.last_step = self.first_step or start, self._busy_until
+                self.step_calls += 1
+                self.batch_calls += kind == RecordKind.BATCH_STEP
+                if tally.steps >= (self._max_steps or math.inf) and not self.compiled_env:
+                    self.cut = self._busy_until
+
+    def _read_series(self, process: int, env: Env, rows: Any) -> None:
+        before = self.tally.steps
+        if before + len(rows) < (self._max_steps or math.inf):
+            env.read_series(rows)
+            self.env_seconds += float(rows["seconds"].sum(dtype=float))
+            self.step_calls += self.tally.steps - before
+            self._steps[process] += self.tally.steps - before
+            return
+        for record in one_by_one(rows):
+            if not self.cut:
+                self._read_of_an_env(process, record)
 
     def _read_about(self, process: int, record: Record) -> None:
         kind = record.kind
@@ -112,6 +144,18 @@ class Reading:
         elif kind == RecordKind.PULSE and record.seconds:
             self._worked += record.action
             self._pulses = min(record.start - record.seconds, self._pulses[0]), record.start
+        elif kind == RecordKind.COMPILING:
+            self.compiles.append((record.start, record.seconds))
+        elif kind == RecordKind.COMPILED_ENV:
+            self.compiled_env = self.compiled_env or record.start
+        elif kind == RecordKind.BEAT:
+            self.beats.append(
+                (record.start, self.tally.updates, [g.steps for g in self.tally.groups])
+            )
+            is_due = self.tally.steps >= (self._max_steps or math.inf)
+            self.cut = record.start if is_due or len(self.beats) == self._max_beats else None
+        elif kind == RecordKind.HAS_A_STEP:
+            self.classes_that_step.append(record.payload.decode())
         elif kind == RecordKind.SAMPLING:
             self.are_sampled = True
         elif kind == RecordKind.EXIT:
@@ -133,9 +177,10 @@ class Reading:
                 found.add(process)
         return found
 
-    def has_stepped(self, process: int) -> bool:
-        """Whether one of its envs made a transition."""
-        return process in self._first_steps
+    @property
+    def stepping(self) -> list[int]:
+        """The processes in which an env made a transition."""
+        return list(self._first_steps)
 
     @property
     def working_share(self) -> float:
@@ -148,8 +193,8 @@ class Reading:
         """Whether the learner runs beside the steps, in another thread or process."""
         return self.tally.overlapping_updates > _MOSTLY_OVERLAPPING * self.tally.updates
 
-    def write_index(self, files: dict[str, ResultFile], is_mostly_unseen: bool) -> str | None:
-        """End the stored outputs. Returns their digest."""
+    def index(self, files: dict[str, ResultFile], is_mostly_unseen: bool) -> Index:
+        """What ends the stored outputs."""
         tally, trajectories = self.tally, [lane.trajectory() for lane in self.lanes]
         shared = np.frombuffer(tally.digests, "V32")
         envs = [each.digest for each in trajectories if each.lane >= 0]
@@ -170,13 +215,12 @@ class Reading:
                 shares_a_buffer=self.shares_a_buffer,
                 is_mostly_unseen=is_mostly_unseen,
             )
-        tally.writer.end_with(index)
-        return digest
+        return index
 
 
-def _numbered(number: int, log: str) -> Iterator[tuple[float, int, int, Record]]:
+def _numbered(number: int, log: str, in_series: bool) -> Iterator[tuple[float, int, int, Record]]:
     process = process_of(log)[0]
-    return ((record.start, number, process, record) for record in records_in(log))
+    return ((record.start, number, process, record) for record in records_in(log, in_series))
 
 
 def _place_in_the_run(lane: Lane) -> tuple[bool, int, int, bytes]:

@@ -8,18 +8,23 @@ import os
 import signal
 import tempfile
 import time
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, BinaryIO
 
 from rlbench.model.codes import Outputs
 from rlbench.model.observations import Difference, Peaks, Sample, Script, ScriptRun
+from rlbench.probe import aside
+from rlbench.probe.log import Detail
 from rlbench.probe.setup import Settings
-from rlbench.runners.command import differences
+from rlbench.runners.command import bare, differences
+from rlbench.runners.command.clock import RunClock
 from rlbench.runners.command.figures import Figures
 from rlbench.runners.command.reading import Reading
 from rlbench.runners.command.results import ResultFile, read_result
+from rlbench.runners.command.streams import Stored
 from rlbench.runners.command.surroundings import Surroundings
-from rlbench.runners.command.workload import Command
+from rlbench.runners.command.workload import Command, Exit
 from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
@@ -31,13 +36,23 @@ from rlbench.workspace.removal import remove
 from rlbench.workspace.workspace import Workspace
 
 _LEAST_WORKING_SHARE = 0.95
+_MOST_OFFERED = 6  # classes that might be its env
+
+
+@dataclass(frozen=True)
+class _Ran:
+    """A run that has ended, and whose logs are yet to be read."""
+
+    started: float  # in Unix seconds
+    ended: Exit
+    files: dict[str, ResultFile]
 
 
 @dataclass(frozen=True)
 class _Run:
     sample: Sample
     details: ScriptRun
-    opaque: str | None
+    reading: Reading
     script: Script
 
 
@@ -61,31 +76,62 @@ class CommandSession:
         self._folder = os.path.join(launch.scratch, "run")
         self._outputs = os.path.join(launch.scratch, "outputs")
         self._expected: m.Expected | None = None
-        self._is_mostly_unseen = request.script.is_mostly_unseen if request.script else None
+        self._script, self._reference = request.script, request.reference
+        self._surroundings.shims = request.script.shims if request.script else []
         self._peak_rss_bytes = 0
+        self._files: dict[str, ResultFile] = {}  # of the last bare run
         self.built = m.Built(0.0, self._seed, self._seed, device.bus_id())
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
-        """Run the command and keep its outputs, for later runs to match."""
-        run = self._run(self._seed, request.keep_in, request)
-        sha256, metrics = file_digest(request.keep_in.path), run.details.metrics
-        return m.KeptOutputs(run.sample, sha256, metrics, run.opaque, script=run.script)
+        """Watch the command and keep its outputs, for later runs to match."""
+        detail, path = (
+            Detail.COMPARED if request.is_compared else Detail.WATCHED,
+            request.keep_in.path,
+        )
+        run = self._recorded(self._seed, detail, path)
+        if self._surroundings.add_shims():
+            run = self._recorded(self._seed, detail, path)
+        script = run.script
+        if self._script is None and script.is_bare:
+            script = self._checked(run, path)
+        sha256, opaque = file_digest(path), run.reading.tally.opaque
+        return m.KeptOutputs(run.sample, sha256, run.details.metrics, opaque, script=script)
+
+    def _checked(self, watched: _Run, path: str) -> Script:
+        """A bare run's counts are the watched run's, so one more run must show that it repeats."""
+        script, reading = watched.script, watched.reading
+        self._script = replace(script, is_bare=False)
+        again = self._recorded(self._seed, Detail.WATCHED if script.is_compiled else Detail.SAMPLE)
+        found = differences.compare(path, self._outputs, None)
+        difference = found if found.outputs == Outputs.DIFFER and found.step else None
+        if script.is_compiled:
+            if again.reading.tally.steps != reading.tally.steps:
+                raise PlainError(
+                    "its env is compiled, and makes another number of steps in each run with the "
+                    "same seed, so they cannot be counted without slowing it; seed the script"
+                )
+            return replace(script, difference=difference)
+        count = Path(self._folder, aside.CALLS)
+        is_alike = reading.cut or (count.exists() and count.read_text() == str(reading.step_calls))
+        return replace(script, is_bare=bool(is_alike and not difference))
 
     def first_run(self, request: m.FirstRun) -> m.Sampled:
         """A process's first run, checked against the reference."""
         self._expected = request.expected
-        run = self._run(self._seed)
-        return m.Sampled(run.sample, False, self._against_reference(run.sample), script=run.details)
+        sample, details = self._timed(self._seed)
+        return m.Sampled(sample, False, self._against_reference(sample), script=details)
 
     def sample(self, request: m.TakeSample) -> m.Sampled:
         """Time one run. It is checked here unless it has a fresh seed."""
-        seed = request.runs.fresh_seed
-        sample = self._run(self._seed if seed is None else seed, request.keep_in).sample
+        seed, keep_in = request.runs.fresh_seed, request.keep_in.path if request.keep_in else None
+        sample = self._timed(self._seed if seed is None else seed, keep_in)[0]
         sample.run_seed = seed
         return m.Sampled(sample, False, self._against_reference(sample) if seed is None else None)
 
     def _against_reference(self, sample: Sample) -> Difference | None:
         expected = self._expected
+        if expected and self._script and self._script.is_bare:
+            return self._script.difference or self._of_bare_files(expected)
         if expected is None or sample.digest == expected.digest:
             return None
         found = differences.compare(expected.path, self._outputs, expected.tolerance)
@@ -94,18 +140,87 @@ class CommandSession:
         sample.digest = expected.digest  # they differ only in where they were cut, or in dates
         return None
 
-    def _run(
-        self, seed: int, keep_in: m.OutputsFile | None = None, watched: m.ReferenceRun | None = None
-    ) -> _Run:
+    def _of_bare_files(self, expected: m.Expected) -> Difference | None:
+        with open(expected.path, "rb") as file:
+            return differences.of_files(Stored(file).index.files, self._files, expected.tolerance)
+
+    def _timed(self, seed: int, keep_in: str | None = None) -> tuple[Sample, ScriptRun]:
+        if not (self._script and self._script.is_bare):
+            run = self._recorded(seed, Detail.TIMED, keep_in)
+            return run.sample, run.details
+        watched = self._reference if seed == self._seed else None
+        if watched is None:
+            self._recorded(seed, Detail.WATCHED, watched := keep_in or self._outputs)
+        with open(watched, "rb") as file:
+            counted = bare.Counted.from_plain(Stored(file).index.counted)
+        training, beats = counted.sample.training, len(counted.beats)
+        is_cut = bool(training and training.is_cut)
+        limit = (beats or self._command.max_steps) if is_cut else None
+        ran = self._run(seed, Detail.BARE, limit)
+        with tempfile.TemporaryFile(dir=self._folder) as outputs, self._events() as events:
+            reading = Reading(self._folder, outputs, events, None, False, max(beats, 1) * is_cut)
+        if is_cut != bool(reading.cut) or not (reading.first_step or reading.compiled_env):
+            raise PlainError("a timed run did not repeat the watched one, whose steps it counts by")
+        clock = RunClock(self._command.clock, ran.ended, reading)
+        self._files = ran.files
+        return counted.timed_by(clock, reading, ran.started, ran.ended.queued_seconds)
+
+    def _events(self) -> BinaryIO:
+        return tempfile.TemporaryFile(dir=self._folder)
+
+    def _recorded(self, seed: int, detail: Detail, keep_in: str | None = None) -> _Run:
+        """One run, whose outputs are stored."""
+        command, surroundings, known = self._command, self._surroundings, self._script
+        max_steps = command.max_steps
+        if detail == Detail.SAMPLE and max_steps:
+            detail, max_steps = Detail.TIMED, min(max_steps, aside.SAMPLE_STEPS)
+        ran = self._run(seed, detail, max_steps)
+        max_steps = aside.SAMPLE_STEPS if detail == Detail.SAMPLE else max_steps
+        with open(keep_in or self._outputs, "wb") as outputs, self._events() as events:
+            reading = Reading(self._folder, outputs, events, max_steps, detail == Detail.COMPARED)
+            figures = Figures(
+                command, ran.ended, reading, known.is_mostly_unseen if known else None
+            )
+            index = reading.index(ran.files, figures.is_mostly_unseen)
+            sample, details = figures.sample(ran.started, index.digest), figures.details()
+            is_compiled = bool(reading.compiled_env and reading.tally.steps)
+            is_bare = is_compiled or bare.would_show(reading, sample)
+            if detail >= Detail.WATCHED and (is_bare or known):
+                index = index._replace(
+                    counted=bare.Counted.of(sample, details, figures.beats()).plain()
+                )
+            reading.tally.writer.end_with(index)
+        script = Script(
+            figures.clock.kind,
+            surroundings.python,
+            waits=surroundings.spins or reading.working_share < _LEAST_WORKING_SHARE,
+            is_mostly_unseen=figures.is_mostly_unseen,
+            is_compiled=is_compiled,
+            is_bare=is_bare,
+            shims=surroundings.shims,
+            classes_that_step=sorted(set(reading.classes_that_step))[:_MOST_OFFERED],
+            updates=reading.tally.updates,
+        )
+        if known and known.updates and "updates" not in sample.counts and reading.compiles:
+            sample.counts["updates"] = known.updates  # optax's are seen in the watched run alone
+        return _Run(sample, details, reading, script)
+
+    def _run(self, seed: int, detail: Detail, max_steps: int | None) -> _Ran:
         command, surroundings = self._command, self._surroundings
         remove(self._folder)
         os.makedirs(os.path.join(self._folder, "tmp"))
         self._workspace.renew()
         os.makedirs(self._start, exist_ok=True)
-        is_compared = bool(watched and watched.is_compared)
         probe = Settings(
-            *(self._folder, self._stopwatch, os.getpid(), command.max_steps, self._profiling),
-            *(bool(watched), is_compared, command.envs, command.update),
+            self._folder,
+            self._stopwatch,
+            os.getpid(),
+            max_steps,
+            None if detail >= Detail.WATCHED else self._profiling,
+            detail,
+            is_compiled=bool(self._script and self._script.is_compiled),
+            envs=command.envs,
+            update=command.update,
         )
         variables = surroundings.variables(command.variables(seed), probe)
         words = list(map(self._paths.shown_in, command.words(seed)))
@@ -117,22 +232,11 @@ class CommandSession:
             clock = Stopwatch(self._stopwatch)
             ended = command.run(words, self._start, variables, clock, confine, self._folder)
         files = self._result_files(patterns, before)
-        if keep_in:  # what follows may ask git, which must not see what the run did to its files
+        if surroundings.is_watched:  # git, which follows, must not see what the run did to files
             self._workspace.renew()
         surroundings.after_run()
         self._peak_rss_bytes = max(self._peak_rss_bytes, ended.peak_rss_bytes or 0)
-        with (
-            open(keep_in.path if keep_in else self._outputs, "wb") as outputs,
-            tempfile.TemporaryFile(dir=self._folder) as events,
-        ):
-            reading = Reading(self._folder, outputs, events, command.max_steps, is_compared)
-            figures = Figures(command, ended, reading, self._is_mostly_unseen)
-            digest = reading.write_index(files, figures.is_mostly_unseen)
-        waits = surroundings.spins or reading.working_share < _LEAST_WORKING_SHARE
-        script = Script(figures.clock, surroundings.python, waits, figures.is_mostly_unseen)
-        return _Run(
-            figures.sample(started, digest), figures.details(), reading.tally.opaque, script
-        )
+        return _Ran(started, ended, files)
 
     def _matches(self, pattern: str) -> list[str]:
         exact = os.path.normpath(os.path.join(self._start, pattern))

@@ -11,7 +11,7 @@ import struct
 import zlib
 from array import array
 from collections.abc import Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from rlbench.runners.command.results import ResultFile
 
@@ -68,6 +68,7 @@ class Index(NamedTuple):
     are_sampled: bool = False  # its observations
     shares_a_buffer: bool = False
     is_mostly_unseen: bool = False
+    counted: Any = None  # of a watched run, for bare runs to take: see bare.py
 
 
 class Transition(NamedTuple):

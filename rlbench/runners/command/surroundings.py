@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
+import shutil
 import sys
+from pathlib import Path
 
 from rlbench.model.codes import Fact
 from rlbench.model.specs import CaseSpec
@@ -21,6 +25,8 @@ class Surroundings:
         self._journal = Journal(tree_settings.journal) if tree_settings.journal else None
         self.python: str | None = None  # the version of the first that the command started
         self.spins = False  # on a clock
+        self.is_watched = self._journal is not None
+        self.shims: list[str] = []  # the names of Pythons that get the probe back as they start
 
     def variables(self, own: dict[str, str], probe: Settings) -> dict[str, str]:
         """The command's environment, with the project's paths turned to the workspace."""
@@ -38,7 +44,29 @@ class Surroundings:
         if spec.source != ["."]:
             variables["PYTHONPATH"] = os.pathsep.join([*source, variables.get("PYTHONPATH", "")])
         tree_settings = self._tree_settings._replace(own_module=None, probe=list(probe))
-        return variables | tree_settings.passed_on(variables)
+        variables |= tree_settings.passed_on(variables)
+        if self.shims:
+            variables["PATH"] = self._with_shims(variables, os.path.join(probe.folder, "shims"))
+        return variables
+
+    def _with_shims(self, variables: dict[str, str], folder: str) -> str:
+        os.mkdir(folder)
+        ours = shlex.quote(variables["PYTHONPATH"].partition(os.pathsep)[0])
+        for name in self.shims:
+            if program := shutil.which(name, path=variables["PATH"]):
+                line = f'PYTHONPATH={ours}:"$PYTHONPATH" exec {shlex.quote(program)} "$@"'
+                Path(folder, name).write_text(f"#!/bin/sh\n{line}\n")
+                Path(folder, name).chmod(0o700)
+        return os.pathsep.join([folder, variables["PATH"]])
+
+    def add_shims(self) -> bool:
+        """Whether a Python ran without the probe, as after `export PYTHONPATH=.`, and is mended."""
+        entries = self._journal.entries() if self._journal and not self.python else []
+        names = (os.path.basename(entry.subject) for entry in entries if entry.use is Use.READ)
+        if not any(re.fullmatch(r"python[\d.]*|pyvenv\.cfg", name) for name in names):
+            return False
+        self.shims = ["python", "python3", "torchrun", "accelerate", "uv"]
+        return True
 
     def before_run(self, name: str) -> None:
         """In a warm-up, notes what decides where the program and its modules are found."""

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from rlbench.model.timeline import EnvGroup
-from rlbench.probe.log import Origin, Record
+from rlbench.probe.log import Origin
 from rlbench.probe.updates import MOVE_HEAD
 from rlbench.runners.command.marks import UPDATE
+from rlbench.runners.command.records import Record
 from rlbench.runners.command.streams import Stream, Tensor, Turned, Writer
 
 _BLOCK_NUMBERS = 2**18
@@ -117,6 +118,15 @@ class Tally:
             self.overlapping_updates, self._update_end = self.overlapping_updates + 1, -math.inf
         self.add_event(record, group.number, count)
 
+    def add_series(self, group: Group, starts: Any, ends: Any) -> None:
+        """Single steps of the group that stepped last."""
+        self.steps += len(starts)
+        group.steps, group.last = group.steps + len(starts), self.steps
+        self._events.tofile(self._file)
+        del self._events[:]
+        rest = np.broadcast_to([group.number, 1.0], (len(starts), 2))
+        self._file.write(np.column_stack([starts, ends, rest]).tobytes())
+
     def add_event(self, record: Record, group: int, decisions: float) -> None:
         """See marks.py."""
         self._events.extend((record.start, record.start + record.seconds, group, decisions))
@@ -124,13 +134,14 @@ class Tally:
             self._events.tofile(self._file)
             del self._events[:]
 
-    def events(self, start: float) -> Iterator[Any]:
-        """In blocks, with times that count from `start`."""
+    def events(self, on_the_clock: Callable[[Any], Any]) -> Iterator[Any]:
+        """In blocks, with their times as that function turns them."""
         self._events.tofile(self._file)
         del self._events[:]
         self._file.seek(0)
         while block := self._file.read(8 * _BLOCK_NUMBERS):
-            yield np.frombuffer(block).reshape(-1, 4) - [start, start, 0, 0]
+            rows = np.frombuffer(block).reshape(-1, 4)
+            yield np.column_stack([on_the_clock(rows[:, :2]), rows[:, 2:]])
 
     def add_update(self, process: int, record: Record) -> None:
         """The first after some steps begins a round."""

@@ -96,6 +96,8 @@ class Weights:
                 shown = [f"{_length(e):.3g} long" if e else NOTHING for e in pair]
             elif self._agree(*pair):
                 continue
+            elif pair[0].moves.shape != pair[1].moves.shape:
+                shown = [f"{len(each.moves):,} numbers" for each in pair]
             else:
                 at = int(np.argmax(np.nan_to_num(abs(pair[0].moves - pair[1].moves), nan=math.inf)))
                 shown = [f"{each.moves[at]:.4g}" for each in pair]
@@ -112,6 +114,8 @@ class Weights:
         return self._of_counts(old.tensor.updates, new.tensor.updates) if old and new else None
 
     def _agree(self, old: _Move, new: _Move) -> bool:
+        if old.moves.shape != new.moves.shape:  # another number of trainings side by side
+            return False
         if np.array_equal(old.moves, new.moves, equal_nan=True) or (old.is_noise and new.is_noise):
             return True
         room = max(ROUNDING, self._tolerance.rtol) * _length(old) + _SPACINGS * old.spacing

@@ -1,0 +1,110 @@
+"""One small class for each library of envs in JAX, whose steps are functions of a state."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rlbench.probe import values
+from rlbench.probe.adapters import Outcome, OwnClass
+
+
+class JaxAdapter:
+    """Its values may be traced, so it only picks them out."""
+
+    steps: tuple[str, ...] = ("step",)
+    action_at = 1  # among the arguments
+
+    @classmethod
+    def is_env(cls, kind: type) -> bool:
+        """A wrapper's env is watched in its place."""
+        return all(base.__name__ != "Wrapper" for base in kind.__mro__)
+
+    def action(self, given: Any, named: Any) -> Any:
+        """From the arguments of a step."""
+        if len(given) > self.action_at >= -len(given):
+            return given[self.action_at]
+        return named.get("action", named.get("actions"))
+
+    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+        """From the arguments and the result of a step."""
+        raise NotImplementedError
+
+    def repeats(self, env: Any) -> int:
+        """How many transitions one step makes."""
+        return 1
+
+
+class Gymnax(JaxAdapter):
+    """Also Craftax. Later versions tell a truncation apart."""
+
+    steps, action_at = ("step", "step_env"), 2
+
+    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+        """The state comes second."""
+        return Outcome(result[0], result[2], result[3], result[4] if len(result) > 5 else False)
+
+
+class JaxMarl(Gymnax):
+    """Its rewards and ends are by agent."""
+
+    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+        """The episode ends with `__all__`."""
+        rewards = {agent: each for agent, each in result[2].items() if agent != "__all__"}
+        return Outcome(result[0], rewards or result[2], result[3]["__all__"])
+
+
+class Brax(JaxAdapter):
+    """Also MuJoCo Playground, which uses Brax's wrapper to repeat actions and end episodes."""
+
+    @classmethod
+    def is_env(cls, kind: type) -> bool:
+        """That wrapper stands for the env beneath it."""
+        return kind.__name__ == "EpisodeWrapper" or super().is_env(kind)
+
+    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+        """`done` is set in a truncation too."""
+        is_done, is_cut = result.done != 0, result.info.get("truncation", 0) != 0
+        return Outcome(result.obs, result.reward, is_done > is_cut, is_done)
+
+    def repeats(self, env: Any) -> int:
+        """The wrapper's `action_repeat`."""
+        return int(env.action_repeat) if type(env).__name__ == "EpisodeWrapper" else 1
+
+
+class Jumanji(JaxAdapter):
+    """It gives a state and a time step."""
+
+    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+        """A last step that keeps its discount was cut short."""
+        step = result[1]
+        is_last = step.step_type == 2
+        is_kept = step.discount.reshape(*is_last.shape, -1).any(axis=-1)
+        return Outcome(step.observation, step.reward, is_last & ~is_kept, is_last)
+
+
+class Pgx(JaxAdapter):
+    """Each move is a transition, with a reward for every player."""
+
+    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+        """A step in a game that is over does nothing."""
+        before = given[0] if given else named["state"]
+        is_step = ~(before.terminated | before.truncated)
+        parts = result.observation, result.rewards, result.terminated, result.truncated
+        return Outcome(*parts, None, is_step)
+
+
+class OwnJaxEnv(JaxAdapter):
+    """A class or function that `probe.env` names."""
+
+    action_at = -1
+
+    def action(self, given: Any, named: Any) -> Any:
+        """None is picked from several arguments, and the rewards and ends show its effect."""
+        return named.get("action", named.get("actions", given[-1] if len(given) == 2 else None))
+
+    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+        """Named fields, or a tuple in which the first flags come right after the reward."""
+        if values.fields_of(result) is not None:
+            return OwnClass().outcome(None, result)._replace(info=None)
+        at = [str(getattr(each, "dtype", type(each).__name__)) for each in result].index("bool", 1)
+        return Outcome(None, result[at - 1], result[at])
