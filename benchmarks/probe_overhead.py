@@ -4,12 +4,15 @@ One arm runs under `env -u`, which takes the probe away. Both are timed as whole
 so the figure includes loading the probe. Give the script enough steps to dwarf its start-up.
 """
 
+import shutil
 import sys
 
 from rlbench.oneoff.direct import measure
 
 
 def main(command: str) -> None:
+    python, _, arguments = command.partition(" ")
+    command = f"{shutil.which(python)} {arguments}"  # one that is looked up gets the probe back
     benchmark = {
         "name": "probe",
         "workload": "command",
@@ -24,6 +27,8 @@ def main(command: str) -> None:
     (comparison,) = measure({"benchmarks": [benchmark]}, __file__).comparisons
     if comparison.speedup is None:
         sys.exit(comparison.baseline.notes.reason or comparison.candidate.notes.reason)
+    if comparison.candidate.notes.episodes:
+        sys.exit("The bare arm had the probe too.")
     found, samples = comparison.speedup, comparison.candidate.processes[0].samples
     costs = [f"{ratio - 1:.2%}" for ratio in (found.value, *found.bounds)]
     print(

@@ -20,7 +20,9 @@ _TAKES_ANY_OPTION = {"ignore_unknown_options": True}
 
 _folder = click.argument("folder", type=_PATH, metavar="DIR")
 _template = click.option(
-    "--template", type=_PATH, help="A Jinja2 file to use as report.md.j2, or a folder of .j2 files."
+    "--template",
+    type=_PATH,
+    help="NAME.tex.j2, NAME.html.j2, a file to use as report.md.j2, or a folder.",
 )
 _outputs = click.option(
     "--outputs", metavar="RULE", help='identical (default), learning, ignore or "{atol: 1e-6}".'
@@ -79,7 +81,7 @@ def rlbench() -> None:
 
 @rlbench.command()
 def init() -> int:
-    """Write a starter config and an example workload."""
+    """Write a starter config, its example code and a Snakefile."""
     from rlbench.commands.starter import write_starter
 
     return write_starter()
@@ -323,34 +325,50 @@ def verify(folder: Path) -> int:
 @_folder
 @_template
 @click.option("--output", type=_PATH, metavar="DIR", help="Write here instead.")
-def regenerate(folder: Path, template: Path | None, output: Path | None) -> int:
+@click.option("--figures", type=click.Choice(["png", "pdf", "svg"]), default="png")
+@click.option(
+    "--figure-width", type=click.FloatRange(2.5, 20), metavar="INCHES", help="By default 8.6."
+)
+def regenerate(
+    folder: Path,
+    template: Path | None,
+    output: Path | None,
+    figures: str,
+    figure_width: float | None,
+) -> int:
     """Render a report again from its samples, with no timing."""
     from rlbench.publishing.regenerate import regenerate
 
-    return regenerate(folder, template, output)
+    return regenerate(folder, template, output, figures, figure_width)
 
 
 @rlbench.command(context_settings=_TAKES_ANY_OPTION, options_metavar="")
 @_folder
 @_words("[CONFIG] [Snakemake options]")
-def reproduce(folder: Path, words: Sequence[str]) -> int:
-    """Measure a report's config again, and set the two side by side.
+@click.option("--work-tree", is_flag=True, help="Measure today's code, and not the commit's.")
+def reproduce(folder: Path, words: Sequence[str], work_tree: bool) -> int:
+    """Measure a report's commit and config again, and set the two side by side.
 
     This runs the workloads and build commands that the config names.
     """
     from rlbench.commands.reproduce import reproduce
 
-    return reproduce(folder, words)
+    return reproduce(folder, words, work_tree)
 
 
 @rlbench.command()
 @click.argument("old", type=_PATH, metavar="OLD_DIR")
 @click.argument("new", type=_PATH, metavar="NEW_DIR")
-def diff(old: Path, new: Path) -> int:
+@click.option(
+    "--require",
+    type=click.Choice(["same-outputs"]),
+    help="The status is 1 unless every repeatable case of OLD_DIR has the same outputs in NEW_DIR.",
+)
+def diff(old: Path, new: Path, require: str | None) -> int:
     """Set two result sets side by side, regressions first."""
     from rlbench.commands.diff import diff
 
-    return diff(old, new)
+    return diff(old, new, is_a_gate=bool(require))
 
 
 @rlbench.command()

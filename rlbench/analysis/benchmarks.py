@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -125,6 +126,20 @@ class Benchmark:
         }
         swept = varying_keys(list(shared.values()))
         return {comparison: describe(params, swept) for comparison, params in shared.items()}
+
+    @cached_property
+    def arms(self) -> list[tuple[str, str]]:
+        """Each arm's name, and the parameters in which it differs from the others."""
+        found = []
+        for cases in grouped(self.cases, lambda case: case.notes.comparison).values():
+            keys = varying_keys(list(map(self.params, cases))) if cases[0].notes.arm else []
+            for case in cases if keys else []:
+                own = self.params(case)
+                text = ", ".join(f"{key}: {show(own[key])}" for key in keys if key in own)
+                found.append((case.notes.arm or "", text, self.label(case)))
+        ways = Counter(arm for arm, _ in {(arm, text) for arm, text, _ in found})
+        named = ((arm if ways[arm] == 1 else label, text) for arm, text, label in found)
+        return list(dict.fromkeys(named))
 
     def setting(self, arm: CaseResult) -> str:
         """Names an arm's comparison within its benchmark."""

@@ -6,6 +6,7 @@ from statistics import fmean, median
 
 from rlbench.analysis.doubts import leaves_work_queued
 from rlbench.analysis.summarise import case_result
+from rlbench.analysis.usage import Usage, digest_of
 from rlbench.model.built_in import version_of
 from rlbench.model.codes import Doubt, Status, Turns
 from rlbench.model.commands import Clock
@@ -44,7 +45,7 @@ def collect(
     """`attempts` is by the experiment's key."""
     samples: Samples = {}
     cases: list[CaseNotes] = []
-    comparisons, machines = [], {}
+    comparisons, machines, usage = [], {}, Usage(header)
     for combination in combinations:
         attempt = attempts[combination.experiment.key]
         measured = with_valid_text(read_record(attempt.measure, Measurement))
@@ -66,6 +67,8 @@ def collect(
             elif Doubt.BACKGROUND_WORK not in combination.allow:  # a candidate gets a doubt
                 notes = _failed_if_unfinished(notes, samples[case.id])
             cases.append(notes)
+            spec, facts = combination.experiment.arms[case.index], measured.arms[case.index].facts
+            usage.add(notes, spec, facts or {})
         if combination.is_comparison:
             comparisons.append(_comparison_notes(combination, measured, checked))
 
@@ -79,6 +82,8 @@ def collect(
         seeds=Seeds(limit, min(seeds, default=None), highest, (highest or 0) >= limit),
         cases=cases,
         comparisons=comparisons,
+        files=usage.files,
+        environments=usage.environments or None,
     )
     return with_valid_text(manifest), samples
 
@@ -138,6 +143,8 @@ def _case_notes(
         seeds_used=arm.seeds_used,
         card_state=arm.card_state,
         settings=warmup.settings,
+        exported=warmup.exported or None,
+        depended_on=digest_of(facts),
         integrity=checked.against_itself[case.index],
         parity=parity.found if parity else None,
         python=(facts.get("python:") or "").partition(" ")[0] or None,

@@ -100,6 +100,12 @@ class CasePair:
         return None
 
     @property
+    def promises_outputs(self) -> bool:
+        """Whether the old case has outputs that a new run should repeat."""
+        old = self.old
+        return isinstance(old, MeasuredCase) and bool(old.integrity.deterministic)
+
+    @property
     def digests(self) -> Digests | None:
         """Whether the outputs are the same. None if either has no digest."""
         both = self._measured
@@ -159,6 +165,11 @@ class RankingClaim:
         return min((pair.outcome for pair in self.pairs), key=lambda outcome: outcome.rank)
 
 
+def _key(case: CaseResult) -> str:
+    """The part of its id that redaction leaves alone."""
+    return case.id.rpartition("-")[2]
+
+
 def _identity(case: CaseResult) -> str:
     return canonical([case.notes.benchmark, case.notes.arm, case.notes.params])
 
@@ -170,8 +181,8 @@ class Differences:
         """Under `same_config` the cases are in one order, even where publishing changed names."""
         self.old, self.new = old, new
         self._benchmarks = benchmarks_of(old)
-        known = {key: case for case in new.cases for key in (case.id, _identity(case))}
-        twins = [known.get(case.id) or known.get(_identity(case)) for case in old.cases]
+        known = {key: case for case in new.cases for key in (_key(case), _identity(case))}
+        twins = [known.get(_key(case)) or known.get(_identity(case)) for case in old.cases]
         if same_config:
             twins = list(new.cases)
         self._twins = {case.id: twin for case, twin in zip(old.cases, twins, strict=True)}
@@ -199,6 +210,11 @@ class Differences:
             return rank, not differs, pair.speed.value if pair.speed else 1
 
         return sorted(pairs, key=order)
+
+    @property
+    def has_the_same_outputs(self) -> bool:
+        """A case that is gone, or cannot be checked, does not have them."""
+        return {pair.digests for pair in self.cases if pair.promises_outputs} == {Digests.SAME}
 
     @cached_property
     def verdicts(self) -> list[VerdictClaim]:
@@ -284,5 +300,6 @@ def _setup(manifest: Manifest) -> dict[str, str]:
         "commit": f"{commit}, dirty" if git and git.dirty else commit,
         "Python": joined(notes.python for notes in manifest.cases),
         "rlbench": manifest.pipeline["rlbench"],
+        "variables": joined(each for notes in manifest.cases for each in notes.exported_settings),
         **manifest.libraries,
     }

@@ -18,7 +18,7 @@ from rlbench.worker.following.tree_settings import TreeSettings
 from rlbench.worker.gpu.driver import cuda_driver
 from rlbench.workspace.paths import PathMap, moved
 
-_THREAD_LIMITS = (
+THREAD_LIMITS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "GOTO_NUM_THREADS",
@@ -47,19 +47,32 @@ def inherited_settings() -> dict[str, str]:
     return {
         name: value
         for name, value in sorted(os.environ.items())
-        if name.startswith(_AFFECTS_SPEED) and name not in (*_THREAD_LIMITS, *COMPILE_CACHES)
+        if name.startswith(_AFFECTS_SPEED) and name not in (*THREAD_LIMITS, *COMPILE_CACHES)
     }
 
 
 def with_the_shells_limits(spec: CaseSpec) -> CaseSpec:
     """For the planner to call: in a job, Snakemake has set these to suit itself."""
-    limits = {name: os.environ[name] for name in _THREAD_LIMITS if name in os.environ}
+    limits = {name: os.environ[name] for name in THREAD_LIMITS if name in os.environ}
     return replace(spec, environ=limits | spec.environ) if spec.leaves_alone("threads") else spec
+
+
+def own_limits(spec: CaseSpec) -> dict[str, str]:
+    """The limits on threads of a command that runs as it would from the user's shell."""
+    if not spec.leaves_alone("threads"):
+        return {}
+    return {name: spec.environ[name] for name in THREAD_LIMITS if name in spec.environ}
+
+
+def threads_of(spec: CaseSpec) -> int:
+    """As many as a library would start."""
+    limit = own_limits(spec).get("OMP_NUM_THREADS", "")
+    return int(limit) if limit.isdecimal() and int(limit) else thread_count(spec.threads)
 
 
 def imposed_settings(spec: CaseSpec) -> dict[str, str]:
     """The environment variables that the harness sets for a case."""
-    limits = () if spec.leaves_alone("threads") else _THREAD_LIMITS
+    limits = () if spec.leaves_alone("threads") else THREAD_LIMITS
     settings = dict.fromkeys(limits, str(thread_count(spec.threads)))
     # Otherwise the order of a set of strings changes the outputs.
     settings["PYTHONHASHSEED"] = os.environ.get("PYTHONHASHSEED") or "0"
@@ -95,7 +108,7 @@ def worker_environment(
         folder = scratch / "compiled"
     caches |= {name: str(folder / name.lower()) for name in _ALWAYS_KEPT}
     private = {**caches, "TMPDIR": str(scratch)}
-    inherited = {name: value for name, value in os.environ.items() if name not in _THREAD_LIMITS}
+    inherited = {name: value for name, value in os.environ.items() if name not in THREAD_LIMITS}
     variables = {**inherited, **imposed_settings(spec), **private, **spec.environ}
     # The loader reads these before the worker can enter its workspace.
     for name in variables.keys() & _LOADER_PATHS if paths.is_replaced else ():

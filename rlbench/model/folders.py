@@ -152,6 +152,16 @@ class Rendering(StageFolder):
         return self.folder / "report.md"
 
     @property
+    def first_text(self) -> Path:
+        """What the terminal says of a new report, once: how it differs from the one before."""
+        return self.folder / "first.txt"
+
+    @property
+    def previous(self) -> Path:
+        """Where the report before is kept."""
+        return self.folder.parent / "previous"
+
+    @property
     def destination(self) -> Path:
         """results/<name>/, for the folder results/cache/suites/<name>/<number>/."""
         return self.folder.parents[3] / self.suite

@@ -10,7 +10,7 @@ from typing import Any
 
 from rlbench.model.codes import CompileCache, Doubt, NewSeeds, OutputRule, Status, Turns
 from rlbench.model.commands import Clock
-from rlbench.model.estimates import Stopping
+from rlbench.model.estimates import Estimate, Stopping
 from rlbench.model.fields import NamedId, Unpublished, UserText, optional
 from rlbench.model.observations import (
     Calibration,
@@ -122,6 +122,8 @@ class CaseNotes:
     numerics: dict[str, bool] | None = optional()  # TF32 and the deterministic settings
     wished_for_a_gpu: bool | None = optional()  # that was hidden from it
     settings: UserText[dict[str, str]]
+    exported: list[str] | None = optional()  # the names of the settings that came from the shell
+    depended_on: str | None = optional()  # one digest of its files, libraries and variables
     corpus: list[str | None] = field(default_factory=list)
     peak_rss_bytes: int | None = None
     peak_memory_bytes: int | None = optional()
@@ -141,6 +143,11 @@ class CaseNotes:
     load: Load | None = None
     warmup_span: list[float]
     measure_span: list[float]
+
+    @property
+    def exported_settings(self) -> list[str]:
+        """As `NAME=value`."""
+        return [f"{n}={value}" for n, value in self.settings.items() if n in (self.exported or ())]
 
 
 @dataclass(frozen=True)
@@ -183,6 +190,39 @@ class TakenOut:
     variables: dict[str, str]  # by a secret's marker, the variable that held it
 
 
+@dataclass(frozen=True)
+class MeasuredFile:
+    """One of the project's files that a case used."""
+
+    path: UserText[str]  # from the working directory
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Environment:
+    """A Python other than rlbench's own, with the libraries that its cases loaded."""
+
+    python: str
+    libraries: dict[str, str]
+    benchmarks: UserText[list[str]]
+
+
+@dataclass(frozen=True)
+class Moved:
+    """A case that differs from the suite's last run."""
+
+    case: NamedId[str]
+    has_other_outputs: bool
+    speed: Estimate | None  # over its last rate, if it has clearly moved
+
+
+@dataclass(frozen=True)
+class SinceLastRun:
+    measured: float  # when the last run ended, in Unix seconds
+    git: GitState | None  # of the last run
+    moved: list[Moved]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Manifest(Header):
     """Everything about a suite's run but its samples."""
@@ -195,6 +235,9 @@ class Manifest(Header):
     seeds: Seeds
     cases: list[CaseNotes]
     comparisons: list[ComparisonNotes]
+    files: list[MeasuredFile] | None = optional()
+    environments: list[Environment] | None = optional()
+    since_last_run: SinceLastRun | None = optional()
     published: Publication | None = optional()
     taken_out: TakenOut | None = optional()
 

@@ -197,6 +197,7 @@ class Warmup(Outcome):
     threads: int
     cpus: int
     settings: dict[str, str]
+    exported: list[str]  # the names of those that came from the shell
     started: float
     finished: float
     corpora: list[MadeCorpus]

@@ -11,6 +11,7 @@ from snakemake.logging import get_event, logger
 from snakemake.settings.enums import Quietness
 from snakemake_interface_logger_plugins.common import LogEvent
 
+from rlbench.locations import RESULTS
 from rlbench.model.codes import Stage
 from rlbench.plan.planner import Plan
 from rlbench.report.progress import Progress
@@ -56,7 +57,9 @@ class JobLog(logging.Handler):
         if self._is_replaced and not self._is_quiet:
             self._progress = Progress(plan)
             for file in self._workflow.logger_manager.get_logfile():
-                print(f"Log: {os.path.relpath(file)}", file=sys.stderr, flush=True)
+                # As `reproduce` sets it, when it runs us in another folder than the user's.
+                path = os.path.abspath(file) if RESULTS.is_absolute() else os.path.relpath(file)
+                print(f"Log: {path}", file=sys.stderr, flush=True)
 
     def _is_shown(self, record: logging.LogRecord) -> bool:
         if not self._is_replaced:

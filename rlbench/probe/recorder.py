@@ -380,7 +380,14 @@ def _watched_wrapper(adapter: Adapter, is_step: bool, original: Method) -> Metho
             observations.pass_on(result[0], result[4])
         return result
 
-    return call
+    def call_if_due(env: Any, action: Any) -> Any:
+        """Nearly every env has a time limit, which has something to say at its last step alone."""
+        if env._elapsed_steps is None or env._elapsed_steps + 1 >= env._max_episode_steps:
+            return call(env, action)
+        return original(env, action)
+
+    where = getattr(original, "__module__", ""), getattr(original, "__qualname__", "")
+    return call_if_due if where == ("gymnasium.wrappers.common", "TimeLimit.step") else call
 
 
 def _after_wrapper(

@@ -67,7 +67,8 @@ def publish(
     if os.path.lexists(destination):
         raise UsageError(f"{destination} exists, and is never overwritten; choose another name")
     templates, found = with_own(read_templates(), own_template), _suite_results(suite)
-    redactor = Redactor(found.manifest, redact, keep)
+    # Nobody else has the run before it.
+    redactor = Redactor(replace(found.manifest, since_last_run=None), redact, keep)
     manifest, samples = redactor.redacted(found.samples)
     manifest = replace(
         manifest,

@@ -20,6 +20,7 @@ from rlbench.model.results import Results
 from rlbench.publishing import folder as folders
 from rlbench.publishing.derived import (
     derived_files,
+    is_drawn_otherwise,
     other_versions,
     read_results,
     reproduction_files,
@@ -41,7 +42,6 @@ from rlbench.store.rows import Row, sample_rows
 
 _ROUNDING = 1e-9  # the last bits of a logarithm differ between CPUs and versions
 _SHADES = 8  # and with them, the shade of a smoothed edge
-_DRAWING = {"matplotlib", "pillow"}
 _MOST_LINES = 5
 
 
@@ -164,9 +164,12 @@ def _check_everything(folder: Path, results: Results, findings: _Findings) -> No
     _check_texts(folder, expected, findings)
     figures = [name for name in expected if name.endswith(".png") and (folder / name).is_file()]
     unlike = [n for n in figures if not _look_alike((folder / n).read_bytes(), expected[n])]
-    if unlike and _DRAWING & set(versions):
+    if unlike and is_drawn_otherwise(results.manifest):
+        shown = ", ".join(unlike)
         findings.checked, findings.exception = "tables and report", " except for those figures"
-        findings.notes.append(f"NOT CHECKED against the samples: {', '.join(unlike)}.")
+        findings.notes.append(
+            f"NOT CHECKED against the samples, since other code drew them: {shown}."
+        )
     else:
         for name in unlike:
             findings.wrong(name, ["is not the figure that the samples give"])

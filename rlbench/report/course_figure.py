@@ -9,10 +9,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter
 
 from rlbench.model.timeline import Course
-from rlbench.report.plotting import COLOURS
+from rlbench.report.plotting import COLOURS, LINES
 
 _ROW = 0.05  # of the height, for one run's ticks
-_STYLES = ("-", "--", "-.", ":")
 _LEAST_ONE_OFF_SHARE = 0.05  # of the run
 
 
@@ -22,7 +21,7 @@ def draw_course(
     """Returns what the legend needs, by label."""
     edges, colour = np.array([0, *course.steps]), COLOURS[row]
     rates = np.diff(edges) / np.maximum(np.diff([0, *course.seconds]), 1e-9)
-    line = axes.stairs(rates, edges, baseline=None, color=colour, lw=1.4, ls=_STYLES[row])
+    line = axes.stairs(rates, edges, baseline=None, color=colour, lw=1.4, ls=LINES[row])
     handles: dict[str, Any] = {name: line}
     middles = (edges[1:] + edges[:-1]) / 2
     for label, totals, places, marker in (

@@ -1,5 +1,6 @@
-"""A benchmark's figures, as PNGs. Their words are in figures.txt.j2."""
+"""A benchmark's figures. Their words are in figures.txt.j2."""
 
+import textwrap
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -12,11 +13,11 @@ from rlbench.model.results import MeasuredCase
 from rlbench.report.course_figure import draw_course, leave_room_for_ticks
 from rlbench.report.plotting import (
     COLOURS,
+    LINES,
     MARKERS,
+    Canvas,
     error_bars,
     log_ticks,
-    panels,
-    png,
     short,
     spaced,
 )
@@ -28,6 +29,7 @@ _VERDICT_COLOURS = {
     Verdict.MISMATCH: "#b0004f",
 }
 _MOST_SERIES, _MOST_PANELS, _MOST_ROWS, _MOST_TIMELINES = 16, 12, 40, 8
+_HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx")
 _MOST_CURVE_ROWS = _MOST_COURSES = 4
 
 
@@ -38,24 +40,31 @@ def _fastest_first(cases: list[MeasuredCase]) -> list[MeasuredCase]:
 class Figures:
     """Draws one benchmark's figures. Each method gives one kind."""
 
-    def __init__(self, benchmark: Benchmark, wording: Wording) -> None:
-        self.benchmark, self._wording = benchmark, wording
+    def __init__(self, benchmark: Benchmark, wording: Wording, canvas: Canvas) -> None:
+        self.benchmark, self._wording, self.canvas = benchmark, wording, canvas
+        self._most_ticks = 3 if canvas.is_narrow else 6  # beside a column of labels
 
     def _say(self, macro: str, *arguments: Any) -> str:
         return self._wording.phrase("figures", macro, *arguments)
 
     def _note_omitted(self, figure: Figure, shown: int, total: int, what: str) -> None:
         if total > shown:
-            figure.suptitle(self._say("omitted", shown, total, what), fontsize=9)
+            figure.suptitle(self._say("omitted", shown, total, what), fontsize="medium")
 
     def _name(self, case: MeasuredCase) -> str:
         return short(self.benchmark.label(case) or self.benchmark.name)
 
-    def throughput(self) -> bytes:
+    def _title(self, text: str) -> str:
+        return self.canvas.label(text, 0.65 if self.canvas.is_narrow else 0.4)
+
+    def _axis(self, text: str) -> str:
+        return textwrap.fill(text, self.canvas.letters(0.8))
+
+    def throughput(self) -> Figure:
         """Rates: lines where a number is swept, and dots otherwise."""
         return self._lines(self.benchmark.axis) if self.benchmark.axis else self._dots()
 
-    def _lines(self, axis: str) -> bytes:
+    def _lines(self, axis: str) -> Figure:
         benchmark = self.benchmark
 
         def series_of(case: MeasuredCase) -> str:
@@ -72,7 +81,9 @@ class Figures:
         in_order = (name for name in grouped(benchmark.measured, series_of) if name in series)
         styles = {name: index for index, name in enumerate(in_order)}
         one_unit = len({unit for _, unit in all_panels}) == 1
-        figure, all_axes = panels(len(shown), 3.9 if len(shown) < 3 else 2.9, sharey=one_unit)
+        figure, all_axes = self.canvas.panels(
+            len(shown), 3.9 if len(shown) < 3 else 2.9, sharey=one_unit
+        )
         handles: dict[str, Any] = {}
         for axes, ((title, unit), cases) in zip(all_axes, shown, strict=True):
             points = sorted(set(map(size_of, cases)))
@@ -88,53 +99,50 @@ class Figures:
                     error_bars([case.rate for case in line]),
                     color=COLOURS[styles[name] % len(COLOURS)],
                     marker=MARKERS[styles[name] % len(MARKERS)],
+                    linestyle=LINES[styles[name] % len(LINES)],
                     markersize=4.5,
                     linewidth=1.3,
                     capsize=2.5,
                 )
-            axes.set(xscale="log", yscale="log", xlabel=short(axis), title=short(title))
+            axes.set(xscale="log", yscale="log", xlabel=short(axis), title=self._title(title))
             axes.set_ylabel(short(self._say("rate", unit)))
-            points = spaced(points)
+            points = spaced(points, 4 if self.canvas.is_narrow else 7)
             axes.set_xticks(points, [show(point) for point in points])
             axes.set_xticks([], minor=True)
         for axes in all_axes:
             log_ticks(axes.yaxis, EngFormatter())
         if benchmark.series_keys:
             drawn = [name for name in series if name in handles]
-            figure.legend(
-                [handles[name] for name in drawn],
-                [short(name) or self._say("unnamed") for name in drawn],
-                loc="outside right upper" if len(shown) == 1 else "outside lower center",
-                ncols=1 if len(shown) == 1 else 3,
-            )
+            labels = [name or self._say("unnamed") for name in drawn]
+            self.canvas.legend(figure, map(handles.get, drawn), labels, handlelength=3)
         self._note_omitted(figure, len(shown), len(all_panels), "panels")
         self._note_omitted(figure, len(series), len(all_series), "series")
-        return png(figure)
+        return figure
 
-    def _dots(self) -> bytes:
+    def _dots(self) -> Figure:
         by_panel = self.benchmark.panels().values()
         cases = [case for panel in by_panel for case in _fastest_first(panel)][:_MOST_ROWS]
         units = grouped(cases, lambda case: case.unit)
-        figure = Figure(figsize=(8.6, 0.3 * len(cases) + 0.9 * len(units)))
+        figure = self.canvas.figure(0.36 * len(cases) + 0.9 * len(units))
         heights = [len(group) + 1 for group in units.values()]
         all_axes = figure.subplots(len(units), squeeze=False, height_ratios=heights).flat
         for axes, (unit, group) in zip(all_axes, units.items(), strict=True):
             places, rates = range(len(group)), [case.rate for case in group]
             values, errors = [rate.value for rate in rates], error_bars(rates)
             axes.errorbar(values, places, xerr=errors, fmt="o", color=COLOURS[0], capsize=3)
-            axes.set_yticks(places, list(map(self._name, group)))
+            axes.set_yticks(places, [self.canvas.label(self._name(case)) for case in group])
             axes.set(xscale="log", ylim=(len(group) - 0.4, -0.6))
             axes.set_xlabel(short(self._say("rate", unit)))
-            log_ticks(axes.xaxis, EngFormatter())
+            log_ticks(axes.xaxis, EngFormatter(), self._most_ticks)
         self._note_omitted(figure, len(cases), len(self.benchmark.measured), "cases")
-        return png(figure)
+        return figure
 
-    def speedups(self) -> bytes:
+    def speedups(self) -> Figure:
         """Each comparison's speed-up with its interval, against the threshold."""
         measured = [(each, each.speedup) for each in self.benchmark.comparisons if each.speedup]
         shown, first = measured[:_MOST_ROWS], measured[0][0]
         threshold, places = first.notes.rules.threshold, range(len(shown))
-        figure = Figure(figsize=(8.6, 0.38 * len(shown) + 1.3))
+        figure = self.canvas.figure(0.38 * len(shown) + 1.1)
         axes = figure.subplots()
         axes.axvspan(1 / threshold, threshold, color="#dddddd", label=self._say("band", threshold))
         axes.axvline(1, color="#555555", linewidth=0.8)
@@ -146,50 +154,51 @@ class Figures:
             axes.text(1.01, place, verdict, transform=beside, va="center", color=colour)
         medians = [speedup.median for _, speedup in shown]
         axes.plot(medians, places, "|", color="black", markersize=13, label=self._say("median"))
-        axes.set_yticks(places, [short(self.benchmark.label(each.candidate)) for each, _ in shown])
+        names = (self.benchmark.label(each.candidate) for each, _ in shown)
+        axes.set_yticks(places, [self.canvas.label(name, 0.3) for name in names])
         axes.set(xscale="log", ylim=(len(shown) - 0.4, -0.6))
-        axes.set_xlabel(self._say("speedup", short(first.baseline.notes.arm or "")))
-        log_ticks(axes.xaxis, FuncFormatter(lambda value, _: f"{value:.4g}×"))
-        figure.legend(loc="outside lower center", ncols=2)
+        axes.set_xlabel(self._axis(self._say("speedup", short(first.baseline.notes.arm or ""))))
+        log_ticks(axes.xaxis, FuncFormatter(lambda value, _: f"{value:.4g}×"), self._most_ticks)
+        self.canvas.legend(figure, *axes.get_legend_handles_labels())
         self._note_omitted(figure, len(shown), len(measured), "candidates")
-        return png(figure)
+        return figure
 
-    def timelines(self) -> bytes:
+    def timelines(self) -> Figure:
         """The samples of each comparison in the order in which they were taken."""
         benchmark = self.benchmark
         comparisons = list(grouped(benchmark.measured, lambda arm: arm.notes.comparison).values())
         shown = comparisons[:_MOST_TIMELINES]
-        figure, all_axes = panels(len(shown), 2.7)
+        figure, all_axes = self.canvas.panels(len(shown), 2.7)
         names = list(grouped(benchmark.cases, lambda arm: arm.notes.arm))
         handles = {}
         for axes, arms in zip(all_axes, shown, strict=True):
             start = min(arm.processes[0].samples[0].started for arm in arms)
             for arm in arms:
                 taken = [sample for process in arm.processes for sample in process.samples]
-                colour = COLOURS[names.index(arm.notes.arm) % len(COLOURS)]
+                style = names.index(arm.notes.arm)
+                colour = COLOURS[style % len(COLOURS)]
                 (handles[arm.notes.arm or ""],) = axes.plot(
                     [sample.started - start for sample in taken],
                     [sample.seconds_per_run for sample in taken],
-                    ".",
+                    ".x+1"[style % 4],
                     markersize=3.5,
                     alpha=0.65,
                     color=colour,
                 )
-                axes.axhline(arm.seconds.median, color=colour, linewidth=1)
+                axes.axhline(arm.seconds.median, color=colour, lw=1, ls=LINES[style % len(LINES)])
             axes.set(yscale="log", xlabel=self._say("elapsed"), ylabel=self._say("run_time"))
-            axes.set_title(short(benchmark.setting(arms[0])))
+            axes.set_title(self._title(benchmark.setting(arms[0])))
             log_ticks(axes.yaxis, EngFormatter("s"))
-        labels = list(map(short, handles))
-        figure.legend(handles.values(), labels, loc="outside lower center", ncols=4, markerscale=3)
+        self.canvas.legend(figure, handles.values(), handles, markerscale=2)
         self._note_omitted(figure, len(shown), len(comparisons), "comparisons")
-        return png(figure)
+        return figure
 
-    def courses(self) -> bytes:
+    def courses(self) -> Figure:
         """The rate along each command's training, with its updates, evaluation and one-off cost."""
         benchmark = self.benchmark
         groups = list(grouped(benchmark.trainers, lambda case: case.notes.comparison).values())
         shown = [cases[:_MOST_COURSES] for cases in groups[:_MOST_CURVE_ROWS]]
-        figure, all_axes = panels(len(shown), 3.1)
+        figure, all_axes = self.canvas.panels(len(shown), 3.1)
         handles: dict[str, Any] = {}
         for axes, cases in zip(all_axes, shown, strict=True):
             for row, case in enumerate(cases):
@@ -198,26 +207,28 @@ class Figures:
                 handles = {**handles, **draw_course(axes, case.notes.course, row, name, self._say)}
             leave_room_for_ticks(axes, len(cases))
             axes.set(xlabel=self._say("training_steps"), ylabel=self._say("training_rate"))
-            axes.set_title(short(benchmark.setting(cases[0])) if benchmark.comparisons else "")
-        figure.legend(handles.values(), handles, loc="outside lower center", ncols=4)
+            axes.set_title(
+                self._title(benchmark.setting(cases[0])) if benchmark.comparisons else ""
+            )
+        self.canvas.legend(figure, handles.values(), handles)
         self._note_omitted(figure, sum(map(len, shown)), len(benchmark.trainers), "cases")
-        return png(figure)
+        return figure
 
-    def learning(self) -> bytes:
+    def learning(self) -> Figure:
         """The learning curves of the cases that have episodes."""
         benchmark = self.benchmark
         groups = list(grouped(benchmark.learners, lambda case: case.notes.comparison).values())
         shown = [cases[: len(COLOURS)] for cases in groups[:_MOST_CURVE_ROWS]]
-        figure, all_axes = panels(2 * len(shown), 2.9, sharey="row")
+        figure, all_axes = self.canvas.panels(2 * len(shown), 2.9, sharey="row")
         targets = {
             each.notes.comparison: each.notes.target_return for each in benchmark.comparisons
         }
         handles = {}
         for number, axes in enumerate(all_axes):
             cases, over_time = shown[number // 2], bool(number % 2)
-            for case, colour in zip(cases, COLOURS, strict=False):
+            for case, colour, style in zip(cases, COLOURS, LINES * 2, strict=False):
                 found = curve(runs_of(case), over_time)
-                (line,) = axes.plot(found.places, found.returns, color=colour, linewidth=1.4)
+                (line,) = axes.plot(found.places, found.returns, color=colour, lw=1.4, ls=style)
                 axes.fill_between(
                     found.places, found.low, found.high, color=colour, alpha=0.2, lw=0
                 )
@@ -225,14 +236,16 @@ class Figures:
             if (target := targets.get(cases[0].notes.comparison or "")) is not None:
                 axes.axhline(target, color="#555555", linewidth=0.8, linestyle="--")
             axes.set(xlabel=self._say("progress", over_time), ylabel=self._say("episode_return"))
-            axes.set_title(short(benchmark.setting(cases[0])) if benchmark.comparisons else "")
+            axes.set_title(
+                self._title(benchmark.setting(cases[0])) if benchmark.comparisons else ""
+            )
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
             axes.locator_params("x", nbins=5)
-        figure.legend(handles.values(), handles, loc="outside lower center", ncols=3)
+        self.canvas.legend(figure, handles.values(), handles)
         self._note_omitted(figure, sum(map(len, shown)), len(benchmark.learners), "cases")
-        return png(figure)
+        return figure
 
-    def phases(self) -> bytes:
+    def phases(self) -> Figure:
         """How each case's time divides into its phases."""
         cases, outside = self.benchmark.profiled[:_MOST_ROWS], self._say("outside_phases")
         profiles = [
@@ -240,20 +253,21 @@ class Figures:
             for case in cases
         ]
         names = dict.fromkeys(name for profile in profiles for name in profile)
-        figure = Figure(figsize=(8.6, 0.38 * len(cases) + 1.3))
+        figure = self.canvas.figure(0.38 * len(cases) + 1.0)
         axes, places, starts = figure.subplots(), range(len(cases)), [0.0] * len(cases)
         bars: list[Any] = []
         for index, name in enumerate(names):
             widths = [profile.get(name, 0.0) for profile in profiles]
-            hatch, colour = "/" * 3 * (index // len(COLOURS)), COLOURS[index % len(COLOURS)]
-            bars.append(axes.barh(places, widths, 0.7, starts, color=colour, hatch=hatch))
+            hatch, colour = _HATCHES[index % len(_HATCHES)], COLOURS[index % len(COLOURS)]
+            bars.append(
+                axes.barh(places, widths, 0.7, starts, color=colour, hatch=hatch, ec="w", lw=0)
+            )
             starts = [start + width for start, width in zip(starts, widths, strict=True)]
-        axes.set_yticks(places, list(map(self._name, cases)))
+        axes.set_yticks(places, [self.canvas.label(self._name(case)) for case in cases])
         axes.set(xlim=(0, 1.02 * max(starts)), ylim=(len(cases) - 0.4, -0.6))
         axes.set_xlabel(self._say("run_time"))
         axes.xaxis.set_major_formatter(EngFormatter("s"))
-        figure.legend(
-            bars, [short(name, 28) for name in names], loc="outside lower center", ncols=3
-        )
+        axes.locator_params("x", nbins=self._most_ticks)
+        self.canvas.legend(figure, bars, [short(name, 28) for name in names])
         self._note_omitted(figure, len(cases), len(self.benchmark.profiled), "cases")
-        return png(figure)
+        return figure

@@ -1,8 +1,9 @@
 """The files that follow from a suite's results: tables, pages, figures and profiles."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
 
 from rlbench.analysis.benchmarks import Benchmark
 from rlbench.analysis.profiles import breakdown
@@ -11,13 +12,25 @@ from rlbench.model.results import CaseResult, Results
 from rlbench.report.drawing import draw_all
 from rlbench.report.flame_graph import flame_graph, speedscope_file
 from rlbench.report.overview import Overview
+from rlbench.report.plotting import Canvas
 from rlbench.report.table import Table
 from rlbench.report.wording import Wording
 from rlbench.store.codec import to_plain
-from rlbench.store.folder import table_bytes
-from rlbench.store.rows import Row, derived_rows, function_row
+from rlbench.store.folder import episode_rows, table_bytes
+from rlbench.store.rows import Row, derived_rows, function_row, sample_rows
 
-PAGES = ("report.md", "summary.md")
+
+class _Rows(Sequence[Row]):
+    """A table that is made only if a template reads it, since it may have millions of rows."""
+
+    def __init__(self, make: Callable[[], list[Row]]) -> None:
+        self._rows = cache(make)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._rows()[place]
+
+    def __len__(self) -> int:
+        return len(self._rows())
 
 
 @dataclass(frozen=True)
@@ -47,11 +60,11 @@ def profile_files(cases: Iterable[CaseResult]) -> dict[str, ProfileFiles]:
     return {case: ProfileFiles(f"{s}.svg", f"{s}.speedscope.json") for case, s in stems.items()}
 
 
-def _figure_path(benchmark: Benchmark, kind: str) -> str:
+def _figure_stem(benchmark: Benchmark, kind: str) -> str:
     stem = slug(benchmark.name)
     if stem != benchmark.name:  # two names may have one slug
         stem += f"-{key_of(benchmark.name, 6)}"
-    return f"figures/{stem}-{kind}.png"
+    return f"figures/{stem}-{kind}"
 
 
 def all_derived_rows(results: Results, wording: Wording) -> dict[str, list[Row]]:
@@ -84,31 +97,48 @@ class Report:
             for table, rows in self.rows.items()
         }
 
-    def files(self, shared: Results, cpus: int = 1) -> dict[str, bytes]:
+    def files(
+        self, shared: Results, cpus: int = 1, canvas: Canvas | None = None
+    ) -> dict[str, bytes]:
         """By path within the folder. summary.md is made to be posted, so it says `shared`."""
-        benchmarks = self.overview.benchmarks
-        drawn = draw_all(benchmarks, self.wording, cpus)
-        paths = [
-            {kind: _figure_path(benchmark, kind) for kind in images}
+        benchmarks, canvas = self.overview.benchmarks, canvas or Canvas()
+        drawn = draw_all(benchmarks, self.wording, canvas, cpus)
+        stems = [
+            {kind: _figure_stem(benchmark, kind) for kind in images}
             for benchmark, images in zip(benchmarks, drawn, strict=True)
         ]
         figures = {
-            names[kind]: image
-            for names, images in zip(paths, drawn, strict=True)
-            for kind, image in images.items()
+            f"{names[kind]}.{form}": image
+            for names, images in zip(stems, drawn, strict=True)
+            for kind, by_form in images.items()
+            for form, image in by_form.items()
         }
-        if shared is self.results:
-            pages = self._pages(PAGES, paths)
-        else:
-            pages = self._pages(PAGES[:1], paths)
-            pages |= Report(shared, self.wording)._pages(PAGES[1:], paths)
+        others = self if shared is self.results else Report(shared, self.wording)
+        pages = {"summary.md": others._page("summary.md", stems, canvas.forms[0])}
+        for name in ("report.md", *self.wording.own_pages):
+            pages[name] = self._page(name, stems, canvas.forms[-name.endswith(".tex")])
         return self.tables() | pages | figures | self._profiles()
 
-    def _pages(self, names: Iterable[str], figures: list[dict[str, str]]) -> dict[str, bytes]:
-        sections = list(map(self._section, self.overview.benchmarks, figures))
-        plain = to_plain({"manifest": self.results.manifest, **self.rows})
-        values = {"overview": self.overview, "sections": sections, **plain}
-        return {name: self.wording.page(f"{name}.j2", **values).encode() for name in names}
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        manifest, samples = self.results.manifest, self.results.samples
+        return {
+            **to_plain({"manifest": manifest, **self.rows}),
+            "overview": self.overview,
+            "samples": _Rows(lambda: to_plain(list(sample_rows(manifest, samples)))),
+            "episodes": _Rows(lambda: episode_rows(manifest, samples)),
+        }
+
+    @cached_property
+    def _sections(self) -> list[Section]:
+        return list(map(self._section, self.overview.benchmarks))
+
+    def _page(self, name: str, stems: list[dict[str, str]], form: str) -> bytes:
+        sections = [
+            replace(section, figures={kind: f"{stem}.{form}" for kind, stem in by_kind.items()})
+            for section, by_kind in zip(self._sections, stems, strict=True)
+        ]
+        return self.wording.page(f"{name}.j2", sections=sections, **self._values).encode()
 
     def _profiles(self) -> dict[str, bytes]:
         files, paths = {}, profile_files(self.results.cases)
@@ -118,12 +148,12 @@ class Report:
             files[names.speedscope] = speedscope_file(found, title, self.wording)
         return files
 
-    def _section(self, benchmark: Benchmark, figures: dict[str, str]) -> Section:
+    def _section(self, benchmark: Benchmark) -> Section:
         wording, findings = self.wording, self.overview.findings_by_benchmark[benchmark.name]
         return Section(
             benchmark,
             [wording.phrase("findings", "in_its_section", finding) for finding in findings],
-            figures,
+            figures={},
             speed=wording.table("speed", benchmark),
             cost=wording.table("cost", benchmark),
             verdicts=wording.table("verdicts", benchmark),

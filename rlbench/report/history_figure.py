@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from rlbench.analysis.history import Series
 from rlbench.model.commits import Commit
 from rlbench.report import numbers
-from rlbench.report.plotting import COLOURS, error_bars, log_ticks, png, short, styled
+from rlbench.report.plotting import COLOURS, Canvas, error_bars, log_ticks, short
 from rlbench.report.wording import Wording
 
 _SPEED, _STEP, _OUTPUTS, _BROKEN = COLOURS[0], COLOURS[1], COLOURS[2], COLOURS[6]
@@ -25,8 +24,8 @@ def history_figure(
         kind: wording.phrase("commits", "mark", kind)
         for kind in ("speed", "step", "outputs", "broken")
     }
-    with styled():
-        figure = Figure(figsize=(8.6, 2.8 * len(all_series) + 1))
+    with (canvas := Canvas()).styled():
+        figure = canvas.figure(2.8 * len(all_series) + 1)
         panels = figure.subplots(len(all_series), squeeze=False, sharex=True)[:, 0]
         legend: dict[str, Any] = {}
         for axes, series in zip(panels, all_series, strict=True):
@@ -39,7 +38,7 @@ def history_figure(
         shown = [int(tick) for tick in ticks if 0 <= tick < len(commits)]
         panels[-1].set_xticks(shown, [commits[tick].short for tick in shown])
         figure.legend(legend.values(), legend.keys(), loc="outside lower left", ncols=4)
-        return png(figure)
+        return canvas.images(figure)["png"]
 
 
 def _draw(axes: Axes, series: Series, labels: dict[str, str]) -> None:

@@ -16,6 +16,7 @@ from rlbench.analysis.parity import ParitySummary, parity_summaries
 from rlbench.analysis.rankings import Ranking, rankings
 from rlbench.analysis.ratios import Ratio, ratios_of
 from rlbench.model.codes import Code, OutputRule, Outputs, Status, Verdict
+from rlbench.model.manifest import Moved
 from rlbench.model.observations import Difference, Machine
 from rlbench.model.results import CaseResult, CaseWarning, Comparison, MeasuredCase, Results
 
@@ -30,6 +31,10 @@ class RemarkOnCases(Generic[T]):
 
     subject: T
     cases: list[str]
+
+
+def _day(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment, timezone.utc):%Y-%m-%d}"
 
 
 def _shared(found: Iterable[tuple[T, str]]) -> list[RemarkOnCases[T]]:
@@ -179,7 +184,23 @@ class Overview:
     def days(self) -> list[str]:
         """On which it was measured, in UTC."""
         moments = {moment for case in self.cases for moment in case.notes.measure_span}
-        return sorted({f"{datetime.fromtimestamp(t, timezone.utc):%Y-%m-%d}" for t in moments})
+        return sorted(set(map(_day, moments)))
+
+    @cached_property
+    def moved(self) -> list[tuple[str, Moved]]:
+        """The cases that differ from the suite's last run, with their labels."""
+        last, labels = self.manifest.since_last_run, {c.id: self.label(c) for c in self.cases}
+        return [(labels[each.case], each) for each in last.moved] if last else []
+
+    @property
+    def day_of_the_last_run(self) -> str | None:
+        """If something has changed since."""
+        return _day(last.measured) if (last := self.manifest.since_last_run) else None
+
+    @property
+    def exported_settings(self) -> list[str]:
+        """The shell's variables that could affect some case's speed."""
+        return sorted({each for case in self.cases for each in case.notes.exported_settings})
 
     @property
     def backend_wins(self) -> list[tuple[str | None, int]]:

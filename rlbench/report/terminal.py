@@ -57,9 +57,9 @@ class Terminal(Wording):
             "capitalize_first": lambda text: text[:1].upper() + text[1:],
         }
 
-    def after_run(self, overview: Overview, folder: Path) -> str:
-        """What a suite's run prints at its end."""
-        return self.page("run.txt.j2", overview=overview, folder=folder).rstrip()
+    def after_run(self, overview: Overview, folder: Path, previous: Path | None = None) -> str:
+        """What a suite's run prints at its end. With `previous`, also what has changed since."""
+        return self.page("run.txt.j2", overview=overview, folder=folder, previous=previous).rstrip()
 
     def one_off(self, overview: Overview) -> str:
         """What `rlbench time` prints."""

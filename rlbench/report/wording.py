@@ -16,15 +16,33 @@ from rlbench.analysis.profiles import breakdown
 from rlbench.analysis.rankings import plateaus, policy_shares
 from rlbench.model.metrics import METRICS
 from rlbench.model.results import CaseWarning
-from rlbench.report import escaping, numbers
+from rlbench.report import escaping, numbers, typesetting
 from rlbench.report.table import Table
-from rlbench.report.templates import TemplateFailure, read_templates
+from rlbench.report.templates import TemplateFailure, own_pages, read_templates
+from rlbench.report.typesetting import Language
 
-_PLAIN = ".txt.j2"  # any other template is Markdown
+_PLAIN = ".txt.j2"
+_MARKDOWN = Language(escaping.as_markdown, escaping.markdown_table)  # of any other template
+_LANGUAGES = {
+    _PLAIN: Language(escaping.as_line, escaping.markdown_table),
+    ".tex.j2": Language(typesetting.as_latex, typesetting.latex_table),
+    ".html.j2": Language(typesetting.as_html, typesetting.html_table),
+}
+
+
+def _language(context: Context) -> Language:
+    name = context.name or ""
+    return next((each for end, each in _LANGUAGES.items() if name.endswith(end)), _MARKDOWN)
+
+
+@pass_context
+def _table(context: Context, table: Table) -> str:
+    return _language(context).table(table)
+
 
 # Folders that are published use these from their own templates, so none may change.
 _FILTERS = {
-    "table": escaping.markdown_table,
+    "table": _table,
     "fenced": escaping.fenced,
     "prose": escaping.prose,
     "lines": escaping.as_lines,
@@ -46,8 +64,7 @@ _FILTERS = {
 
 @pass_context
 def _printed(context: Context, value: Any) -> str:
-    is_plain = (context.name or "").endswith(_PLAIN)
-    return escaping.as_line(value) if is_plain else escaping.as_markdown(value)
+    return _language(context).text(value)
 
 
 @contextmanager
@@ -68,8 +85,10 @@ class Wording:
     """A template may come from a stranger: it gets no file, no import and no private attribute."""
 
     def __init__(self, templates: Mapping[str, str] | None = None) -> None:
+        templates = read_templates() if templates is None else templates
+        self.own_pages = own_pages(templates)
         self.environment = ImmutableSandboxedEnvironment(
-            loader=DictLoader(read_templates() if templates is None else templates),
+            loader=DictLoader(templates),
             extensions=["jinja2.ext.do"],
             undefined=StrictUndefined,
             finalize=_printed,

@@ -7,7 +7,7 @@ from pathlib import Path
 from rlbench.measure import environment
 from rlbench.measure.arm import Arm
 from rlbench.measure.failure import Failure
-from rlbench.measure.machine import cpu_count, survey_cpus, thread_count
+from rlbench.measure.machine import cpu_count, survey_cpus
 from rlbench.measure.runner import runner_of
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import Facts
@@ -36,13 +36,16 @@ def run(output: Path) -> None:
                     " (the card was hidden, as this is a cpu case; set `device: cuda`)"
                 )
             facts, fault = arm.outcome_of(failure)
+    exported = environment.inherited_settings() | environment.own_limits(arm.spec)
+    imposed = environment.imposed_settings(arm.spec)
     warmup = Warmup(
         facts,
         fault,
         conditions=conditions,
-        threads=thread_count(arm.spec.threads),
+        threads=environment.threads_of(arm.spec),
         cpus=cpu_count(arm.spec),
-        settings=environment.inherited_settings() | environment.imposed_settings(arm.spec),
+        settings=exported | imposed,
+        exported=[name for name, value in exported.items() if imposed.get(name, value) == value],
         started=started,
         finished=time.time(),
         corpora=list(arm.corpora.values()),

@@ -17,3 +17,8 @@ benchmarks:
       batched: {batched: true}
     outputs: identical         # or {rtol: 1e-5, atol: 1e-6}, or ignore
     threshold: 1.01            # the smallest speed-up that matters
+
+  # How fast is my training script? Its env's steps are counted with no edit.
+  - name: training
+    workload: command
+    params: {command: "python my_training.py --seed {seed}"}

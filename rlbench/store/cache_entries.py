@@ -19,7 +19,7 @@ _NAMES = {
     locations.PREPARED: re.compile("[a-z]+(-[0-9a-f]{8,16})+"),
     locations.REFERENCES: _RECORD,
     locations.RENDERINGS: re.compile(r"[\w.-]+"),
-    locations.REPRODUCTIONS: re.compile(r".+-reproduced\.yaml"),
+    locations.REPRODUCTIONS: re.compile(r".+-reproduced(\.yaml)?"),
     locations.USAGE: _RECORD,
 }
 _SMALL_FILES = {LOCK: re.compile(rb"\d*"), CACHE_IGNORE_FILE: re.compile(rb"\*\n")}

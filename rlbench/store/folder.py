@@ -86,6 +86,12 @@ def _episodes_table(manifest: Manifest, samples: Samples) -> pa.Table:
     return pa.concat_tables(parts)
 
 
+def episode_rows(manifest: Manifest, samples: Samples) -> list[Row]:
+    """The rows of episodes.parquet, or none."""
+    has_any = EPISODES in source_names(manifest)
+    return _episodes_table(manifest, samples).to_pylist() if has_any else []
+
+
 def _add_episodes(table: pa.Table, samples: Samples) -> None:
     columns = [name for name in list(EPISODE_COLUMNS)[3:] if name in table.column_names]
     runs = table.group_by(["case", "process"], use_threads=False)

@@ -22,6 +22,8 @@ _FOOTER_BYTES = 2**18
 _LARGEST_JSON_BYTES = 2**28
 _LITTER = (".DS_Store", ".gitignore", ".gitkeep")
 _OPTIONAL_TABLES = ("episodes.parquet", "functions.parquet")
+# Lists the files for a paper that we wrote, since a user may have others with such names.
+_FOR_A_PAPER = ".rlbench-files.json"
 _LINKED_FILE = re.compile(r"\]\(((?:figures|profiles)/[\w.-]+)\)")
 
 
@@ -73,26 +75,50 @@ def require_room(folder: Path, way_out: str, is_ours: Callable[[Path], bool] = i
         raise refusal(theirs, way_out)
 
 
+def _is_for_a_paper(name: str) -> bool:
+    return name.endswith((".tex", ".html", ".pdf", ".svg")) and not name.startswith("profiles/")
+
+
+def _files_for_a_paper(folder: Path) -> list[str]:
+    return found if isinstance(found := json_in(folder / _FOR_A_PAPER), list) else []
+
+
 def _is_added_by_the_user(folder: Path, name: str) -> bool:
     """For a file in a report's folder, under a name that only some reports have."""
     path = folder / name
     if not os.path.lexists(path):
         return False
-    if name in ("config.yaml", "requirements.txt"):
+    if name == "config.yaml" or name.startswith("requirements"):
         return not _our_manifest(folder).get("published")
+    if _is_for_a_paper(name):
+        return name not in _files_for_a_paper(folder)
     if name == "summary.md" and _our_manifest(folder).get("format_version") == 1:
         return not path.read_bytes().rstrip().endswith(b"Brackets are 95% intervals.")
     return name in _OPTIONAL_TABLES and not _is_our_table(path)
 
 
+def _linked_files(folder: Path) -> list[str]:
+    page = folder / "report.md"
+    return _LINKED_FILE.findall(page.read_text(errors="replace")) if page.is_file() else []
+
+
+def report_in(folder: Path) -> dict[str, bytes]:
+    """The files of the report in a folder, without what the user has added."""
+    tables = ("samples.parquet", "summary.parquet", "comparisons.parquet", *_OPTIONAL_TABLES)
+    names = ["manifest.json", "report.md", "summary.md", *tables, *_linked_files(folder)]
+    return {name: (folder / name).read_bytes() for name in names if (folder / name).is_file()}
+
+
 def install_report(files: Mapping[str, bytes], folder: Path, way_out: str) -> None:
     """Put a report in place of an earlier one. What the user has added beside that stays."""
     require_room(folder, way_out)
-    for name in files:
-        if _is_added_by_the_user(folder, name):
+    for name, content in files.items():
+        if _is_added_by_the_user(folder, name) and not _holds(folder / name, content):
             raise refusal(folder / name, way_out)
-    page = folder / "report.md"
-    earlier = _LINKED_FILE.findall(page.read_text(errors="replace")) if page.is_file() else []
+    if any(map(_is_for_a_paper, files)) and not (folder / "SHA256SUMS").exists():
+        listed = sorted({*_files_for_a_paper(folder), *filter(_is_for_a_paper, files)})
+        files = {**files, _FOR_A_PAPER: json.dumps(listed).encode()}
+    earlier = _linked_files(folder)
     stale = [name for name in earlier if name not in files and _is_our_figure(name, earlier)]
     stale += [n for n in _OPTIONAL_TABLES if n not in files and _is_our_table(folder / n)]
     # The samples first, which mark the folder as ours. The page last, once its figures are there.
@@ -104,7 +130,7 @@ def install_report(files: Mapping[str, bytes], folder: Path, way_out: str) -> No
 
 def _is_our_figure(name: str, linked: list[str]) -> bool:
     """The user may have edited the page, and linked to figures of their own."""
-    kinds = "throughput|speedup|learning|phases|samples"
+    kinds = "throughput|speedup|learning|phases|samples|timeline"
     if name.startswith("figures/"):
         return bool(re.search(rf"-({kinds})\.png$", name))
     return name.partition(".")[0] + ".speedscope.json" in linked

@@ -10,29 +10,37 @@ from typing import Any
 
 
 class _Awaited:
-    """An import finder that lets the others find one module, and then follows its loading."""
+    """An import finder that lets the others find a module, and then follows its loading.
 
-    def __init__(self, name: str, act: Callable[[Any], object]) -> None:
-        self._name, self._act, self._is_asking = name, act, False
+    There is only one, since Python asks every finder at every import.
+    """
+
+    def __init__(self) -> None:
+        self.acts: dict[str, list[Callable[[Any], object]]] = {}
+        self._asking: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != self._name or self._is_asking:
+        if name not in self.acts or name in self._asking:
             return None
-        self._is_asking = True
+        self._asking.add(name)
         try:
             spec = importlib.util.find_spec(name)
         finally:
-            self._is_asking = False
+            self._asking.discard(name)
         if spec and spec.loader:
             load = spec.loader.exec_module
 
             def load_and_act(module: Any) -> None:
                 load(module)
                 if module.__name__ == name:  # a loader may serve several modules
-                    self._act(module)
+                    for act in self.acts[name]:
+                        act(module)
 
             spec.loader.exec_module = load_and_act  # type: ignore[method-assign]
         return spec
+
+
+_awaited = _Awaited()
 
 
 def when_imported(name: str, act: Callable[[Any], object]) -> None:
@@ -40,4 +48,5 @@ def when_imported(name: str, act: Callable[[Any], object]) -> None:
     if name in sys.modules:
         act(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Awaited(name, act))
+        _awaited.acts.setdefault(name, []).append(act)
+        sys.meta_path[:] = [_awaited, *(each for each in sys.meta_path if each is not _awaited)]

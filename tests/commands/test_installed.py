@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 import pytest
-from harness import BIN, ONCE, ROOT, require_micromamba
+from harness import BIN, ONCE, ROOT, Project, require_micromamba
 
 pytestmark = pytest.mark.slow
 
@@ -34,16 +34,53 @@ def test_the_wheel_carries_the_checkouts_workflow(installed):
     assert len(files) > 10
 
 
-def test_init_then_run_gives_a_report(installed, project):
-    rlbench = installed[1] / "rlbench"
-    assert project.call(rlbench, "init").status == 0
-    run = project.call(rlbench, "run")
-    assert run.status == 0, run.text
-    assert len(run.text.splitlines()) <= 35
+def test_a_labs_round_from_init_to_a_paper(installed, project, tmp_path_factory):
+    def call(*words, status=0, at=project, shell=None):
+        run = at.call(installed[1] / "rlbench", *words, env=shell)
+        assert run.status == status, run.text
+        return run
+
+    call("init")
+    assert "not installed (the `torch` extra has it)" in call("list").out
+    project.edit("config/config.yaml", "benchmarks:\n", "timing: {seconds: 0.1}\nbenchmarks:\n")
+    project.write(".gitignore", "/results/*\n!/results/published/\n.snakemake/")
+    project.commit()
+    project.edit("my_training.py", "10_000", "3_000")  # so the tree is dirty
+    shell = os.environ | {"OMP_NUM_THREADS": "1"}
+    run = project.call(installed[1] / "snakemake", "--cores", "8", env=shell)
+    assert (run.status, len(run.text.splitlines()) <= 35) == (0, True), run.text
     assert {row["status"] for row in project.results().summary} == {"ok"}
     assert project.results().comparisons[0]["outputs"] == "identical"
-    assert project.report().startswith("# My benchmarks")
-    assert "not installed (the `torch` extra has it)" in project.call(rlbench, "list").out
+    for line in ("**batched**: batched: true", "| Threads | 1 per", r"OMP_NUM_THREADS=1"):
+        assert line in project.report()
+    call("publish", "default", "v1")
+    project.commit()
+    gate = "diff", "results/published/v1", "results/default", "--require", "same-outputs"
+    assert "passed, on 5 cases" in call(*gate).out
+
+    project.edit("my_benchmarks.py", "0.99", "0.5")
+    told = call("run", shell=shell).out.partition("Since the last run")[2]
+    assert ("returns (loop): its outputs changed." in told, "training" in told) == (True, False)
+    assert "## Since the last run" in project.report()
+    call("clean")
+    previous = project.results("cache/suites/default/previous")
+    assert previous.summary == project.results("published/v1").summary
+    assert "Since the last run" not in call("run", shell=shell).out
+    assert "returns (batched): its outputs differ." in call(*gate, status=1).out
+
+    project.git("rm", "--force", "my_benchmarks.py", "my_training.py")
+    project.commit()
+    clone = Project(tmp_path_factory.mktemp("clone"))
+    project.git("clone", "--quiet", ".", clone.folder)
+    out = call("reproduce", "results/published/v1", at=clone).out
+    assert ("Digests: 5 same." in out, "got back" in out) == (True, False)
+    assert clone.git("status", "--porcelain") == ""
+
+    paper = "--figures", "pdf", "--figure-width", "3.3", "--template", "table.tex.j2"
+    call("regenerate", "results/published/v1", *paper, "--output", "paper", at=clone)
+    assert r"num\_envs=16 &" in (clone.folder / "paper/table.tex").read_text()
+    assert (clone.folder / "paper/figures/returns-speedup.pdf").read_bytes().startswith(b"%PDF")
+    assert "report and figures follow" in call("verify", "results/published/v1", at=clone).out
 
 
 def test_published_reports_regenerate_without_torch_or_jax(installed, project):
@@ -136,6 +173,12 @@ def test_as_an_isolated_tool_it_measures_in_the_projects_own_python(
         (case["status"], case["python"][:4], case["libraries"]["gymnasium"]) for case in cases
     } == {("ok", "3.10", "0.29.1")}
     assert project.call(home / "bin/rlbench", "run", env=shell).timed == []
+    assert project.call(home / "bin/rlbench", "publish", "default", "v1", env=shell).status == 0
+    pins = (project.folder / "results/published/v1/requirements.txt").read_text()
+    assert ("gymnasium==0.29.1" in pins, "numpy==1." in pins, "snakemake" in pins) == (1, 1, 0)
+    (environment,) = project.results().manifest["environments"]
+    assert cases[2]["libraries"].keys() >= {"gymnasium", "numpy", "farama-notifications"}
+    assert environment["benchmarks"] == ["class", "function", "command", "env"]
 
     # An active environment comes before .venv, but conda's base does not.
     active = shell | {"CONDA_PREFIX": str(home / "old")}

@@ -301,7 +301,8 @@ def test_load_gives_parameters_as_columns(published):
 def test_reproduce_measures_again_and_names_what_no_longer_holds(published, shared_project, env):
     assert "WANDB_API_KEY" in shared_project.rlbench("reproduce", published, env=env).err
     shared_project.write("turned", "")
-    run = shared_project.rlbench("reproduce", published, env={**env, "WANDB_API_KEY": "my-own-key"})
+    shell = {**env, "WANDB_API_KEY": "my-own-key"}
+    run = shared_project.rlbench("reproduce", published, "--work-tree", env=shell)
     assert (run.status, len(run.timed)) == (1, 8), run.text
     lines = [" ".join(line.split()) for line in run.out.splitlines()]
     assert [line.split(" slower differ ")[0] for line in lines[5:10]].count("sizes (naps=1)") == 1

@@ -92,11 +92,15 @@ def test_format_1_regenerates_aside_with_its_publishers_own_template(project, te
     assert (copy / "report.md").read_bytes() == (PUBLISHED / "report.md").read_bytes()
 
 
-def test_format_2_verifies_whole_and_gives_its_own_bytes_back(project, capsys):
-    shutil.copytree(FORMAT_2, "copy")
-    assert main(["verify", "copy"]) == main(["regenerate", "copy"]) == 0
+def test_format_2_gives_its_text_back_beside_the_figures_that_its_release_drew(project, capsys):
+    copy = shutil.copytree(FORMAT_2, project.folder / "copy")
+    (copy / "report.md").unlink()
+    assert main(["regenerate", "copy"]) == main(["verify", "copy"]) == 0
     text = capsys.readouterr().out
-    assert ("copy is verified: " in text, "byte for byte" in text) == (True, True)
+    assert ("tables and report follow" in text, "byte for byte" in text) == (True, True)
+    assert "NOT CHECKED against the samples, since other code drew them: figures/" in text
+    next(copy.glob("figures/*")).write_bytes(b"")
+    assert main(["verify", "copy"]) == 1
 
 
 def test_the_full_folder_in_format_2_opens_whole():
@@ -112,7 +116,7 @@ def test_the_full_folder_in_format_2_opens_whole():
 @pytest.mark.slow
 def test_the_full_folder_in_format_2_verifies_and_gives_its_own_bytes_back(project):
     shutil.copytree(FULL_FORMAT_2, project.folder / "copy")
-    assert "copy is verified: " in project.rlbench("verify", "copy").out
+    assert "tables and report follow" in project.rlbench("verify", "copy").out
     assert "byte for byte" in project.rlbench("regenerate", "copy").out
 
 

@@ -19,8 +19,8 @@ from rlbench.probe.updates import MOVE_HEAD
 from rlbench.runners.command.results import NOTHING
 from rlbench.runners.command.streams import Stored, Tensor
 
-ROUNDING = 0.002  # of a move's length; docs/scripts.md says where it comes from
-_SPACINGS = 2  # a move is the difference of two weights, each of which was rounded
+ROUNDING = 0.002  # of a move's length; benchmarks/optimiser_rounding.py shows what is needed
+SPACINGS = 2  # a move is the difference of two weights, each of which was rounded
 _NOISE = 1e-5  # of the largest gradient. Adam makes a whole move of a smaller one's rounding.
 
 
@@ -118,7 +118,7 @@ class Weights:
             return False
         if np.array_equal(old.moves, new.moves, equal_nan=True) or (old.is_noise and new.is_noise):
             return True
-        room = max(ROUNDING, self._tolerance.rtol) * _length(old) + _SPACINGS * old.spacing
+        room = max(ROUNDING, self._tolerance.rtol) * _length(old) + SPACINGS * old.spacing
         room += self._tolerance.atol * math.sqrt(len(old.moves))
         return bool(np.linalg.norm(old.moves - new.moves) <= room)
 
