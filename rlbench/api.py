@@ -146,9 +146,12 @@ def compare(*subjects: Subject, base: str | None = None, **flags: Any) -> Outcom
             raise UsageError("--report needs a folder, as in --report results/compare")
         if folder is not None:
             require_room(folder := require_unpublished(Path(folder)), NAME_ANOTHER_FOLDER)
+        cluster = configs.take_cluster(flags, names)
+        if cluster and context.get("source"):
+            raise UsageError("a cluster's nodes can only run what is in a module of the project")
         arms = {base: {"revision": base}, configs.WORK_TREE: {}} if base else None
         config = configs.comparison_config(names, arms, flags)
-        results = measure(config, "compare", context, command)
+        results = measure(config, "compare", context, command, cluster)
     if folder:
         from rlbench.publishing.privacy import for_others
 

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import io
-import logging
 import math
 import sys
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ import click
 
 from rlbench import __version__
 from rlbench.errors import UsageError, in_words
+from rlbench.report.notes import show_notes
 
 _PATH = click.Path(path_type=Path)
 _TAKES_ANY_OPTION = {"ignore_unknown_options": True}
@@ -134,7 +134,8 @@ def compare(words: Sequence[str], base: str | None, as_json: bool, **criteria: s
 
     With --base, one command, or every case of a suite, runs in that revision and in the work
     tree. --report DIR also writes the full report there, and --profile names the functions whose
-    time changed. Any other --name VALUE is a parameter, or a key such as --timing.max-seconds 600.
+    time changed. --cluster PROFILE sends the work to a cluster, as it does for bisect and history.
+    Any other --name VALUE is a parameter, or a key such as --timing.max-seconds 600.
 
     \b
     rlbench compare --base main "python ppo.py" --max-steps 20000
@@ -404,23 +405,11 @@ def clean(dry_run: bool) -> int:
     return clean(dry_run)
 
 
-class _ToStandardError(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
-
-
-def _show_notes() -> None:
-    """The library only logs what it is doing."""
-    log = logging.getLogger("rlbench")
-    log.handlers, log.propagate = [_ToStandardError()], False
-    log.setLevel(logging.INFO)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A known error prints as one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # some locales have no × or µ
-    _show_notes()
+    show_notes()
     atexit.register(gc.freeze)  # spares a last collection of everything that was imported
     try:
         return rlbench.main(arguments, "rlbench", standalone_mode=False)

@@ -1,51 +1,17 @@
 """How a benchmark's cases are arranged: what varies, what goes on the axis, what makes a panel."""
 
-import json
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
+from rlbench.model.labels import describe, grouped, show, varying_keys
 from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results, flattened
-
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 
 _BATCH_KEYS = ("num_envs", "batch_size")
 _PANEL_KEYS = ("env", "policy")  # cases that differ in these do different work
 _MACHINE = "machine id"
-_SELF_EXPLAINING = ("env", "backend", "device", "vectorization", "workload", "component")
-
-
-def show(value: Any) -> str:
-    """A parameter's value as it appears in a label."""
-    if isinstance(value, int) and not isinstance(value, bool):
-        return f"{value:,}"
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def describe(params: Mapping[str, Any], keys: Iterable[str]) -> str:
-    """A label for a case, from those of `keys` that it has."""
-    return ", ".join(
-        show(params[key]) if key in _SELF_EXPLAINING else f"{key}={show(params[key])}"
-        for key in keys
-        if key in params
-    )
-
-
-def varying_keys(all_params: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The parameters that do not have the same value in all cases."""
-    keys = dict.fromkeys(key for params in all_params for key in params)
-    return [key for key in keys if len({repr(params.get(key, ...)) for params in all_params}) > 1]
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    """The items by their key, in the order in which each key first appears."""
-    groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
 
 
 class Benchmark:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from rlbench.analysis.benchmarks import Benchmark, grouped
+from rlbench.analysis.benchmarks import Benchmark
+from rlbench.model.labels import grouped
 from rlbench.model.results import MeasuredCase
 
 NEAR_THE_BEST = 0.9

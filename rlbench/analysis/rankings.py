@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from rlbench.analysis.benchmarks import Benchmark, grouped
+from rlbench.analysis.benchmarks import Benchmark
 from rlbench.analysis.envs import env_metric
 from rlbench.model.codes import ParityStatus, Verdict
 from rlbench.model.estimates import Estimate, Speedup
 from rlbench.model.keys import canonical
+from rlbench.model.labels import grouped
 from rlbench.model.results import MeasuredCase
 from rlbench.model.specs import Criteria
 from rlbench.stats.intervals import ALPHA

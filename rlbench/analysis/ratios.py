@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rlbench.analysis.benchmarks import Benchmark, describe
+from rlbench.analysis.benchmarks import Benchmark
 from rlbench.analysis.rankings import is_tie
 from rlbench.model.codes import Code
 from rlbench.model.estimates import Estimate
+from rlbench.model.labels import describe
 from rlbench.model.manifest import RatioSide, RatioSpec
 from rlbench.model.results import CaseResult, MeasuredCase
 

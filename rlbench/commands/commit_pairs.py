@@ -1,25 +1,29 @@
 """Paired comparisons between commits, kept in results/cache/ so that none is measured twice."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlbench.commands.flags import flag_values, parse_parameters
 from rlbench.config.expand import Suite
 from rlbench.errors import UsageError
-from rlbench.locations import CACHE, CACHE_IGNORE_FILE
 from rlbench.model.commits import Commit
 from rlbench.model.results import Results
 from rlbench.model.specs import Combination, Timing
-from rlbench.oneoff.configs import Config, comparison_config
-from rlbench.oneoff.direct import results_of, run_tasks, suite_from
-from rlbench.pipeline.lock import lock_results
+from rlbench.oneoff.configs import Config, comparison_config, take_cluster
+from rlbench.oneoff.direct import on_a_cluster, results_of, run_tasks, suite_from
+from rlbench.pipeline.lock import keep_the_cache_from_git, lock_results
 from rlbench.pipeline.signals import supervise
 from rlbench.plan.planner import make_plan
-from rlbench.store.cache_entries import our_part_of_the_cache
 from rlbench.workspace.project import git
 from rlbench.workspace.sources.git import RevisionError
 from rlbench.workspace.sources.ranges import CommitRange, find_commit, find_range
+
+
+class Pair(NamedTuple):
+    old: Commit
+    new: Commit
+    only: int | None = None  # picks one of the config's combinations
 
 
 class CommitPairs:
@@ -43,9 +47,9 @@ class CommitPairs:
             )
         range_text, self.target = targets
         arms: Config = {"old": {"revision": "HEAD"}, "new": {"revision": "HEAD"}}
-        self._config = comparison_config(
-            [self.target], arms, flag_values({**options, **given}, True)
-        )
+        flags = flag_values({**options, **given}, True)
+        self.cluster = take_cluster(flags, [self.target])
+        self._config = comparison_config([self.target], arms, flags)
         suite = self._suite(arms)
         self.experiments = [each.experiment for each in suite.combinations]
         self._folder = self.experiments[0].arms[0].source[0]
@@ -69,24 +73,33 @@ class CommitPairs:
         """Call it once, before any comparison."""
         supervise()
         lock_results()
-        if our_part_of_the_cache() == [CACHE]:
-            CACHE_IGNORE_FILE.write_text("*\n")  # so that `git status` stays as it was
+        keep_the_cache_from_git()
 
     def compare(
         self, old: Commit, new: Commit, only: int | None = None, **criteria: Any
     ) -> Results:
-        """`only` picks one of the config's combinations, and `criteria` replace its own."""
+        """`criteria` replace the config's own."""
+        return next(self.compare_all([Pair(old, new, only)], **criteria))
+
+    def compare_all(self, pairs: Sequence[Pair], **criteria: Any) -> Iterator[Results]:
+        """In their order. A cluster gets them all at once."""
+        suites = [self._suite_of(pair, criteria) for pair in pairs]
+        if self.cluster and suites:
+            yield from on_a_cluster(suites, self.cluster)
+            return
+        for suite in suites:
+            plan = make_plan(suite, checks_parity=False)
+            plan.write_instructions()
+            run_tasks(plan)
+            yield results_of(plan)
+
+    def _suite_of(self, pair: Pair, criteria: Mapping[str, Any]) -> Suite:
+        old, new, only = pair
         names = old.short, new.short + " again" * (old == new)
         arms = {name: {"revision": each.hash} for name, each in zip(names, (old, new), strict=True)}
         suite = self._suite(arms)
-        combinations = suite.combinations if only is None else [suite.combinations[only]]
-        suite = replace(
-            suite, combinations=tuple(self._adjusted(each, criteria) for each in combinations)
-        )
-        plan = make_plan(suite, checks_parity=False)
-        plan.write_instructions()
-        run_tasks(plan)
-        return results_of(plan)
+        chosen = suite.combinations if only is None else [suite.combinations[only]]
+        return replace(suite, combinations=tuple(self._adjusted(each, criteria) for each in chosen))
 
     def _adjusted(self, combination: Combination, criteria: Mapping[str, Any]) -> Combination:
         experiment = replace(

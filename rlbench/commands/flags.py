@@ -8,7 +8,7 @@ from rlbench.config.source import parse_value
 from rlbench.errors import UsageError
 from rlbench.oneoff.configs import TAKE_A_LIST, Flags
 
-_ALWAYS_TEXT = ("build", "report")  # a command may hold commas
+_ALWAYS_TEXT = ("build", "report", "cluster")  # a command may hold commas
 _BETWEEN_COMMAS = re.compile(r"""("[^"]*"|'[^']*'|[^,]*),""")
 _TEXT_OF_A_COMMAND = ("command", "read.steps", "read.final_return")
 
@@ -41,7 +41,7 @@ def flag_values(given: Mapping[str, str], is_a_command: bool) -> Flags:
 def _value(name: str, text: str, is_a_command: bool) -> Any:
     key = name.removeprefix("harness.")
     if key in _ALWAYS_TEXT or (is_a_command and key in _TEXT_OF_A_COMMAND):
-        return True if (key, text) == ("report", "true") else text
+        return True if text == "true" and key in ("report", "cluster") else text
     if key.startswith("timing.") or key == "outputs":
         return parse_value(text)
     if text[:1] in "[{":

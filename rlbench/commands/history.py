@@ -8,7 +8,7 @@ from typing import Any
 
 from rlbench.analysis.benchmarks import benchmarks_of
 from rlbench.analysis.history import Series, refinements, series_of, thinned
-from rlbench.commands.commit_pairs import CommitPairs
+from rlbench.commands.commit_pairs import CommitPairs, Pair
 from rlbench.locations import REFERENCES, RESULTS
 from rlbench.model.commits import Commit
 from rlbench.model.keys import key_of, slug
@@ -31,6 +31,10 @@ _REFINEMENTS_PER_POINT = 2
 def _with_fixed_processes(timing: Timing) -> Timing:
     count = _PROCESSES if timing.processes == Timing.processes else timing.processes
     return replace(timing, processes=count, max_processes=count)
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 def _runs(results: Results) -> bool:
@@ -122,25 +126,28 @@ def history(
     reference, labels = chosen[0], _labels(chosen[1], pairs.target)
     found: dict[int, list[Comparison]] = {}
 
-    def measure(position: int) -> None:
-        found[position] = pairs.compare(reference, commits[position]).comparisons
-        line = terminal.phrase("commits", "step", found[position][0], None)
-        print(f"[{len(found)} of {max(len(grid), len(found))}] {line}", file=sys.stderr, flush=True)
+    def measure(positions: Sequence[int]) -> None:
+        measured = pairs.compare_all([Pair(reference, commits[at]) for at in positions])
+        for position, results in zip(positions, measured, strict=True):
+            found[position] = results.comparisons
+            line = terminal.phrase("commits", "step", found[position][0], None)
+            _say(f"[{len(found)} of {max(len(grid), len(found))}] {line}")
 
-    for position in grid:
-        measure(position)
-    for _ in range(_REFINEMENTS_PER_POINT * points):
-        wanted = next(refinements(series_of(commits, labels, found)), None)
-        if wanted is None:
+    measure(grid)
+    while (room := len(grid) + _REFINEMENTS_PER_POINT * points - len(found)) > 0:
+        wanted = list(dict.fromkeys(refinements(series_of(commits, labels, found))))
+        if not wanted:
             break
-        measure(wanted)
+        measure(wanted[: room if pairs.cluster else 1])
 
+    # Among many points, some stray by chance.
+    all_series = series_of(commits, labels, found)
+    suspected = [(at, each) for at, series in enumerate(all_series) for each in series.suspected]
+    measured = pairs.compare_all([Pair(c.before.commit, c.after.commit, at) for at, c in suspected])
     direct: dict[int, dict[tuple[int, int], Comparison]] = {}
-    for index, series in enumerate(series_of(commits, labels, found)):
-        for change in series.suspected:  # among many points, some stray by chance
-            (each,) = pairs.compare(change.before.commit, change.after.commit, index).comparisons
-            direct.setdefault(index, {})[change.positions] = each
-            print(terminal.phrase("commits", "step", each, None), file=sys.stderr, flush=True)
+    for (index, change), results in zip(suspected, measured, strict=True):
+        direct.setdefault(index, {})[change.positions] = results.comparisons[0]
+        _say(terminal.phrase("commits", "step", results.comparisons[0], None))
     all_series = series_of(commits, labels, found, direct)
     names = {"all_series": all_series, "range": pairs.range, "reference": reference}
     rows = to_json(list(_rows(all_series, reference)), indent=1)

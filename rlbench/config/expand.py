@@ -150,6 +150,7 @@ class _Expansion:
     def _merge_timing(self) -> Timing:
         given = self._config.timing.model_dump(exclude_unset=True)
         given |= self._benchmark.timing.model_dump(exclude_unset=True)
+        self._own_max_seconds = given.get("max_seconds")
         timing = Timing(**{key: value for key, value in given.items() if value != "auto"})
         timing = replace(timing, turns=timing.turns and Turns(timing.turns))
         if timing.turns == Turns.SLICES and timing.resident == "one":
@@ -296,7 +297,9 @@ class _Expansion:
             benchmark.threshold,
             Gate(benchmark.require) if benchmark.require else None,
             benchmark.margin,
-            specs.LearningRule(benchmark.learning_margin, benchmark.max_seeds)
+            specs.LearningRule(
+                benchmark.learning_margin, benchmark.max_seeds, self._own_max_seconds
+            )
             if outputs == "learning"
             else None,
         )

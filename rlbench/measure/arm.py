@@ -41,6 +41,7 @@ class Arm(contextlib.ExitStack):
         self._needs = needs
         self._keeper: Keeper | None = None
         self.index = index
+        self.job = 0  # among those that time its seeds side by side
         self.spec = instructions.experiment.arms[index]
         self.log = attempt.worker_log(index)
         self.timeout = instructions.experiment.timing.timeout
@@ -63,7 +64,7 @@ class Arm(contextlib.ExitStack):
     def keeper(self) -> Keeper:
         """Of its workspace, which is made when it is first needed."""
         if self._keeper is None:
-            keeper = Keeper(self.spec, self._attempt.folder, self.index, self._needs)
+            keeper = Keeper(self.spec, self._attempt.folder, self.index, self._needs, job=self.job)
             self._keeper = self.enter_context(keeper)
         return self._keeper
 

@@ -56,8 +56,12 @@ class Keeper(contextlib.ExitStack):
         arm: int | None = None,
         needs: WorkspaceNeeds | None = None,
         loads_the_workload: bool = True,
+        job: int = 0,
     ) -> None:
-        """`records` is the folder that its workers may write to. An `arm` of it keeps one path."""
+        """`records` is the folder that its workers may write to. An `arm` of it keeps one path.
+
+        Jobs that run side by side each have their own, as nodes may share a temporary folder.
+        """
         super().__init__()
         require_made(spec.needs)
         self.spec, self._needs = spec, needs or WorkspaceNeeds()
@@ -73,7 +77,7 @@ class Keeper(contextlib.ExitStack):
             return
         with contextlib.ExitStack() as stack:
             # Compile caches go by the path of a source, so every stage must show the same one.
-            name = None if arm is None else key_of([os.path.realpath(records or ""), arm], 10)
+            name = None if arm is None else key_of([os.path.realpath(records or ""), arm, job], 10)
             self._folder = stack.enter_context(contextlib.closing(Reaper(name))).scratch
             ours = [os.path.realpath(path) for path in (records, self.digests) if path]
             named = runner_of(spec).named_files(spec) if spec.copy else set()

@@ -4,18 +4,21 @@ import contextlib
 import functools
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import TypeVar
 
 from rlbench.measure import kept_outputs
 from rlbench.measure.arm import Arm
 from rlbench.measure.arm_workers import ArmWorkers, LiveArm, worse
-from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
+from rlbench.measure.calibration import SAMPLE_SECONDS, VERY_LONG_RUN_SECONDS, runs_for
 from rlbench.measure.card_watch import watching
+from rlbench.measure.environment import conditions
 from rlbench.measure.failure import Failure
 from rlbench.measure.load import CpuCounters
-from rlbench.measure.machine import survey_cpus
+from rlbench.measure.machine import fingerprint_for, node_id, survey_cpus
 from rlbench.measure.process import Worker
 from rlbench.measure.runner import runner_of
 from rlbench.measure.turns import Round, TurnTaking
@@ -23,12 +26,13 @@ from rlbench.model.codes import NewSeeds, Outputs, Part, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import Difference, ScriptRun
-from rlbench.model.records import Instructions, TimedArm, TimedProcess, Warmup
-from rlbench.stats import learning
+from rlbench.model.records import Instructions, Measurement, TimedArm, TimedProcess, Warmup
 from rlbench.stats.stopping import Budget, Pair, balanced_orders, sample_until_settled
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
 from rlbench.worker.files import file_digest
+
+T = TypeVar("T")
 
 _SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
 
@@ -70,6 +74,9 @@ class Supervisor:
         calibrations = {index: live.warm.calibration for index, live in self._live.items()}
         may_be_sliced = all(live.warm.may_be_sliced for live in arms)
         timing, starts_anew = self.timing, not runner.holds_the_workload
+        if experiment.is_judged_by_seeds:  # the checks on shorter slices would repeat a seed
+            longest = max((each.run_seconds for each in calibrations.values()), default=0)
+            may_be_sliced &= longest >= VERY_LONG_RUN_SECONDS
         self.turns = TurnTaking(timing, calibrations, may_be_sliced, starts_anew)
         # Such a warm-up is a whole run, as long as any that is timed.
         self._seconds_spent = sum(w.finished - w.started for w in warmups) if starts_anew else 0
@@ -80,32 +87,45 @@ class Supervisor:
         found = self._dropped | {index: live.record() for index, live in self._live.items()}
         return [found[index] for index in sorted(found)]
 
-    def run(self) -> Stopping | None:
-        """Time the arms until the experiment is done. None if no arm can run."""
-        if not self._live:
-            return None
-        experiment = self._experiment
-        indices, seed = list(self._live), experiment.arms[0].seed
-        self._start_orders = balanced_orders(indices, seed)
+    @contextlib.contextmanager
+    def _at_work(self, first_process: int) -> Iterator[None]:
+        indices, seed = list(self._live), self._experiment.arms[0].seed
+        self._start_orders = islice(balanced_orders(indices, seed), first_process, None)
         self._round_orders = balanced_orders(indices, seed + 1)
-        timing, criteria = experiment.timing, experiment.criteria
-        candidates, least = len(experiment.candidates), max(timing.processes, timing.seeds)
-        most = max(timing.max_processes, least) if candidates else least
-        if criteria.learning and candidates:
-            most = criteria.learning.max_seeds
-            least = min(least, most)
-        budget = Budget(least, most, timing.max_seconds - self._seconds_spent, candidates)
         with contextlib.ExitStack() as stack:
             for live in self._live.values():
                 stack.enter_context(live.arm)
             self._watch_the_baseline_again()
             cards = {live.warm.card for live in self._live.values()}
             watches = {card: stack.enter_context(watching(card)) for card in cards}
-            stopping = self._sample_until_settled(budget)
+            yield
         for live in self._live.values():
             if watch := watches[live.warm.card]:
                 live.card_state = watch.state()
-        return stopping
+
+    def run(self) -> Stopping | None:
+        """Time the arms until the experiment is done. None if no arm can run."""
+        if not self._live:
+            return None
+        timing, candidates = self.timing, len(self._experiment.candidates)
+        least = max(timing.processes, timing.seeds)
+        most = max(timing.max_processes, least) if candidates else least
+        deadline = time.monotonic() + timing.max_seconds - self._seconds_spent
+
+        def sample() -> Stopping:
+            budget = Budget(least, most, deadline - time.monotonic(), candidates)
+            return sample_until_settled(self._add_process, budget, self._experiment.criteria)
+
+        with self._at_work(0):
+            return self._in_settled_turns(sample)
+
+    def run_one_seed(self, number: int) -> None:
+        """One run of each arm, with the seed that comes `number` after its own."""
+        for live in self._live.values() if self._experiment.site else []:
+            live.arm.job = number
+        if self._live:
+            with self._at_work(number):
+                self._in_settled_turns(lambda: self._add_process(number))
 
     def _watch_the_baseline_again(self) -> None:
         """Observations and weights are recorded only once, and may differ from themselves."""
@@ -125,40 +145,26 @@ class Supervisor:
                 except Failure as failure:
                     self._dropped[0] = TimedArm(*self._live.pop(0).arm.outcome_of(failure))
 
-    def _sample_until_settled(self, budget: Budget) -> Stopping:
-        arms, dropped, started = dict(self._live), dict(self._dropped), time.monotonic()
+    def _in_settled_turns(self, sample: Callable[[], T]) -> T:
+        arms, dropped = dict(self._live), dict(self._dropped)
         while True:
             self._live = {index: LiveArm(live.arm, live.warm) for index, live in arms.items()}
             self._dropped = dict(dropped)
             self._first_runs_count = self._has_a_new_fault = False
-            next_seed = max(live.arm.seeds_used[-1] for live in arms.values()) + 1
+            next_seed = max((live.arm.seeds_used[-1] for live in arms.values()), default=0) + 1
             for live in arms.values():
                 live.arm.next_fresh_seed = next_seed
-            left = replace(budget, seconds=budget.seconds - (time.monotonic() - started))
             with contextlib.suppress(_TurnsChanged):
-                criteria, needs_more = self._experiment.criteria, self._needs_more_seeds
-                return sample_until_settled(
-                    self._add_process, left, criteria, needs_more=needs_more
-                )
+                return sample()
 
     def _check_the_turns(self) -> None:
         """A workload that reads a clock sees the time for which it was stopped."""
-        found = (live.difference for live in self._live.values())
+        criteria, found = self._experiment.criteria, (e.difference for e in self._live.values())
         differs = any(each and each.outputs == Outputs.DIFFER for each in found)
-        goes_on = not self._experiment.criteria.compares_values
-        if self.turns.change_after(differs or self._has_a_new_fault, goes_on and differs):
+        differs &= not criteria.learning  # which is for scripts that do not repeat themselves
+        may_go_on = differs and not criteria.compares_values
+        if self.turns.change_after(differs or self._has_a_new_fault, may_go_on):
             raise _TurnsChanged
-
-    def _needs_more_seeds(self) -> bool:
-        rule, candidates = self._experiment.criteria.learning, self._experiment.candidates
-        if rule is None or 0 not in self._live:
-            return False
-        baseline = self._live[0].processes
-        return any(
-            learning.is_open(baseline, live.processes, rule, len(candidates))
-            for index, live in self._live.items()
-            if index in candidates
-        )
 
     def _drop(self, index: int, failure: Failure) -> None:
         live = self._live.pop(index)
@@ -331,3 +337,23 @@ class Supervisor:
         live.arm.confirm_files(worker)
         if not any(sample.count for sample in process.samples):
             raise Failure(f"counts() reported 0 {live.warm.unit}, so there is no rate")
+
+
+def measured(
+    attempt: Attempt, instructions: Instructions, work: Callable[[Supervisor], Stopping | None]
+) -> Measurement:
+    """The record of what a supervisor times in `work`."""
+    experiment, started = instructions.experiment, time.time()
+    before = conditions(experiment)  # an edit while it runs is not what measured
+    stopping = work(supervisor := Supervisor(attempt, instructions))
+    return Measurement(
+        before,
+        fingerprint_for(experiment),
+        node_id(),
+        started,
+        time.time(),
+        stopping,
+        supervisor.records(),
+        supervisor.timing,
+        supervisor.turns.slice_seconds,
+    )

@@ -16,6 +16,8 @@ class Stage(Code):
     PREPARE = "prepare"
     CORPUS = "corpus"
     WARMUP = "warmup"
+    SEED = "seed"
+    WAVE = "wave"
     MEASURE = "measure"
     INTEGRITY = "integrity"
     PROFILE = "profile"

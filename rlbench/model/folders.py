@@ -40,6 +40,14 @@ class Attempt(StageFolder):
         """The record of where the time went."""
         return self.folder / "profile.json"
 
+    def seed(self, number: int | None) -> Path:
+        """In a folder of seeds, the record of one, from 0. None is that of a cluster's warm-ups."""
+        return self.folder / f"seed-{'warmup' if number is None else number}.json"
+
+    def wave(self, number: int) -> Path:
+        """The record of which seeds go to a cluster next."""
+        return self.folder / f"wave-{number}.json"
+
     def reference(self, arm: int, seed: int) -> Path:
         """An arm's outputs for a seed, which later runs must match."""
         return self.folder / f"reference-{arm}-{seed}.npz"

@@ -130,6 +130,8 @@ class Instructions:
     resources: Resources | None = None  # on a cluster
     checks_parity: bool = True
     profiles: bool = False
+    seeds: str | None = None  # the folder of its seeds, if it is judged by them
+    label: str = ""
 
 
 @dataclass(frozen=True)
@@ -252,6 +254,13 @@ class Measurement:
     arms: list[TimedArm]
     timing: Timing  # with `fresh_inputs` on, if an arm remembers its answers
     slice_seconds: float | None = None  # None: the arms took turns by whole runs
+
+
+@dataclass(frozen=True)
+class Wave:
+    """The seeds that go to a cluster together. There are none once the comparison is decided."""
+
+    seeds: list[int]
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -101,6 +101,7 @@ class Tolerance:
 class LearningRule:
     margin: float = 0.1  # of the baseline's gain
     max_seeds: int = 20
+    max_seconds: float | None = optional()  # only if the user has set `timing.max_seconds`
 
 
 @dataclass(frozen=True)
@@ -148,13 +149,27 @@ class Experiment:
         """The arms that are judged against the first. Peers have none."""
         return range(0) if self.are_peers else range(1, len(self.arms))
 
+    @property
+    def is_judged_by_seeds(self) -> bool:
+        """Whether it is made of seeds that are each measured and kept by themselves."""
+        return bool(self.criteria.learning and self.candidates)
+
     @cached_property
     def key(self) -> str:
         """Its folder in the cache: a readable start and a hash of everything."""
+        return self._key_of(self)
+
+    @property
+    def key_of_its_seeds(self) -> str:
+        """Their folder. How they are judged, and how long they may take, is no part of it."""
+        timing = Timing(resident=self.timing.resident, turns=self.timing.turns)
+        return self._key_of(["seeds", replace(self, timing=timing, criteria=Criteria())])
+
+    def _key_of(self, value: object) -> str:
         first = self.arms[0]
         words = [first.workload.rpartition(":")[2]]
         words += [str(v) for _, v in sorted(first.args.items()) if isinstance(v, str | int)]
-        return f"{slug('-'.join(words))}-{key_of(self)}"
+        return f"{slug('-'.join(words))}-{key_of(value)}"
 
     def seeds(self, arm: int) -> range:
         """Those that have a warm-up, and so a reference."""

@@ -12,7 +12,6 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from rlbench.analysis.benchmarks import grouped
 from rlbench.config.expand import load_suite
 from rlbench.config.source import deep_merge
 from rlbench.config.spelling import as_values
@@ -23,6 +22,7 @@ from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS
 from rlbench.model.codes import Doubt
 from rlbench.model.commands import COMMAND, PYTHON_NAME, names_in
 from rlbench.model.keys import canonical
+from rlbench.model.labels import grouped
 from rlbench.model.results import flattened
 from rlbench.model.specs import Case, CaseSpec, Timing
 from rlbench.plan.pythons import python_for
@@ -60,6 +60,14 @@ def take_flag(key: str, flags: Flags, commands: Sequence[str]) -> Any:
     """Takes one of our flags out of `flags`. A name that a command fills in stays the user's."""
     value = flags.pop(f"harness.{key}", None)
     return value if key in names_in(" ".join(commands)) else flags.pop(key, value)
+
+
+def take_cluster(flags: Flags, commands: Sequence[str]) -> str | None:
+    """The Snakemake profile that `--cluster` names."""
+    profile = take_flag("cluster", flags, commands)
+    if profile is True:  # what a flag with no value reads as
+        raise UsageError("--cluster needs a profile, as in --cluster slurm")
+    return profile and os.fspath(profile)
 
 
 def _benchmark_keys(flags: Flags) -> Config:
@@ -166,7 +174,14 @@ def comparison_config(subjects: Sequence[str], arms: Config | None, flags: Flags
         config = _for_a_suite(Path(subjects[0]), arms, keys)
     else:
         raise UsageError(f"{subjects[0]} is a config, so it needs --base REV")
-    return deep_merge({"timing": {"max_seconds": _MAX_SECONDS}}, config)
+    if "max_seconds" in (config.get("timing") or {}):
+        return config
+    budget = {"timing": {"max_seconds": _MAX_SECONDS}}
+    benchmarks = [
+        each if each.get("outputs") == "learning" else deep_merge(budget, each)
+        for each in config["benchmarks"]
+    ]
+    return config | {"benchmarks": benchmarks}
 
 
 def _for_subjects(subjects: Sequence[str], arms: Config | None, keys: Config) -> Config:

@@ -3,10 +3,11 @@
 import contextlib
 import logging
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,12 @@ from rlbench.config.expand import Suite, expand
 from rlbench.config.source import Source
 from rlbench.config.spelling import as_meant
 from rlbench.model.codes import Stage
+from rlbench.model.folders import Attempt
 from rlbench.model.results import Results
 from rlbench.model.specs import Combination
 from rlbench.oneoff.configs import Config, within
+from rlbench.pipeline.errand import send
+from rlbench.pipeline.lock import locked_results
 from rlbench.plan.planner import Plan, make_plan
 from rlbench.plan.provenance import planned_header
 from rlbench.processes.reaper import Reaper
@@ -38,14 +42,19 @@ def _within(combination: Combination, context: Config) -> Combination:
     return replace(combination, experiment=replace(combination.experiment, arms=arms))
 
 
+def _suite_within(config: Mapping[str, Any], origin: str, context: Config | None) -> Suite:
+    suite = suite_from(config, origin)
+    if not context:
+        return suite
+    return replace(suite, combinations=tuple(_within(each, context) for each in suite.combinations))
+
+
 @contextlib.contextmanager
 def planned(
     config: Mapping[str, Any], origin: str, context: Config | None = None
 ) -> Iterator[Plan]:
     """A plan whose cache lasts only as long as the block."""
-    suite = suite_from(config, origin)
-    if context:
-        suite = replace(suite, combinations=tuple(_within(c, context) for c in suite.combinations))
+    suite = _suite_within(config, origin, context)
     with contextlib.closing(Reaper()) as reaper:
         # Planning mostly waits for a worker. All of this has ended before anything is timed.
         with ThreadPoolExecutor(1) as importer:
@@ -72,21 +81,45 @@ def run_tasks(plan: Plan, stages: Collection[Stage] = tuple(Stage)) -> None:
 
 def results_of(plan: Plan, command: str = "") -> Results:
     """The results of a plan whose tasks have run. `command` is how it was asked for."""
+    attempts = {key: progress.attempt for key, progress in plan.progress.items()}
+    return _results(plan.suite, attempts, command)
+
+
+def _results(suite: Suite, attempts: Mapping[str, Attempt], command: str) -> Results:
     from rlbench.analysis.collect import collect
     from rlbench.analysis.summarise import summarise
 
-    attempts = {key: progress.attempt for key, progress in plan.progress.items()}
-    header = planned_header(plan.suite, command)
-    return summarise(*collect(plan.suite.combinations, attempts, header))
+    return summarise(*collect(suite.combinations, attempts, planned_header(suite, command)))
 
 
 def measure(
-    config: Mapping[str, Any], origin: str, context: Config | None = None, command: str = ""
+    config: Mapping[str, Any],
+    origin: str,
+    context: Config | None = None,
+    command: str = "",
+    cluster: str | None = None,
 ) -> Results:
     """Plan a config, run all of its tasks, and return the results."""
+    if cluster:
+        with locked_results():
+            return on_a_cluster([_suite_within(config, origin, context)], cluster, command)[0]
     with planned(config, origin, context) as plan:
         run_tasks(plan)
         return results_of(plan, command)
+
+
+def on_a_cluster(suites: Sequence[Suite], profile: str, command: str = "") -> list[Results]:
+    """Their jobs go out together, and are kept in the cache. The caller holds its lock."""
+    combinations = tuple(each for suite in suites for each in suite.combinations)
+    places = {case: found for suite in suites for case, found in suite.places.items()}
+    together, attempts = send(replace(suites[0], combinations=combinations, places=places), profile)
+    placed = iter(together.combinations)
+    return [
+        _results(
+            replace(s, combinations=tuple(islice(placed, len(s.combinations)))), attempts, command
+        )
+        for s in suites
+    ]
 
 
 def write_report(results: Results, folder: Path) -> None:

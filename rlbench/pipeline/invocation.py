@@ -14,7 +14,7 @@ from rlbench.measure.machine import fingerprint
 from rlbench.model.resources import PLACING
 from rlbench.pipeline.resources import PROFILE_NAMES, profile_defaults
 from rlbench.plan import slurm
-from rlbench.plan.cluster import Cluster
+from rlbench.plan.cluster import NO_SITE, Cluster
 
 _LOCAL_EXECUTORS = (None, "local", "dryrun", "touch")
 
@@ -86,13 +86,15 @@ class Invocation:
             return None
         settings = self._workflow.resource_settings
         for rule, resources in settings.overwrite_resources.items():
-            for name in resources if rule.endswith("measure") else []:
+            for name in resources if rule.endswith(("measure", "seed")) else []:
                 if PROFILE_NAMES.get(name) in PLACING:
                     raise UsageError(
                         f"--set-resources {rule}:{name} would move jobs without changing what "
                         f"they are filed under; use the config's `resources.{PROFILE_NAMES[name]}`"
                     )
         defaults = profile_defaults(settings.default_resources or {})
+        if executor == "slurm" and not (self.executes or slurm.is_here()):
+            return Cluster(NO_SITE, defaults, is_slurm=True)
         if executor == "slurm":
             if self.executes and not slurm.has_accounting():  # it would ask sacct for ever
                 self._workflow.executor_settings.status_command = "squeue"

@@ -16,7 +16,7 @@ from rlbench.model.codes import Stage
 from rlbench.plan.planner import Plan
 from rlbench.report.progress import Progress
 
-_OUR_RULES = {*Stage, "deliver", "regenerate"}
+_OUR_RULES = {*Stage, "timed", "deliver", "regenerate"}
 
 
 class JobLog(logging.Handler):

@@ -8,6 +8,7 @@ from pathlib import Path
 from rlbench.errors import UsageError, in_words
 from rlbench.model.codes import Stage
 from rlbench.pipeline.signals import end_with_snakemake, supervise
+from rlbench.report.notes import show_notes
 from rlbench.stages import STAGES, run_stage
 from rlbench.store.records import DamagedRecordError
 
@@ -29,6 +30,7 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--log", type=Path, required=True)
     parser.add_argument("--template", default="")
     options = parser.parse_args(arguments)
+    show_notes()
     supervise()
     end_with_snakemake()
     try:

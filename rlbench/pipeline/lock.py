@@ -5,13 +5,14 @@ import errno
 import fcntl
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from rlbench.errors import UsageError
-from rlbench.locations import DIGESTS, LOCK, RESULTS
-from rlbench.store.cache_entries import require_our_cache
+from rlbench.locations import CACHE, CACHE_IGNORE_FILE, DIGESTS, LOCK, RESULTS
+from rlbench.store.cache_entries import our_part_of_the_cache, require_our_cache
 
-_held: set[Path] = set()
+_held: dict[Path, int] = {}  # with their descriptors
 
 
 def lock_results() -> None:
@@ -33,7 +34,24 @@ def lock_results() -> None:
         if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
             raise
         print(f"rlbench: {RESULTS}/ cannot be locked here; start no second run", file=sys.stderr)
-    _held.add(LOCK.resolve())
+    _held[LOCK.resolve()] = descriptor
     with contextlib.suppress(OSError):  # a full disk must not stop `rlbench clean`
         os.ftruncate(descriptor, 0)
         os.write(descriptor, str(os.getpid()).encode())
+
+
+def keep_the_cache_from_git() -> None:
+    """For a command with no suite, whose project may not ignore the results."""
+    if our_part_of_the_cache() == [CACHE]:
+        CACHE_IGNORE_FILE.write_text("*\n")
+
+
+@contextlib.contextmanager
+def locked_results() -> Iterator[None]:
+    """For a caller of the library, which may go on to other runs."""
+    lock_results()
+    keep_the_cache_from_git()
+    try:
+        yield
+    finally:
+        os.close(_held.pop(LOCK.resolve()))

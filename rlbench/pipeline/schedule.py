@@ -5,6 +5,7 @@ missing. What is finished never enters Snakemake's graph, so no modification tim
 can start it again.
 """
 
+import itertools
 import json
 import os
 import shlex
@@ -32,8 +33,9 @@ from rlbench.locations import (
 from rlbench.measure.machine import fingerprint
 from rlbench.model.codes import Stage
 from rlbench.model.folders import Attempt
-from rlbench.model.records import Instructions
+from rlbench.model.records import Instructions, Wave
 from rlbench.model.resources import Resources
+from rlbench.pipeline.errand import Errand
 from rlbench.pipeline.html_report import marked_files
 from rlbench.pipeline.invocation import Invocation
 from rlbench.pipeline.job_log import JobLog
@@ -45,6 +47,7 @@ from rlbench.pipeline.signals import tie_jobs_to_this_process
 from rlbench.plan.planner import Plan, make_plan
 from rlbench.plan.rendering import PlannedRendering, plan_rendering
 from rlbench.plan.usage import note_usage
+from rlbench.report.bill import bill_of
 from rlbench.report.changes import changes_in_words
 from rlbench.store.ownership import MOVE_THE_RESULTS, require_room
 from rlbench.store.records import read_record, write_record
@@ -72,14 +75,15 @@ def _relative(path: Path) -> Path:
 class Schedule:
     """Plans the suite when a rule first asks, and gives the rules their inputs and resources."""
 
-    def __init__(self, workflow: Any, config: Mapping[str, Any]) -> None:
-        self._workflow, self._config = workflow, config
+    def __init__(self, workflow: Any, config: Mapping[str, Any], checkpoints: Any) -> None:
+        self._workflow, self._config, self._checkpoints = workflow, config, checkpoints
         self.is_module = not workflow.modifier.is_main_snakefile()
         self.results = take_over_prefix(workflow)
         self.renderings = renderings_for(self.results)
         self._shared = SharedByImports.within(workflow)
         self._shows_last_report = False
         self._run = json.loads(os.environ.get(RUN_VARIABLE, "{}"))
+        self._errand = Errand(Path(self._run["errand"])) if "errand" in self._run else None
         self._invocation = Invocation(workflow)
         self._log = JobLog(workflow, lambda: self._invocation.executes)
         workflow.register_envvars(*(name for name in _PASSED_TO_JOBS if os.environ.get(name)))
@@ -94,6 +98,8 @@ class Schedule:
     @cached_property
     def _suite(self) -> Suite:
         workflow = self._workflow
+        if self._errand:
+            return self._errand.suite()
         if self.is_module:
             return expand(read_source([], self._config))
         # Read again: Snakemake's own loader loses line numbers and takes 1e6 for a string.
@@ -130,7 +136,7 @@ class Schedule:
 
     def _fresh_benchmarks(self) -> list[str]:
         names = [benchmark.name for benchmark in self._suite.config.benchmarks]
-        if self._is_forced(Stage.CORPUS, Stage.WARMUP, Stage.MEASURE):
+        if self._is_forced(Stage.CORPUS, Stage.WARMUP, Stage.SEED, Stage.MEASURE):
             return names
         asked = self._run.get("fresh")
         for name in set(asked or []) - set(names):
@@ -142,13 +148,16 @@ class Schedule:
         invocation, executes = self._invocation, self._invocation.executes
         with _without_traceback():
             suite, fresh, cluster = self._suite, self._fresh_benchmarks(), invocation.cluster
-            way_out = f"give the suite another `name`, or {MOVE_THE_RESULTS}"
-            require_room(self.results / suite.config.name, way_out)
+            is_a_suite = not self._errand  # whose sender holds the lock, and makes no report here
+            if is_a_suite:
+                way_out = f"give the suite another `name`, or {MOVE_THE_RESULTS}"
+                require_room(self.results / suite.config.name, way_out)
             if cluster and cluster.is_slurm:
                 require_submittable(cluster.placed(suite))
-            if executes:
+            if executes and is_a_suite:
                 lock_results()
-            plan = make_plan(suite, fresh, executes, CACHE, cluster, invocation.conda_python)
+            python = invocation.conda_python
+            plan = make_plan(suite, fresh, executes, CACHE, cluster, python, is_a_suite)
             plan = replace(plan, results=self.results)
             for output in plan.tasks:
                 self._shared.makers.setdefault(output, self)
@@ -165,11 +174,18 @@ class Schedule:
             report = plan_rendering(plan, self._command(), again)
             if note := plan.artifacts.pythons.note:
                 print(note, file=sys.stderr)
-            self._log.say(changes_in_words(plan))
-            if executes:
+            if is_a_suite:
+                self._log.say(changes_in_words(plan))
+            if cluster and not executes:
+                print(bill_of(plan, cluster), flush=True)
+            if executes and is_a_suite:
                 note_usage(plan, cluster.site if cluster else fingerprint().id)
+            if executes:
                 self._log.follow(plan)
-            if executes and report.instructions:
+            if self._errand:
+                plan.write_instructions()
+                self._errand.answer(plan)
+            elif executes and report.instructions:
                 plan.write_instructions()
                 write_record(report.rendering.instructions, report.instructions)
         return plan, report
@@ -191,9 +207,36 @@ class Schedule:
             path = Path(str(output).format(**wildcards))
             if self._shared.makers.get(path, self) is not self or path not in self._plan.tasks:
                 return _NOT_THIS_RULE
-            return list(map(str, self._plan.tasks[path].inputs))
+            task = self._plan.tasks[path]
+            waves = [self._last_wave(wildcards)] if task.follows_waves else []
+            return list(map(str, [*task.inputs, *waves]))
 
         return inputs
+
+    def _last_wave(self, wildcards: Any) -> Path:
+        """Snakemake asks again after each wave, until one has no seeds to send."""
+        for number in itertools.count():
+            ran = self._checkpoints.wave.get(**wildcards, wave=number)
+            if not read_record(path := Path(ran.output[0]), Wave).seeds:
+                break
+        return path
+
+    def wave_inputs(self, wildcards: Any) -> list[str]:
+        """The seeds that the wave before it sent."""
+        attempt, number = Attempt(CACHE / wildcards.job / wildcards.attempt), int(wildcards.wave)
+        if not number:
+            return self.inputs_of(attempt.wave(0))(wildcards)
+        kept, sent = self._plan.seeds[wildcards.job], read_record(attempt.wave(number - 1), Wave)
+        return [str(kept.attempt.seed(seed)) for seed in sent.seeds]
+
+    def seed_inputs(self, wildcards: Any) -> list[str]:
+        """Only the warm-ups have any. A seed is not asked for until those are done."""
+        output = Attempt(CACHE / wildcards.job / wildcards.attempt).seed(None)
+        return self.inputs_of(output)(wildcards) if wildcards.seed == "warmup" else []
+
+    def last_outputs(self, wildcards: Any) -> list[str]:
+        """The last record of each experiment that is not finished."""
+        return list(map(str, self._plan.last_outputs))
 
     def cluster_resources(self) -> dict[str, Callable[[Any], Any]]:
         """The resource functions of the rule that is submitted to a cluster."""
@@ -210,13 +253,13 @@ class Schedule:
         if self._invocation.is_submitted_job:
             attempt = Attempt(CACHE / wildcards.job / wildcards.attempt)
             return read_record(attempt.instructions, Instructions).resources
-        return self._plan.unfinished[wildcards.job].resources
+        plan, folder = self._plan, CACHE / wildcards.job
+        judged = (key for key, kept in plan.seeds.items() if kept.attempt.folder.parent == folder)
+        return plan.unfinished[next(judged, wildcards.job)].resources
 
     def aggregate_inputs(self, wildcards: Any) -> list[str]:
-        """The last record of each experiment that is not finished."""
-        if not self._is_to_render(wildcards):
-            return _NOT_THIS_RULE
-        return list(map(str, self._plan.last_outputs))
+        """All that is left to measure, if the report is still to be made."""
+        return self.last_outputs(wildcards) if self._is_to_render(wildcards) else _NOT_THIS_RULE
 
     def report_inputs(self, wildcards: Any) -> list[str]:
         """The tables, if the report is still to be made."""

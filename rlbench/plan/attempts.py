@@ -55,9 +55,34 @@ def choose_attempt(
             break
         since_newest = since_newest or changes
         # Attempts are append-only: only the newest may be unfinished and go on.
-        if changes == [] and (stored.integrity or (age == 0 and stored.has_its_arrays())):
+        may_go_on = age == 0 and not experiment.is_judged_by_seeds  # which are kept elsewhere
+        if changes == [] and (stored.integrity or (may_go_on and stored.has_its_arrays())):
             return stored.progress()
     return AttemptState(Attempt(next_folder(parent)), changes=tuple(since_newest or ()))
+
+
+@dataclass(frozen=True)
+class KeptSeeds:
+    """The folder of an experiment's seeds, and what it holds."""
+
+    attempt: Attempt
+    warmed: frozenset[int] = frozenset()
+    done: frozenset[int] = frozenset()
+    spoilt: frozenset[int] = frozenset()  # they failed or are damaged, and are tried again
+
+
+def choose_seeds(
+    experiment: Experiment, cache: Path, seed_limit: int, checker: FactChecker, fresh: bool
+) -> KeptSeeds:
+    """The newest folder whose warm-ups still hold, or else a new one."""
+    parent = cache / experiment.key_of_its_seeds
+    for age, folder in enumerate([] if fresh else numbered_folders(parent)):
+        stored = _StoredAttempt(Attempt(folder), experiment)
+        is_begun = age == 0 or len(stored.warmups) == len(experiment.arms)
+        is_sound = is_begun and stored.is_whole() and not stored.has_failed()
+        if is_sound and stored.changes(checker, seed_limit) == [] and stored.has_its_arrays():
+            return stored.seeds()
+    return KeptSeeds(Attempt(next_folder(parent)))
 
 
 def _is_due_on_a_quiet_machine(
@@ -94,13 +119,28 @@ class _StoredAttempt:
             return False
         if self.measurement is None:
             return not (attempt.measure.exists() or attempt.integrity.exists())
-        has_episodes = all(
-            file_digest(attempt.episodes(index, number)) == process.episodes_file
-            for index, arm in enumerate(self.measurement.arms)
-            for number, process in enumerate(arm.processes)
+        has_episodes = self._has_episodes_of(self.measurement, 0)
+        return has_episodes and (self.integrity is not None or not attempt.integrity.exists())
+
+    def _has_episodes_of(self, measurement: Measurement, first_process: int) -> bool:
+        return all(
+            file_digest(self._attempt.episodes(index, number)) == process.episodes_file
+            for index, arm in enumerate(measurement.arms)
+            for number, process in enumerate(arm.processes, first_process)
             if process.episodes_file
         )
-        return has_episodes and (self.integrity is not None or not attempt.integrity.exists())
+
+    def seeds(self) -> KeptSeeds:
+        def holds(number: int) -> bool:
+            seed = try_record(self._attempt.seed(number), Measurement)
+            if not seed or seed.conditions != now or any(arm.fault for arm in seed.arms):
+                return False
+            return self._has_episodes_of(seed, number)
+
+        now, files = conditions(self.experiment), self._attempt.folder.glob("seed-[0-9]*.json")
+        there = frozenset(int(path.stem.rpartition("-")[2]) for path in files)
+        done = frozenset(filter(holds, there))
+        return KeptSeeds(self._attempt, frozenset(self.warmups), done, there - done)
 
     def _outcomes(self) -> Iterator[tuple[CaseSpec, Outcome]]:
         arms = self.experiment.arms

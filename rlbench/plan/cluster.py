@@ -11,6 +11,8 @@ from rlbench.model.keys import key_of
 from rlbench.model.resources import Resources
 from rlbench.model.specs import Combination, Experiment
 
+NO_SITE = "unknown"  # in a dry run, away from the cluster
+
 _MEMORY_MB_PER_ARM = 8000
 _SPARE_MINUTES = 5
 
@@ -79,8 +81,8 @@ def _needs(experiment: Experiment) -> Resources:
     devices = [arm.device.partition(":") for arm in arms]
     # Each arm's warm-ups, and the process that may start just before max_seconds.
     seconds = timing.max_seconds + timing.timeout * len(arms) * (timing.seeds + 1)
-    if learning := experiment.criteria.learning:  # max_seconds does not end it
-        seconds += timing.timeout * len(arms) * learning.max_seeds
+    if experiment.is_judged_by_seeds:  # one job's seed, which may be watched before it is timed
+        seconds = timing.timeout * len(arms) * 2
     return Resources(
         cpus=None if "all" in counts else max(map(int, counts)),
         gpus=max(int(index or 0) + 1 if kind == "cuda" else 0 for kind, _, index in devices),

@@ -1,7 +1,7 @@
 """A suite's plan: for each experiment its attempt, and the tasks that are still to do."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,10 +10,11 @@ from rlbench.errors import UsageError
 from rlbench.locations import CACHE, CORPORA, PREPARED, RESULTS, RESULTS_VARIABLE, renderings_for
 from rlbench.model.codes import Stage
 from rlbench.model.folders import Corpus
+from rlbench.model.labels import labels_of
 from rlbench.model.records import CorpusInstructions, Instructions
 from rlbench.model.specs import Combination
 from rlbench.plan.artifacts import Artifacts
-from rlbench.plan.attempts import AttemptState, choose_attempt
+from rlbench.plan.attempts import AttemptState, KeptSeeds, choose_attempt, choose_seeds
 from rlbench.plan.changes import Change, changes_between, last_experiments
 from rlbench.plan.cluster import Cluster
 from rlbench.plan.corpora import Corpora
@@ -32,6 +33,7 @@ class Task:
     inputs: list[Path]  # the outputs of other tasks; what is finished is never named
     experiment: str | None = None  # its key
     arms: Collection[int] = ()  # those that it times
+    follows_waves: bool = False  # it also waits for the last wave of seeds
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,18 @@ class Plan:
     corpora: dict[Corpus, CorpusInstructions]  # to build
     artifacts: Artifacts
     descriptions: Collection[Path]
+    seeds: dict[str, KeptSeeds]  # by unfinished experiment, if it is judged by them
     results: Path = RESULTS  # the report goes to the suite's folder in this one
 
     @property
     def renderings(self) -> Path:
         """Holds a numbered folder for each report of the suite that is built."""
         return renderings_for(self.results) / self.suite.config.name
+
+    @cached_property
+    def labels(self) -> dict[tuple[str | None, int | None], str]:
+        """By experiment and arm; the arm None stands for all of them."""
+        return labels_of(self.suite.combinations)
 
     @cached_property
     def tasks(self) -> dict[Path, Task]:
@@ -81,17 +89,36 @@ class Plan:
         attempt, arms = progress.attempt, range(len(experiment.arms))
         if progress.measured:
             yield Task(Stage.INTEGRITY, attempt.integrity, self._materials(key, arms), key)
+        elif experiment.site and key in self.seeds:
+            yield from self._tasks_in_waves(key)
         elif experiment.site:  # one job, which also warms up and checks integrity on its node
             yield Task(Stage.MEASURE, attempt.measure, self._materials(key, arms), key, arms)
         else:
-            cold = [arm for arm in arms if arm not in progress.warmed]
-            for arm in cold:
-                yield Task(
-                    Stage.WARMUP, attempt.warmup(arm), self._materials(key, [arm]), key, [arm]
-                )
-            inputs = [*map(attempt.warmup, cold), *self._materials(key, arms)]
+            warm = self.seeds.get(key, progress)
+            cold = {arm: warm.attempt.warmup(arm) for arm in arms if arm not in warm.warmed}
+            for arm, output in cold.items():
+                yield Task(Stage.WARMUP, output, self._materials(key, [arm]), key, [arm])
+            inputs = [*cold.values(), *self._materials(key, arms)]
             yield Task(Stage.MEASURE, attempt.measure, inputs, key, arms)
             yield Task(Stage.INTEGRITY, attempt.integrity, [attempt.measure], key)
+
+    def _tasks_in_waves(self, key: str) -> Iterator[Task]:
+        """The first wave names its seeds, and the later waves follow from those."""
+        instructions, attempt, kept = (
+            self.unfinished[key],
+            self.progress[key].attempt,
+            self.seeds[key],
+        )
+        arms = range(len(instructions.experiment.arms))
+        inputs = self._materials(key, arms)
+        if len(kept.warmed) < len(arms):
+            yield Task(Stage.SEED, kept.attempt.seed(None), inputs, key, arms)
+            inputs = [kept.attempt.seed(None)]
+        yield Task(Stage.WAVE, attempt.wave(0), inputs, key)
+        if instructions.profiles:
+            yield Task(Stage.MEASURE, attempt.measure, [], key, arms, follows_waves=True)
+        else:
+            yield Task(Stage.INTEGRITY, attempt.integrity, [], key, follows_waves=True)
 
     def _materials(self, key: str, arms: Iterable[int]) -> list[Path]:
         """The records of the corpora and artifacts that these arms still lack."""
@@ -124,7 +151,11 @@ class Plan:
         """Write down for each job what it is to do."""
         for key, instructions in self.unfinished.items():
             attempt = self.progress[key].attempt
-            write_record(attempt.instructions, instructions)
+            write_record(attempt.instructions, replace(instructions, label=self.labels[key, None]))
+            if kept := self.seeds.get(key):
+                write_record(kept.attempt.instructions, instructions)
+                for number in [None, *kept.spoilt]:
+                    kept.attempt.seed(number).unlink(missing_ok=True)
             if instructions.profiles:  # one that failed would pass for done
                 attempt.profile.unlink(missing_ok=True)
         for corpus, of_corpus in self.corpora.items():
@@ -152,6 +183,8 @@ def make_plan(
     for combination in suite.combinations:
         sharing.setdefault(combination.experiment.key, []).append(combination)
     limit, progress, unfinished = suite.config.seed_limit, {}, {}
+    seeds: dict[str, KeptSeeds] = {}
+    folders_of_seeds: dict[str, KeptSeeds] = {}  # which experiments may share
     with FactChecker() as checker:
         signatures = Signatures(suite, artifacts, checker, may_write)
         corpora = Corpora(cache / CORPORA.name, artifacts, signatures, checker)
@@ -165,6 +198,11 @@ def make_plan(
             progress[key] = found
             if needs_profile or not found.checked:
                 runs_again = needs_profile or not found.measured
+                if experiment.is_judged_by_seeds and not found.measured:
+                    seeds[key] = folders_of_seeds.setdefault(
+                        experiment.key_of_its_seeds,
+                        choose_seeds(experiment, cache, limit, checker, is_fresh),
+                    )
                 unfinished[key] = Instructions(
                     experiment,
                     limit,
@@ -172,6 +210,7 @@ def make_plan(
                     cluster.request(combinations) if cluster else None,
                     checks_parity,
                     needs_profile,
+                    str(seeds[key].attempt.folder) if key in seeds else None,
                 )
     here = [each.experiment for each in unfinished.values() if not each.experiment.site]
     if any(needs_a_workspace(arm) for experiment in here for arm in experiment.arms):
@@ -179,4 +218,4 @@ def make_plan(
     specs = [arm for each in unfinished.values() for arm in each.experiment.arms]
     specs += [each.spec for each in corpora.to_build.values()]
     artifacts.require(folder for spec in specs for folder in spec.needs)
-    return Plan(suite, progress, unfinished, corpora.to_build, artifacts, signatures.files)
+    return Plan(suite, progress, unfinished, corpora.to_build, artifacts, signatures.files, seeds)

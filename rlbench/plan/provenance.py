@@ -60,18 +60,25 @@ def _git_state() -> GitState | None:
 def _resolved(config: "SuiteConfig") -> dict[str, Any]:
     """With every default written out, so that a later release's defaults cannot change it."""
     timing, benchmarks = config.timing.model_dump(), []
+    unwritten: set[str] = set()
     for benchmark in config.benchmarks:
         unused = set() if benchmark.compare else {"threshold", "margin"}
         if not (benchmark.compare or benchmark.allow):
             unused.add("allow")
         if benchmark.outputs != "learning":
             unused |= {"learning_margin", "max_seeds"}
+        own_timing = timing | benchmark.timing.model_dump(exclude_unset=True)
+        is_set = "max_seconds" in config.timing.model_fields_set | benchmark.timing.model_fields_set
+        if benchmark.outputs == "learning" and not is_set:  # written out, it would end the seeds
+            del own_timing["max_seconds"]
+            unwritten = {"max_seconds"}
         values = benchmark.model_dump(mode="json", exclude=unused) | {
-            "timing": timing | benchmark.timing.model_dump(exclude_unset=True),
+            "timing": own_timing,
             "resources": benchmark.resources.model_dump(exclude_none=True) or None,
         }
         benchmarks.append({key: value for key, value in values.items() if value is not None})
     return config.model_dump(mode="json") | {
+        "timing": config.timing.model_dump(exclude=unwritten),
         "resources": config.resources.model_dump(exclude_none=True),
         "targets": {name: t.model_dump(exclude_none=True) for name, t in config.targets.items()},
         "benchmarks": benchmarks,

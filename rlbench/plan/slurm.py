@@ -26,6 +26,15 @@ def _ask(*command: str) -> str:
     return done.stdout
 
 
+def is_here() -> bool:
+    """Whether this machine can ask a Slurm."""
+    try:
+        site()
+    except UsageError:
+        return False
+    return True
+
+
 def site() -> str:
     """A key that tells this cluster from another."""
     config = _ask("scontrol", "show", "config")

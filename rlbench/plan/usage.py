@@ -44,3 +44,4 @@ def paths_in_use() -> Iterator[Path]:
                 yield attempt
                 if found := try_record(Attempt(attempt).instructions, Instructions):
                     yield from (Path(f) for by_seed in found.corpora for f in by_seed.values())
+                    yield from sorted(attempt.parents[1].glob(found.experiment.key_of_its_seeds))

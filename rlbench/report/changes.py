@@ -6,16 +6,14 @@ from rlbench.locations import TEMPLATES
 from rlbench.plan.changes import Change
 from rlbench.plan.planner import Plan
 from rlbench.report.escaping import as_line
-from rlbench.report.progress import labels_of
 
 
 def changes_in_words(plan: Plan) -> str:
     """Whole lines; none if nothing was measured before."""
     groups: dict[tuple[Change, ...], list[str]] = {}
     changes = plan.changes()
-    labels = labels_of(plan) if changes else {}
     for key, found in changes.items():
-        groups.setdefault(tuple(found), []).append(labels[key, None])
+        groups.setdefault(tuple(found), []).append(plan.labels[key, None])
     if not groups:
         return ""
     environment = jinja2.Environment(

@@ -6,9 +6,10 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter
 
-from rlbench.analysis.benchmarks import Benchmark, grouped, show
+from rlbench.analysis.benchmarks import Benchmark
 from rlbench.analysis.curves import curve, runs_of
 from rlbench.model.codes import Verdict
+from rlbench.model.labels import grouped, show
 from rlbench.model.results import MeasuredCase
 from rlbench.report.course_figure import draw_course, leave_room_for_ticks
 from rlbench.report.plotting import (

@@ -11,11 +11,12 @@ from datetime import datetime, timezone
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from rlbench.analysis.benchmarks import Benchmark, benchmarks_of, grouped
+from rlbench.analysis.benchmarks import Benchmark, benchmarks_of
 from rlbench.analysis.parity import ParitySummary, parity_summaries
 from rlbench.analysis.rankings import Ranking, rankings
 from rlbench.analysis.ratios import Ratio, ratios_of
 from rlbench.model.codes import Code, OutputRule, Outputs, Status, Verdict
+from rlbench.model.labels import grouped
 from rlbench.model.manifest import Moved
 from rlbench.model.observations import Difference, Machine
 from rlbench.model.results import CaseResult, CaseWarning, Comparison, MeasuredCase, Results

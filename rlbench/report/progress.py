@@ -6,9 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlbench.analysis.benchmarks import describe, grouped, varying_keys
 from rlbench.model.codes import Stage
-from rlbench.model.results import flattened
+from rlbench.model.times import roughly
 from rlbench.plan.planner import Plan, Task
 from rlbench.report.escaping import as_line
 
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
 _ACTIVITIES = {
     Stage.PREPARE: "Preparing a checkout, a build or a Python",
     Stage.WARMUP: "Warming up",
+    Stage.SEED: "Warming up",
     Stage.MEASURE: "Measuring",
     Stage.PROFILE: "Profiling",
 }
@@ -28,33 +28,12 @@ def _weight(task: Task) -> int:
     return len(task.arms) * (_WARMUPS_PER_MEASUREMENT if task.stage == Stage.MEASURE else 1)
 
 
-def _roughly(seconds: float) -> str:
-    if seconds < 57.5:
-        return f"{max(round(seconds / 5), 1) * 5} s"
-    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
-
-
-def labels_of(plan: Plan) -> dict[tuple[str | None, int | None], str]:
-    """By experiment and arm; the arm None stands for all of them."""
-    labels: dict[tuple[str | None, int | None], str] = {}
-    for name, group in grouped(plan.suite.combinations, lambda each: each.benchmark).items():
-        all_params = [flattened(combination.params) for combination in group]
-        swept = varying_keys(all_params)
-        for combination, params in zip(group, all_params, strict=True):
-            for index, arm in [(None, None), *((c.index, c.arm) for c in combination.cases)]:
-                details = ", ".join(filter(None, [describe(params, swept), arm]))
-                labels[combination.experiment.key, index] = name + f" ({details})" * bool(details)
-            if combination.experiment.are_peers:
-                labels[combination.experiment.key, None] = name
-    return labels
-
-
 class Progress:
     """A bar in a terminal, and otherwise a line for each step. Both go to standard error."""
 
     def __init__(self, plan: Plan, clock: Callable[[], float] = time.monotonic) -> None:
         self._tasks = {path: task for path, task in plan.tasks.items() if task.stage in _ACTIVITIES}
-        self._labels, self._clock = labels_of(plan), clock
+        self._labels, self._clock = plan.labels, clock
         self._total = sum(map(_weight, self._tasks.values()))
         self._begun = self._weight_done = 0
         self._first_timed_at: float | None = None
@@ -81,7 +60,7 @@ class Progress:
         if not self._weight_done or self._first_timed_at is None:
             return ""
         pace = (self._clock() - self._first_timed_at) / self._weight_done
-        return f", about {_roughly(pace * (self._total - self._weight_done))} left"
+        return f", about {roughly(pace * (self._total - self._weight_done))} left"
 
     def _show(self, line: str) -> None:
         if not sys.stderr.isatty():

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from typing import Any
 
-from rlbench.analysis.benchmarks import benchmarks_of, describe
+from rlbench.analysis.benchmarks import benchmarks_of
 from rlbench.model.keys import key_of
+from rlbench.model.labels import describe
 from rlbench.model.results import MeasuredCase, Results, flattened
 from rlbench.report import numbers
 

@@ -9,11 +9,12 @@ from jinja2 import DictLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from rlbench.analysis.benchmarks import show
 from rlbench.analysis.envs import by_env, recommendations
 from rlbench.analysis.function_changes import function_changes
 from rlbench.analysis.profiles import breakdown
 from rlbench.analysis.rankings import plateaus, policy_shares
+from rlbench.analysis.scaling import scalings
+from rlbench.model.labels import show
 from rlbench.model.metrics import METRICS
 from rlbench.model.results import CaseWarning
 from rlbench.report import escaping, numbers, typesetting
@@ -55,6 +56,7 @@ _FILTERS = {
     "show": show,
     "plateaus": plateaus,
     "recommendations": recommendations,
+    "scalings": scalings,
     "by_env": by_env,
     "policy_shares": policy_shares,
     "breakdown": breakdown,

@@ -1,15 +1,11 @@
-"""The measure stage: the samples of one experiment. On a cluster it is the only job submitted."""
+"""The measure stage: the samples of one experiment."""
 
-import contextlib
-import fcntl
 import shutil
-import time
 from dataclasses import replace
 from pathlib import Path
 
-from rlbench.measure.environment import conditions
-from rlbench.measure.machine import fingerprint_for, node_id
-from rlbench.measure.sampling import Supervisor
+from rlbench.measure.sampling import Supervisor, measured
+from rlbench.measure.seeds import Seeds
 from rlbench.model.codes import Stage
 from rlbench.model.folders import Attempt, Corpus
 from rlbench.model.records import (
@@ -20,6 +16,7 @@ from rlbench.model.records import (
     Measurement,
 )
 from rlbench.stages import run_stage
+from rlbench.store.files import taking_turns
 from rlbench.store.records import read_record, try_record, write_record
 
 
@@ -30,44 +27,31 @@ def run(output: Path) -> None:
     if instructions.experiment.site:
         _run_on_node(attempt, instructions)
     else:
-        _measure(attempt, instructions)
+        measure(attempt, instructions)
 
 
-def _measure(attempt: Attempt, instructions: Instructions) -> None:
-    experiment, started = instructions.experiment, time.time()
-    before = conditions(experiment)  # an edit while it runs is not what measured
-    supervisor = Supervisor(attempt, instructions)
-    stopping = supervisor.run()
-    machine, arms = fingerprint_for(experiment), supervisor.records()
-    record = Measurement(
-        before,
-        machine,
-        node_id(),
-        started,
-        time.time(),
-        stopping,
-        arms,
-        supervisor.timing,
-        supervisor.turns.slice_seconds,
-    )
+def measure(attempt: Attempt, instructions: Instructions) -> None:
+    """Write the attempt's record of its timed runs."""
+    if instructions.seeds:
+        seeds = Seeds(instructions)
+        record = seeds.gathered(attempt, lambda n: run_stage(Stage.SEED, seeds.kept.seed(n)))
+    else:
+        record = measured(attempt, instructions, Supervisor.run)
     write_record(attempt.measure, record)
-    for index in range(len(arms)):
+    for index in range(len(record.arms)):
         shutil.rmtree(attempt.compile_cache(index), ignore_errors=True)
 
 
 def _run_on_node(attempt: Attempt, instructions: Instructions) -> None:
     """With the warm-ups, the checks and the profile, so that all of them see the same node."""
-    with (attempt.folder / "lock").open("a") as lock:
-        # A job whose Snakemake was killed may still be at work here.
-        with contextlib.suppress(OSError):  # some cluster file systems have no locks
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with taking_turns(attempt.folder / "lock"):
         is_measured = try_record(attempt.measure, Measurement)
         if not (is_measured and try_record(attempt.integrity, Integrity)):
             attempt.integrity.unlink(missing_ok=True)
             instructions = _with_working_corpora(attempt, instructions)
-            for index in range(len(instructions.experiment.arms)):
+            for index in [] if instructions.seeds else range(len(instructions.experiment.arms)):
                 run_stage(Stage.WARMUP, attempt.warmup(index))
-            _measure(attempt, instructions)
+            measure(attempt, instructions)
             run_stage(Stage.INTEGRITY, attempt.integrity)
         if instructions.profiles:
             run_stage(Stage.PROFILE, attempt.profile)

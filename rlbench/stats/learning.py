@@ -47,6 +47,11 @@ def resamples(count: int, draws: int = _RESAMPLES) -> "NDArray[Any]":
     return np.random.RandomState(0).randint(count, size=(draws, count))
 
 
+def first_look_of(rule: LearningRule, version: int = ANALYSIS_VERSION) -> int:
+    """The number of seeds before which nothing is decided."""
+    return max(min(_FIRST_LOOK[version], rule.max_seeds), LEAST_SEEDS)
+
+
 def judge(
     baseline: Sequence[Process],
     candidate: Sequence[Process],
@@ -55,8 +60,7 @@ def judge(
     version: int = ANALYSIS_VERSION,
 ) -> Learning | None:
     """The worse of what training and evaluation show. None unless every run has a return."""
-    first_look = max(min(_FIRST_LOOK[version], rule.max_seeds), LEAST_SEEDS)
-    found = []
+    first_look, found = first_look_of(rule, version), []
     for returns_of in (_training_returns, _evaluation_returns):
         old, new = (_by_seed(arm, returns_of) for arm in (baseline, candidate))
         if old and new:

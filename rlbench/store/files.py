@@ -1,6 +1,7 @@
 """Files that appear whole or not at all, and numbered folders."""
 
 import contextlib
+import fcntl
 import hashlib
 import os
 import re
@@ -65,6 +66,15 @@ def _uninterrupted() -> Iterator[None]:
 def write_atomically(path: Path, content: bytes) -> None:
     """Write one file so that it appears whole or not at all."""
     write_together({path: content})
+
+
+@contextlib.contextmanager
+def taking_turns(lock: Path) -> Iterator[None]:
+    """A cluster's job whose Snakemake was killed may still be at the same work."""
+    with lock.open("a") as file:
+        with contextlib.suppress(OSError):  # some cluster file systems have no locks
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def numbered_folders(parent: Path) -> list[Path]:

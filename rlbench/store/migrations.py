@@ -44,7 +44,7 @@ def migrated_config(config: dict[str, Any], manifest: Manifest) -> dict[str, Any
             new[section] = renamed(old[section], moves_cpus)
         if arms := old.get("compare"):
             new["compare"] = {name: renamed(arm, moves_cpus) for name, arm in arms.items()}
-        return new
+        return _without_max_seconds(new) if old.get("outputs") == "learning" else new
 
     def side(old: dict[str, Any]) -> dict[str, Any]:
         return old | {"params": renamed(old["params"], old["benchmark"] in with_own_cpus)}
@@ -53,7 +53,14 @@ def migrated_config(config: dict[str, Any], manifest: Manifest) -> dict[str, Any
         name: ratio | {"time_of": side(ratio["time_of"]), "over": side(ratio["over"])}
         for name, ratio in config.get("ratios", {}).items()
     }
-    return config | {"benchmarks": list(map(benchmark, config["benchmarks"])), "ratios": ratios}
+    benchmarks = list(map(benchmark, config["benchmarks"]))
+    return _without_max_seconds(config) | {"benchmarks": benchmarks, "ratios": ratios}
+
+
+def _without_max_seconds(section: dict[str, Any]) -> dict[str, Any]:
+    """It did not end the seeds of `outputs: learning`. Every other benchmark has its own."""
+    timing = {k: value for k, value in section.get("timing", {}).items() if k != "max_seconds"}
+    return section | {"timing": timing}
 
 
 def _had_own_cpus(notes: CaseNotes, manifest: Manifest) -> bool:

@@ -44,6 +44,7 @@ def test_functions_of_a_test_are_compared_in_silence(project, capfd):
     assert os.listdir() == []
 
 
+@pytest.mark.slow
 def test_a_list_sweeps_and_calls_follow_each_other_from_other_folders_and_threads(
     project, monkeypatch
 ):

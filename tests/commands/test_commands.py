@@ -201,6 +201,7 @@ def test_selfcheck_fails_only_on_more_alarms_than_chance_explains():
     assert (too_many_alarms(4, 40), too_many_alarms(7, 40)) == (False, True)
 
 
+@pytest.mark.slow
 def test_no_secret_is_in_a_report_folder_or_a_suites_summary(project):
     key = "0123456789abcdef" * 2
     project.write("train.py", "import os\ndef train():\n    raise ValueError(os.environ['A_KEY'])")

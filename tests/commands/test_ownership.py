@@ -62,6 +62,7 @@ def test_a_releases_report_is_ours_and_what_the_user_added_to_it_is_not(project,
     assert "old/config.yaml" in refused(project, capsys, "regenerate", PUBLISHED, "--output", "old")
 
 
+@pytest.mark.slow
 def test_a_run_refuses_the_users_results_and_the_variable_is_the_way_out(project, tmp_path_factory):
     project.write("work.py", "def work():\n    return 1")
     project.configure({"name": "a", "workload": "work:work"}, name="ppo", timing=ONCE)

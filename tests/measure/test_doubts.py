@@ -46,6 +46,7 @@ def test_a_doubt_fails_the_gate_until_the_config_waives_it(project):
 
 
 @pytest.mark.parametrize(("varies", "doubts"), [(True, []), (False, ["remembered"])])
+@pytest.mark.slow
 def test_fresh_inputs_settle_a_remembered_answer_only_if_outputs_follow_the_seed(
     project, varies, doubts
 ):

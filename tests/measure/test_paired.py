@@ -56,6 +56,7 @@ def test_each_has_its_own_corpus_and_outputs_and_fails_alone():
     assert len({case.notes.measure_span[0] for case in results.cases}) == 1
 
 
+@pytest.mark.slow
 def test_each_runs_its_own_revision(project):
     project.write("size.py", "SIZE = 1")
     project.edit("work.py", "len(outputs)", "__import__('size').SIZE")
@@ -67,6 +68,7 @@ def test_each_runs_its_own_revision(project):
     assert len({case.notes.measure_span[0] for case in results.cases}) == 1
 
 
+@pytest.mark.slow
 def test_a_small_lead_shows_through_drift_only_when_paired():
     results = measure(
         paired(backend=["a", "b"]), timing={**QUICK, "processes": 3, "max_processes": 3}

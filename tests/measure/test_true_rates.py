@@ -91,6 +91,7 @@ ACTOR = """
 """
 
 
+@pytest.mark.slow
 def test_a_command_lasts_while_its_children_work_and_not_while_they_idle(project):
     project.write("actor.py", ACTOR)
     lines = {
@@ -108,6 +109,7 @@ def test_a_command_lasts_while_its_children_work_and_not_while_they_idle(project
 
 
 @pytest.mark.parametrize("outputs", ["identical", "ignore"])
+@pytest.mark.slow
 def test_outputs_that_differ_only_in_slices_are_timed_by_whole_runs(project, monkeypatch, outputs):
     monkeypatch.setattr(
         "rlbench.runners.callable.runner.CallableWarmUp._may_be_sliced", lambda *_: True
@@ -119,6 +121,7 @@ def test_outputs_that_differ_only_in_slices_are_timed_by_whole_runs(project, mon
     assert [row["deterministic"] for row in results.summary] == [True, True]
 
 
+@pytest.mark.slow
 def test_a_case_that_was_timed_under_load_is_measured_once_more_when_it_is_quiet(
     project, monkeypatch
 ):

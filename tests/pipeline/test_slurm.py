@@ -5,12 +5,13 @@ import os
 import re
 import shutil
 import signal
+import sys
 
 import pytest
 from harness import BIN, ONCE, ROOT, by, by_param, measure, wait_until
 from loopback_slurm import CPUS, running_slurm, why_unavailable
 from precious import make_lab, state_of, variables_for
-from scripts import PYTHON, WALK
+from scripts import LEARNER, PYTHON, WALK
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +49,21 @@ class Waits:
             time.sleep(0.1)
     def run(self):
         return 1
+"""
+# Takes the options that the generic profile gives to PBS.
+QSUB = """
+import argparse, os
+parser = argparse.ArgumentParser()
+parser.add_argument("-V", action="store_true")
+for name in ("-j", "-o", "-q", "-A", "script"):
+    parser.add_argument(name)
+parser.add_argument("-l", action="append")
+given = parser.parse_args()
+select, place, time = (each.partition("=")[2] for each in given.l)
+asked = dict(each.split("=") for each in select.split(":")[1:])
+words = ["--parsable", f"--output={given.o}%j.log", f"--partition={given.q}", f"--time={time}"]
+words += [f"--cpus-per-task={asked['ncpus']}", f"--mem={asked['mem'][:-1]}"]
+os.execvp("sbatch", ["sbatch", *words, *["--exclusive"] * (place == "excl"), given.script])
 """
 PAIR = {
     "name": "pair",
@@ -260,17 +276,88 @@ def test_what_the_executor_would_refuse_is_refused_before_any_job(slurm, project
     assert len(slurm.jobs()) == before
 
 
-def test_the_generic_profile_with_the_manuals_submit_command(slurm, project):
+def test_the_generic_profile_as_it_is_and_with_the_manuals_submit_command(slurm, project):
     manual = (ROOT / "docs/clusters.md").read_text()
     profile = (ROOT / "workflow/profiles/generic/config.yaml").read_text()
     commands = re.search(r"```yaml\n(cluster-generic-submit-cmd.*?)```", manual, re.DOTALL)[1]
     project.write("site/config.yaml", profile.partition("cluster-generic-submit-cmd")[0] + commands)
+    project.write("bin/qsub", f"#!{sys.executable}\n{QSUB}").chmod(0o755)
+    env = {**slurm.env, "PATH": f"{project.folder}/bin:{slurm.env['PATH']}"}
     project.write("loads.py", WORKLOADS)
     resources = {"partition": "plain", "mem_mb": 500}
     project.configure({"name": "a", "workload": "loads:ByNode"}, resources=resources, timing=ONCE)
-    project.run("--profile", "site", "--seconds-between-status-checks", "2", env=slurm.env)
-    assert json.loads(project.results().summary[0]["metrics"]) == {"node": "one"}
-    assert (slurm.jobs()[-1]["OverSubscribe"], slurm.jobs()[-1]["MinMemoryNode"]) == ("NO", "500M")
+    for name in ("site", "generic"):
+        before = len(slurm.jobs())
+        project.run("--fresh", "--profile", name, "--seconds-between-status-checks", "2", env=env)
+        assert json.loads(project.results().summary[0]["metrics"]) == {"node": "one"}
+        (job,) = slurm.jobs()[before:]
+        assert (job["OverSubscribe"], job["MinMemoryNode"]) == ("NO", "500M")
+
+
+@pytest.fixture
+def site(project):
+    """Our profile, but polling often. Returns the flags that name it."""
+    profile = (ROOT / "workflow/profiles/slurm/config.yaml").read_text()
+    often = profile.replace("checks: 10", "checks: 2") + "seconds-between-status-checks: 2\n"
+    project.write("site/config.yaml", often)
+    return "--cluster", "site"
+
+
+def test_each_seed_is_a_job_and_after_ctrl_c_the_same_command_goes_on(slurm, project, site):
+    project.write("learn.py", LEARNER)
+    project.commit()
+    project.edit("learn.py", "{seed} {", "{seed}, {")
+    words = "--base", "main", f"{PYTHON} learn.py {{seed}} 100", "--outputs", "learning", *site
+    words, before = (*words, "--max-seeds", "5"), len(slurm.jobs())
+
+    def seeds(state):
+        jobs = (job for job in slurm.jobs()[before:] if job["JobState"] == state)
+        return sorted(job["Comment"].rpartition("_")[2] for job in jobs)
+
+    with project.started(*words, command="compare", env=slurm.env) as run:
+        wait_until(lambda: run.poll() is not None or len(seeds("COMPLETED")) > 1, 200)
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.wait(30) == 130, (project.folder / "run.log").read_text()
+    wait_until(lambda: not slurm.call("squeue", "--noheader"), 60)
+    assert seeds("CANCELLED")
+    run = project.rlbench("compare", *words, "--json", env=slurm.env)
+    assert json.loads(run.out)[0]["outputs"] == "learns-alike", run.text
+    done = seeds("COMPLETED")
+    assert (len(set(done)), "warmup" in done, len(done) >= 4) == (len(done), True, True)
+    assert {job["NodeList"] for job in slurm.jobs()[before:]} >= {"one", "two"}
+    before = len(slurm.jobs())
+    run = project.rlbench("compare", *words, "--margin", "2", env=slurm.env)
+    assert ("learns alike" in run.out, seeds("COMPLETED")) == (True, []), run.text
+    assert "results/" not in project.git("status", "--porcelain")
+
+
+def test_history_sends_its_commits_out_together(slurm, project, site):
+    for text in ("a", "b", "c"):
+        project.write("nap.sh", f"sleep 0.05 # {text}")
+        project.commit()
+    before = len(slurm.jobs())
+    words = "main", "sh nap.sh", "--timing.processes", "2", "--threshold", "5", "--json", *site
+    run = project.rlbench("history", *words, env=slurm.env)
+    assert [row["status"] for row in json.loads(run.out)] == ["ok"] * 3, run.text
+    _, second, third = slurm.jobs()[before:][:3]
+    assert third["SubmitTime"] < second["EndTime"]
+
+
+def test_a_dry_run_gives_the_bill_with_no_slurm(project):
+    project.write("loads.py", WORKLOADS)
+    arms = {"a": {}, "b": {"device": "cuda"}}
+    learning = {"name": "ppo", "workload": "command", "compare": arms, "outputs": "learning"}
+    learning["params"] = {"command": "python ppo.py {seed}", "cpus": 4, "threads": 4}
+    project.configure(BENCHMARKS[0], learning, timing={"timeout": 3600})
+    (project.folder / "bin").mkdir()
+    for name in ("git", "bash", "which"):
+        (project.folder / "bin" / name).symlink_to(shutil.which(name))
+    laptop = os.environ | {"PATH": f"{project.folder}/bin"}
+    out = project.run("--profile", "slurm", "-n", env=laptop).out
+    lines = {" ".join(line.split()) for line in out.splitlines()}
+    assert "pair 1 all 0 1,234 MB 7 min" in lines
+    assert {f"ppo, {jobs} 4 1 16,000 MB 245 min" for jobs in ("warm-up 1", "seeds 20")} <= lines
+    assert "at most 22 jobs, whose time limits come to 85.9 node-hours, 85.8 GPU-hours" in out
 
 
 def test_a_job_changes_none_of_the_users_files(slurm, tmp_path, kind):

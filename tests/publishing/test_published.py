@@ -150,6 +150,7 @@ def test_it_regenerates_byte_for_byte_in_another_zone_and_locale(copy, project):
     assert (run.status, contents(copy) == before) == (0, True), run.text
 
 
+@pytest.mark.slow
 def test_rewording_every_template_leaves_it_verifying_and_regenerating_its_own_text(
     copy, project, tmp_path_factory
 ):
@@ -220,7 +221,7 @@ def test_figures_from_another_matplotlib_are_not_vouched_for(copy, project, caps
     reseal(copy)
     status, text = command(capsys, "verify", copy)
     assert (status, "verified except for those figures" in text) == (0, True)
-    assert "NOT CHECKED against the samples: figures/pair-speedup.png." in text
+    assert "samples, since other code drew them: figures/pair-speedup.png." in text
 
 
 def test_edited_samples_are_neither_regenerated_nor_verified(copy, capsys):

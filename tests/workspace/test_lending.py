@@ -44,6 +44,7 @@ def test_a_file_that_the_change_adds_or_removes_is_part_of_the_change(lab):
     )
 
 
+@pytest.mark.slow
 def test_a_baseline_that_lacks_a_file_is_told_of_inputs_which_lends_it(lab):
     lab.write("show.py", "open('params.json')")
     lab.git("commit", "--quiet", "--message=read it", "show.py")

@@ -70,6 +70,7 @@ def test_data_that_a_copy_only_links_to_is_safe_too(project, monkeypatch):
     assert state_of(project.folder) == before
 
 
+@pytest.mark.slow
 def test_a_run_may_add_to_a_folder_that_has_too_many_files_to_copy(project, monkeypatch):
     monkeypatch.setenv("RLBENCH_WORKSPACE", "copy")
     project.write(".gitignore", "runs/")

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import median
 
-from rlbench.analysis.benchmarks import grouped
 from rlbench.commands.selfcheck.competitor import competing_load
 from rlbench.commands.selfcheck.sets import SETS, Sets
 from rlbench.commands.selfcheck.trials import DETECTION_SECONDS, Expected, Trial
 from rlbench.config.source import suggestion
 from rlbench.errors import UsageError
+from rlbench.model.labels import grouped
 from rlbench.model.specs import Criteria
 from rlbench.pipeline.signals import supervise
 from rlbench.report.table import Table

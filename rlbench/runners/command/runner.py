@@ -141,7 +141,7 @@ class CommandRunner(Runner):
         timing = experiment.timing
         longest = max(arm.run_seconds + arm.overhead_seconds for arm in arms.values())
         fitting = int(timing.seconds / timing.processes / (longest + _FRESH_FILES_SECONDS))
-        count = timing.samples or max(fitting, 1)
+        count = 1 if experiment.is_judged_by_seeds else timing.samples or max(fitting, 1)
         return Rounds(count, dict.fromkeys(arms, m.Runs()), dict.fromkeys(arms, 0))
 
     def first_runs_count(
