@@ -14,11 +14,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlbench.errors import UsageError
-from rlbench.model.commands import COMMAND
+from rlbench.model.codes import Status
+from rlbench.model.commands import COMMAND, names_in
 from rlbench.model.results import Results
 from rlbench.oneoff import configs
 from rlbench.oneoff.configs import Config
 from rlbench.oneoff.direct import measure, write_report
+from rlbench.oneoff.switching import Switched, tune_a_command
 from rlbench.oneoff.tuning import Tuned, tune
 from rlbench.pipeline.launching import snakemake_call
 from rlbench.publishing.folder import require_unpublished
@@ -43,6 +45,7 @@ class Outcome:
     results: Results
     _text: Callable[[], str]
     tuned: Tuned | None = field(default=None, kw_only=True)
+    switched: Switched | None = field(default=None, kw_only=True)
 
     @cached_property
     def _frames(self) -> "Frames":
@@ -63,6 +66,7 @@ class Outcome:
         comparisons: DataFrame = field(init=False)
         episodes: DataFrame = field(init=False)
         functions: DataFrame = field(init=False)
+        metrics: DataFrame = field(init=False)
         manifest: dict[str, Any] = field(init=False)
     else:
 
@@ -78,7 +82,7 @@ class Outcome:
         return self._text()
 
     def _repr_markdown_(self) -> str:
-        code = self.tuned and self.tuned.code
+        code = (found := self.tuned or self.switched) and found.code
         return Terminal().page("notebook.md.j2", overview=Overview(self.results), code=code)
 
 
@@ -106,7 +110,8 @@ def _named(
 
 def _succeeded(results: Results) -> bool:
     """Someone who asked for a figure and got none has not succeeded."""
-    return not results.exit_status and bool(Overview(results).measured)
+    has_an_answer = Overview(results).measured or any(c.is_unchanged for c in results.comparisons)
+    return not results.exit_status and bool(has_an_answer)
 
 
 def time(subject: Subject | None = None, /, **flags: Any) -> Outcome:
@@ -119,6 +124,9 @@ def time(subject: Subject | None = None, /, **flags: Any) -> Outcome:
     with _named([COMMAND if subject is None else subject]) as ((name,), context):
         config = configs.timing_config(name, flags, context)
         (benchmark,) = config["benchmarks"]
+        is_ours = "tune" not in names_in(str(flags.get(COMMAND)))
+        if benchmark["workload"] == COMMAND and is_ours and benchmark["params"].pop("tune", False):
+            return _tuned(tune_a_command(benchmark))
         # To any other workload, `tune` is a parameter.
         if benchmark["workload"] == "steps" and benchmark["params"].pop("tune", False):
             tuned = tune(benchmark, context)
@@ -131,6 +139,19 @@ def time(subject: Subject | None = None, /, **flags: Any) -> Outcome:
         return "\n\n".join(filter(None, parts))
 
     return Outcome(bool(tuned) or _succeeded(results), results, text, tuned=tuned)
+
+
+def _tuned(found: Switched) -> Outcome:
+    def text() -> str:
+        terminal, is_measured = Terminal(), found.results.cases[0].status == Status.OK
+        if found.trials:
+            return terminal.page("switches.txt.j2", switched=found).rstrip()
+        return (
+            terminal.one_off(Overview(found.results)) + "\n\nNo switch applies to it." * is_measured
+        )
+
+    passed = bool(found.trials) or _succeeded(found.results)
+    return Outcome(passed, found.results, text, switched=found)
 
 
 def compare(*subjects: Subject, base: str | None = None, **flags: Any) -> Outcome:

@@ -110,7 +110,8 @@ def time(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
     ENV is an env's id, module:factory, module:function or module:Class. Any other --name VALUE is
     a parameter, as in a config: --steps 128, --env-kwargs.g 9.8, --timing.seconds 3. Commas sweep:
     --backend numpy,numba. Write a list as "[64, 64]". For an env, --tune searches for the smallest
-    batch that is nearly as fast as any, and prints the code that makes it.
+    batch that is nearly as fast as any, and prints the code that makes it. For a command, it finds
+    switches that make the training faster, and prints the lines to paste.
 
     \b
     rlbench time CartPole-v1 --num-envs 1,64,4096 --backend gymnasium --policy mlp
@@ -132,13 +133,15 @@ def time(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
 def compare(words: Sequence[str], base: str | None, as_json: bool, **criteria: str | None) -> int:
     """Say whether a command is faster than another, and still does the same.
 
+    --quick cuts a long training once it has shown a few steady cycles.
+
     With --base, one command, or every case of a suite, runs in that revision and in the work
     tree. --report DIR also writes the full report there, and --profile names the functions whose
     time changed. --cluster PROFILE sends the work to a cluster, as it does for bisect and history.
     Any other --name VALUE is a parameter, or a key such as --timing.max-seconds 600.
 
     \b
-    rlbench compare --base main "python ppo.py" --max-steps 20000
+    rlbench compare --base main "python ppo.py" --quick
     rlbench compare "python ppo.py --seed {seed}" "python fast.py --seed {seed}" --outputs learning
     """
     from rlbench.commands.one_off import compare
@@ -168,10 +171,10 @@ def profile(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
 @click.option(
     "--find",
     "sought",
-    type=click.Choice(["slower", "faster", "outputs"]),
+    metavar="CHANGE",
     default="slower",
     show_default=True,
-    help="The change to look for.",
+    help="slower, faster, outputs, or a metric that grew, such as peak_memory.",
 )
 @_outputs
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as one JSON object.")
@@ -187,7 +190,7 @@ def bisect(words: Sequence[str], sought: str, as_json: bool, **criteria: str | N
     """
     from rlbench.commands.bisect import bisect
 
-    return bisect(words, sought, _given(criteria), as_json)
+    return bisect(words, sought.replace("-", "_"), _given(criteria), as_json)
 
 
 @rlbench.command(context_settings=_TAKES_ANY_OPTION)
@@ -382,7 +385,7 @@ def diff(old: Path, new: Path, require: str | None) -> int:
 )
 @click.option(
     "--table",
-    type=click.Choice(["summary", "comparisons", "samples", "episodes", "functions"]),
+    type=click.Choice(["summary", "comparisons", "samples", "episodes", "functions", "metrics"]),
     help="Only this one; without --output, to standard output.",
 )
 @click.option("--output", type=_PATH, metavar="DIR", help="By default results/NAME-exported.")

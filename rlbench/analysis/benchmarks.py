@@ -136,6 +136,11 @@ class Benchmark:
         return [case for case in self.measured if case.notes.course]
 
     @cached_property
+    def watched(self) -> list[MeasuredCase]:
+        """The cases that have memory along their run to draw."""
+        return [c for c in self.measured if c.notes.health and c.notes.health.memory[1:]]
+
+    @cached_property
     def profiled(self) -> list[MeasuredCase]:
         """The cases whose workload timed its own phases."""
         return [case for case in self.measured if case.notes.phases]

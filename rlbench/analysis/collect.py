@@ -11,6 +11,7 @@ from rlbench.model.built_in import version_of
 from rlbench.model.codes import Doubt, Status, Turns
 from rlbench.model.commands import Clock
 from rlbench.model.folders import Attempt
+from rlbench.model.health import Health
 from rlbench.model.manifest import (
     DIGEST_VERSION,
     FORMAT_VERSION,
@@ -26,6 +27,7 @@ from rlbench.model.records import (
     Integrity,
     Measurement,
     Profiles,
+    TimedArm,
     TimedProcess,
     WarmArm,
     Warmup,
@@ -33,6 +35,7 @@ from rlbench.model.records import (
 from rlbench.model.results import MeasuredCase, Samples
 from rlbench.model.specs import Case, Combination
 from rlbench.plan.pins import untried_pins
+from rlbench.stats.paired import rate
 from rlbench.store.codec import with_valid_text
 from rlbench.store.columns import column_names
 from rlbench.store.records import read_record
@@ -167,7 +170,22 @@ def _case_notes(
         firsts = (ColdStart(p.setup_seconds, p.first_run.seconds) for p in arm.processes)
         if cold := warmup.found.cold_start or next(firsts, None):
             notes = replace(notes, **vars(cold))
-    return _with_processes(replace(notes, load=arm.load), arm.processes) if arm.processes else notes
+    if not arm.processes:
+        return notes
+    health = _health(arm, measured.machine.memory_gib * 2**30, bool(notes.clock))
+    return _with_processes(replace(notes, load=arm.load, health=health), arm.processes)
+
+
+def _health(arm: TimedArm, memory_bytes: float, is_a_command: bool) -> Health | None:
+    """A busy machine can make one run slow down, but not every one in the same way."""
+    found, first = [process.health for process in arm.processes], arm.processes[0]
+    leak = found[0].leak if all(each.leak for each in found) else None
+    if leak:
+        per_second = leak.bytes_per_unit * rate(first.work)
+        leak = replace(leak, seconds_left=max(memory_bytes - leak.resident, 0) / per_second)
+    is_sure = all(each.slowing for each in found) and (found[1:] or not arm.load.was_disturbed)
+    health = replace(found[0], leak=leak, slowing=found[0].slowing if is_sure else None)
+    return health if is_a_command or leak else None  # a suite may have thousands of other cases
 
 
 def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
@@ -177,6 +195,8 @@ def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
         saw_little = script.is_mostly_unseen or script.clock == Clock.WHOLE
         notes = replace(
             notes,
+            cut_at=script.max_steps,
+            switches=script.switches or None,
             mostly_unseen=script.is_mostly_unseen or None,
             classes_that_step=(saw_little and script.classes_that_step) or None,
         )
@@ -223,7 +243,9 @@ def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> Case
         episodes=any(process.episodes_file for process in processes) or None,
         warm_first_run_seconds=median(process.first_run.seconds for process in processes),
         peak_rss_bytes=rss,
-        peak_memory_bytes=_highest([rss, notes.peak_memory_bytes]),
+        peak_memory_bytes=_highest(
+            [rss, notes.peak_memory_bytes, *(p.health.peak_bytes for p in processes)]
+        ),
         peak_device_bytes=_highest(process.peaks.device_bytes for process in processes)
         or notes.peak_device_bytes,
         call_seconds_median=median(times.median for times in calls) if calls else None,

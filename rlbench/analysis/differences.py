@@ -6,11 +6,13 @@ from functools import cached_property
 from itertools import combinations
 
 from rlbench.analysis.benchmarks import benchmarks_of
+from rlbench.analysis.metrics import is_large
 from rlbench.analysis.rankings import Ranking, is_ahead, is_faster, rankings
 from rlbench.model.codes import Code, Status, Verdict
 from rlbench.model.estimates import Estimate
 from rlbench.model.keys import canonical
 from rlbench.model.manifest import Manifest
+from rlbench.model.metrics import metric_named
 from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results
 
 
@@ -36,7 +38,7 @@ class Digests(Code):
     SAME = "same"
     DIFFER = "differ"
     NOT_REPEATABLE = "not repeatable"
-    NOT_COMPARABLE = "not comparable"  # another version of the digest, or of a built-in workload
+    NOT_COMPARABLE = "not comparable"  # of another version, or of a run that was cut elsewhere
 
 
 class ClaimOutcome(Code):
@@ -100,6 +102,18 @@ class CasePair:
         return None
 
     @property
+    def metrics(self) -> dict[str, Estimate]:
+        """By name, the new over the old, of those that have clearly moved on one machine."""
+        if self.speed is None or self._measured is None:
+            return {}
+        old, new = self._measured
+        both = ((n, old.metrics[n], e) for n, e in new.metrics.items() if n in old.metrics)
+        found = (
+            (n, a, b, b.over(a)) for n, a, b in both if min(a.low or a.value, b.low or b.value) > 0
+        )
+        return {n: ratio for n, a, b, ratio in found if is_large(metric_named(n), ratio, a, b)}
+
+    @property
     def promises_outputs(self) -> bool:
         """Whether the old case has outputs that a new run should repeat."""
         old = self.old
@@ -113,7 +127,8 @@ class CasePair:
             return None
         if len({case.integrity.digest for case in both}) == 1:
             return Digests.SAME
-        if len({(case.notes.digest_version, case.notes.workload_version) for case in both}) > 1:
+        notes = (case.notes for case in both)
+        if len({(n.digest_version, n.workload_version, n.cut_at) for n in notes}) > 1:
             return Digests.NOT_COMPARABLE
         repeatable = all(case.integrity.deterministic for case in both)
         return Digests.DIFFER if repeatable else Digests.NOT_REPEATABLE

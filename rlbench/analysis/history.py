@@ -7,9 +7,11 @@ from itertools import pairwise
 from statistics import median
 
 from rlbench.analysis.bisection import next_to_try
+from rlbench.analysis.metrics import is_large
 from rlbench.model.codes import Outputs
 from rlbench.model.commits import Commit
 from rlbench.model.estimates import Estimate
+from rlbench.model.metrics import metric_named
 from rlbench.model.results import Comparison, MeasuredCase
 
 LEAST_STEP = 1.02
@@ -27,6 +29,11 @@ class Point:
     def speed(self) -> Estimate | None:
         """As a multiple of the reference's. None if it could not be measured."""
         return self.comparison.speedup
+
+    @property
+    def metrics(self) -> dict[str, Estimate]:
+        """By name, as multiples of the reference's."""
+        return {n: each.ratio for n, each in self.comparison.metrics.items() if each.ratio}
 
     @property
     def is_repeatable(self) -> bool:
@@ -51,6 +58,7 @@ class Change:
     after: Point
     speed: Estimate | None  # the ratio, if it is a step
     outputs: bool
+    metrics: dict[str, Estimate]  # by name, the ratios of those that make a large step
 
     @property
     def positions(self) -> tuple[int, int]:
@@ -70,6 +78,7 @@ class Series:
     label: str
     points: list[Point]  # the oldest first
     direct: Mapping[tuple[int, int], Comparison]  # between two points, by their positions
+    asked: Sequence[str] = ()  # the metrics to follow, beside memory and start-up
 
     @property
     def measured(self) -> list[Point]:
@@ -80,17 +89,23 @@ class Series:
     def suspected(self) -> list[Change]:
         """What the points suggest, each of which was timed against the reference."""
         found = (
-            Change(old, new, _step(old, new), _outputs_may_differ(old, new))
+            Change(
+                old,
+                new,
+                _step(old, new),
+                _outputs_may_differ(old, new),
+                _moved(old, new, self.asked),
+            )
             for old, new in pairwise(self.measured)
         )
-        return [change for change in found if change.speed or change.outputs]
+        return [change for change in found if change.speed or change.outputs or change.metrics]
 
     @property
     def changes(self) -> list[Change]:
         """Those that a comparison of the two commits themselves confirms."""
         pairs = ((each, self.direct.get(each.positions)) for each in self.suspected)
         found = (_confirmed(change, direct) for change, direct in pairs if direct)
-        return [change for change in found if change.speed or change.outputs]
+        return [change for change in found if change.speed or change.outputs or change.metrics]
 
     @property
     def least_visible_step(self) -> float:
@@ -116,6 +131,19 @@ def _step(old: Point, new: Point) -> Estimate | None:
     return ratio if is_a_step else None
 
 
+def _moved(old: Point, new: Point, asked: Sequence[str]) -> dict[str, Estimate]:
+    before, after = old.comparison.candidate, new.comparison.candidate
+    assert isinstance(before, MeasuredCase)
+    assert isinstance(after, MeasuredCase)
+    found = {}
+    for name in (each for each in new.metrics if each in old.metrics):
+        metric, ratio = metric_named(name), new.metrics[name].over(old.metrics[name])
+        is_followed = metric.notable or name in asked
+        if is_followed and is_large(metric, ratio, before.metrics[name], after.metrics[name]):
+            found[name] = ratio
+    return found
+
+
 def _outputs_may_differ(old: Point, new: Point) -> bool:
     """Digests leave out observations and weights, and vary with where a cut falls."""
     if old.is_repeatable != new.is_repeatable:
@@ -135,7 +163,13 @@ def _confirmed(change: Change, direct: Comparison) -> Change:
         differ = change.before.digest != change.after.digest
     else:
         differ = direct.outputs == Outputs.DIFFER
-    return replace(change, speed=speed, outputs=change.outputs and differ)
+    ratios = {name: each.ratio for name, each in direct.metrics.items() if name in change.metrics}
+    metrics = {
+        name: ratio
+        for name, ratio in ratios.items()
+        if ratio and not ratio.includes(1) and (ratio.value > 1) == (change.metrics[name].value > 1)
+    }
+    return replace(change, speed=speed, outputs=change.outputs and differ, metrics=metrics)
 
 
 def thinned(count: int, depth: int, most: int) -> list[int]:
@@ -154,6 +188,7 @@ def series_of(
     labels: Sequence[str],
     found: Mapping[int, Sequence[Comparison]],
     direct: Mapping[int, Mapping[tuple[int, int], Comparison]] | None = None,
+    asked: Sequence[str] = (),
 ) -> list[Series]:
     """`found` has, by position, a comparison for each label. `direct` is by the label's place."""
     return [
@@ -161,6 +196,7 @@ def series_of(
             label,
             [Point(at, commits[at], found[at][index]) for at in sorted(found)],
             (direct or {}).get(index, {}),
+            asked,
         )
         for index, label in enumerate(labels)
     ]

@@ -47,6 +47,7 @@ def _clear_move(then: MeasuredCase, now: MeasuredCase) -> Estimate | None:
     old, new = then.notes, now.notes
     is_other_work = (old.depended_on, old.settings) != (new.depended_on, new.settings)
     is_timed_alike = then.unit == now.unit and old.timing.fresh_inputs == new.timing.fresh_inputs
+    is_timed_alike &= old.cut_at == new.cut_at
     if not (is_other_work and is_timed_alike and old.depended_on):
         return None
     slow, fast = sorted((then, now), key=lambda case: case.rate.value)

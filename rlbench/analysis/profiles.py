@@ -10,6 +10,9 @@ from functools import cached_property
 
 from rlbench.model.profiles import Activity, Function, Profile, Stack, ThreadKind
 from rlbench.model.results import CaseResult, MeasuredCase
+from rlbench.probe.switches import SWITCHES
+
+_HOT_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,29 @@ class Breakdown:
                 total[function] += spent
         times = (FunctionTime(function, own[function], total[function]) for function in total)
         return sorted(times, key=lambda time: (-time.self_seconds, -time.total_seconds))
+
+    @property
+    def lines(self) -> list[tuple[Function, float]]:
+        """The user's, each with its seconds per run. A library's time goes to its caller."""
+        return [
+            (e.function, e.ticks / self.ticks * self.run_seconds) for e in self.profile.lines or []
+        ]
+
+    @property
+    def switches(self) -> list[tuple[str, str, float]]:
+        """Those that apply to a hot spot, each with its files and the seconds spent there."""
+        found = []
+        for switch in (
+            SWITCHES[name] for name in self.case.notes.switches or {} if name in SWITCHES
+        ):
+            seconds = sum(
+                spent
+                for stack, spent in self.stacks.items()
+                if any(each.file.startswith(switch.hot_spots) for each in self.calls(stack))
+            )
+            if seconds >= _HOT_SHARE * self.run_seconds:
+                found.append((switch.name, switch.hot_spots[0], seconds))
+        return sorted(found, key=lambda each: -each[2])
 
     @property
     def users_functions(self) -> list[FunctionTime]:

@@ -8,9 +8,11 @@ import numpy as np
 
 from rlbench.analysis.curves import arrival
 from rlbench.analysis.doubts import doubts_about
+from rlbench.analysis.metrics import estimates_of, ratios_between
 from rlbench.analysis.trainings import doubts_about_training, one_off_costs, steady_parts
 from rlbench.analysis.warnings import warnings_for
-from rlbench.model.codes import Outputs, Status, Verdict
+from rlbench.model.codes import Gate, Outputs, Status, StopReason, Verdict
+from rlbench.model.estimates import Speedup
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
 from rlbench.model.observations import Process
 from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results, RunTimes, Samples
@@ -61,6 +63,7 @@ def case_result(notes: CaseNotes, processes: list[Process]) -> CaseResult:
         ),
         cpu_per_wall=cpu_seconds / math.fsum(sample.cpu_wall_seconds for sample in samples),
         integrity=notes.integrity,
+        metrics=estimates_of(processes),
     )
     return replace(case, warnings=list(warnings_for(case)))
 
@@ -77,12 +80,22 @@ def _comparison(
 ) -> Comparison:
     rules, difference = notes.rules, notes.candidates[candidate.id]
     outputs = difference.outputs if difference else Outputs.UNVERIFIED
+    has_a_gate = bool(rules.require or rules.at_most)
+    if notes.stopping and notes.stopping.reason == StopReason.UNCHANGED:
+        holds = rules.require != Gate.FASTER and min((rules.at_most or {"": 1}).values()) >= 1
+        same = (
+            Outputs.IDENTICAL,
+            Verdict.SAME,
+            holds if has_a_gate else None,
+            Speedup(1.0, 1.0, 1.0),
+        )
+        return Comparison(notes, baseline, candidate, *same, speed_passed=holds)
     if not (
         notes.stopping
         and isinstance(baseline, MeasuredCase)
         and isinstance(candidate, MeasuredCase)
     ):
-        passed = False if rules.require else None
+        passed = False if has_a_gate else None
         return Comparison(notes, baseline, candidate, outputs, Verdict.UNMEASURED, passed)
 
     learned = arrivals = None
@@ -100,12 +113,16 @@ def _comparison(
     passed = needed = None
     if rules.require:
         passed = paired.passes(rules.require, verdict, outputs, speedup.low, rules.margin)
+    undecided = paired.is_undecided(verdict, outputs, speedup, rules)
+    passed = passed or bool(undecided and rules.passes_undecided) if rules.require else None
     found = doubts_about(baseline, candidate, speedup, verdict, passed, rules.margin)
     if verdict != Verdict.MISMATCH:
         found += doubts_about_training((baseline, candidate), difference, speedup, rules.threshold)
     doubts = [doubt for doubt in found if doubt not in (notes.allow or ())]
     if verdict == Verdict.INCONCLUSIVE:
         needed = paired.processes_to_decide(speedup, rules.threshold, alpha)
+    ratios, speed_passed = ratios_between(baseline, candidate, rules, alpha), passed and not doubts
+    gates = [e for e in (speed_passed, *(each.passed for each in ratios.values())) if e is not None]
     same_work = np.allclose(_work_per_run(baseline), _work_per_run(candidate), _WORK_TOLERANCE, 0)
     return Comparison(
         notes,
@@ -113,13 +130,16 @@ def _comparison(
         candidate,
         outputs,
         verdict,
-        passed and not doubts,
+        all(gates) and verdict != Verdict.MISMATCH if has_a_gate else None,
+        metrics=ratios,
+        speed_passed=speed_passed,
         speedup=speedup,
         difference=difference,
         same_work=bool(same_work),
         processes_to_decide=needed,
         doubts=doubts,
         waived=[doubt for doubt in found if doubt not in doubts],
+        is_undecided=undecided,
         learning=learned,
         arrivals=arrivals,
         is_of_steady_rates=bool(steady_parts(baseline) and steady_parts(candidate)),

@@ -26,6 +26,11 @@ def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
         yield CaseWarning(WarningCode.UNSTEADY)
     if drift := _drift(case.processes):
         yield CaseWarning(WarningCode.DRIFT, drift)
+    if notes.health and (slowing := notes.health.slowing):
+        yield CaseWarning(WarningCode.SLOWS_DOWN, slowing.last, slowing.first)
+    if notes.health and (leak := notes.health.leak):
+        is_cut = any(run.is_cut for run in trainings_of(case))
+        yield CaseWarning(WarningCode.MEMORY_GROWS, limit=is_cut, about=case.unit, leak=leak)
     if any(sample.compiles for process in case.processes for sample in process.samples):
         yield CaseWarning(WarningCode.COMPILED)
     cpus = notes.cpus or notes.threads

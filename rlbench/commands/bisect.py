@@ -11,6 +11,7 @@ from rlbench.commands.commit_pairs import CommitPairs
 from rlbench.errors import UsageError
 from rlbench.model.codes import Outputs, Side, Turns, Verdict
 from rlbench.model.commits import Commit
+from rlbench.model.estimates import Estimate
 from rlbench.model.results import Comparison, Results
 from rlbench.model.specs import Timing
 from rlbench.report.overview import Overview
@@ -18,8 +19,9 @@ from rlbench.report.terminal import Terminal
 from rlbench.stats.paired import speed_verdict
 from rlbench.store.codec import to_json
 
-_OUTPUTS = "outputs"
+_OUTPUTS, _OF_SPEED = "outputs", ("slower", "faster")
 _MAX_PROCESSES = 24
+_LEAST_GROWTH = 1.05  # of a metric, between the ends
 _LEAST_THRESHOLD, _MOST_THRESHOLD = 1.002, 10.0
 
 
@@ -35,12 +37,22 @@ def _timing_for_outputs(timing: Timing) -> Timing:
     return replace(timing, processes=2, max_processes=2, samples=1, warmup=0, turns=Turns.RUNS)
 
 
+def _ratio(comparison: Comparison, sought: str) -> Estimate | None:
+    """Of the metric that is sought, or else of the speeds."""
+    if sought in (_OUTPUTS, *_OF_SPEED):
+        return comparison.speedup
+    return found.ratio if (found := comparison.metrics.get(sought)) else None
+
+
 def _shows(comparison: Comparison, sought: str) -> bool:
     """Whether it shows the change that is sought."""
     if comparison.speedup is None:
         return False
     if sought == _OUTPUTS:
         return comparison.outputs == Outputs.DIFFER and not _baseline_varies(comparison)
+    if sought not in _OF_SPEED:
+        found, limits = _ratio(comparison, sought), comparison.notes.rules.at_most or {}
+        return bool(found and (found.low or 0) > 1 and found.value >= limits[sought])
     return speed_verdict(comparison.speedup, comparison.notes.rules.threshold) == Verdict(sought)
 
 
@@ -51,8 +63,15 @@ def _baseline_varies(comparison: Comparison) -> bool:
     return bool(comparison.difference and comparison.difference.within == Side.BASELINE)
 
 
-def _log_speedup(comparison: Comparison) -> float:
-    return math.log(comparison.speedup.value) if comparison.speedup else 0.0
+def _log_ratio(comparison: Comparison, sought: str) -> float:
+    return math.log(found.value) if (found := _ratio(comparison, sought)) else 0.0
+
+
+def _criteria_for(sought: str, line: float) -> dict[str, Any]:
+    """The stopping rule then asks only which side of the line a ratio is on."""
+    if sought in _OF_SPEED:
+        return {"threshold": line}
+    return {} if sought == _OUTPUTS else {"threshold": _MOST_THRESHOLD, "at_most": {sought: line}}
 
 
 class _Search:
@@ -62,16 +81,13 @@ class _Search:
         self._pairs, self._sought, self._terminal = pairs, sought, terminal
         self._commits = pairs.range.commits
         showing = [each for each in ends.comparisons if _shows(each, sought)]
-        self.ends = max(showing, key=lambda each: abs(_log_speedup(each)))
+        self.ends = max(showing, key=lambda each: abs(_log_ratio(each, sought)))
         self._index, self.others = ends.comparisons.index(self.ends), len(showing) - 1
         self.confirmation = self.ends
-        self._criteria: dict[str, float] = {}
-        self._whole_change: float | None = None
-        if sought != _OUTPUTS:
-            # The stopping rule then asks of each step only which side of the line it is on.
-            self._whole_change = math.exp(_log_speedup(self.ends))
-            threshold = round(math.exp(abs(_log_speedup(self.ends)) * CHANGED_SHARE), 3)
-            self._criteria["threshold"] = min(max(threshold, _LEAST_THRESHOLD), _MOST_THRESHOLD)
+        self._whole = _log_ratio(self.ends, sought)
+        self._whole_change = math.exp(self._whole) if sought in _OF_SPEED else None
+        line = round(math.exp(abs(self._whole) * CHANGED_SHARE), 3)
+        self._criteria = _criteria_for(sought, min(max(line, _LEAST_THRESHOLD), _MOST_THRESHOLD))
 
     def _compare(self, old: int, new: int, suspected: float | None = None) -> Comparison:
         results = self._pairs.compare(
@@ -91,12 +107,12 @@ class _Search:
             found = self._compare(position, 0)
         else:
             found = self._compare(0, position, suspected=self._whole_change)
-        if found.speedup is None:
+        if _ratio(found, self._sought) is None:
             return None
         if self._sought == _OUTPUTS:
             return None if found.outputs == Outputs.UNVERIFIED else found.outputs == Outputs.DIFFER
         sign = -1 if second_opinion else 1
-        return sign * _log_speedup(found) / _log_speedup(self.ends)
+        return sign * _log_ratio(found, self._sought) / self._whole
 
     def confirms(self, old: int, new: int) -> bool:
         if (old, new) != (0, len(self._commits) - 1):
@@ -105,10 +121,10 @@ class _Search:
 
     @property
     def confirmed_share(self) -> float:
-        """How much of the ends' change in speed the last confirmation showed."""
+        """How much of the ends' change the last confirmation showed."""
         if self._sought == _OUTPUTS:
             return 1.0
-        return _log_speedup(self.confirmation) / _log_speedup(self.ends)
+        return _log_ratio(self.confirmation, self._sought) / self._whole
 
 
 def _speedup_fields(comparison: Comparison | None) -> dict[str, Any] | None:
@@ -116,7 +132,8 @@ def _speedup_fields(comparison: Comparison | None) -> dict[str, Any] | None:
         return None
     found = comparison.speedup
     bounds = {"speedup": found.value, "speedup_low": found.low, "speedup_high": found.high}
-    return bounds | {"outputs": comparison.outputs}
+    metrics = {name: vars(each.ratio) for name, each in comparison.metrics.items() if each.ratio}
+    return bounds | {"outputs": comparison.outputs, "metrics": metrics}
 
 
 def _as_json(commits: Sequence[Commit], search: _Search | None, bounds: Bounds | None) -> str:
@@ -137,6 +154,8 @@ def _as_json(commits: Sequence[Commit], search: _Search | None, bounds: Bounds |
 def bisect(words: Sequence[str], sought: str, options: Mapping[str, str], as_json: bool) -> int:
     """Confirm that the ends differ, search between them, and print the commit or the range."""
     timing = _timing_for_outputs if sought == _OUTPUTS else _timing_for_speed
+    is_a_metric = sought not in (_OUTPUTS, *_OF_SPEED)
+    options = {**options, "harness.measure": sought} if is_a_metric else options
     pairs, terminal = CommitPairs("bisect", words, options, timing), Terminal()
     commits = pairs.range.commits
     if len(commits) < 2:
@@ -145,7 +164,9 @@ def bisect(words: Sequence[str], sought: str, options: Mapping[str, str], as_jso
         raise UsageError("--find outputs needs `--outputs identical`, or a tolerance")
     pairs.open_cache()
     print(terminal.phrase("commits", "comparing_ends", pairs.range), file=sys.stderr, flush=True)
-    ends = pairs.compare(commits[0], commits[-1])
+    ends = pairs.compare(
+        commits[0], commits[-1], **(_criteria_for(sought, _LEAST_GROWTH) if is_a_metric else {})
+    )
     overview, search, bounds = Overview(ends), None, None
     print(terminal.what_went_wrong(overview), end="", file=sys.stderr)
     if any(_shows(each, sought) for each in ends.comparisons):
@@ -153,7 +174,7 @@ def bisect(words: Sequence[str], sought: str, options: Mapping[str, str], as_jso
         print(terminal.phrase("commits", "step", search.ends, sought), file=sys.stderr)
         bounds = bisect_positions(len(commits) - 1, search)
     names = {"overview": overview, "commits": commits, "search": search, "bounds": bounds}
-    text = terminal.page("bisect.txt.j2", sought=sought, **names).rstrip()
+    text = terminal.page("bisect.txt.j2", sought=sought, is_a_metric=is_a_metric, **names).rstrip()
     print(text, file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print(_as_json(commits, search, bounds))

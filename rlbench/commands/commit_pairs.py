@@ -19,6 +19,8 @@ from rlbench.workspace.project import git
 from rlbench.workspace.sources.git import RevisionError
 from rlbench.workspace.sources.ranges import CommitRange, find_commit, find_range
 
+_ONLY_FOR_A_VERDICT = ("require", "at_most", "undecided", "profile")
+
 
 class Pair(NamedTuple):
     old: Commit
@@ -52,6 +54,7 @@ class CommitPairs:
         self._config = comparison_config([self.target], arms, flags)
         suite = self._suite(arms)
         self.experiments = [each.experiment for each in suite.combinations]
+        self.metrics = [name for each in suite.config.benchmarks for name in each.measure]
         self._folder = self.experiments[0].arms[0].source[0]
         try:
             self.range: CommitRange = find_range(self._folder, range_text)
@@ -112,7 +115,7 @@ class CommitPairs:
     def _suite(self, arms: Config) -> Suite:
         # A gate would only keep the timing going for an answer that nobody reads.
         benchmarks = [
-            {key: value for key, value in each.items() if key not in ("require", "profile")}
+            {key: value for key, value in each.items() if key not in _ONLY_FOR_A_VERDICT}
             | {"compare": arms}
             for each in self._config["benchmarks"]
         ]

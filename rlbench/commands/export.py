@@ -15,7 +15,7 @@ from rlbench.store.files import write_together
 from rlbench.store.folder import read_plain_manifest, read_table
 from rlbench.store.ownership import NAME_ANOTHER_FOLDER, json_in, refusal
 
-_OPTIONAL_TABLES = ("episodes", "functions")
+_OPTIONAL_TABLES = ("episodes", "functions", "metrics")
 
 
 def _converted(folder: Path, name: str, form: str) -> bytes:

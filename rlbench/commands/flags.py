@@ -9,6 +9,7 @@ from rlbench.errors import UsageError
 from rlbench.oneoff.configs import TAKE_A_LIST, Flags
 
 _ALWAYS_TEXT = ("build", "report", "cluster")  # a command may hold commas
+_STAND_ALONE = ("quick", "harness.quick")
 _BETWEEN_COMMAS = re.compile(r"""("[^"]*"|'[^']*'|[^,]*),""")
 _TEXT_OF_A_COMMAND = ("command", "read.steps", "read.final_return")
 
@@ -28,7 +29,10 @@ def parse_parameters(words: Sequence[str], others: list[str] | None = None) -> d
         if not name or name.startswith("-") or not (equals or word.startswith("--")):
             raise UsageError(f"cannot read {word!r}; write a parameter as --name VALUE")
         if not equals:
-            text = words.pop(0) if words and not words[0].startswith("--") else "true"
+            has_a_value = words and not words[0].startswith("--")
+            if name in _STAND_ALONE and others is not None:  # a command may follow it
+                has_a_value = words and words[0].lower() in ("true", "false")
+            text = words.pop(0) if has_a_value else "true"
         given[name.replace("-", "_")] = text
     return given
 
@@ -45,9 +49,9 @@ def _value(name: str, text: str, is_a_command: bool) -> Any:
     if key.startswith("timing.") or key == "outputs":
         return parse_value(text)
     if text[:1] in "[{":
-        return parse_value(text) if key in TAKE_A_LIST else [parse_value(text)]
+        return parse_value(text) if key in (*TAKE_A_LIST, "at_most") else [parse_value(text)]
     parts = _BETWEEN_COMMAS.findall(f"{text},")
-    if key == "allow" or (is_a_command and key in ("result", "probe.env")):
+    if key == "allow" or (is_a_command and key in ("result", "probe.env", "switches")):
         return parts
     values = parts if key == "revision" else list(map(parse_value, parts))
     if len(values) == 1:

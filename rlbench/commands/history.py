@@ -93,6 +93,8 @@ def _rows(all_series: Sequence[Series], reference: Commit) -> Iterator[dict[str,
                 "digest": point.digest,
                 "step": change.speed.value if change and change.speed else None,
                 "outputs_changed": bool(change and change.outputs),
+                "metrics": {name: vars(each) for name, each in point.metrics.items()},
+                "metric_steps": {n: e.value for n, e in change.metrics.items()} if change else {},
             }
 
 
@@ -135,20 +137,22 @@ def history(
 
     measure(grid)
     while (room := len(grid) + _REFINEMENTS_PER_POINT * points - len(found)) > 0:
-        wanted = list(dict.fromkeys(refinements(series_of(commits, labels, found))))
+        wanted = list(
+            dict.fromkeys(refinements(series_of(commits, labels, found, asked=pairs.metrics)))
+        )
         if not wanted:
             break
         measure(wanted[: room if pairs.cluster else 1])
 
     # Among many points, some stray by chance.
-    all_series = series_of(commits, labels, found)
+    all_series = series_of(commits, labels, found, asked=pairs.metrics)
     suspected = [(at, each) for at, series in enumerate(all_series) for each in series.suspected]
     measured = pairs.compare_all([Pair(c.before.commit, c.after.commit, at) for at, c in suspected])
     direct: dict[int, dict[tuple[int, int], Comparison]] = {}
     for (index, change), results in zip(suspected, measured, strict=True):
         direct.setdefault(index, {})[change.positions] = results.comparisons[0]
         _say(terminal.phrase("commits", "step", results.comparisons[0], None))
-    all_series = series_of(commits, labels, found, direct)
+    all_series = series_of(commits, labels, found, direct, pairs.metrics)
     names = {"all_series": all_series, "range": pairs.range, "reference": reference}
     rows = to_json(list(_rows(all_series, reference)), indent=1)
     write_together(

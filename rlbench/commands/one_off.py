@@ -13,6 +13,7 @@ from rlbench.model.keys import slug
 from rlbench.oneoff.configs import Flags, is_a_python_name, timing_config
 from rlbench.oneoff.direct import measure, write_report
 from rlbench.pipeline.signals import supervise
+from rlbench.report.notes import interim_estimates
 from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal
 from rlbench.store.codec import to_json
@@ -42,6 +43,8 @@ def _print(outcome: api.Outcome, table: str | None) -> int:
         print(terminal.logs_that_are_gone(overview), end="", file=sys.stderr)
     if table is None:
         print(outcome)
+    elif outcome.switched:
+        print(to_json(outcome.switched.as_json(), indent=1))
     elif outcome.tuned:
         _, chosen, code = outcome.tuned
         figures = {
@@ -73,7 +76,19 @@ def compare(
     subjects: list[str] = []
     given = {**options, **parse_parameters(words, subjects)}
     flags = flag_values(given, is_a_command=not all(map(is_a_python_name, subjects)))
-    outcome = api.compare(*subjects, base=base, **flags, **{"harness.command": _command_line()})
+    with interim_estimates() as so_far:
+        try:
+            outcome = api.compare(
+                *subjects, base=base, **flags, **{"harness.command": _command_line()}
+            )
+        except SystemExit:
+            known = (
+                f"{so_far[-1]} Outputs and doubts were not judged."
+                if so_far
+                else "Nothing was timed."
+            )
+            print(f"Undecided: it was interrupted. {known}", file=sys.stderr if as_json else None)
+            raise
     return _print(outcome, "comparisons" if as_json else None)
 
 

@@ -9,8 +9,9 @@ from pydantic import ValidationError
 
 from rlbench.config.schema import HARNESS_KEYS, CommandKeys, first_problem
 from rlbench.config.source import suggestion
-from rlbench.model.commands import names_in, split
+from rlbench.model.commands import AUTO, names_in, split
 from rlbench.model.specs import CaseSpec
+from rlbench.probe.switches import SWITCHES
 
 Problem = tuple[str, str]  # the parameter at fault, and why
 
@@ -61,14 +62,18 @@ def problems_of(spec: CaseSpec, needs_seed: bool) -> Iterator[Problem]:
             )
     if needs_seed and "seed" not in names_in(keys.command):
         yield "command", "`outputs: learning` runs many seeds, so put {seed} in the command"
+    for name in (each for each in keys.switches if each not in SWITCHES):
+        yield "switches", f"there is no switch {name!r}; {suggestion(name, SWITCHES)}"
+    if needs_seed and keys.max_steps == AUTO:
+        yield "max_steps", "`outputs: learning` needs whole trainings, or a number of steps here"
     if keys.max_steps and (keys.result or keys.read.steps):
         yield "max_steps", "ends a run before it writes its `result` or prints its steps; use one"
 
 
 def _keys(spec: CaseSpec) -> CommandKeys:
     own = {key: value for key, value in spec.args.items() if key in CommandKeys.model_fields}
-    if "probe" in names_in(str(own.get("command"))):  # a name that it fills in is the user's
-        own.pop("probe", None)
+    for name in {"probe", "switches"} & names_in(str(own.get("command"))):
+        own.pop(name, None)  # a name that it fills in is the user's
     return CommandKeys.model_validate(own)
 
 

@@ -30,6 +30,7 @@ from rlbench.model import specs
 from rlbench.model.codes import Gate, OutputRule, Turns
 from rlbench.model.commands import COMMAND
 from rlbench.model.keys import canonical, key_of, slug
+from rlbench.model.metrics import COMPARED, metric_named
 from rlbench.model.resources import Resources
 from rlbench.model.specs import Case, CaseSpec, Combination, Criteria, Experiment, Timing
 
@@ -102,7 +103,7 @@ def _check_suite(source: Source, config: SuiteConfig) -> None:
         for key in ("learning_margin", "max_seeds"):
             if benchmark.outputs != "learning" and key in benchmark.model_fields_set:
                 raise source.error((*place, key), "has no effect without `outputs: learning`")
-        for key in ("threshold", "require", "margin", "target_return"):
+        for key in ("threshold", "require", "margin", "at_most", "undecided", "target_return"):
             if benchmark.compare is None and key in benchmark.model_fields_set:
                 raise source.error((*place, key), "has no effect without `compare`; add arms")
         if benchmark.paired and benchmark.compare:
@@ -269,6 +270,7 @@ class _Expansion:
             self._criteria(),
             target,
             Resources(**of_target).placing,
+            measures=self._measures(case_specs[baseline]),
         )
         resources = Resources(
             **self._config.resources.model_dump(exclude_none=True)
@@ -288,6 +290,16 @@ class _Expansion:
             benchmark.profile,
         )
 
+    def _measures(self, spec: CaseSpec) -> list[str] | None:
+        """Any other name than ours may be a number of a class, which only a run can tell."""
+        benchmark = self._benchmark
+        for key, names in (("at_most", benchmark.at_most), ("measure", benchmark.measure)):
+            for name in (each for each in names if spec.is_a_command and each not in COMPARED):
+                message = f"a command has no metric {name!r}; {suggestion(name, COMPARED)}"
+                raise self._source.error((*self._place, key), message)
+        asked = {*benchmark.at_most, *benchmark.measure}
+        return sorted(name for name in asked if metric_named(name).costs_runs) or None
+
     def _criteria(self) -> Criteria:
         benchmark, outputs = self._benchmark, self._benchmark.outputs
         return Criteria(
@@ -302,6 +314,8 @@ class _Expansion:
             )
             if outputs == "learning"
             else None,
+            passes_undecided=benchmark.undecided == "pass" or None,
+            at_most=benchmark.at_most or None,
         )
 
     def _target(self, arms: Sequence[MergedParameters]) -> str | None:

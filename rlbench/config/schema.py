@@ -202,8 +202,9 @@ class CommandKeys(Section):
     clock: Literal["loop", "whole"] | None = None
     steps: Seconds | None = None
     read: ReadConfig = ReadConfig()
-    max_steps: Count | None = None
+    max_steps: Annotated[Count | Literal["auto"], _word_or_count("auto")] | None = None
     probe: ProbeConfig = ProbeConfig()
+    switches: Texts = Field(default_factory=list)
 
 
 class BenchmarkConfig(Section):
@@ -229,6 +230,9 @@ class BenchmarkConfig(Section):
     threshold: Ratio = Criteria.threshold
     require: Literal["faster", "not-slower"] | None = None
     margin: Ratio = Criteria.margin
+    at_most: dict[str, Seconds] = Field(default_factory=dict)
+    measure: Texts = Field(default_factory=list)
+    undecided: Literal["fail", "pass"] = "fail"
     allow: Annotated[list[Doubt], BeforeValidator(_listed, list[Doubt] | Doubt)] = Field(
         default_factory=list
     )

@@ -11,8 +11,8 @@ from rlbench.measure.process import Worker, arguments_of
 from rlbench.model.codes import Fact, Status
 from rlbench.model.folders import Attempt, Corpus
 from rlbench.model.observations import Facts, Script, WorkspaceNeeds
-from rlbench.model.records import Fault, Instructions, MadeCorpus
-from rlbench.store.records import read_record
+from rlbench.model.records import Fault, Instructions, MadeCorpus, Warmup
+from rlbench.store.records import read_record, try_record
 from rlbench.worker import messages as m
 from rlbench.worker.following.facts import CHANGED_IN_USE, parts_of
 from rlbench.worker.profiling import Profiling
@@ -117,7 +117,15 @@ class Arm(contextlib.ExitStack):
         kept = self._attempt.reference(self.index, seed)
         reference = self.keeper.reached(kept) if self.script and kept.exists() else None
         request = m.SetUp(
-            self.spec, arguments, self.cpus, corpus, hides_a_card, profiling, self.script, reference
+            self.spec,
+            arguments,
+            self.cpus,
+            corpus,
+            hides_a_card,
+            profiling,
+            self.script,
+            reference,
+            self._instructions.experiment.measures,
         )
         built = worker.ask(request, self.timeout)
         self._use_seeds(built.lowest_seed, built.highest_seed)
@@ -129,7 +137,17 @@ class Arm(contextlib.ExitStack):
         experiment = self._instructions.experiment
         keep_in = m.OutputsFile(self.keeper.reached(path), experiment.criteria.kept_bytes)
         is_compared = bool(experiment.candidates) and experiment.criteria.compares_values
-        return worker.ask(m.ReferenceRun(keep_in, is_compared), self.timeout)
+        lead = None
+        if self.index and self.spec.finds_its_cut and experiment.arms[0].finds_its_cut:
+            lead = try_record(self._attempt.warmup(0), Warmup)
+        request = m.ReferenceRun(
+            keep_in,
+            is_compared,
+            only_looks=bool(experiment.prose),
+            cut_like=lead.found.script if lead and lead.found else None,
+            seconds_for_a_cut=min(experiment.timing.max_seconds, self.timeout) / 2,
+        )
+        return worker.ask(request, self.timeout)
 
     def _use_seeds(self, low: int, high: int) -> None:
         limit = self._instructions.seed_limit

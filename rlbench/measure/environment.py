@@ -168,7 +168,7 @@ def measuring_code() -> str:
     parts += [
         f"model/{name}.py" for name in ("specs", "observations", "records", "built_in", "commands")
     ]
-    parts += ["model/timeline.py", "model/metrics.py"]
+    parts += ["model/timeline.py", "model/metrics.py", "model/health.py"]
     parts += [f"stages/{name}.py" for name in ("corpus", "warmup", "seed", "measure", "integrity")]
     parts += ["model/profiles.py", "stages/profile.py"]
     return tree_digest(PACKAGE / part for part in parts)[:16]

@@ -13,21 +13,24 @@ from typing import TypeVar
 from rlbench.measure import kept_outputs
 from rlbench.measure.arm import Arm
 from rlbench.measure.arm_workers import ArmWorkers, LiveArm, worse
-from rlbench.measure.calibration import SAMPLE_SECONDS, VERY_LONG_RUN_SECONDS, runs_for
+from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
 from rlbench.measure.card_watch import watching
 from rlbench.measure.environment import conditions
 from rlbench.measure.failure import Failure
+from rlbench.measure.interim import log_estimates
 from rlbench.measure.load import CpuCounters
 from rlbench.measure.machine import fingerprint_for, node_id, survey_cpus
 from rlbench.measure.process import Worker
+from rlbench.measure.readings import readings_of
 from rlbench.measure.runner import runner_of
-from rlbench.measure.turns import Round, TurnTaking
+from rlbench.measure.turns import Round, TurnTaking, takes_long
 from rlbench.model.codes import NewSeeds, Outputs, Part, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import Difference, ScriptRun
 from rlbench.model.records import Instructions, Measurement, TimedArm, TimedProcess, Warmup
-from rlbench.stats.stopping import Budget, Pair, balanced_orders, sample_until_settled
+from rlbench.stats import metrics
+from rlbench.stats.stopping import Budget, Pair, balanced_orders, look_alpha, sample_until_settled
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
 from rlbench.worker.files import file_digest
@@ -47,6 +50,7 @@ class Supervisor:
     def __init__(self, attempt: Attempt, instructions: Instructions) -> None:
         self._attempt, experiment = attempt, instructions.experiment
         self._runner = runner = runner_of(experiment.arms[0])
+        self._names = instructions.arm_names
         self._live: dict[int, LiveArm] = {}
         self._dropped: dict[int, TimedArm] = {}
         cpus, indices = survey_cpus(), range(len(experiment.arms))
@@ -75,8 +79,7 @@ class Supervisor:
         may_be_sliced = all(live.warm.may_be_sliced for live in arms)
         timing, starts_anew = self.timing, not runner.holds_the_workload
         if experiment.is_judged_by_seeds:  # the checks on shorter slices would repeat a seed
-            longest = max((each.run_seconds for each in calibrations.values()), default=0)
-            may_be_sliced &= longest >= VERY_LONG_RUN_SECONDS
+            may_be_sliced &= takes_long(calibrations.values())
         self.turns = TurnTaking(timing, calibrations, may_be_sliced, starts_anew)
         # Such a warm-up is a whole run, as long as any that is timed.
         self._seconds_spent = sum(w.finished - w.started for w in warmups) if starts_anew else 0
@@ -112,12 +115,33 @@ class Supervisor:
         most = max(timing.max_processes, least) if candidates else least
         deadline = time.monotonic() + timing.max_seconds - self._seconds_spent
 
+        def add_process(process: int) -> list[Pair] | None:
+            if (pairs := self._add_process(process)) is None:
+                return None
+            log_estimates(self._names, pairs, look_alpha(least, most, candidates) if pairs else 1)
+            return list(pairs.values())
+
         def sample() -> Stopping:
             budget = Budget(least, most, deadline - time.monotonic(), candidates)
-            return sample_until_settled(self._add_process, budget, self._experiment.criteria)
+            return sample_until_settled(
+                add_process,
+                budget,
+                self._experiment.criteria,
+                are_gates_decided=self._are_gates_decided,
+            )
 
         with self._at_work(0):
             return self._in_settled_turns(sample)
+
+    def _are_gates_decided(self, alpha: float) -> bool:
+        limits, baseline = self._experiment.criteria.at_most or {}, self._live.get(0)
+        if not (limits and baseline):
+            return True
+        return all(
+            metrics.are_decided(limits, (baseline.processes, live.processes), alpha)
+            for index, live in self._live.items()
+            if index in self._experiment.candidates and not self._mismatch(baseline, live)
+        )
 
     def run_one_seed(self, number: int) -> None:
         """One run of each arm, with the seed that comes `number` after its own."""
@@ -171,8 +195,8 @@ class Supervisor:
         self._has_a_new_fault |= failure.is_the_workloads and failure.status is Status.FAILED
         self._dropped[index] = TimedArm(*live.arm.outcome_of(failure))
 
-    def _add_process(self, process: int) -> list[Pair] | None:
-        """Time every arm in one more process. Returns the pairs that more timing could decide."""
+    def _add_process(self, process: int) -> dict[int, Pair] | None:
+        """Time every arm in one more process. Returns the candidates that timing could decide."""
         self._rounds = self._runner.plan_rounds(
             self._experiment,
             {index: live.calibration for index, live in self._live.items()},
@@ -197,13 +221,13 @@ class Supervisor:
         if not self._live:
             return None
         baseline = self._live.get(0)
-        return [
-            (baseline.work, candidate.work)
+        return {
+            index: (baseline.work, candidate.work)
             for index, candidate in self._live.items()
             if index in self._experiment.candidates
             and baseline
             and not self._mismatch(baseline, candidate)
-        ]
+        }
 
     def _weigh(self) -> None:
         if 0 in self._live and self._experiment.candidates:
@@ -277,13 +301,14 @@ class Supervisor:
             live, samples = self._live[index], [first.sample] if self._first_runs_count else []
             setup = first.sample.untimed_seconds if first.script else built[index].seconds
             live.processes.append(TimedProcess(seed_of(live), samples, first.sample, setup))
+            live.processes[-1].own_numbers = first.own_numbers
             live.note_difference(first.difference)
             if first.script:
                 self._keep(first.script, live.processes[-1], self._attempt.episodes(index, process))
                 live.processes[-1].course = None if process else first.script.course
 
     def _keep(self, run: ScriptRun, process: TimedProcess, path: Path) -> None:
-        process.metrics, process.is_bare = run.metrics, run.is_bare
+        process.metrics, process.is_bare, process.health = run.metrics, run.is_bare, run.health
         if run.episodes.steps:
             write_record(path, run.episodes)
             process.episodes_file = file_digest(path)
@@ -331,12 +356,15 @@ class Supervisor:
 
     def _end(self, live: LiveArm, worker: Worker) -> None:
         process = live.processes[-1]
-        if self._runner.has_parts and len(live.processes) <= self.timing.processes:
+        wants_parts = len(live.processes) <= self.timing.processes or self._experiment.measures
+        if self._runner.has_parts and wants_parts:
             process.parts = worker.ask(m.TimeParts(), live.arm.timeout)
-        process.peaks = live.arm.finish(worker).peaks
+        peaks = live.arm.finish(worker).peaks
+        process.peaks, process.health = replace(peaks, health=None), peaks.health or process.health
         live.arm.confirm_files(worker)
         if not any(sample.count for sample in process.samples):
             raise Failure(f"counts() reported 0 {live.warm.unit}, so there is no rate")
+        process.samples[0].readings = readings_of(process, live.warm)
 
 
 def measured(

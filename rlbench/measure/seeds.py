@@ -18,7 +18,7 @@ from rlbench.model.observations import Facts
 from rlbench.model.records import Instructions, Measurement, TimedArm, Warmup
 from rlbench.model.specs import LearningRule
 from rlbench.model.times import roughly
-from rlbench.stats import learning
+from rlbench.stats import learning, metrics
 from rlbench.stats.paired import Work
 from rlbench.stats.stopping import Budget, Pair, sample_until_settled
 from rlbench.store.records import read_record, try_record
@@ -89,6 +89,11 @@ class Seeds:
             for old, new in self._pairs()
         )
 
+    def _are_gates_decided(self, alpha: float) -> bool:
+        limits = self._experiment.criteria.at_most or {}
+        pairs = ((old.processes, new.processes) for old, new in self._pairs())
+        return all(metrics.are_decided(limits, pair, alpha) for pair in pairs)
+
     def _stop(self, measure: Callable[[int], object]) -> Stopping:
         def add(number: int) -> list[Pair] | None:
             if not try_record(self.kept.seed(number), Measurement):
@@ -103,7 +108,9 @@ class Seeds:
         seconds = timing.max_seconds - self._warmup_seconds
         budget = Budget(min(timing.processes, most), most, seconds, len(self._arms) - 1)
         criteria = self._experiment.criteria
-        found = sample_until_settled(add, budget, criteria, lambda: self._seconds, needs_more)
+        found = sample_until_settled(
+            add, budget, criteria, lambda: self._seconds, needs_more, self._are_gates_decided
+        )
         is_cut = found.processes < most and self._is_open()
         return replace(found, reason=StopReason.MAX_SECONDS) if is_cut else found
 

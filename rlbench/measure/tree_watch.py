@@ -8,20 +8,13 @@ from statistics import median_low
 from rlbench.measure.call_watch import CallWatch
 from rlbench.model.observations import TreeUse
 from rlbench.processes import tree
+from rlbench.processes.memory import memory_bytes
 
 _PERIOD_SECONDS = 0.005
 _MEMORY_SHARE = 0.1  # of the time: reading a large process's pages takes milliseconds
 _LEAST_LOOKS = 3
 _CUDA_MEMORY = "/dev/nvidia-uvm"
 _MOST_IDLE_SHARE = 0.01
-
-
-def memory_bytes(pids: list[int]) -> int:
-    """Pages that they share count once. Libraries count in full, whoever else has loaded them."""
-    rollups = [tree.read_proc(pid, "smaps_rollup") for pid in pids]
-    files = max(tree.kib_in(tree.read_proc(pid, "status"), "RssFile") for pid in pids)
-    own = sum(tree.kib_in(text, "Pss_Anon", "Pss_Shmem") for text in rollups)
-    return 1024 * (own + max(files, sum(tree.kib_in(text, "Pss_File") for text in rollups)))
 
 
 def _has_a_gpu_context(pid: int) -> bool:

@@ -1,6 +1,6 @@
 """Whether arms take turns by slices or by whole runs, and the checks that slices must pass."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from rlbench.measure.calibration import VERY_LONG_RUN_SECONDS
 from rlbench.model.codes import Turns
@@ -32,6 +32,11 @@ def _ratios(these: Mapping[int, float], those: Mapping[int, float]) -> list[floa
     return [these[index] / those[index] for index in these if those.get(index)] or [1.0]
 
 
+def takes_long(arms: Iterable[Calibration]) -> bool:
+    """Whether a run, with its start-up, is too long to be repeated for a check."""
+    return any(arm.run_seconds + arm.overhead_seconds >= VERY_LONG_RUN_SECONDS for arm in arms)
+
+
 class TurnTaking:
     """Takes rounds in slices for as long as the checks allow it."""
 
@@ -43,8 +48,7 @@ class TurnTaking:
         every_run_starts_anew: bool = False,
     ) -> None:
         self._whole_seconds = {index: arm.run_seconds for index, arm in arms.items()}
-        longest = max(self._whole_seconds.values(), default=0.0)
-        are_costly = every_run_starts_anew and longest >= VERY_LONG_RUN_SECONDS
+        are_costly = every_run_starts_anew and takes_long(arms.values())
         self._is_checked = timing.turns is not None or are_costly
         self.slice_seconds: float | None = None
         self._may_change = timing.turns is None

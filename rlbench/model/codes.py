@@ -2,6 +2,8 @@
 
 from enum import Enum
 
+INTERIM = "rlbench.interim"  # the logger of estimates that are not decided yet
+
 
 class Code(str, Enum):
     """Equal to its value and printed as it, like Python 3.11's StrEnum."""
@@ -144,6 +146,7 @@ class StopReason(Code):
     MAX_PROCESSES = "max_processes"
     MAX_SECONDS = "max_seconds"
     FAILED = "failed"
+    UNCHANGED = "unchanged"  # nothing was timed, since only prose differs
 
 
 class ParityStatus(Code):
@@ -193,6 +196,8 @@ class WarningCode(Code):
 
     UNSTEADY = "unsteady"
     DRIFT = "drift"
+    SLOWS_DOWN = "slows-down"
+    MEMORY_GROWS = "memory-grows"
     COMPILED = "compiled"
     CPU_ABOVE_THREADS = "cpu-above-threads"
     TOO_FEW_CPUS = "too-few-cpus"

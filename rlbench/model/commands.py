@@ -11,6 +11,7 @@ from typing import Any
 from rlbench.model.codes import Code
 
 COMMAND = "command"  # the workload's name
+AUTO = "auto"  # as `max_steps`
 PYTHON_NAME = r"\w+(\.\w+)*:\w+(\.\w+)*"  # module:name
 
 _NAME = re.compile(r"\{(\{[A-Za-z_]\w*\})\}|(?<!\$)\{([A-Za-z_]\w*)\}")

@@ -12,6 +12,7 @@ from rlbench.model.codes import CompileCache, Doubt, NewSeeds, OutputRule, Statu
 from rlbench.model.commands import Clock
 from rlbench.model.estimates import Estimate, Stopping
 from rlbench.model.fields import NamedId, Unpublished, UserText, optional
+from rlbench.model.health import Health
 from rlbench.model.observations import (
     Calibration,
     CardState,
@@ -110,6 +111,9 @@ class CaseNotes:
     other_requirements: UserText[dict[str, list[str]] | None] = optional()
     first_run_compiled: bool | None = optional()
     clock: Clock | None = optional()  # of a command
+    cut_at: int | None = optional()  # the steps that `max_steps: auto` came to
+    health: Health | None = optional()  # its first process's, with the faults that all showed
+    switches: UserText[dict[str, str] | None] = optional()  # as in Script
     is_bare: bool | None = optional()  # its timed runs took their counts from the watched run
     classes_that_step: UserText[list[str] | None] = optional()  # if the probe saw too little
     mostly_unseen: bool | None = optional()

@@ -9,6 +9,7 @@ from itertools import compress
 from rlbench.model.codes import Obstacle, Outputs, Part, Side, Throttle
 from rlbench.model.commands import Clock
 from rlbench.model.fields import UserText, optional
+from rlbench.model.health import Health
 from rlbench.model.timeline import Compared, Course, Training
 
 # What a result depended on, as statements that can be checked again: see worker/following/facts.py.
@@ -40,6 +41,7 @@ class Sample:
     # What a comparison of commands judges: an amount of the training, and the time that it took.
     work: float | None = optional()
     work_seconds: float | None = optional()
+    readings: dict[str, float] | None = optional()  # its process's, by metric, in the first sample
 
     @property
     def count(self) -> float:
@@ -84,6 +86,9 @@ class Script:
     classes_that_step: list[str]  # of the project, as `module:Class`
     updates: int
     difference: Difference | None = None  # between two watched runs, if the timed ones are bare
+    max_steps: int | None = None  # the cut that `auto` came to. None if the script ended first.
+    # Those that would change something in it, each with the line at which it would undo them.
+    switches: dict[str, str] = field(default_factory=dict)
 
     def among(self, arms: Iterable[Script]) -> Script:
         """The probe's cost must not look like a difference, so all arms bear it or none does."""
@@ -96,6 +101,7 @@ class ScriptRun:
     episodes: Episodes
     course: Course | None
     is_bare: bool = False
+    health: Health = field(default_factory=Health)
 
 
 @dataclass
@@ -110,6 +116,11 @@ class Process:
     def work(self) -> list[tuple[float, float]]:
         """Each round's count and seconds, as the statistics take them."""
         return [(sample.count, sample.seconds) for sample in self.samples]
+
+    @property
+    def readings(self) -> dict[str, float]:
+        """By metric."""
+        return (self.samples[0].readings if self.samples else None) or {}
 
     @property
     def compared_work(self) -> list[tuple[float, float]]:
@@ -141,6 +152,7 @@ class Difference:
     env_name: UserText[str | None] = optional()
     step: int | None = optional()  # of that env, from 1
     compared: Compared | None = optional()  # where they agree
+    rounded_updates: int | None = optional()  # that came before it, and differ only by rounding
 
     @property
     def severity(self) -> tuple[int, float]:
@@ -183,6 +195,7 @@ class CallTimes:
 
     median: float
     p95: float
+    p99: float
 
 
 @dataclass(frozen=True)
@@ -195,6 +208,7 @@ class Parts:
 class Peaks:
     rss_bytes: int | None = None
     device_bytes: int | None = None
+    health: Health | None = None  # of a function or a class, over all of its runs
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rlbench.model.codes import Code
-from rlbench.model.fields import UserText
+from rlbench.model.fields import UserText, optional
 
 
 class Activity(Code):
@@ -34,6 +34,7 @@ class Function:
     file: UserText[str]
     line: int  # of its definition
     is_users: bool = False  # rather than a library's
+    at: int | None = optional()  # the line that was running, where that is kept
 
 
 class Stack(NamedTuple):
@@ -63,9 +64,18 @@ class ProfilePass:
 
 
 @dataclass(frozen=True)
+class Line:
+    """One of the user's, with the time of the libraries that it called."""
+
+    function: Function  # with `at`
+    ticks: float
+
+
+@dataclass(frozen=True)
 class Profile:
     """All passes of one case. Without any, `reason` says why."""
 
     functions: list[Function] = field(default_factory=list)
     passes: list[ProfilePass] = field(default_factory=list)
     reason: UserText[str | None] = None
+    lines: list[Line] | None = optional()  # those that took longest

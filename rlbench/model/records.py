@@ -8,6 +8,7 @@ from typing import Any
 from rlbench.model.codes import CompileCache, NewSeeds, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.fields import optional
+from rlbench.model.health import Health
 from rlbench.model.observations import (
     Calibration,
     CardState,
@@ -132,6 +133,7 @@ class Instructions:
     profiles: bool = False
     seeds: str | None = None  # the folder of its seeds, if it is judged by them
     label: str = ""
+    arm_names: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -216,6 +218,8 @@ class TimedProcess(Process):
     metrics: dict[str, float] | None = None  # of a command's first run
     is_bare: bool = False  # its runs took their counts and digest from the watched one
     course: Course | None = None  # of the first process alone
+    health: Health = field(default_factory=Health)
+    own_numbers: dict[str, float] = field(default_factory=dict)  # those that were asked for
     episodes_file: str | None = None  # the SHA-256 of the record that has its episodes
 
 

@@ -9,9 +9,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlbench.model.codes import Doubt, Outputs, ParityStatus, Status, Verdict, WarningCode
+from rlbench.model.codes import (
+    Doubt,
+    Outputs,
+    ParityStatus,
+    Status,
+    StopReason,
+    Verdict,
+    WarningCode,
+)
 from rlbench.model.estimates import Arrival, Estimate, Learning, OneOff, Speedup
+from rlbench.model.health import Leak
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
+from rlbench.model.metrics import Metric
 from rlbench.model.observations import Difference, Process, Repeatability
 
 Samples = dict[str, list[Process]]  # by case
@@ -23,6 +33,19 @@ class CaseWarning:
     seen: float | None = None  # the figure that raised it
     limit: float | None = None
     about: str | None = None  # the thing that it concerns
+    leak: Leak | None = None
+
+
+@dataclass(frozen=True)
+class MetricRatio:
+    """A candidate's metric over its baseline's."""
+
+    metric: Metric
+    ratio: Estimate | None  # None: an arm lacks it
+    limit: float | None = None  # by `at_most`
+    passed: bool | None = None  # None without a limit
+    is_undecided: bool = False  # its interval includes the limit
+    is_large: bool = False  # enough to name without being asked
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +98,7 @@ class MeasuredCase(CaseResult):
     seconds: RunTimes
     cpu_per_wall: float
     integrity: Repeatability
+    metrics: dict[str, Estimate] = field(default_factory=dict)  # by name
 
     @property
     def joules_per_unit(self) -> float | None:
@@ -104,10 +128,18 @@ class Comparison:
     processes_to_decide: int | None = None
     doubts: Sequence[Doubt] = ()
     waived: Sequence[Doubt] = ()  # by the config's `allow`
+    metrics: dict[str, MetricRatio] = field(default_factory=dict)  # by name
+    speed_passed: bool | None = None  # the gate of `require` by itself
+    is_undecided: bool = False  # its gate on speed, for lack of time
     learning: Learning | None = None
     arrivals: tuple[Arrival, Arrival] | None = None  # of the baseline and the candidate
     is_of_steady_rates: bool = False  # as between runs that `max_steps` has cut
     one_off: OneOff | None = None  # if it is large enough to name
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Whether nothing was timed, since the arms differ only in prose."""
+        return bool(self.notes.stopping and self.notes.stopping.reason == StopReason.UNCHANGED)
 
     @property
     def accepted(self) -> bool:

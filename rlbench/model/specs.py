@@ -8,8 +8,8 @@ from typing import Any
 
 from rlbench.model.built_in import target_of
 from rlbench.model.codes import Doubt, Gate, OutputRule, Turns
-from rlbench.model.commands import COMMAND
-from rlbench.model.fields import optional
+from rlbench.model.commands import AUTO, COMMAND
+from rlbench.model.fields import UserText, optional
 from rlbench.model.keys import key_of, slug
 from rlbench.model.resources import Resources
 
@@ -86,6 +86,11 @@ class CaseSpec:
         """Whether a program is run, where other cases call a class or function."""
         return self.workload == COMMAND
 
+    @property
+    def finds_its_cut(self) -> bool:
+        """Whether it is a command with `max_steps: auto`."""
+        return self.is_a_command and str(self.args.get("max_steps")).lower() == AUTO
+
     def leaves_alone(self, key: str) -> bool:
         """Whether this setting stays as it is in the user's shell."""
         return key in (self.as_in_shell or ())
@@ -113,6 +118,8 @@ class Criteria:
     require: Gate | None = None
     margin: float = 1.03
     learning: LearningRule | None = optional()
+    passes_undecided: bool | None = optional()  # a gate that ran out of time
+    at_most: UserText[dict[str, float] | None] = optional()  # by metric, a limit on the ratio
     times_mismatches: bool | None = optional()  # goes on timing arms whose outputs differ
     suspected_speedup: float | None = optional()  # timing may stop once this is ruled out
 
@@ -143,6 +150,8 @@ class Experiment:
     placing: dict[str, str] = field(default_factory=dict)  # what picks the hardware
     site: str | None = None  # the cluster that the planner sends it to
     are_peers: bool | None = optional()  # lone cases under `paired`, so none is a baseline
+    measures: list[str] | None = optional()  # the metrics that cost runs, and are asked for
+    prose: list[str] | None = optional()  # the files in which its arms differ, if all are prose
 
     @property
     def candidates(self) -> range:
@@ -163,7 +172,9 @@ class Experiment:
     def key_of_its_seeds(self) -> str:
         """Their folder. How they are judged, and how long they may take, is no part of it."""
         timing = Timing(resident=self.timing.resident, turns=self.timing.turns)
-        return self._key_of(["seeds", replace(self, timing=timing, criteria=Criteria())])
+        return self._key_of(
+            ["seeds", replace(self, timing=timing, criteria=Criteria(), prose=None)]
+        )
 
     def _key_of(self, value: object) -> str:
         first = self.arms[0]

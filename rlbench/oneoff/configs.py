@@ -20,7 +20,7 @@ from rlbench.measure.failure import Failure
 from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS
 from rlbench.model.codes import Doubt
-from rlbench.model.commands import COMMAND, PYTHON_NAME, names_in
+from rlbench.model.commands import AUTO, COMMAND, PYTHON_NAME, names_in
 from rlbench.model.keys import canonical
 from rlbench.model.labels import grouped
 from rlbench.model.results import flattened
@@ -34,12 +34,12 @@ Flags = dict[str, Any]
 MOST_ARMS = len(ascii_uppercase)
 WORK_TREE = "work tree"
 # A list is one value of these. To sweep one, give a list of lists.
-TAKE_A_LIST = ("result", "inputs", "writable", "source", "allow", "probe.env")
+TAKE_A_LIST = ("result", "inputs", "writable", "source", "allow", "probe.env", "switches")
 
-_MAX_SECONDS = 150
+_MAX_SECONDS, _QUICK_SECONDS = 150, 60
 _BENCHMARK_KEYS = (
     *("threshold", "margin", "allow", "learning_margin", "max_seeds", "target_return"),
-    "profile",
+    *("profile", "undecided", "at_most", "measure"),
 )
 _ARRANGEMENT = ("params", "cases", "sweep", "exclude", "compare", "paired")
 _log = logging.getLogger(__name__)
@@ -68,6 +68,16 @@ def take_cluster(flags: Flags, commands: Sequence[str]) -> str | None:
     if profile is True:  # what a flag with no value reads as
         raise UsageError("--cluster needs a profile, as in --cluster slurm")
     return profile and os.fspath(profile)
+
+
+def without_quick(flags: Flags, subjects: Sequence[str], are_commands: bool) -> Flags:
+    """With what `--quick` stands for in its place. The user's own values hold against it."""
+    flags = dict(flags)
+    is_quick = take_flag("quick", flags, subjects)
+    if not isinstance(is_quick, bool | None):
+        raise UsageError(f"--quick takes no value, and was given {is_quick!r}")
+    quick: Flags = {"max_steps": AUTO} if are_commands else {}
+    return {**quick, "timing.max_seconds": _QUICK_SECONDS, **flags} if is_quick else flags
 
 
 def _benchmark_keys(flags: Flags) -> Config:
@@ -101,7 +111,11 @@ def _with_lists(value: Any) -> Any:
 
 def timing_config(subject: str, flags: Flags, context: Config) -> Config:
     """A suite of one benchmark. `context` has the keys of a `CaseSpec` that no label shows."""
-    keys = _benchmark_keys(flags)
+    # To a function or a class, `quick` and `measure` may be parameters.
+    names = _texts(flags.get(COMMAND, "")) if subject == COMMAND else ["{quick} {measure}"]
+    flags = without_quick(flags, names, are_commands=subject == COMMAND)
+    measure = take_flag("measure", flags, names)
+    keys = _benchmark_keys(flags) | ({"measure": measure} if measure else {})
     benchmark = {"name": subject.rpartition(":")[2] if context else subject, "workload": subject}
     if keys["params"].get("allow") in (Doubt.BACKGROUND_WORK, [Doubt.BACKGROUND_WORK]):
         benchmark["allow"] = keys["params"].pop("allow")  # any other is the workload's own
@@ -164,9 +178,14 @@ def _wants_env_options(function: Signature, params: Mapping[str, Any]) -> bool:
 
 def comparison_config(subjects: Sequence[str], arms: Config | None, flags: Flags) -> Config:
     """A suite that compares commands or workloads, or one of those or a config between `arms`."""
-    flags = dict(flags)
+    flags = without_quick(flags, subjects, not all(map(is_a_python_name, subjects)))
     keys = {key: flags.pop(key, None) for key in ("require", "outputs")}
     keys |= {key: take_flag(key, flags, subjects) for key in _BENCHMARK_KEYS}
+    for name in [name for name in flags if name.removeprefix("harness.").startswith("at_most.")]:
+        keys["at_most"] = {
+            **(keys["at_most"] or {}),
+            name.partition("at_most.")[2]: flags.pop(name),
+        }
     keys = _benchmark_keys(flags) | {key: value for key, value in keys.items() if value is not None}
     if not is_a_config(subjects[0]):
         config = _for_subjects(subjects, arms, keys)
@@ -199,10 +218,13 @@ def _for_subjects(subjects: Sequence[str], arms: Config | None, keys: Config) ->
     return {"name": "compare", "benchmarks": [benchmark]}
 
 
-def _as_given(case: Case, spec: CaseSpec) -> Config:
+def _as_given(case: Case, spec: CaseSpec, overrides: Config) -> Config:
     """A case's parameters but its revision, with a command's values as they were spelt."""
     spelt = spec.args if spec.is_a_command else {}
-    return {key: spelt.get(key, value) for key, value in case.params.items() if key != "revision"}
+    if overrides.get("max_steps") == AUTO and not spec.is_a_command:  # there is nothing to cut
+        overrides = {key: value for key, value in overrides.items() if key != "max_steps"}
+    own = {key: spelt.get(key, value) for key, value in case.params.items() if key != "revision"}
+    return own | overrides
 
 
 def _uses_the_project(spec: CaseSpec) -> bool:
@@ -221,7 +243,7 @@ def _for_a_suite(path: Path, arms: Config, keys: Config) -> Config:
         suite.config.benchmarks, suite.source.values["benchmarks"], strict=True
     ):
         cases = [
-            _as_given(case, each.experiment.arms[case.index]) | overrides
+            _as_given(case, each.experiment.arms[case.index], overrides)
             for each in by_name[model.name]
             for case in each.cases
             if _uses_the_project(each.experiment.arms[case.index])
@@ -232,7 +254,7 @@ def _for_a_suite(path: Path, arms: Config, keys: Config) -> Config:
         # A gate between its own arms says nothing of a revision.
         distinct = list({canonical(as_values(case)): case for case in cases}.values())
         has_own_arms = len(distinct) > len(by_name[model.name])
-        dropped = (*_ARRANGEMENT, *["require"] * has_own_arms)
+        dropped = (*_ARRANGEMENT, *["require", "undecided", "at_most"] * has_own_arms)
         kept = {key: value for key, value in written.items() if key not in dropped}
         benchmarks.append(deep_merge(kept, keys) | {"cases": distinct, "compare": arms})
     if not benchmarks:

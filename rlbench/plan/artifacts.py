@@ -11,12 +11,14 @@ from functools import cache
 from pathlib import Path
 
 from rlbench.config.expand import Suite
+from rlbench.locations import RESULTS
 from rlbench.measure.environment import with_the_shells_limits
 from rlbench.model.folders import Artifact, ArtifactAttempt
 from rlbench.model.keys import canonical, key_of
 from rlbench.model.records import Build, GitTree, MadeArtifact, Recipe, SourceRecipe
 from rlbench.model.specs import Case, CaseSpec, Combination, ProjectCopy
 from rlbench.plan.pins import Pins, disputed, pins_of
+from rlbench.plan.prose import prose_between
 from rlbench.plan.pythons import PythonChoice, why_no_worker
 from rlbench.store.files import next_folder
 from rlbench.worker.files import file_digest
@@ -89,7 +91,9 @@ class Artifacts:
             if combination.is_comparison and len({arm.revision for arm in new}) > 1:
                 pins = disputed(list(map(self._pins_of, old.arms)))
                 cases = tuple(replace(case, pins=pins[case.index] or None) for case in cases)
-            return replace(combination, experiment=replace(old, arms=new), cases=cases)
+            experiment = replace(old, arms=new)
+            experiment = replace(experiment, prose=prose_between(experiment, str(RESULTS)))
+            return replace(combination, experiment=experiment, cases=cases)
 
         return replace(self._suite, combinations=tuple(map(resolved, combinations)))
 

@@ -96,8 +96,11 @@ class Plan:
         else:
             warm = self.seeds.get(key, progress)
             cold = {arm: warm.attempt.warmup(arm) for arm in arms if arm not in warm.warmed}
+            cold = {} if experiment.prose else cold  # one watched run may be all that it needs
             for arm, output in cold.items():
-                yield Task(Stage.WARMUP, output, self._materials(key, [arm]), key, [arm])
+                # All arms are cut where the baseline's warm-up has found enough cycles.
+                lead = [cold[0]] if arm and 0 in cold and experiment.arms[arm].finds_its_cut else []
+                yield Task(Stage.WARMUP, output, [*lead, *self._materials(key, [arm])], key, [arm])
             inputs = [*cold.values(), *self._materials(key, arms)]
             yield Task(Stage.MEASURE, attempt.measure, inputs, key, arms)
             yield Task(Stage.INTEGRITY, attempt.integrity, [attempt.measure], key)
@@ -149,9 +152,12 @@ class Plan:
 
     def write_instructions(self) -> None:
         """Write down for each job what it is to do."""
+        cases = {each.experiment.key: each.cases for each in self.suite.combinations}
         for key, instructions in self.unfinished.items():
             attempt = self.progress[key].attempt
-            write_record(attempt.instructions, replace(instructions, label=self.labels[key, None]))
+            names = [case.arm or "" for case in sorted(cases[key], key=lambda case: case.index)]
+            named = replace(instructions, label=self.labels[key, None], arm_names=names)
+            write_record(attempt.instructions, named)
             if kept := self.seeds.get(key):
                 write_record(kept.attempt.instructions, instructions)
                 for number in [None, *kept.spoilt]:

@@ -63,6 +63,9 @@ def _resolved(config: "SuiteConfig") -> dict[str, Any]:
     unwritten: set[str] = set()
     for benchmark in config.benchmarks:
         unused = set() if benchmark.compare else {"threshold", "margin"}
+        if benchmark.undecided == "fail":
+            unused.add("undecided")
+        unused |= {key for key in ("at_most", "measure") if not getattr(benchmark, key)}
         if not (benchmark.compare or benchmark.allow):
             unused.add("allow")
         if benchmark.outputs != "learning":

@@ -45,6 +45,7 @@ class RecordKind(enum.IntEnum):
     COMPILED_ENV = 22  # compiled code that steps an env begins to run
     BEAT = 23  # a place at which a run that records no steps can be cut
     HAS_A_STEP = 24  # the payload names a class of the project whose `step` was called
+    SWITCH = 25  # the payload names one that applies, and where the script would undo it
 
 
 class Detail(enum.IntEnum):

@@ -67,6 +67,7 @@ class Settings(NamedTuple):
     is_compiled: bool = False  # its env, so `max_steps` counts beats unless it is watched
     envs: list[str] | None = None  # `probe.env`
     update: str | None = None  # `probe.update`
+    switches: list[str] | None = None  # to turn on
 
 
 # Set once in each process. Globals, so that a class that is pickled by value does not hold them.
@@ -108,6 +109,8 @@ def install(settings: Settings) -> None:
         when_imported(library, functools.partial(_hand_to, module, function))
     if settings.envs or settings.update:
         _ours("named").watch(settings.envs or [], settings.update)
+    if settings.switches or is_watched:
+        _switch(settings.switches or [])
     _note_the_end()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # as in a terminal; a kill loses no output
@@ -126,6 +129,22 @@ def _ours(module: str) -> Any:
 
 def _hand_to(module: str, function: str, library: Any) -> None:
     getattr(_ours(module), function)(library)
+
+
+def _switch(names: list[str]) -> None:
+    """Turn these on. A watched run also notes which of the others would change something."""
+
+    def note(name: str, undone_at: str) -> None:
+        log.write(
+            RecordKind.SWITCH, 0, clock(), payload=ascii(f"{name} {undone_at}")[1:-1].encode()
+        )
+
+    for name, switch in _ours("switches").SWITCHES.items():
+        if name in names:
+            when_imported(switch.library, switch.turn_on)
+        elif is_watched:
+            watch = functools.partial(switch.watch, note=functools.partial(note, name))
+            when_imported(switch.library, watch)
 
 
 def _limit(max_steps: int, worker: int) -> None:

@@ -22,7 +22,8 @@ _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 _TICK_SECONDS = 1 / os.sysconf("SC_CLK_TCK")
 
 
-def _from_psutil(pid: int, read: Callable[[Any], T], otherwise: T) -> T:
+def from_psutil(pid: int, read: Callable[[Any], T], otherwise: T) -> T:
+    """What `read` finds in a process, if psutil is installed and the process is there."""
     with contextlib.suppress(ImportError):
         import psutil
 
@@ -61,7 +62,7 @@ def threads_of(pid: int) -> list[int]:
 def descendants_of(pid: int) -> list[int]:
     """The ids of a process's children, their children, and so on."""
     if not HAS_PROC:
-        return _from_psutil(pid, lambda top: [each.pid for each in top.children(True)], [])
+        return from_psutil(pid, lambda top: [each.pid for each in top.children(True)], [])
     listings = (read_proc(pid, f"task/{thread}/children") for thread in threads_of(pid))
     children = [int(child) for listing in listings for child in listing.split()]
     return [each for child in children for each in (child, *descendants_of(child))]
@@ -86,7 +87,7 @@ def _cpu_clock(number: int, kind: int) -> float:
 def process_cpu_seconds(pid: int) -> float:
     """The CPU time that all threads of a process have used."""
     if not HAS_PROC:
-        return _from_psutil(pid, lambda process: sum(process.cpu_times()[:2]), 0.0)
+        return from_psutil(pid, lambda process: sum(process.cpu_times()[:2]), 0.0)
     return _cpu_clock(pid, 2)
 
 
@@ -116,7 +117,7 @@ def children_cpu_seconds() -> float:
 def is_runnable(pid: int) -> bool:
     """Whether any of its threads is on a CPU, or waits for one."""
     if not HAS_PROC:
-        return _from_psutil(pid, lambda process: process.status() == "running", False)
+        return from_psutil(pid, lambda process: process.status() == "running", False)
     states = (
         read_proc(pid, f"task/{thread}/stat").rpartition(")")[2] for thread in threads_of(pid)
     )
@@ -126,7 +127,7 @@ def is_runnable(pid: int) -> bool:
 def command_line(pid: int) -> str:
     """Its words as one text, or nothing if it has ended."""
     if not HAS_PROC:
-        return _from_psutil(pid, lambda process: " ".join(process.cmdline()), "")
+        return from_psutil(pid, lambda process: " ".join(process.cmdline()), "")
     return read_proc(pid, "cmdline").replace("\0", " ")
 
 

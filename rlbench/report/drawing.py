@@ -27,11 +27,13 @@ def _figures(figures: Figures) -> Iterator[tuple[str, Figure]]:
     benchmark = figures.benchmark
     if not benchmark.comparisons and benchmark.measured:
         yield "throughput", figures.throughput()
-    if any(comparison.speedup for comparison in benchmark.comparisons):
+    if benchmark.measured and any(comparison.speedup for comparison in benchmark.comparisons):
         yield "speedup", figures.speedups()
         yield "samples", figures.timelines()
     if benchmark.trainers:
         yield "timeline", figures.courses()
+    if benchmark.watched:
+        yield "health", figures.health()
     if benchmark.learners:
         yield "learning", figures.learning()
     if benchmark.profiled:

@@ -12,6 +12,7 @@ from rlbench.model.codes import Verdict
 from rlbench.model.labels import grouped, show
 from rlbench.model.results import MeasuredCase
 from rlbench.report.course_figure import draw_course, leave_room_for_ticks
+from rlbench.report.health_figure import draw_health, finish_health
 from rlbench.report.plotting import (
     COLOURS,
     LINES,
@@ -213,6 +214,32 @@ class Figures:
             )
         self.canvas.legend(figure, handles.values(), handles)
         self._note_omitted(figure, sum(map(len, shown)), len(benchmark.trainers), "cases")
+        return figure
+
+    def health(self) -> Figure:
+        """Memory along each run, and the distribution of its steps' times."""
+        benchmark = self.benchmark
+        groups = list(grouped(benchmark.watched, lambda case: case.notes.comparison).values())
+        shown = [cases[:_MOST_COURSES] for cases in groups[:_MOST_CURVE_ROWS]]
+        with_steps = [any(c.notes.health and c.notes.health.step_times for c in g) for g in shown]
+        figure, all_axes = self.canvas.panels(len(shown) + sum(with_steps), 2.7)
+        handles = {}
+        for cases, has_steps in zip(shown, with_steps, strict=True):
+            panels, all_axes = all_axes[: 1 + has_steps], all_axes[1 + has_steps :]
+            for row, case in enumerate(cases):
+                assert case.notes.health
+                name = short(case.notes.arm or "") or self._name(case)
+                handles[name] = draw_health(panels, case.notes.health, row)
+            finish_health(panels)
+            panels[0].set(
+                xlabel=short(self._say("work", cases[0].unit)), ylabel=self._say("memory")
+            )
+            for axes in panels[1:]:
+                axes.set(xlabel=self._say("step_time"), ylabel=self._say("slower_steps"))
+            if benchmark.comparisons:
+                panels[0].set_title(self._title(benchmark.setting(cases[0])))
+        self.canvas.legend(figure, handles.values(), handles)
+        self._note_omitted(figure, sum(map(len, shown)), len(benchmark.watched), "cases")
         return figure
 
     def learning(self) -> Figure:

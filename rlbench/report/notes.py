@@ -1,8 +1,11 @@
 """Shows what the library logs about its work. The library itself prints nothing."""
 
+import contextlib
 import logging
 import sys
+from collections.abc import Iterator
 
+from rlbench.model.codes import INTERIM
 from rlbench.report.escaping import as_line
 
 
@@ -17,3 +20,22 @@ def show_notes() -> None:
     log = logging.getLogger("rlbench")
     log.handlers, log.propagate = [_ToStandardError()], False
     log.setLevel(logging.INFO)
+    logging.getLogger(INTERIM).setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
+
+
+@contextlib.contextmanager
+def interim_estimates() -> Iterator[list[str]]:
+    """Shows them wherever standard error leads, and gives the list of those so far."""
+    lines: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        lines.append(as_line(record.getMessage()))
+        return True
+
+    log = logging.getLogger(INTERIM)
+    log.setLevel(logging.INFO)
+    log.addFilter(keep)
+    try:
+        yield lines
+    finally:
+        log.removeFilter(keep)

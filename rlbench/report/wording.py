@@ -15,7 +15,7 @@ from rlbench.analysis.profiles import breakdown
 from rlbench.analysis.rankings import plateaus, policy_shares
 from rlbench.analysis.scaling import scalings
 from rlbench.model.labels import show
-from rlbench.model.metrics import METRICS
+from rlbench.model.metrics import METRICS, metric_named
 from rlbench.model.results import CaseWarning
 from rlbench.report import escaping, numbers, typesetting
 from rlbench.report.table import Table
@@ -56,6 +56,7 @@ _FILTERS = {
     "show": show,
     "plateaus": plateaus,
     "recommendations": recommendations,
+    "metric": metric_named,
     "scalings": scalings,
     "by_env": by_env,
     "policy_shares": policy_shares,

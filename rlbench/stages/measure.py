@@ -4,18 +4,25 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from rlbench.measure.machine import fingerprint_for, node_id
 from rlbench.measure.sampling import Supervisor, measured
 from rlbench.measure.seeds import Seeds
-from rlbench.model.codes import Stage
+from rlbench.measure.unchanged import arm_to_watch, cannot_matter
+from rlbench.model.codes import Stage, Status, StopReason
+from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt, Corpus
 from rlbench.model.records import (
     CorpusInstructions,
+    Fault,
     Instructions,
     Integrity,
     MadeCorpus,
     Measurement,
+    TimedArm,
+    Warmup,
 )
 from rlbench.stages import run_stage
+from rlbench.stats.intervals import ALPHA
 from rlbench.store.files import taking_turns
 from rlbench.store.records import read_record, try_record, write_record
 
@@ -32,6 +39,13 @@ def run(output: Path) -> None:
 
 def measure(attempt: Attempt, instructions: Instructions) -> None:
     """Write the attempt's record of its timed runs."""
+    if instructions.experiment.prose:
+        if record := _if_unchanged(attempt, instructions):
+            return write_record(attempt.measure, record)
+        instructions = replace(
+            instructions, experiment=replace(instructions.experiment, prose=None)
+        )
+        _warm_up(attempt, instructions)
     if instructions.seeds:
         seeds = Seeds(instructions)
         record = seeds.gathered(attempt, lambda n: run_stage(Stage.SEED, seeds.kept.seed(n)))
@@ -42,6 +56,31 @@ def measure(attempt: Attempt, instructions: Instructions) -> None:
         shutil.rmtree(attempt.compile_cache(index), ignore_errors=True)
 
 
+def _warm_up(attempt: Attempt, instructions: Instructions) -> None:
+    """All arms, in this job."""
+    home = Attempt(Path(instructions.seeds)) if instructions.seeds else attempt
+    write_record(home.instructions, instructions)
+    for index in range(len(instructions.experiment.arms)):
+        if home == attempt or not try_record(home.warmup(index), Warmup):
+            run_stage(Stage.WARMUP, home.warmup(index))
+
+
+def _if_unchanged(attempt: Attempt, instructions: Instructions) -> Measurement | None:
+    """From one watched run, unless that fails or uses the prose in which the arms differ."""
+    experiment = instructions.experiment
+    run_stage(Stage.WARMUP, attempt.warmup(watched := arm_to_watch(experiment)))
+    warmup = read_record(attempt.warmup(watched), Warmup)
+    if not (warmup.found and warmup.facts and cannot_matter(experiment, warmup.facts)):
+        attempt.warmup(watched).unlink()
+        return None
+    write_record(attempt.warmup(1 - watched), replace(warmup, facts={}, corpora=[]))
+    fault = Fault(Status.SKIPPED, "there is nothing to time, since only prose has changed")
+    arms = [TimedArm(warmup.facts if index == watched else {}, fault) for index in (0, 1)]
+    where, when = (fingerprint_for(experiment), node_id()), (warmup.started, warmup.finished)
+    stopping = Stopping(0, ALPHA, StopReason.UNCHANGED)
+    return Measurement(warmup.conditions, *where, *when, stopping, arms, experiment.timing)
+
+
 def _run_on_node(attempt: Attempt, instructions: Instructions) -> None:
     """With the warm-ups, the checks and the profile, so that all of them see the same node."""
     with taking_turns(attempt.folder / "lock"):
@@ -49,8 +88,8 @@ def _run_on_node(attempt: Attempt, instructions: Instructions) -> None:
         if not (is_measured and try_record(attempt.integrity, Integrity)):
             attempt.integrity.unlink(missing_ok=True)
             instructions = _with_working_corpora(attempt, instructions)
-            for index in [] if instructions.seeds else range(len(instructions.experiment.arms)):
-                run_stage(Stage.WARMUP, attempt.warmup(index))
+            if not (instructions.seeds or instructions.experiment.prose):
+                _warm_up(attempt, instructions)
             measure(attempt, instructions)
             run_stage(Stage.INTEGRITY, attempt.integrity)
         if instructions.profiles:

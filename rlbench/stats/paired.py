@@ -96,6 +96,14 @@ def passes(
     return low is not None and low > 1 / margin
 
 
+def is_undecided(decision: Verdict, outputs: Outputs, found: Speedup, rules: Criteria) -> bool:
+    """Whether only more timing stands between a candidate and its gate, with no loss in sight."""
+    if outputs == Outputs.UNVERIFIED or rules.require is None:
+        return False
+    is_open = decision == Verdict.INCONCLUSIVE and (found.high is None or found.high >= 1)
+    return is_open and not passes(rules.require, decision, outputs, found.low, rules.margin)
+
+
 def processes_to_decide(found: Speedup, threshold: float, alpha: float) -> int | None:
     """About how many processes would settle it, if the effect and the noise stay as they are."""
     done = len(found.process_ratios)

@@ -72,10 +72,12 @@ def sample_until_settled(
     criteria: Criteria,
     clock: Callable[[], float] = time.monotonic,
     needs_more: Callable[[], bool] = lambda: False,
+    are_gates_decided: Callable[[float], bool] = lambda alpha: True,
 ) -> Stopping:
     """`add_process` returns the pairs so far that timing can decide; None if no arm is left.
 
     While `needs_more` says so, processes are added whatever the speed and the time.
+    `are_gates_decided` is for those on metrics.
     """
     start, alpha = clock(), ALPHA
     if budget.candidates:
@@ -86,9 +88,8 @@ def sample_until_settled(
             return Stopping(done, alpha, StopReason.FAILED)
         if done < budget.most_processes and needs_more():
             continue
-        if done >= budget.least_processes and all(
-            is_settled(speedup(*pair, alpha), criteria) for pair in pairs
-        ):
+        speeds = (is_settled(speedup(*pair, alpha), criteria) for pair in pairs)
+        if done >= budget.least_processes and all(speeds) and are_gates_decided(alpha):
             return Stopping(done, alpha, StopReason.SETTLED)
         if done < budget.most_processes and clock() - start >= budget.seconds:
             only_look = done < budget.least_processes

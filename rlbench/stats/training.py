@@ -17,6 +17,7 @@ _LEAST_GAP_SECONDS = 5e-4
 _CYCLES_SHARE, _FEW_CYCLES_SHARE = 0.03, 0.15  # of the clock, that their gaps take
 _LONGEST_TAIL = 2  # in cycles. A run that goes on for longer without a gap has no more.
 _EARLY = 1 / 3  # of the run, in which a cost may be a one-off
+_STEADY_SECONDS, _LONG_STEADY_SECONDS = 1.0, 3.0  # before `max_steps: auto` cuts
 _COURSE_POINTS = 64
 _SLOW_CYCLE = 1.5  # over the slowest of the later ones
 
@@ -118,6 +119,18 @@ def steady_part(timeline: Timeline) -> Steady | None:
     of_next = _training_seconds(start) - _training_seconds(marks[0])
     of_next -= pace * (start.steps - marks[0].steps)
     return Steady(start.steps, steps, seconds, max(of_first, 0.0) + max(of_next, 0.0))
+
+
+def enough_for_a_rate(timeline: Timeline) -> Mark | None:
+    """Where a run that is still going on may be cut. None if it must go on for longer."""
+    steady, ends = steady_part(timeline), cycle_ends(timeline)
+    if steady is None:
+        return None
+    if ends is None:  # a learner that we cannot see may be yet to start
+        return timeline.along[-1] if steady.seconds >= _LONG_STEADY_SECONDS else None
+    # The first cycle is never steady, and one more shows whether the second was.
+    least = _STEADY_SECONDS if ends[-1][0] > LEAST_CYCLES else _LONG_STEADY_SECONDS
+    return ends[-1][1] if steady.seconds >= least else None
 
 
 def _training_seconds(mark: Mark) -> float:

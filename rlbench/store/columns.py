@@ -31,7 +31,7 @@ COLUMNS = {
         ("float", "untimed_seconds background_seconds"),
         ("int", "run_seed"),
         ("float", "first_return final_return judged_count judged_seconds"),
-        ("json", "of_the_timeline"),
+        ("json", "of_the_timeline readings"),
         since=2,
     ),
     "summary": _columns(
@@ -58,7 +58,7 @@ COLUMNS = {
         ("json", "warning_codes"),
         ("text", "commit"),
         ("int", "cpus peak_memory_bytes"),
-        ("float", "device_busy joules_per_unit"),
+        ("float", "device_busy joules_per_unit startup_seconds compile_seconds"),
         since=2,
     ),
     "comparisons": _columns(
@@ -81,6 +81,12 @@ COLUMNS = {
         ("json", "doubts waived"),
         ("text", "turns"),
         ("json", "learning target outputs_compared"),
+        since=2,
+    ),
+    "metrics": _columns(
+        ("text", "case metric unit"),
+        ("float", "value low high ratio ratio_low ratio_high limit"),
+        ("bool", "passed"),
         since=2,
     ),
     # Only a folder with a profile has this table.

@@ -22,6 +22,7 @@ class Frames:
     manifest: dict[str, Any]
     episodes: pd.DataFrame
     functions: pd.DataFrame
+    metrics: pd.DataFrame
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -58,4 +59,5 @@ def load(folder: Path) -> Frames:
         manifest,
         optional_table("episodes", EPISODE_COLUMNS),
         optional_table("functions", COLUMNS["functions"]),
+        optional_table("metrics", COLUMNS["metrics"]),
     )

@@ -21,7 +21,7 @@ NAME_ANOTHER_FOLDER = "name another folder"
 _FOOTER_BYTES = 2**18
 _LARGEST_JSON_BYTES = 2**28
 _LITTER = (".DS_Store", ".gitignore", ".gitkeep")
-_OPTIONAL_TABLES = ("episodes.parquet", "functions.parquet")
+_OPTIONAL_TABLES = ("episodes.parquet", "functions.parquet", "metrics.parquet")
 # Lists the files for a paper that we wrote, since a user may have others with such names.
 _FOR_A_PAPER = ".rlbench-files.json"
 _LINKED_FILE = re.compile(r"\]\(((?:figures|profiles)/[\w.-]+)\)")
@@ -130,7 +130,7 @@ def install_report(files: Mapping[str, bytes], folder: Path, way_out: str) -> No
 
 def _is_our_figure(name: str, linked: list[str]) -> bool:
     """The user may have edited the page, and linked to figures of their own."""
-    kinds = "throughput|speedup|learning|phases|samples|timeline"
+    kinds = "throughput|speedup|learning|phases|samples|timeline|health"
     if name.startswith("figures/"):
         return bool(re.search(rf"-({kinds})\.png$", name))
     return name.partition(".")[0] + ".speedscope.json" in linked

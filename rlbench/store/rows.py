@@ -1,4 +1,4 @@
-"""Results as the rows of the three tables, and samples back from theirs."""
+"""Results as the rows of the tables, and samples back from theirs."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -6,6 +6,7 @@ from typing import Any
 
 from rlbench.model.codes import Side
 from rlbench.model.manifest import Manifest
+from rlbench.model.metrics import metric_named
 from rlbench.model.observations import Difference, Process, Sample
 from rlbench.model.profiles import Function
 from rlbench.model.results import (
@@ -62,6 +63,7 @@ def _sample_rows(manifest: Manifest, samples: Samples) -> Iterator[Row]:
                     "judged_count": sample.work,
                     "judged_seconds": sample.work_seconds,
                     "of_the_timeline": sample.training and to_json(sample.training),
+                    "readings": sample.readings and to_json(sample.readings),
                 }
 
 
@@ -89,6 +91,7 @@ def samples_from(rows: Iterable[Row]) -> Samples:
         )
         if found_in_it := row.get("of_the_timeline"):
             sample.training = from_plain(from_json(found_in_it), Training)
+        sample.readings = from_json(row["readings"]) if row.get("readings") else None
         processes = found.setdefault(row["case"], {})
         processes.setdefault(row["process"], Process(row["seed"], [])).samples.append(sample)
     return {case: list(processes.values()) for case, processes in found.items()}
@@ -143,6 +146,11 @@ def _summary_row(case: CaseResult, sentence: Sentence) -> Row:
             "cpu_per_wall": case.cpu_per_wall,
             "device_busy": notes.card_use.busy if notes.card_use else None,
             "joules_per_unit": case.joules_per_unit,
+            **{
+                f"{name}_seconds": case.metrics[name].value
+                for name in ("startup", "compile")
+                if name in case.metrics
+            },
             "digest": case.integrity.digest,
             "deterministic": case.integrity.deterministic,
         }
@@ -194,6 +202,21 @@ def _comparison_row(comparison: Comparison) -> Row:
     return row
 
 
+def _metric_rows(results: Results) -> Iterator[Row]:
+    ratios = {comparison.candidate: comparison.metrics for comparison in results.comparisons}
+    for case in (each for each in results.cases if isinstance(each, MeasuredCase)):
+        for name in {**case.metrics, **ratios.get(case, {})}:
+            metric, found = metric_named(name), ratios.get(case, {}).get(name)
+            unit = f"{metric.unit}/{case.unit}" if metric.is_per_work else metric.unit
+            row: Row = {"case": case.id, "metric": name, "unit": unit}
+            row |= vars(case.metrics[name]) if name in case.metrics else {}
+            if found:
+                row |= {"limit": found.limit, "passed": found.passed}
+            if found and (ratio := found.ratio):
+                row |= {"ratio": ratio.value, "ratio_low": ratio.low, "ratio_high": ratio.high}
+            yield row
+
+
 def function_row(case: str, function: Function, self_seconds: float, total_seconds: float) -> Row:
     """Of functions.parquet."""
     return {
@@ -212,6 +235,8 @@ def derived_rows(results: Results, sentence: Sentence) -> dict[str, list[Row]]:
         "summary": [_summary_row(case, sentence) for case in results.cases],
         "comparisons": [_comparison_row(comparison) for comparison in results.comparisons],
     }
+    if metrics := list(_metric_rows(results)):  # an earlier release's samples have no readings
+        tables["metrics"] = metrics
     return {name: list(_in_columns(results.manifest, name, rows)) for name, rows in tables.items()}
 
 

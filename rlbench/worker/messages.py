@@ -195,6 +195,7 @@ class SetUp(Request[Built]):
     profiling: Profiling | None = None
     script: Script | None = None  # what a command's warm-up has found
     reference: str | None = None  # the outputs that it kept for this seed
+    measures: list[str] | None = None  # the metrics that cost runs, and are asked for
 
 
 @dataclass(frozen=True)
@@ -205,6 +206,7 @@ class Sampled:
     clock_reads: int = 0  # by the workload, in a warm-up
     promotes: bool = False  # objects reached the garbage collector's oldest generation
     script: ScriptRun | None = None
+    own_numbers: dict[str, float] = field(default_factory=dict)  # of a first run, if asked for
 
 
 @dataclass(frozen=True)
@@ -233,6 +235,10 @@ class ReferenceRun(Request[KeptOutputs]):
     is_runs = True
     keep_in: OutputsFile
     is_compared: bool = False  # with another arm's, value by value
+    only_looks: bool = False  # for what it uses, and nothing will be timed
+    # Under `max_steps: auto`: the baseline's warm-up, or else how long to look for a cut.
+    cut_like: Script | None = None
+    seconds_for_a_cut: float = 60.0
 
 
 @dataclass(frozen=True)

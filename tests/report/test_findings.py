@@ -11,6 +11,7 @@ from rlbench.analysis.benchmarks import benchmarks_of
 from rlbench.analysis.rankings import rankings
 from rlbench.model.codes import Gate, Outputs, Verdict, WarningCode
 from rlbench.model.estimates import Speedup
+from rlbench.model.health import Leak
 from rlbench.model.results import CaseWarning
 from rlbench.publishing.derived import read_results
 from rlbench.report.files import Report
@@ -124,5 +125,7 @@ def test_warnings_follow_from_the_samples(change, code, words):
 
 
 def test_every_warning_has_a_sentence_of_its_own():
-    sentences = {Wording().warning(CaseWarning(code, 2.0, 1)) for code in WarningCode}
+    sentences = {
+        Wording().warning(CaseWarning(code, 2.0, 1, "a", Leak(9, 2, 1, 9))) for code in WarningCode
+    }
     assert len(sentences - {""}) == len(WarningCode)

@@ -33,7 +33,7 @@ class FellBehind(Failure):
 
 
 class Frame(NamedTuple):
-    """A function as py-spy names it."""
+    """A function as py-spy names it, and the line that it is running."""
 
     name: str
     path: str
@@ -79,7 +79,7 @@ class PySpy(contextlib.ExitStack):
         self.callback(reaper.close)
         self._file, self._log = reaper.scratch / "samples.json", reaper.scratch / "log"
         self._rate = samples_per_second
-        options = ["--subprocesses", "--idle", "--function", "--full-filenames"]
+        options = ["--subprocesses", "--idle", "--full-filenames"]
         options += ["--format", "speedscope", "--pid", str(pid), "--rate", str(samples_per_second)]
         with self._log.open("wb") as log:
             command = [program, "record", *options, "--output", str(self._file)]

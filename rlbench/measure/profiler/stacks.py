@@ -1,5 +1,6 @@
 """Turns py-spy's stacks into the user's: short file names, and none of our own frames."""
 
+import linecache
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -69,19 +70,34 @@ def _is_waiting(function: Function) -> bool:
     return function == DEVICE_WAIT or _bare_name(function) in _WAITS.get(function.file, ())
 
 
+def _first_line(lines_until_here: list[str], name: str) -> int:
+    """Of a function's definition. A module has 1, and a lambda or a file that is gone 0."""
+    start = re.compile(rf"\s*(async\s+)?(def|class)\s+{re.escape(name.rpartition('.')[2])}\b")
+    for number in range(len(lines_until_here), 0, -1):
+        if start.match(lines_until_here[number - 1]):
+            return number
+    return int(name == "<module>")
+
+
 class Namer:
     """Names functions by their place in the project, whichever workspace showed it."""
 
     def __init__(self, spec: CaseSpec, paths: PathMap) -> None:
         self._paths = paths
+        linecache.clearcache()
         # Otherwise "<string>" is generated code, such as a named tuple's constructor.
         self._runs_inline_code = " -c " in str(spec.args.get(COMMAND))
-        self._place = cache(self._find_place)
+        self._place, self._function = cache(self._find_place), cache(self._find_function)
 
     def calls(self, frames: Iterable[Frame]) -> Calls:
-        """The stack with short file names."""
-        places = ((frame, *self._place(frame.path)) for frame in frames)
-        return tuple(Function(f.name, file, f.line, is_users) for f, file, is_users in places)
+        """The stack with short file names. The user's functions say which line they are at."""
+        return tuple(map(self._function, frames))
+
+    def _find_function(self, frame: Frame) -> Function:
+        file, is_users = self._place(frame.path)
+        source = self._paths.of_the_arm(frame.path) if os.path.isabs(frame.path) else frame.path
+        first = _first_line(linecache.getlines(source)[: frame.line], frame.name)
+        return Function(frame.name, file, first, is_users, frame.line if is_users else None)
 
     def _find_place(self, path: str) -> tuple[str, bool]:
         if path.startswith("<"):

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rlbench.measure.profiler import stacks
 from rlbench.measure.profiler.cpu_times import CpuTimes
 from rlbench.measure.profiler.py_spy import SampledThread
 from rlbench.measure.profiler.stacks import Calls, Namer
-from rlbench.model.profiles import Activity, Function, Profile, ProfilePass, Stack, ThreadKind
+from rlbench.model.profiles import Activity, Function, Line, Profile, ProfilePass, Stack, ThreadKind
 
 # py-spy stops a thread to read it, and CPU time comes in steps of 10 ms.
 _CPU_SLACK, _CPU_STEP_SECONDS = 1.25, 0.01
 _LEAST_NATIVE_SECONDS = 0.03
+_MOST_LINES = 20
 
 
 class Tally:
@@ -20,6 +22,7 @@ class Tally:
     def __init__(self, namer: Namer, worker: int, samples_per_second: int) -> None:
         self._namer, self._worker, self._rate = namer, worker, samples_per_second
         self._functions: dict[Function, int] = {}
+        self._lines: dict[Function, float] = {}
         self._passes: list[ProfilePass] = []
         self._seen: dict[str, float] = {}  # in the pass that is being added
 
@@ -27,7 +30,9 @@ class Tally:
         """Of the passes so far."""
         if not any(each.stacks for each in self._passes):
             return Profile(reason="no sample fell inside a run")
-        return Profile(list(self._functions), self._passes)
+        longest = sorted(self._lines.items(), key=lambda line: -line[1])[:_MOST_LINES]
+        lines = [Line(function, round(ticks, 2)) for function, ticks in longest if function.at]
+        return Profile(list(self._functions), self._passes, lines=lines or None)
 
     def add_runs(self, threads: Sequence[SampledThread], cpu: CpuTimes) -> None:
         """A pass in which the worker's own main thread ran the workload."""
@@ -69,7 +74,10 @@ class Tally:
     def _add(self, lane: ThreadKind, calls: Calls, count: float) -> None:
         shown = stacks.users_part(calls)
         if shown and not stacks.is_importing(calls):
-            places = (self._functions.setdefault(each, len(self._functions)) for each in shown)
+            for innermost in [each for each in shown if each.is_users][-1:]:
+                self._lines[innermost] = self._lines.get(innermost, 0) + count
+            functions = (replace(each, at=None) if each.at else each for each in shown)
+            places = (self._functions.setdefault(each, len(self._functions)) for each in functions)
             text = Stack(lane, stacks.activity_of(calls), tuple(places)).as_text()
             self._seen[text] = round(self._seen.get(text, 0) + count, 2)
 

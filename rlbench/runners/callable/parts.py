@@ -86,7 +86,7 @@ def time_calls(
     wait: Wait,
     clock: Clock = time.perf_counter,
 ) -> CallTimes:
-    """The median and 95th percentile of single calls, less what reading the clock costs."""
+    """The median and the tail of single calls, less what reading the clock costs."""
 
     def one_pass() -> list[tuple[float, float]]:
         readings = []
@@ -105,5 +105,5 @@ def time_calls(
         return readings
 
     seconds, clock_costs = np.concatenate(_warm_passes(prepare, one_pass, clock)).T
-    median, p95 = np.percentile(np.maximum(seconds - np.median(clock_costs), 0), [50, 95])
-    return CallTimes(float(median), float(p95))
+    own_seconds = np.maximum(seconds - np.median(clock_costs), 0)
+    return CallTimes(*map(float, np.percentile(own_seconds, [50, 95, 99])))

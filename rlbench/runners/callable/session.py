@@ -6,6 +6,7 @@ import contextlib
 import copy
 import gc
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from time import perf_counter
@@ -14,11 +15,16 @@ from typing import Any
 import numpy as np
 
 from rlbench.model.codes import ParityStatus
+from rlbench.model.health import MemoryPoint
+from rlbench.model.metrics import COMPARED
 from rlbench.model.observations import Difference, Parts, Peaks, Sample
+from rlbench.processes import tree
+from rlbench.processes.memory import memory_bytes, memory_of
 from rlbench.runners.callable import parts, reference
 from rlbench.runners.callable.caches import cache_sizes
 from rlbench.runners.callable.clock import RunTimer
 from rlbench.runners.callable.generators import Generators
+from rlbench.stats.health import memory_health
 from rlbench.worker import messages as m
 from rlbench.worker import protocol
 from rlbench.worker.devices import Device
@@ -111,6 +117,8 @@ class Session:
         seeds = [seed, *(_seed_span(workload.seeds_used()) if hasattr(cls, "seeds_used") else [])]
         self.built = m.Built(seconds, min(seeds), max(seeds), device.bus_id())
         self._expected: m.Expected | None = None
+        self._own_names = set(request.measures or ()) - set(COMPARED)
+        self._memory: list[MemoryPoint] = []  # after each sample
         self._differences: dict[str | None, Difference] = {}
         if is_watched and (inputs := self._method("inputs")):
             program.declare(inputs())
@@ -144,6 +152,8 @@ class Session:
         sample, outputs = self._timer.sample(runs)
         sample.compiles = self._compiles.total() - compiled_before
         self._device.read_memory()
+        work = (self._memory[-1].work if self._memory else 0) + sample.count
+        self._memory.append(MemoryPoint(work, *memory_of(os.getpid())[:2]))
         return sample, outputs
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
@@ -175,8 +185,15 @@ class Session:
         self._expected = request.expected
         sample, outputs = self._take(m.Runs(), request.is_sliced)
         difference = self._against_reference(self._read(sample, outputs))
+        own = self._own_numbers(outputs)
         self._after_first_run(request.collects_garbage)
-        return m.Sampled(sample, self._timer.can_share_clock, difference)
+        return m.Sampled(sample, self._timer.can_share_clock, difference, own_numbers=own)
+
+    def _own_numbers(self, outputs: Any) -> dict[str, float]:
+        metrics = self._method("metrics")
+        found = _plain(metrics(outputs)) if metrics and self._own_names else None
+        named = found.items() if isinstance(found, dict) else ()
+        return {n: v for n, v in named if n in self._own_names and type(v) in (int, float)}
 
     def _after_first_run(self, collects_garbage: bool) -> None:
         self._device.compile_fence()
@@ -237,8 +254,11 @@ class Session:
     def finish(self) -> tuple[Peaks, m.DeviceNotes]:
         """Read before the workload lets go of its memory and its device."""
         wished = bool(self._gpu_wish and self._gpu_wish.was_seen())
+        health = memory_health(self._memory)
+        if children := tree.own_descendants():
+            health = replace(health, peak_bytes=memory_bytes([os.getpid(), *children]))
         found = (
-            Peaks(peak_rss_bytes(), self._device.peak_bytes()),
+            Peaks(peak_rss_bytes(), self._device.peak_bytes(), health),
             m.DeviceNotes(self._device.model(), numerics(), wished),
         )
         if close := self._method("close"):

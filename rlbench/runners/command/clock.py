@@ -10,14 +10,14 @@ from rlbench.model import metrics
 from rlbench.model.commands import Clock
 from rlbench.model.observations import Sample
 from rlbench.runners.command.reading import Reading
-from rlbench.runners.command.workload import Exit
+from rlbench.runners.command.workload import Lifetime
 from rlbench.worker.exceptions import PlainError
 
 
 class RunClock:
     """Raises a PlainError if the run cannot be timed."""
 
-    def __init__(self, asked: str | None, ended: Exit, reading: Reading) -> None:
+    def __init__(self, asked: str | None, ended: Lifetime, reading: Reading) -> None:
         for process, line in reading.crashes.items():
             if process == ended.pid or process in reading.stepping:
                 raise PlainError(f"the command exited with status 0, but it had crashed: {line}")

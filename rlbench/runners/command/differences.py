@@ -73,6 +73,8 @@ class _Comparison:
                 first = find(pair, first[0] if first else math.inf) or first
         found = first[1] if first else of_files(self._old.files, self._new.files, self._tolerance)
         updates = weights.updates if weights else 0
+        if first and weights and (rounded := weights.rounded_before(first[0])):
+            found = replace(first[1], rounded_updates=rounded)
         if found := found or self._obstacle(updates):
             return found
         is_exact = self._largest_error is None and not (weights and not weights.are_exact)

@@ -3,23 +3,55 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 from rlbench.model import metrics
+from rlbench.model.health import Health
 from rlbench.model.observations import Sample, ScriptRun
-from rlbench.model.timeline import Training
+from rlbench.model.timeline import Timeline, Training
 from rlbench.runners.command.clock import RunClock
+from rlbench.runners.command.durations import split_of, step_times
 from rlbench.runners.command.marks import timeline_of
+from rlbench.runners.command.memory_watch import MemoryWatch, memory_along
 from rlbench.runners.command.reading import Reading
 from rlbench.runners.command.returns import Returns
+from rlbench.runners.command.tally import Group
 from rlbench.runners.command.workload import Command, Exit
-from rlbench.stats.training import course_of, cycle_ends, steady_part, training_groups
+from rlbench.stats.health import slowing_of
+from rlbench.stats.training import (
+    course_of,
+    cycle_ends,
+    steady_part,
+    training_groups,
+)
 from rlbench.worker.exceptions import PlainError
 
 _SEEN_SHARE, _LEAST_UNSEEN_SECONDS = 0.1, 0.05
 _MIX_GROUPS = 8
+
+
+class Trained(NamedTuple):
+    groups: list[Group]  # of envs that have made a step
+    training: list[Group]
+    is_sure: bool  # of which those are
+    timeline: Timeline
+
+
+def training_in(reading: Reading, clock: RunClock) -> Trained:
+    """Picks the training's envs, and makes their timeline."""
+    groups = [group for group in reading.tally.groups if group.steps]
+    places, is_sure = training_groups([group.counted() for group in groups])
+    numbers = [groups[place].number for place in places]
+    timeline = replace(
+        timeline_of(reading.tally.events(clock.read), numbers, clock.seconds),
+        expects_updates=reading.has_optimiser and not reading.has_unseen_updates,
+        updates_overlap=reading.updates_overlap,
+    )
+    return Trained(groups, [groups[place] for place in places], is_sure, timeline)
 
 
 class Figures:
@@ -39,15 +71,7 @@ class Figures:
             is_mostly_unseen is None
             and seen < min(_SEEN_SHARE * self._seconds, self._seconds - _LEAST_UNSEEN_SECONDS)
         )
-        self._groups = [group for group in reading.tally.groups if group.steps]
-        places, self._is_sure = training_groups([group.counted() for group in self._groups])
-        self._training = [self._groups[place] for place in places]
-        numbers = [group.number for group in self._training]
-        self._timeline = replace(
-            timeline_of(reading.tally.events(clock.read), numbers, self._seconds),
-            expects_updates=reading.has_optimiser and not reading.has_unseen_updates,
-            updates_overlap=reading.updates_overlap,
-        )
+        self._groups, self._training, self._is_sure, self._timeline = training_in(reading, clock)
         self._steady = steady_part(self._timeline)
         self._returns = Returns(reading, self._training)
         self._episodes = self._returns.episodes(reading.first_step or 0.0)
@@ -68,7 +92,32 @@ class Figures:
             training=self._findings() if self._reading.tally.steps else None,
         )
 
-    def details(self) -> ScriptRun:
+    def _health(self, memory: MemoryWatch) -> Health:
+        reading, timeline, steps = self._reading, self._timeline, self._reading.tally.steps
+        marks = [*timeline.along, timeline.end]
+        shares = [mark.steps / max(timeline.end.steps, 1) for mark in marks]
+        if timeline.end.steps:
+            course = [mark.seconds for mark in marks], [share * steps for share in shares]
+        else:
+            course = [0.0, self._seconds], [0.0, steps]
+        found = memory_along(memory, self.clock, *course, len(self._episodes.steps))
+        if (
+            reading.compiled_env or not self._training
+        ):  # whose single steps take no time of their own
+            return found
+        numbers = [group.number for group in self._training]
+        events = functools.partial(reading.tally.events, self.clock.read)
+        envs = max(group.most_alive for group in self._training)
+        resets = sum(reading.reset_seconds[group] for group in self._training)
+        return replace(
+            found,
+            slowing=slowing_of(timeline),
+            step_times=step_times(events(), numbers),
+            reset_seconds=reading.resets.at(0.5),
+            split=split_of(events, numbers, envs, self._seconds, resets),
+        )
+
+    def details(self, memory: MemoryWatch) -> ScriptRun:
         """What is kept of a process's first run alone."""
         in_envs = self._reading.env_seconds if self._reading.first_step else None
         found = self.clock.metrics() | {
@@ -77,7 +126,9 @@ class Figures:
             metrics.EVAL_RETURN: self._returns.final_eval,
         }
         course = course_of(self._timeline, self._reading.cut is not None)
-        return ScriptRun(metrics.by_name(found), self._episodes, course)
+        return ScriptRun(
+            metrics.by_name(found), self._episodes, course, health=self._health(memory)
+        )
 
     def beats(self) -> list[tuple[int, int]]:
         """The training's steps and the updates, at each."""

@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rlbench.probe.log import SUFFIX, RecordKind, process_of
+from rlbench.runners.command.durations import Histogram
 from rlbench.runners.command.envs import Env, Lane
 from rlbench.runners.command.records import SERIES, Record, one_by_one, records_in
 from rlbench.runners.command.results import ResultFile
@@ -75,6 +76,9 @@ class Reading:
         self.beats: list[tuple[float, int, list[int]]] = []  # with the updates, and groups' steps
         self.step_calls = self.batch_calls = 0
         self.classes_that_step: list[str] = []
+        self.switches: dict[str, str] = {}  # see Script
+        self.resets = Histogram()  # of envs that have made a step
+        self.reset_seconds: Counter[Group | None] = Counter()
         self.are_sampled = False  # its observations
         self._worked, self._pulses = 0.0, (float("inf"), 0.0)  # from the first to the last
         self._envs: dict[tuple[int, int], Env] = {}  # by process and number
@@ -106,6 +110,9 @@ class Reading:
         else:
             before, start = tally.steps, record.start
             env.read(record)
+            if kind == RecordKind.RESET and env.group:
+                self.resets.add_one(record.seconds)
+                self.reset_seconds.update({env.group: record.seconds})
             if tally.steps and kind in _TAKE_TIME:
                 stop = max(start + record.seconds, self._busy_until)
                 self.env_seconds += stop - max(start, self._busy_until)
@@ -123,6 +130,8 @@ class Reading:
         before = self.tally.steps
         if before + len(rows) < (self._max_steps or math.inf):
             env.read_series(rows)
+            self.resets.add(resets := rows["seconds"][rows["kind"] == RecordKind.RESET])
+            self.reset_seconds.update({env.group: resets.sum(dtype=float)})
             self.env_seconds += float(rows["seconds"].sum(dtype=float))
             self.step_calls += self.tally.steps - before
             self._steps[process] += self.tally.steps - before
@@ -156,6 +165,8 @@ class Reading:
             self.cut = record.start if is_due or len(self.beats) == self._max_beats else None
         elif kind == RecordKind.HAS_A_STEP:
             self.classes_that_step.append(record.payload.decode())
+        elif kind == RecordKind.SWITCH:
+            self.switches.update([record.payload.decode().partition(" ")[::2]])
         elif kind == RecordKind.SAMPLING:
             self.are_sampled = True
         elif kind == RecordKind.EXIT:

@@ -19,12 +19,14 @@ from rlbench.probe.log import Detail
 from rlbench.probe.setup import Settings
 from rlbench.runners.command import bare, differences
 from rlbench.runners.command.clock import RunClock
+from rlbench.runners.command.cutting import NEVER, CutFinder
 from rlbench.runners.command.figures import Figures
+from rlbench.runners.command.memory_watch import MemoryWatch, memory_along
 from rlbench.runners.command.reading import Reading
 from rlbench.runners.command.results import ResultFile, read_result
 from rlbench.runners.command.streams import Stored
 from rlbench.runners.command.surroundings import Surroundings
-from rlbench.runners.command.workload import Command, Exit
+from rlbench.runners.command.workload import Command, Exit, Watcher
 from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
@@ -46,6 +48,7 @@ class _Ran:
     started: float  # in Unix seconds
     ended: Exit
     files: dict[str, ResultFile]
+    memory: MemoryWatch
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,11 @@ class CommandSession:
         self._expected: m.Expected | None = None
         self._script, self._reference = request.script, request.reference
         self._surroundings.shims = request.script.shims if request.script else []
-        self._peak_rss_bytes = 0
+        self._max_steps = self._command.max_steps
+        self._seconds_for_a_cut: float | None = None  # while `auto` is yet to find one
+        if request.script and self._command.finds_its_cut:
+            self._max_steps = request.script.max_steps
+        self._measures, self._peak_rss_bytes = request.measures, 0
         self._files: dict[str, ResultFile] = {}  # of the last bare run
         self.built = m.Built(0.0, self._seed, self._seed, device.bus_id())
 
@@ -88,11 +95,14 @@ class CommandSession:
             Detail.COMPARED if request.is_compared else Detail.WATCHED,
             request.keep_in.path,
         )
+        if self._command.finds_its_cut and not self._script:
+            self._max_steps = request.cut_like.max_steps if request.cut_like else None
+            self._seconds_for_a_cut = None if request.cut_like else request.seconds_for_a_cut
         run = self._recorded(self._seed, detail, path)
         if self._surroundings.add_shims():
             run = self._recorded(self._seed, detail, path)
-        script = run.script
-        if self._script is None and script.is_bare:
+        self._seconds_for_a_cut, script = None, run.script
+        if self._script is None and script.is_bare and not request.only_looks:
             script = self._checked(run, path)
         sha256, opaque = file_digest(path), run.reading.tally.opaque
         return m.KeptOutputs(run.sample, sha256, run.details.metrics, opaque, script=script)
@@ -119,7 +129,16 @@ class CommandSession:
         """A process's first run, checked against the reference."""
         self._expected = request.expected
         sample, details = self._timed(self._seed)
-        return m.Sampled(sample, False, self._against_reference(sample), script=details)
+        difference, script = self._against_reference(sample), self._script
+        if self._measures and script and script.is_bare and not script.is_compiled:
+            seen = self._recorded(
+                self._seed, Detail.TIMED
+            ).details.health  # a bare run has no steps
+            health = replace(
+                details.health, step_times=seen.step_times, reset_seconds=seen.reset_seconds
+            )
+            details = replace(details, health=health)
+        return m.Sampled(sample, False, difference, script=details)
 
     def sample(self, request: m.TakeSample) -> m.Sampled:
         """Time one run. It is checked here unless it has a fresh seed."""
@@ -155,7 +174,7 @@ class CommandSession:
             counted = bare.Counted.from_plain(Stored(file).index.counted)
         training, beats = counted.sample.training, len(counted.beats)
         is_cut = bool(training and training.is_cut)
-        limit = (beats or self._command.max_steps) if is_cut else None
+        limit = (beats or self._max_steps) if is_cut else None
         ran = self._run(seed, Detail.BARE, limit)
         with tempfile.TemporaryFile(dir=self._folder) as outputs, self._events() as events:
             reading = Reading(self._folder, outputs, events, None, False, max(beats, 1) * is_cut)
@@ -163,7 +182,9 @@ class CommandSession:
             raise PlainError("a timed run did not repeat the watched one, whose steps it counts by")
         clock = RunClock(self._command.clock, ran.ended, reading)
         self._files = ran.files
-        return counted.timed_by(clock, reading, ran.started, ran.ended.queued_seconds)
+        sample, details = counted.timed_by(clock, reading, ran.started, ran.ended.queued_seconds)
+        course, episodes = ([0.0, clock.seconds], [0.0, sample.count]), len(details.episodes.steps)
+        return sample, replace(details, health=memory_along(ran.memory, clock, *course, episodes))
 
     def _events(self) -> BinaryIO:
         return tempfile.TemporaryFile(dir=self._folder)
@@ -171,20 +192,23 @@ class CommandSession:
     def _recorded(self, seed: int, detail: Detail, keep_in: str | None = None) -> _Run:
         """One run, whose outputs are stored."""
         command, surroundings, known = self._command, self._surroundings, self._script
-        max_steps = command.max_steps
+        max_steps = self._max_steps
         if detail == Detail.SAMPLE and max_steps:
             detail, max_steps = Detail.TIMED, min(max_steps, aside.SAMPLE_STEPS)
         ran = self._run(seed, detail, max_steps)
-        max_steps = aside.SAMPLE_STEPS if detail == Detail.SAMPLE else max_steps
+        max_steps = aside.SAMPLE_STEPS if detail == Detail.SAMPLE else max_steps or self._max_steps
         with open(keep_in or self._outputs, "wb") as outputs, self._events() as events:
             reading = Reading(self._folder, outputs, events, max_steps, detail == Detail.COMPARED)
             figures = Figures(
                 command, ran.ended, reading, known.is_mostly_unseen if known else None
             )
             index = reading.index(ran.files, figures.is_mostly_unseen)
-            sample, details = figures.sample(ran.started, index.digest), figures.details()
+            sample, details = figures.sample(ran.started, index.digest), figures.details(ran.memory)
             is_compiled = bool(reading.compiled_env and reading.tally.steps)
-            is_bare = is_compiled or bare.would_show(reading, sample)
+            # Only recorded steps can show how a rate falls.
+            is_bare = is_compiled or (
+                bare.would_show(reading, sample) and not details.health.slowing
+            )
             if detail >= Detail.WATCHED and (is_bare or known):
                 index = index._replace(
                     counted=bare.Counted.of(sample, details, figures.beats()).plain()
@@ -200,6 +224,8 @@ class CommandSession:
             shims=surroundings.shims,
             classes_that_step=sorted(set(reading.classes_that_step))[:_MOST_OFFERED],
             updates=reading.tally.updates,
+            max_steps=self._max_steps if command.finds_its_cut else None,
+            switches=reading.switches,
         )
         if known and known.updates and "updates" not in sample.counts and reading.compiles:
             sample.counts["updates"] = known.updates  # optax's are seen in the watched run alone
@@ -211,16 +237,20 @@ class CommandSession:
         os.makedirs(os.path.join(self._folder, "tmp"))
         self._workspace.renew()
         os.makedirs(self._start, exist_ok=True)
+        memory, finder = MemoryWatch(clock := Stopwatch(self._stopwatch)), None
+        if self._seconds_for_a_cut:
+            finder = CutFinder(self._folder, clock, self._seconds_for_a_cut)
         probe = Settings(
             self._folder,
             self._stopwatch,
             os.getpid(),
-            max_steps,
+            NEVER if finder else max_steps,
             None if detail >= Detail.WATCHED else self._profiling,
             detail,
             is_compiled=bool(self._script and self._script.is_compiled),
             envs=command.envs,
             update=command.update,
+            switches=command.switches,
         )
         variables = surroundings.variables(command.variables(seed), probe)
         words = list(map(self._paths.shown_in, command.words(seed)))
@@ -229,14 +259,20 @@ class CommandSession:
         surroundings.before_run(words[0])
         with self._workspace.confinement() as confine:
             started = time.time()
-            clock = Stopwatch(self._stopwatch)
-            ended = command.run(words, self._start, variables, clock, confine, self._folder)
+            watchers: list[Watcher] = [memory, finder] if finder else [memory]
+            ended = command.run(
+                words, self._start, variables, clock, confine, self._folder, watchers, not finder
+            )
+        if finder:
+            self._max_steps = finder.steps
+            if finder.obstacle:
+                raise PlainError(finder.obstacle)
         files = self._result_files(patterns, before)
         if surroundings.is_watched:  # git, which follows, must not see what the run did to files
             self._workspace.renew()
         surroundings.after_run()
         self._peak_rss_bytes = max(self._peak_rss_bytes, ended.peak_rss_bytes or 0)
-        return _Ran(started, ended, files)
+        return _Ran(started, ended, files, memory)
 
     def _matches(self, pattern: str) -> list[str]:
         exact = os.path.normpath(os.path.join(self._start, pattern))

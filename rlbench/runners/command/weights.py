@@ -55,6 +55,7 @@ class Weights:
         self._indexes, self._tolerance = (old.index, new.index), tolerance or Tolerance()
         self.updates = 0  # how many were compared
         self.are_exact = True
+        self._rounded: list[_Move] = []  # that agree, but not exactly
         self.first: tuple[float, Difference] | None = None  # with the steps before it
         if old.index.tensors is None or new.index.tensors is None:
             return
@@ -77,6 +78,12 @@ class Weights:
         if not any(found):
             found += [self._between(None, other) for other in ours]
         self.first = min(filter(None, found), key=_lateness, default=None)
+
+    def rounded_before(self, steps: float) -> int:
+        """The updates before so many steps, if all agree and some only but for rounding."""
+        if self.first and self.first[0] + 0.5 <= steps:
+            return 0
+        return max((move.update for move in self._rounded if move.steps < steps), default=0)
 
     def _note_agreement(self, old: _Moved, new: _Moved) -> None:
         pairs = list(zip(old.moves, new.moves, strict=False))
@@ -120,7 +127,9 @@ class Weights:
             return True
         room = max(ROUNDING, self._tolerance.rtol) * _length(old) + SPACINGS * old.spacing
         room += self._tolerance.atol * math.sqrt(len(old.moves))
-        return bool(np.linalg.norm(old.moves - new.moves) <= room)
+        if agree := bool(np.linalg.norm(old.moves - new.moves) <= room):
+            self._rounded.append(old)
+        return agree
 
     def _of_counts(self, old: int, new: int) -> tuple[float, Difference] | None:
         """Later updates are only counted. A cut may fall on either side of a round of them."""

@@ -11,9 +11,9 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from rlbench.model.commands import filled, split
+from rlbench.model.commands import AUTO, filled, names_in, split
 from rlbench.probe import limit
 from rlbench.processes import tree
 from rlbench.runners.command.leftovers import queued_at_the_cut, wait_for_leftovers
@@ -23,16 +23,32 @@ from rlbench.worker.exceptions import PlainError
 _TRACKER_SECONDS = 0.5
 
 
+class Watcher(Protocol):
+    """A thread that goes along with one run."""
+
+    def start(self) -> None:
+        """The program has started."""
+
+    def end(self) -> None:
+        """It has ended."""
+
+
 @dataclass(frozen=True)
-class Exit:
-    """How one run of a command went."""
+class Lifetime:
+    """Of one run of a command."""
 
     pid: int
     started: float  # by the clock
     ended: float
     cpu_seconds: float
-    peak_rss_bytes: int | None
     was_outlived: bool  # by processes that went on working, until `ended`
+
+
+@dataclass(frozen=True)
+class Exit(Lifetime):
+    """How one run of a command went."""
+
+    peak_rss_bytes: int | None
     output: Output
     queued_seconds: float | None  # of work, if `max_steps` cut it
 
@@ -47,17 +63,23 @@ class Command:
         clock: str | None = None,
         steps: float | None = None,
         read: Mapping[str, str] | None = None,
-        max_steps: int | None = None,
+        max_steps: int | str | None = None,
         probe: Any = None,
+        switches: Any = None,
         **others: Any,
     ) -> None:
-        self.clock, self.steps, self.read, self.max_steps = clock, steps, read or {}, max_steps
+        self.clock, self.steps, self.read = clock, steps, read or {}
+        self.finds_its_cut = str(max_steps).lower() == AUTO
+        self.max_steps = None if self.finds_its_cut or not max_steps else int(max_steps)
         ours = probe if isinstance(probe, Mapping) else {}
         envs, self.update = ours.get("env") or [], ours.get("update")
         self.envs = [envs] if isinstance(envs, str) else list(envs)
         self._variables, self._words = split(command)
         self._results = [result] if isinstance(result, str) else list(result)
         self._values = {"steps": steps, "max_steps": max_steps, "probe": probe, **others}
+        self._values["switches"], self.switches = switches, None
+        if switches and "switches" not in names_in(command):  # such a name is the user's
+            self.switches = [switches] if isinstance(switches, str) else list(switches)
 
     def _filled(self, text: str, seed: int) -> str:
         values = {name: value for name, value in self._values.items() if value is not None}
@@ -83,10 +105,12 @@ class Command:
         clock: Callable[[], float],
         confine: Callable[[], None],
         logs: str,
+        watchers: Sequence[Watcher] = (),
+        holds_its_steps: bool = True,
     ) -> Exit:
         """Run the program once, on the clock. Its process calls `confine` before it starts.
 
-        `logs` is the probe's folder.
+        `logs` is the probe's folder. Only a run that `holds_its_steps` at a cut can show a queue.
         """
         output, cpu_before = Output(self.read), tree.own_reaped_cpu_seconds()
         cuts: list[float] = []  # the seconds of work that were queued
@@ -95,7 +119,8 @@ class Command:
         def cut(*_: object) -> None:
             if not cuts:  # the signal is repeated until its sender is killed
                 cuts.append(0.0)
-                cuts[0] = queued_at_the_cut(logs, clock, clock() - start[0])
+                if holds_its_steps:
+                    cuts[0] = queued_at_the_cut(logs, clock, clock() - start[0])
                 _kill_all_but_trackers()
 
         signal.signal(limit.SIGNAL, cut)
@@ -110,11 +135,15 @@ class Command:
         finally:
             os.close(output.descriptor)
             output.start()  # not before: a process with threads cannot safely run Python in a fork
+        for watcher in watchers:
+            watcher.start()
         _, status, usage = os.wait4(process.pid, 0)
         ended, process.returncode = clock(), os.waitstatus_to_exitcode(status)
         try:
             last_work = None if cuts or process.returncode else wait_for_leftovers(logs, clock)
         finally:
+            for watcher in watchers:
+                watcher.end()
             _end_descendants()
             output.join()
             output.show_end()
@@ -127,8 +156,8 @@ class Command:
             start[0],
             last_work or ended,
             tree.own_reaped_cpu_seconds() - cpu_before,
-            tree.peak_bytes_of(usage) if usage.ru_maxrss > own_peak else None,
             last_work is not None,
+            tree.peak_bytes_of(usage) if usage.ru_maxrss > own_peak else None,
             output,
             cuts[0] if cuts else None,
         )

@@ -1,0 +1,69 @@
+"""What one process showed beside its rate: its memory, its single steps, and where time went."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rlbench.model.fields import optional
+
+
+class MemoryPoint(NamedTuple):
+    work: float  # done so far, in the rate's unit
+    resident: int  # bytes
+    claimed: int  # bytes of data, whether or not they have been touched
+
+
+@dataclass(frozen=True)
+class Leak:
+    """Memory that grows all along a run."""
+
+    bytes_per_unit: float
+    units_per_reset: float | None
+    resident: int  # at the run's end
+    seconds_left: float | None = optional()  # until the machine has no more
+
+
+@dataclass(frozen=True)
+class Slowing:
+    """The training's steps per second, in the first and in the last quarter."""
+
+    first: float
+    last: float
+
+
+@dataclass(frozen=True)
+class StepTimes:
+    """Of the training envs' single calls."""
+
+    shares: list[float]  # of the calls, rising
+    seconds: list[float]  # within which each share is done
+
+    def at(self, share: float) -> float:
+        """One of `shares`."""
+        return self.seconds[self.shares.index(share)]
+
+
+@dataclass(frozen=True)
+class Split:
+    """Shares of a training's clock, which add up to 1."""
+
+    env: float
+    acting: float
+    updating: float
+    evaluation: float
+    rest: float
+
+
+@dataclass(frozen=True)
+class Health:
+    """Each part is None or empty where it has no meaning, or was not seen."""
+
+    peak_bytes: int | None = optional()  # of the whole process tree
+    memory: list[MemoryPoint] = field(default_factory=list)
+    growth: float | None = optional()  # bytes for each unit of work, in the later half
+    leak: Leak | None = optional()
+    slowing: Slowing | None = optional()
+    step_times: StepTimes | None = optional()
+    reset_seconds: float | None = optional()  # the median
+    split: Split | None = optional()

@@ -1,0 +1,149 @@
+"""`rlbench time --command CMD --tune`: finds switches that make a training faster, and proves it.
+
+The best of several noisy trials looks better than it is. So the trials only choose, and the answer
+comes from one more comparison, whose runs took no part in the choice.
+"""
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+from rlbench.errors import UsageError
+from rlbench.model.codes import Code, Outputs, Stage, Status
+from rlbench.model.commands import AUTO
+from rlbench.model.records import Warmup
+from rlbench.model.results import Comparison, Results
+from rlbench.oneoff.configs import Config
+from rlbench.oneoff.direct import measure, planned, results_of, run_tasks
+from rlbench.probe.switches import SWITCHES
+from rlbench.store.records import read_record
+
+_log = logging.getLogger(__name__)
+_AS_IT_IS, _TUNED = "as it is", "tuned"
+_WORTH_CONFIRMING = 1.02
+_TRIALS = {"processes": 2, "max_processes": 2, "max_seconds": 600}
+_CONFIRMING_SECONDS = 90
+_HANGS_AFTER, _LEAST_TIMEOUT = 5, 20  # times the script's own watched run; seconds
+
+
+class Finding(Code):
+    """What the trial of one switch showed."""
+
+    FASTER = "faster"
+    NO_GAIN = "no-gain"
+    ROUNDING = "parts-by-rounding"
+    CHANGES_THE_AGENT = "changes-the-agent"
+    UNVERIFIED = "unverified"
+    CRASHES = "crashes"
+    HANGS = "hangs"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One switch against the script as it is."""
+
+    name: str
+    comparison: Comparison
+
+    @property
+    def finding(self) -> Finding:
+        """Only a switch that is `FASTER` is kept."""
+        found, difference = self.comparison, self.comparison.difference
+        if found.speedup is None:
+            return Finding.HANGS if found.candidate.status == Status.TIMEOUT else Finding.CRASHES
+        if found.outputs == Outputs.DIFFER and difference and not difference.within:
+            return Finding.ROUNDING if difference.rounded_updates else Finding.CHANGES_THE_AGENT
+        if found.outputs not in (Outputs.IDENTICAL, Outputs.CLOSE) or found.doubts:
+            return Finding.UNVERIFIED
+        return Finding.FASTER if found.speedup.value >= _WORTH_CONFIRMING else Finding.NO_GAIN
+
+
+@dataclass(frozen=True)
+class Switched:
+    """What `--tune` found for a command."""
+
+    results: Results  # of the last thing that was measured
+    trials: list[Trial]
+    confirmation: Comparison | None = None
+
+    @property
+    def switches(self) -> list[str]:
+        """Those that are confirmed together."""
+        is_confirmed = self.confirmation and self.confirmation.accepted
+        return _winners(self.trials) if is_confirmed else []
+
+    @property
+    def code(self) -> str | None:
+        """The lines to paste at the top of the script."""
+        undone_at = self.results.cases[0].notes.switches or {}
+        blocks = [SWITCHES[name].lines(undone_at.get(name, "")) for name in self.switches]
+        return "\n".join(dict.fromkeys("\n".join(blocks).splitlines())) or None
+
+    def as_json(self) -> dict[str, Any]:
+        """The figures are the confirmation's, and are null unless it confirms a gain."""
+        tried = [
+            {
+                "name": each.name,
+                "finding": each.finding,
+                **_figures(each.comparison),
+                "reason": each.comparison.candidate.notes.reason,
+                "difference": each.comparison.difference,
+            }
+            for each in self.trials
+        ]
+        figures = _figures(self.confirmation if self.switches else None)
+        return {"switches": self.switches, **figures, "code": self.code, "tried": tried}
+
+
+def _figures(comparison: Comparison | None) -> dict[str, Any]:
+    if not (comparison and (found := comparison.speedup)):
+        return dict.fromkeys(["speedup", "low", "high", "outputs"])
+    bounds = {"low": found.low, "high": found.high}
+    return {"speedup": found.value, **bounds, "outputs": comparison.outputs}
+
+
+def _winners(trials: list[Trial]) -> list[str]:
+    return [each.name for each in trials if each.finding == Finding.FASTER]
+
+
+def tune_a_command(benchmark: Config) -> Switched:
+    """`benchmark` has its `params` and `timing`. The user's files are never edited."""
+    for key in benchmark.get("sweep", {}):
+        raise UsageError(f"--tune does the sweeping, so give one value for {key}")
+    params, timing = dict(benchmark["params"]), benchmark["timing"]
+    if not (params.get("result") or "read.steps" in params or params.get("read")):
+        params.setdefault("max_steps", AUTO)
+    own = params.get("switches") or []
+    own = [own] if isinstance(own, str) else own
+
+    _log.info("Watching it, to see which switches apply.")
+    alone = {**benchmark, "params": params, "timing": {"max_seconds": 120, **timing}}
+    with planned({"benchmarks": [alone]}, "time") as plan:
+        run_tasks(plan, (Stage.PREPARE, Stage.CORPUS, Stage.WARMUP))
+        (progress,) = plan.progress.values()
+        warmup = read_record(progress.attempt.warmup(0), Warmup)
+        script = warmup.found.script if warmup.found else None
+        if not (script and script.switches):
+            run_tasks(plan, (Stage.MEASURE, Stage.INTEGRITY))
+            return Switched(results_of(plan), [])
+    if params.get("max_steps") == AUTO:
+        params["max_steps"] = script.max_steps
+    timeout = max(_HANGS_AFTER * (warmup.finished - warmup.started), _LEAST_TIMEOUT)
+
+    def compare(candidates: dict[str, list[str]], budget: Config) -> Results:
+        arms = {name: {"switches": [*own, *each]} for name, each in candidates.items()}
+        keys = {"params": params, "compare": {_AS_IT_IS: {}, **arms}}
+        keys["timing"] = {"timeout": round(timeout), **budget}
+        return measure({"benchmarks": [{**benchmark, **keys}]}, "time")
+
+    names = [name for name in SWITCHES if name in script.switches]
+    _log.info("Trying %s.", ", ".join(names))
+    results = compare({name: [name] for name in names}, _TRIALS)
+    if results.cases[0].status != Status.OK:
+        return Switched(results, [])
+    trials = [Trial(str(each.candidate.notes.arm), each) for each in results.comparisons]
+    if not (winners := _winners(trials)):
+        return Switched(results, trials)
+    _log.info("Confirming %s, in new runs.", " with ".join(winners))
+    results = compare({_TUNED: winners}, {"max_seconds": _CONFIRMING_SECONDS, **timing})
+    return Switched(results, trials, results.comparisons[0])

@@ -1,0 +1,99 @@
+"""How long a run's single calls took, and how its clock divides, from its events."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from rlbench.model.health import Split, StepTimes
+from rlbench.runners.command.marks import UPDATE
+
+_LEAST_POWER, _MOST_POWER, _BINS_IN_A_POWER = -8, 4, 200
+_SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.999)
+_USUAL_GAPS = 0.02  # of the rounds of acting, the share that may be unusual
+_FAR_LONGER = 3
+
+
+class Histogram:
+    """Of seconds, in bins that are about 1% wide. Its memory does not grow with a run."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros((_MOST_POWER - _LEAST_POWER) * _BINS_IN_A_POWER)
+        self._held: list[float] = []
+
+    def add(self, seconds: Any) -> None:
+        """An array. A zero stands for a call that a slice cut in two, and is left out."""
+        bins = (np.log10(seconds[seconds > 0]) - _LEAST_POWER) * _BINS_IN_A_POWER
+        size = len(self._counts)
+        self._counts += np.bincount(bins.clip(0, size - 1).astype(int), minlength=size)
+
+    def add_one(self, seconds: float) -> None:
+        """Quicker than `add` for each."""
+        self._held.append(seconds)
+        if len(self._held) >= len(self._counts):
+            self._add_held()
+
+    def _add_held(self) -> None:
+        self.add(np.array(self._held))
+        self._held = []
+
+    def at(self, share: float) -> float | None:
+        """The time within which this share of the calls is done. None if there were none."""
+        self._add_held()
+        if not (totals := np.r_[0, np.cumsum(self._counts)])[-1]:
+            return None
+        above = int(np.searchsorted(totals, share * totals[-1]))
+        place = np.interp(share * totals[-1], totals[above - 1 : above + 1], [above - 1, above])
+        return float(f"{10 ** (place / _BINS_IN_A_POWER + _LEAST_POWER):.4g}")
+
+
+def _calls(blocks: Iterable[Any]) -> Iterator[tuple[Any, Any, Any, Any]]:
+    """Each step and update: its group, its seconds, the gap before it, and the group before."""
+    busy_until, last = 0.0, np.array([np.nan])
+    for events in blocks:
+        start, end, group, _ = events[(events[:, 2] == UPDATE) | (events[:, 3] > 0)].T
+        if len(start):
+            ends = np.maximum.accumulate(np.r_[busy_until, end])
+            gaps = np.maximum(start - ends[:-1], 0)
+            yield group, np.diff(ends) - gaps, gaps, np.r_[last, group[:-1]]
+            busy_until, last = ends[-1], group[-1:]
+
+
+def step_times(blocks: Iterable[Any], training: Collection[int]) -> StepTimes | None:
+    """`training` has the numbers of the groups of envs."""
+    found = Histogram()
+    for start, end, group, decisions in (events.T for events in blocks):
+        found.add((end - start)[np.isin(group, list(training)) & (decisions > 0)])
+    if found.at(0.5) is None:
+        return None
+    return StepTimes(list(_SHARES), [found.at(share) or 0.0 for share in _SHARES])
+
+
+def split_of(
+    blocks: Callable[[], Iterable[Any]],
+    training: Collection[int],
+    envs: int,
+    seconds: float,
+    reset_seconds: float,
+) -> Split:
+    """The gap before a call goes with that call: a step needs acting, and an update its gradient.
+
+    What a gap between two steps takes far beyond the usual, as for a checkpoint, is the rest.
+    """
+    numbers, gaps_of_acting = list(training), Histogram()
+    for group, _, gaps, before in _calls(blocks()):
+        gaps_of_acting.add(gaps[np.isin(group, numbers) & np.isin(before, [*numbers, UPDATE])])
+    longest = _FAR_LONGER * (gaps_of_acting.at(1 - _USUAL_GAPS / max(envs, 1)) or 0.0)
+    env = acting = updating = evaluation = 0.0
+    for group, spans, gaps, _ in _calls(blocks()):
+        is_training, is_update = np.isin(group, numbers), group == UPDATE
+        env += spans[is_training].sum()
+        acting += np.minimum(gaps[is_training], longest).sum()
+        updating += (spans + gaps)[is_update].sum()
+        evaluation += (spans + gaps)[~(is_training | is_update)].sum()
+    resets = min(reset_seconds, acting)  # they lie in the gaps
+    parts = env + resets, acting - resets, updating, evaluation
+    shares = [round(float(each / max(seconds, sum(parts))), 4) for each in parts]
+    return Split(shares[0], shares[1], shares[2], shares[3], round(max(1 - sum(shares), 0.0), 4))
