@@ -72,6 +72,7 @@ class Stored:
     @staticmethod
     def of(results):
         tables = derived_rows(results, Wording().warning)
+        tables.pop("metrics", None)
         samples = list(sample_rows(results.manifest, results.samples))
         return Stored(to_plain(results.manifest), samples, **to_plain(tables), typed=results)
 

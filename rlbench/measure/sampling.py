@@ -30,6 +30,7 @@ from rlbench.model.folders import Attempt
 from rlbench.model.observations import Difference, ScriptRun
 from rlbench.model.records import Instructions, Measurement, TimedArm, TimedProcess, Warmup
 from rlbench.stats import metrics
+from rlbench.stats.health import memory_health
 from rlbench.stats.stopping import Budget, Pair, balanced_orders, look_alpha, sample_until_settled
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
@@ -114,6 +115,13 @@ class Supervisor:
         least = max(timing.processes, timing.seeds)
         most = max(timing.max_processes, least) if candidates else least
         deadline = time.monotonic() + timing.max_seconds - self._seconds_spent
+        if self._experiment.arms[0].finds_its_cut:
+            # Start-ups may have eaten a short budget, and fewer processes could decide nothing.
+            seconds = sum(
+                live.warm.calibration.run_seconds + live.warm.calibration.overhead_seconds
+                for live in self._live.values()
+            )
+            deadline = max(deadline, time.monotonic() + (least - 1) * seconds)
 
         def add_process(process: int) -> list[Pair] | None:
             if (pairs := self._add_process(process)) is None:
@@ -360,7 +368,9 @@ class Supervisor:
         if self._runner.has_parts and wants_parts:
             process.parts = worker.ask(m.TimeParts(), live.arm.timeout)
         peaks = live.arm.finish(worker).peaks
-        process.peaks, process.health = replace(peaks, health=None), peaks.health or process.health
+        process.peaks = replace(peaks, health=None)
+        if seen := peaks.health:
+            process.health = replace(memory_health(seen.memory), peak_bytes=seen.peak_bytes)
         live.arm.confirm_files(worker)
         if not any(sample.count for sample in process.samples):
             raise Failure(f"counts() reported 0 {live.warm.unit}, so there is no rate")

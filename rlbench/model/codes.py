@@ -22,6 +22,7 @@ class Stage(Code):
     WAVE = "wave"
     MEASURE = "measure"
     INTEGRITY = "integrity"
+    BATCH = "batch"
     PROFILE = "profile"
     AGGREGATE = "aggregate"
     REPORT = "report"

@@ -40,6 +40,11 @@ class Attempt(StageFolder):
         """The record of where the time went."""
         return self.folder / "profile.json"
 
+    @property
+    def parts_of_its_batch(self) -> Path:
+        """What the job does that measures it with other small experiments."""
+        return self.folder / "batch-parts.json"
+
     def seed(self, number: int | None) -> Path:
         """In a folder of seeds, the record of one, from 0. None is that of a cluster's warm-ups."""
         return self.folder / f"seed-{'warmup' if number is None else number}.json"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlbench.model.codes import CompileCache, NewSeeds, Status
+from rlbench.model.codes import CompileCache, NewSeeds, Stage, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.fields import optional
 from rlbench.model.health import Health
@@ -258,6 +258,13 @@ class Measurement:
     arms: list[TimedArm]
     timing: Timing  # with `fresh_inputs` on, if an arm remembers its answers
     slice_seconds: float | None = None  # None: the arms took turns by whole runs
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The stages that one job runs in turn, each with its output."""
+
+    parts: list[tuple[Stage, str]]
 
 
 @dataclass(frozen=True)

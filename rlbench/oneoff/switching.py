@@ -19,7 +19,7 @@ from rlbench.probe.switches import SWITCHES
 from rlbench.store.records import read_record
 
 _log = logging.getLogger(__name__)
-_AS_IT_IS, _TUNED = "as it is", "tuned"
+_AS_IT_IS, _TUNED = "the script", "the tuned script"
 _WORTH_CONFIRMING = 1.02
 _TRIALS = {"processes": 2, "max_processes": 2, "max_seconds": 600}
 _CONFIRMING_SECONDS = 90

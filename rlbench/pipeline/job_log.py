@@ -55,7 +55,7 @@ class JobLog(logging.Handler):
     def follow(self, plan: Plan) -> None:
         """Start showing this plan's progress, and say where the full log is."""
         if self._is_replaced and not self._is_quiet:
-            self._progress = Progress(plan)
+            self._progress = Progress(plan, in_jobs=True)
             for file in self._workflow.logger_manager.get_logfile():
                 # As `reproduce` sets it, when it runs us in another folder than the user's.
                 path = os.path.abspath(file) if RESULTS.is_absolute() else os.path.relpath(file)

@@ -159,7 +159,7 @@ class Schedule:
             python = invocation.conda_python
             plan = make_plan(suite, fresh, executes, CACHE, cluster, python, is_a_suite)
             plan = replace(plan, results=self.results)
-            for output in plan.tasks:
+            for output in plan.jobs:
                 self._shared.makers.setdefault(output, self)
             if cluster:
                 invocation.require_submit_command_to_place(plan.suite)
@@ -205,9 +205,9 @@ class Schedule:
             if self._invocation.is_submitted_job:
                 return []
             path = Path(str(output).format(**wildcards))
-            if self._shared.makers.get(path, self) is not self or path not in self._plan.tasks:
+            if self._shared.makers.get(path, self) is not self or path not in self._plan.jobs:
                 return _NOT_THIS_RULE
-            task = self._plan.tasks[path]
+            task = self._plan.jobs[path]
             waves = [self._last_wave(wildcards)] if task.follows_waves else []
             return list(map(str, [*task.inputs, *waves]))
 

@@ -9,31 +9,21 @@ from rlbench.config.expand import Suite
 from rlbench.errors import UsageError
 from rlbench.locations import CACHE, CORPORA, PREPARED, RESULTS, RESULTS_VARIABLE, renderings_for
 from rlbench.model.codes import Stage
-from rlbench.model.folders import Corpus
+from rlbench.model.folders import Attempt, Corpus
 from rlbench.model.labels import labels_of
-from rlbench.model.records import CorpusInstructions, Instructions
+from rlbench.model.records import Batch, CorpusInstructions, Instructions
 from rlbench.model.specs import Combination
 from rlbench.plan.artifacts import Artifacts
 from rlbench.plan.attempts import AttemptState, KeptSeeds, choose_attempt, choose_seeds
+from rlbench.plan.batches import jobs_of
 from rlbench.plan.changes import Change, changes_between, last_experiments
 from rlbench.plan.cluster import Cluster
 from rlbench.plan.corpora import Corpora
 from rlbench.plan.describe import Signatures
+from rlbench.plan.tasks import Task
 from rlbench.plan.validity import FactChecker
 from rlbench.store.records import write_record
 from rlbench.workspace.kinds import needs_a_workspace, require_a_guard
-
-
-@dataclass(frozen=True)
-class Task:
-    """One run of a stage."""
-
-    stage: Stage
-    output: Path
-    inputs: list[Path]  # the outputs of other tasks; what is finished is never named
-    experiment: str | None = None  # its key
-    arms: Collection[int] = ()  # those that it times
-    follows_waves: bool = False  # it also waits for the last wave of seeds
 
 
 @dataclass(frozen=True)
@@ -73,6 +63,11 @@ class Plan:
         ]
         tasks += [task for key in self.unfinished for task in self._tasks_of(key)]
         return {task.output: task for task in tasks}
+
+    @cached_property
+    def jobs(self) -> dict[Path, Task]:
+        """The tasks by output, with those of small experiments joined."""
+        return {job.output: job for job in jobs_of(self.tasks, self.unfinished)}
 
     def _tasks_of(self, key: str) -> Iterator[Task]:
         instructions, progress = self.unfinished[key], self.progress[key]
@@ -135,8 +130,8 @@ class Plan:
 
     @property
     def last_outputs(self) -> list[Path]:
-        """Of each unfinished experiment's last task."""
-        last = {task.experiment: task.output for task in self.tasks.values() if task.experiment}
+        """Of each unfinished experiment's last job."""
+        last = {task.experiment: task.output for task in self.jobs.values() if task.experiment}
         return list(last.values())
 
     def changes(self) -> dict[str, list[Change]]:
@@ -164,6 +159,10 @@ class Plan:
                     kept.attempt.seed(number).unlink(missing_ok=True)
             if instructions.profiles:  # one that failed would pass for done
                 attempt.profile.unlink(missing_ok=True)
+        for job in (each for each in self.jobs.values() if each.parts):
+            steps = [(part.stage, str(part.output)) for part in job.parts]
+            write_record(Attempt(job.output.parent).parts_of_its_batch, Batch(steps))
+            job.output.unlink(missing_ok=True)
         for corpus, of_corpus in self.corpora.items():
             write_record(corpus.instructions, of_corpus)
         for artifact, recipe in self.artifacts.to_make.items():

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from rlbench.model.codes import Stage
 from rlbench.model.times import roughly
-from rlbench.plan.planner import Plan, Task
+from rlbench.plan.planner import Plan
+from rlbench.plan.tasks import Task
 from rlbench.report.escaping import as_line
 
 if TYPE_CHECKING:
@@ -19,20 +20,26 @@ _ACTIVITIES = {
     Stage.WARMUP: "Warming up",
     Stage.SEED: "Warming up",
     Stage.MEASURE: "Measuring",
+    Stage.BATCH: "Measuring small cases, up to",
     Stage.PROFILE: "Profiling",
 }
 _WARMUPS_PER_MEASUREMENT = 2  # how much longer an arm's timing usually takes than its warm-up
 
 
 def _weight(task: Task) -> int:
+    if task.parts:
+        return sum(map(_weight, task.parts))
     return len(task.arms) * (_WARMUPS_PER_MEASUREMENT if task.stage == Stage.MEASURE else 1)
 
 
 class Progress:
     """A bar in a terminal, and otherwise a line for each step. Both go to standard error."""
 
-    def __init__(self, plan: Plan, clock: Callable[[], float] = time.monotonic) -> None:
-        self._tasks = {path: task for path, task in plan.tasks.items() if task.stage in _ACTIVITIES}
+    def __init__(
+        self, plan: Plan, clock: Callable[[], float] = time.monotonic, in_jobs: bool = False
+    ) -> None:
+        tasks = plan.jobs if in_jobs else plan.tasks
+        self._tasks = {path: task for path, task in tasks.items() if task.stage in _ACTIVITIES}
         self._labels, self._clock = plan.labels, clock
         self._total = sum(map(_weight, self._tasks.values()))
         self._begun = self._weight_done = 0
@@ -45,7 +52,7 @@ class Progress:
         if task is None:
             return
         self._begun += 1
-        if task.arms and self._first_timed_at is None:
+        if _weight(task) and self._first_timed_at is None:
             self._first_timed_at = self._clock()
         arm = next(iter(task.arms)) if task.stage == Stage.WARMUP else None
         doing = f"{_ACTIVITIES[task.stage]} {self._labels.get((task.experiment, arm), '')}"

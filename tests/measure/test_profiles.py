@@ -194,3 +194,23 @@ def test_without_ptrace_it_says_what_to_allow(project):
     project.write("confined.py", WITHOUT_PTRACE)
     run = project.call(PYTHON, "confined.py", "profile", "work:work")
     assert (run.status, "SYS_PTRACE" in run.err, "Traceback" in run.err) == (1, True, False)
+
+
+def test_a_training_is_split_and_the_users_lines_bear_their_libraries_time(project):
+    project.write(
+        "train.py",
+        """
+        import json, gymnasium
+        env, table = gymnasium.make("CartPole-v1"), list(range(20_000))
+        env.reset(seed=0)
+        for step in range(1000):
+            json.dumps(table)
+            if env.step(step % 2)[2]:
+                env.reset()
+        """,
+    )
+    out = project.rlbench("profile", "--command", f"{PYTHON} train.py").out
+    rows = [line.split() for line in out.splitlines() if line]
+    shares = {row[0]: int(row[3].strip("(%)")) for row in rows if row[0] in ("env", "acting")}
+    assert shares["acting"] > 5 * shares["env"]
+    assert next(row[0] for row in rows if row[0].startswith("train.py:")) == "train.py:5"

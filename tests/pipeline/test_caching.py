@@ -162,3 +162,14 @@ def test_a_deleted_report_is_rendered_again(copy):
 def test_fresh_and_other_speed_settings_measure_again(copy):
     assert copy.run("--fresh", "second", "-n").timed == ["second"]
     assert len(copy.run("-n", env={**os.environ, "XLA_FLAGS": "--x"}).timed) == 2
+
+
+@pytest.mark.slow
+def test_many_small_cases_share_a_job_and_keep_their_own_entries(project):
+    project.write("small.py", "def add(n):\n    return n + 1")
+    timing = {"processes": 1, "seconds": 0.02, "warmup": 1}
+    for count, jobs in ((10, {"batch": 1}), (11, {"warmup": 1, "measure": 1, "integrity": 1})):
+        sweep = {"n": list(range(count))}
+        project.configure({"name": "a", "workload": "small:add", "sweep": sweep}, timing=timing)
+        assert project.run().jobs == {**jobs, "aggregate": 1, "report": 1, "summary": 1}
+        assert [row["deterministic"] for row in project.results().summary] == [True] * count

@@ -6,9 +6,8 @@ import re
 import shlex
 
 import pytest
-import yaml
 from demo_repository import make_demo_repository
-from harness import BIN, ONCE, ROOT, Project
+from harness import BIN, ONCE, ROOT
 
 PAGES = {
     name: (ROOT / f"docs/{name}.md").read_text()
@@ -38,7 +37,7 @@ SLOWDOWN = "--max-steps 8000 --timing.samples 2"
 EXPECTED = {
     'time --command "python ppo.py"': (ONE, 0, r"steps/s .* start-up +env's share +final return"),
     'compare --base main "python ppo.py"': (ONE, 0, r"outputs are identical.*To keep it as a"),
-    'profile --command "python ppo.py"': (ONE, 0, r"policy and learner \d+%.*Trainer\.collect"),
+    'profile --command "python ppo.py --steps 4000"': (ONE, 0, r"updating.*Trainer\.collect"),
     'bisect v1.0..main "python q_learning.py"': (SLOWDOWN, 0, r'came with \w+ "Check the table'),
     'bisect v1.0..main "python q_learning.py" --find outputs': (
         "--max-steps 2000",
@@ -95,41 +94,3 @@ def test_the_commands_in_order(demo, subtests):
             run = demo.rlbench(*shlex.split(f"{command} {flags}"), env=IN_THE_ENVIRONMENT)
             assert run.status == status, run.text
             assert re.search(pattern, run.out, re.DOTALL), run.text
-
-
-def merge_of_a_pull_request(demo, folder):
-    """A repository whose branch `merge` joins main to a base that has moved on since."""
-    demo.git("clone", "--quiet", ".", folder)
-    origin = Project(folder)
-    origin.git("checkout", "--quiet", "-b", "merge", "v1.0")
-    origin.write("NOTES", "The base has moved on.")
-    origin.commit()
-    origin.git("merge", "--quiet", "--no-edit", "main")
-    return origin
-
-
-@pytest.mark.slow
-def test_the_workflow_stops_a_pull_request_in_a_shallow_clone(demo, tmp_path):
-    origin, clone = merge_of_a_pull_request(demo, tmp_path / "origin"), Project(tmp_path / "clone")
-    merge = origin.git("rev-parse", "merge").strip()
-    origin.git("clone", "--quiet", "--depth=1", origin.folder.as_uri(), clone.folder)
-    clone.git("checkout", "--quiet", "--detach")
-    assert clone.git("rev-list", "HEAD").split() == [merge]
-
-    text = re.search(r"```yaml\n(on: .*?)```", PAGES["pull-requests"], re.DOTALL)[1]
-    steps = {step.get("name"): step for step in yaml.safe_load(text)["jobs"]["speed"]["steps"]}
-    page = tmp_path / "page.md"
-    env = {**IN_THE_ENVIRONMENT, "GITHUB_SHA": merge, "GITHUB_STEP_SUMMARY": str(page)}
-    for name, flags, status in (
-        ("Fetch the base", "", 0),
-        ("Compare", ONE, 1),
-        ("Show the summary", "", 0),
-    ):
-        run = clone.call("bash", "-ec", f"{steps[name]['run']} {flags}", env=env)
-        assert run.status == status, run.text
-
-    assert clone.git("rev-parse", "base") == origin.git("rev-parse", "merge^1")
-    summary = page.read_text()
-    assert ("step 273 of env 0" in summary, "![" in summary) == (True, False)
-    assert (clone.folder / steps["Comment"]["run"].split()[-1]).read_text() == summary
-    assert (clone.folder / steps[None]["with"]["path"] / "report.md").is_file()

@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 from rlbench.model.codes import ParityStatus
-from rlbench.model.health import MemoryPoint
-from rlbench.model.metrics import COMPARED
+from rlbench.model.health import Health, MemoryPoint
 from rlbench.model.observations import Difference, Parts, Peaks, Sample
 from rlbench.processes import tree
 from rlbench.processes.memory import memory_bytes, memory_of
@@ -24,7 +23,6 @@ from rlbench.runners.callable import parts, reference
 from rlbench.runners.callable.caches import cache_sizes
 from rlbench.runners.callable.clock import RunTimer
 from rlbench.runners.callable.generators import Generators
-from rlbench.stats.health import memory_health
 from rlbench.worker import messages as m
 from rlbench.worker import protocol
 from rlbench.worker.devices import Device
@@ -117,7 +115,7 @@ class Session:
         seeds = [seed, *(_seed_span(workload.seeds_used()) if hasattr(cls, "seeds_used") else [])]
         self.built = m.Built(seconds, min(seeds), max(seeds), device.bus_id())
         self._expected: m.Expected | None = None
-        self._own_names = set(request.measures or ()) - set(COMPARED)
+        self._own_names = set(request.measures or ())
         self._memory: list[MemoryPoint] = []  # after each sample
         self._differences: dict[str | None, Difference] = {}
         if is_watched and (inputs := self._method("inputs")):
@@ -254,9 +252,9 @@ class Session:
     def finish(self) -> tuple[Peaks, m.DeviceNotes]:
         """Read before the workload lets go of its memory and its device."""
         wished = bool(self._gpu_wish and self._gpu_wish.was_seen())
-        health = memory_health(self._memory)
-        if children := tree.own_descendants():
-            health = replace(health, peak_bytes=memory_bytes([os.getpid(), *children]))
+        children = tree.own_descendants()
+        peak = memory_bytes([os.getpid(), *children]) if children else None
+        health = Health(peak, self._memory)  # the supervisor draws the conclusions
         found = (
             Peaks(peak_rss_bytes(), self._device.peak_bytes(), health),
             m.DeviceNotes(self._device.model(), numerics(), wished),

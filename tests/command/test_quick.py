@@ -1,0 +1,142 @@
+"""`max_steps: auto`, changes to prose alone, and answers that are not decided yet."""
+
+import json
+import os
+import signal
+
+import pytest
+from harness import measure, wait_until
+from scripts import PYTHON, benchmark, sentence
+
+from rlbench.model.codes import Gate, Outputs, Verdict
+from rlbench.model.estimates import Speedup
+from rlbench.model.specs import Criteria
+from rlbench.stats.paired import is_undecided
+
+# It trains for ever. Learning begins after a buffer has filled, and that takes 1.5 s.
+ENDLESS = """
+import sys, time
+class Maze:
+    def step(self, action):
+        return 0, 1.0, False
+def learn():
+    time.sleep(float(sys.argv[1]))
+env, step = Maze(), 0
+while True:
+    env.step(step % 3)
+    step += 1
+    if step <= 150:
+        time.sleep(0.01)
+    elif step % 50 == 0 and sys.argv[1] != "never":
+        learn()
+"""
+PROBE = {"probe": {"env": "train:Maze", "update": "train:learn"}, "max_steps": "auto"}
+ARMS = {"main": {"revision": "main"}, "mine": {}}
+
+
+@pytest.mark.slow
+def test_auto_cuts_all_arms_at_the_end_of_a_cycle_after_learning_has_begun(project):
+    project.write("train.py", ENDLESS)
+    arms = {"slow": {"pause": 0.2}, "quick": {"pause": 0.1}}
+    results = measure(benchmark(f"{PYTHON} train.py {{pause}}", PROBE, compare=arms))
+    (cut,) = {json.loads(row["counts"])["steps"] for row in results.summary}
+    assert (cut % 50, 400 < cut < 1000) == (1, True)
+    assert results.comparisons[0]["speedup"] == pytest.approx(2, rel=0.2)
+    assert f"It saw only the first {cut:.0f} steps of the training" in sentence(results)
+
+
+def test_auto_names_the_flag_if_it_finds_no_cycles_and_leaves_a_short_script_whole(project):
+    project.write("train.py", ENDLESS)
+    project.write("short.py", ENDLESS.replace("while True", "while step < 10"))
+    short = {**PROBE, "probe": {"env": "short:Maze"}}
+    never, whole = measure(
+        benchmark(f"{PYTHON} train.py never", PROBE, timing={"max_seconds": 2}),
+        benchmark(f"{PYTHON} short.py 0", short),
+    ).summary
+    assert ("no steady cycles" in never["reason"], "--max-steps" in never["reason"]) == (True, True)
+    assert json.loads(whole["counts"])["steps"] == 10
+
+
+@pytest.fixture
+def lab(project):
+    project.write("runs", "")
+    project.write("README.md", "old")
+    project.write("docs/a.rst", "old")
+    project.write("requirements.md", "old")
+    project.write(".gitignore", "runs\nfast.py")
+    return project
+
+
+def against_main(lab, code, changed, **params):
+    lab.write("run.py", f"import glob, os\nopen('runs', 'a').write('x')\n{code}\n")
+    lab.commit()
+    lab.write(changed, "new = 1")
+    params = {"writable": "runs", **params}
+    keys = {"compare": ARMS, "require": "not-slower"}
+    return measure(benchmark(f"{PYTHON} run.py", params, **keys))
+
+
+def test_a_change_to_prose_alone_takes_one_run(lab):
+    results = against_main(lab, "import json", "README.md")
+    (row,) = results.comparisons
+    found = [row[key] for key in ("verdict", "speedup", "outputs", "stopped", "passed")]
+    assert found == ["same", 1, "identical", "unchanged", True]
+    assert ((lab.folder / "runs").read_text(), "nothing was timed" in sentence(results)) == (
+        "x",
+        True,
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "changed", "params"),
+    [
+        ("open('README.md').read()", "README.md", {}),
+        ("os.path.exists('NEW.md')", "NEW.md", {}),
+        ("os.listdir('docs')", "docs/b.rst", {}),
+        ("glob.glob('**/*.png', recursive=True)", "maps/a.png", {}),
+        ("os.system('cat docs/a.rst')", "docs/a.rst", {}),
+        ("", "requirements.md", {}),
+        ("", "notes.txt", {}),
+        ("", "README.md", {"build": "true"}),
+        ("try: import fast\nexcept ImportError: pass", "README.md", {}),
+    ],
+)
+def test_prose_that_may_matter_is_timed(lab, code, changed, params):
+    lab.write("fast.py", "")
+    assert against_main(lab, code, changed, **params).comparisons[0]["stopped"] == "max_processes"
+
+
+@pytest.mark.parametrize(
+    ("verdict", "low", "high", "outputs", "expected"),
+    [
+        (Verdict.INCONCLUSIVE, 0.9, 1.1, Outputs.IDENTICAL, True),
+        (Verdict.INCONCLUSIVE, None, None, Outputs.IDENTICAL, True),
+        (Verdict.INCONCLUSIVE, 0.9, 0.999, Outputs.IDENTICAL, False),
+        (Verdict.INCONCLUSIVE, 0.9, 1.1, Outputs.UNVERIFIED, False),
+        (Verdict.SLOWER, 0.8, 0.98, Outputs.IDENTICAL, False),
+        (Verdict.MISMATCH, 0.9, 1.1, Outputs.DIFFER, False),
+    ],
+)
+def test_only_a_gate_that_shows_no_loss_is_undecided(verdict, low, high, outputs, expected):
+    rules = Criteria(require=Gate.NOT_SLOWER)
+    assert is_undecided(verdict, outputs, Speedup(1.0, low, high), rules) == expected
+
+
+def test_undecided_pass_lets_such_a_gate_through(project):
+    keys = {"compare": {"a": {}, "b": {"n": 1}}, "require": "not-slower", "outputs": "ignore"}
+    rules = ({}, {"undecided": "pass"})
+    results = measure(*(benchmark("true {n}", {"n": 0}, **keys, **each) for each in rules))
+    assert [row["passed"] for row in results.comparisons] == [False, True]
+
+
+@pytest.mark.slow
+def test_ctrl_c_prints_what_is_known_as_undecided(project):
+    words = "--quick", "sleep 0.02", "sleep 0.02", "--timing.processes", "99"
+    with project.started(*words, command="compare") as run:
+        wait_until(lambda: "After 2 processes" in (project.folder / "run.log").read_text())
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.wait(30) == 130
+    last = (project.folder / "run.log").read_text().splitlines()[-1]
+    assert last.startswith("Undecided: it was interrupted. After ")
+    assert "the speed of A (" in last
