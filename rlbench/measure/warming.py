@@ -66,7 +66,8 @@ class WarmUp(ABC):
                 arm.set_up(worker, seed)
                 lowest = self._reference_run(worker, seed)
                 ends.append(arm.finish(worker))
-        self._refuse_resuming(highest)
+        if not self._experiment.prose:  # if it turns out to need timing, it is warmed up again
+            self._refuse_resuming(highest)
         arm.keeper.note_lent([path for end in ends for path in end.lent])
         uses_card = self._uses_its_card(watch.found())
         gpus = fingerprint().gpus if watch.found().uses_gpu else []
