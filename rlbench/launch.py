@@ -51,10 +51,10 @@ class _AliasFinder:
         return module
 
 
-if __name__ == "__followed__":  # by worker/following/site/sitecustomize.py
+if __name__ == "__followed__":  # by worker/tracking/site/sitecustomize.py
     mount(_ALIAS)
     sys.meta_path.insert(0, _AliasFinder())
-    importlib.import_module(f"{_ALIAS}.worker.following.hooks").install_in_child()
+    importlib.import_module(f"{_ALIAS}.worker.tracking.hooks").install_in_child()
 else:
     mount("rlbench")  # also in a child that multiprocessing spawns, which runs this file again
 if __name__ == "__main__":

@@ -39,10 +39,10 @@ def kind(request, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def host_for_a_card(monkeypatch):
-    import without_a_card
+def host_for_a_gpu(monkeypatch):
+    import without_a_gpu
 
-    without_a_card.install(monkeypatch)
+    without_a_gpu.install(monkeypatch)
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,7 @@ from rlbench.stats.paired import rate
 from rlbench.store.codec import with_valid_text
 from rlbench.store.columns import column_names
 from rlbench.store.records import read_record
-from rlbench.worker.following.facts import library_versions
+from rlbench.worker.tracking.facts import library_versions
 
 
 def collect(

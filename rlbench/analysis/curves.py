@@ -44,7 +44,7 @@ def _binned(places: Any, returns: Any, edges: NDArray[np.float64]) -> NDArray[np
 
 
 def curve(runs: list[Episodes], over_time: bool) -> Curve:
-    """As far as the median run goes. A run that has ended keeps its last return."""
+    """The curve goes as far as the median run. A run that has ended keeps its last return."""
     places = [run.seconds if over_time else run.steps for run in runs]
     edges = np.linspace(0, max(np.median([max(each) for each in places]), 1e-6), _POINTS + 1)
     pairs = zip(places, runs, strict=True)

@@ -103,7 +103,7 @@ class CasePair:
 
     @property
     def metrics(self) -> dict[str, Estimate]:
-        """By name, the new over the old, of those that have clearly moved on one machine."""
+        """Return new over old for each metric that has clearly moved on one machine."""
         if self.speed is None or self._measured is None:
             return {}
         old, new = self._measured
@@ -287,7 +287,7 @@ class Differences:
         return _setup(self.old.manifest), _setup(self.new.manifest)
 
     def is_like_setup(self, pair: CasePair) -> bool:
-        """Only then must floating-point outputs be equal."""
+        """Tell whether both ran in like setups. Only then must floats be equal."""
         old, new = (
             case and (side.manifest.machines[case.notes.machine].kind, *_versions(case))
             for side, case in ((self.old, pair.old), (self.new, pair.new))

@@ -30,7 +30,7 @@ _LEAST_SINGLE_RUN_SECONDS = 0.02  # one timing is trusted only if no interruptio
 
 
 def _shares(case: MeasuredCase, seconds_of: Callable[[Sample], float]) -> list[float]:
-    """By process, over its clocked time."""
+    """Return these seconds for each process, as a share of its clocked time."""
     return [
         sum(map(seconds_of, process.samples)) / sum(sample.seconds for sample in process.samples)
         for process in case.processes
@@ -55,12 +55,12 @@ def _background_shares(case: MeasuredCase) -> list[float]:
 
 
 def shares_queued_at_the_cut(case: MeasuredCase) -> list[float]:
-    """By process, the work that `max_steps` left undone, over its clocked time."""
+    """Return the work that `max_steps` left undone in each process, over its clocked time."""
     return _shares(case, lambda s: (s.training and s.training.queued_seconds) or 0.0)
 
 
 def leaves_work_queued(case: MeasuredCase) -> bool:
-    """So much that its rate would be false."""
+    """Tell whether the case leaves so much work queued that its rate would be false."""
     jitters = (_JITTER_SECONDS / sum(s.seconds for s in each.samples) for each in case.processes)
     if case.notes.carryover and case.notes.carryover.backlog_seconds:  # it was seen to pile up
         jitters = (0.0 for _ in case.processes)
@@ -124,7 +124,7 @@ def _remembers(baseline: MeasuredCase, candidate: MeasuredCase) -> bool:
         return False  # every run had inputs that it had not seen
 
     def did_the_work(theirs: float | None, ours: float | None, least: float) -> bool:
-        """Of two first runs. What the baseline also does only once is no sign."""
+        """Compare two first runs. What the baseline also does only once is no sign."""
         if not (theirs and ours) or theirs > _FAR_SLOWER * usual:
             return False
         return max(theirs - _EXPLAINS * min(usual, theirs), least) <= ours <= _FAR_SLOWER * theirs

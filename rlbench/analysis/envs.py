@@ -12,7 +12,7 @@ _RUN_LENGTHS = ("steps", "total_steps")
 
 
 def env_metric(case: MeasuredCase, name: str) -> object:
-    """None for another workload, and in a folder from before it was recorded."""
+    """Return a metric of `steps`. Other workloads have none, and neither have older folders."""
     return case.notes.metrics.get(name) if case.notes.workload == "steps" else None
 
 

@@ -27,12 +27,12 @@ class Point:
 
     @property
     def speed(self) -> Estimate | None:
-        """As a multiple of the reference's. None if it could not be measured."""
+        """Return the speed over the reference's, or None if it could not be measured."""
         return self.comparison.speedup
 
     @property
     def metrics(self) -> dict[str, Estimate]:
-        """By name, as multiples of the reference's."""
+        """Return each metric as a multiple of the reference's."""
         return {n: each.ratio for n, each in self.comparison.metrics.items() if each.ratio}
 
     @property
@@ -43,7 +43,7 @@ class Point:
 
     @property
     def digest(self) -> str | None:
-        """Of its outputs. None if it has none, or if they vary."""
+        """Return the digest of its outputs, or None if it has none or they vary."""
         case = self.comparison.candidate
         if isinstance(case, MeasuredCase) and self.is_repeatable:
             return case.integrity.digest
@@ -62,7 +62,7 @@ class Change:
 
     @property
     def positions(self) -> tuple[int, int]:
-        """Of its two points."""
+        """Return the positions of the two points between which the change came."""
         return self.before.position, self.after.position
 
     @property
@@ -82,7 +82,7 @@ class Series:
 
     @property
     def measured(self) -> list[Point]:
-        """Without the commits that failed."""
+        """Return the points of the commits that did not fail."""
         return [point for point in self.points if point.speed]
 
     @property
@@ -102,7 +102,7 @@ class Series:
 
     @property
     def changes(self) -> list[Change]:
-        """Those that a comparison of the two commits themselves confirms."""
+        """Return the changes that a comparison of the two commits themselves confirms."""
         pairs = ((each, self.direct.get(each.positions)) for each in self.suspected)
         found = (_confirmed(change, direct) for change, direct in pairs if direct)
         return [change for change in found if change.speed or change.outputs or change.metrics]

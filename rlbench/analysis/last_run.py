@@ -20,7 +20,7 @@ def has_the_same_samples(old: Manifest, new: Manifest) -> bool:
 
 
 def since_last_run(old: Results, new: Results) -> SinceLastRun | None:
-    """None if no outputs have changed, and no rate has clearly moved."""
+    """Return what has changed, or None if no outputs have and no rate has clearly moved."""
     before = {case.id: case for case in old.cases if isinstance(case, MeasuredCase)}
     is_same_harness = old.manifest.pipeline["rlbench"] == new.manifest.pipeline["rlbench"]
     moved = []

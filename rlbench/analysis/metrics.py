@@ -14,7 +14,7 @@ _LARGE_WITH_NO_INTERVAL = 2.0
 
 
 def estimates_of(processes: Sequence[Process]) -> dict[str, Estimate]:
-    """By metric."""
+    """Estimate each metric over the processes."""
     names = dict.fromkeys(name for process in processes for name in process.readings)
     return {name: metrics.estimate(metric_named(name), processes) for name in names}
 
@@ -29,7 +29,7 @@ def is_large(metric: Metric, ratio: Estimate, old: Estimate, new: Estimate) -> b
 def ratios_between(
     baseline: MeasuredCase, candidate: MeasuredCase, rules: Criteria, alpha: float
 ) -> dict[str, MetricRatio]:
-    """By metric. A gate on one that could not be measured fails."""
+    """Return the ratio of each metric. A gate on one that could not be measured fails."""
     limits, found = rules.at_most or {}, {}
     for name in {**candidate.metrics, **limits}:
         metric, limit = metric_named(name), limits.get(name)

@@ -17,7 +17,7 @@ _HOT_SHARE = 0.05
 
 @dataclass(frozen=True)
 class FunctionTime:
-    """Per run, summed over all threads and processes."""
+    """A function's time in one run, summed over all threads and processes."""
 
     function: Function
     self_seconds: float
@@ -49,17 +49,17 @@ class Breakdown:
 
     @cached_property
     def helper_seconds(self) -> float:
-        """Per run, in other threads and processes. They come on top of the run's own time."""
+        """Return the time of other threads and processes, which comes on top of a run's own."""
         return sum(spent for stack, spent in self.stacks.items() if stack.lane != ThreadKind.MAIN)
 
     @property
     def unseen_seconds(self) -> float:
-        """Of a run, what is left out: imports, Python's start and exit, and our own frames."""
+        """Return a run's time in imports, Python's start and exit, and our own frames."""
         return max(self.run_seconds - sum(self.stacks.values()) + self.helper_seconds, 0.0)
 
     @cached_property
     def functions(self) -> list[FunctionTime]:
-        """Those with the most time of their own come first."""
+        """List the functions, beginning with those that have the most time of their own."""
         own: dict[Function, float] = defaultdict(float)
         total: dict[Function, float] = defaultdict(float)
         for stack, spent in self.stacks.items():
@@ -79,7 +79,7 @@ class Breakdown:
 
     @property
     def switches(self) -> list[tuple[str, str, float]]:
-        """Those that apply to a hot spot, each with its files and the seconds spent there."""
+        """List the switches that apply to a hot spot, with their files and the seconds there."""
         found = []
         for switch in (
             SWITCHES[name] for name in self.case.notes.switches or {} if name in SWITCHES
@@ -95,13 +95,13 @@ class Breakdown:
 
     @property
     def users_functions(self) -> list[FunctionTime]:
-        """Those of the project, by their time with all that they call."""
+        """List the project's own functions, ordered by their time with all that they call."""
         found = (time for time in self.functions if time.function.is_users)
         return sorted(found, key=lambda time: -time.total_seconds)
 
 
 def breakdown(case: CaseResult) -> Breakdown | None:
-    """None unless the case was measured and profiled."""
+    """Split up a case's time. It returns None unless the case was measured and profiled."""
     profile = case.notes.profile
     if isinstance(case, MeasuredCase) and profile and profile.passes:
         return Breakdown(case, profile)

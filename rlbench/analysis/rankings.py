@@ -172,7 +172,7 @@ def plateaus(benchmark: Benchmark) -> Iterator[Plateau]:
 
 
 def policy_shares(benchmark: Benchmark) -> dict[str, float | None]:
-    """By case, the share of its time in its policy, judged from a twin whose actions are free.
+    """Return each case's share of time in its policy, judged from a twin with free actions.
 
     None where the two tie.
     """

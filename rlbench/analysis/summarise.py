@@ -36,7 +36,7 @@ def summarise(manifest: Manifest, samples: Samples) -> Results:
 
 
 def case_result(notes: CaseNotes, processes: list[Process]) -> CaseResult:
-    """With its rate and its warnings, if it was measured."""
+    """Build a case's result, with its rate and its warnings if it was measured."""
     if notes.status != Status.OK:
         return CaseResult(notes, processes)
     if notes.unit is None or notes.integrity is None:

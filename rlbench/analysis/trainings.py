@@ -82,14 +82,14 @@ def _other_verdict(arms: tuple[CaseResult, CaseResult], found: Speedup, threshol
 
 
 def steady_parts(case: CaseResult) -> list[Steady]:
-    """Of the runs that a comparison judged by them."""
+    """Return the steady parts of the runs that a comparison judged by them."""
     samples = (sample for process in case.processes for sample in process.samples)
     parts = ((sample.training.steady, sample.work_seconds) for sample in samples if sample.training)
     return [steady for steady, seconds in parts if steady and steady.seconds == seconds]
 
 
 def one_off_costs(baseline: CaseResult, candidate: CaseResult, speedup: Speedup) -> OneOff | None:
-    """None if neither arm has one that matters."""
+    """Return both arms' one-off costs, or None if neither has one that matters."""
     parts = steady_parts(baseline), steady_parts(candidate)
     if not all(parts):
         return None

@@ -10,8 +10,8 @@ from rlbench.model.keys import key_of
 from rlbench.model.manifest import CaseNotes, Environment, Header, MeasuredFile
 from rlbench.model.observations import Facts
 from rlbench.model.specs import CaseSpec
-from rlbench.worker.following.facts import library_versions, parts_of
 from rlbench.worker.places import is_library, is_within
+from rlbench.worker.tracking.facts import library_versions, parts_of
 from rlbench.workspace.project import project_around
 
 _DECIDE_THE_WORK = (
@@ -73,7 +73,7 @@ class Usage:
 
     @property
     def files(self) -> list[MeasuredFile]:
-        """Those of the work tree. A revision's are in its commit."""
+        """List the work tree's files that were used. A revision's are in its commit."""
         found, results = [], os.path.realpath(RESULTS)
         for key, sha256 in sorted(self._digests.items()):
             path = os.path.abspath(name := parts_of(key)[1])

@@ -38,7 +38,7 @@ def _timing_for_outputs(timing: Timing) -> Timing:
 
 
 def _ratio(comparison: Comparison, sought: str) -> Estimate | None:
-    """Of the metric that is sought, or else of the speeds."""
+    """Return the ratio of the metric that is sought, or else that of the speeds."""
     if sought in (_OUTPUTS, *_OF_SPEED):
         return comparison.speedup
     return found.ratio if (found := comparison.metrics.get(sought)) else None

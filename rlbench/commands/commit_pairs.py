@@ -85,7 +85,7 @@ class CommitPairs:
         return next(self.compare_all([Pair(old, new, only)], **criteria))
 
     def compare_all(self, pairs: Sequence[Pair], **criteria: Any) -> Iterator[Results]:
-        """In their order. A cluster gets them all at once."""
+        """Yield each pair's results, in order. A cluster gets all pairs at once."""
         suites = [self._suite_of(pair, criteria) for pair in pairs]
         if self.cluster and suites:
             yield from on_a_cluster(suites, self.cluster)

@@ -15,7 +15,7 @@ _TEXT_OF_A_COMMAND = ("command", "read.steps", "read.final_return")
 
 
 def parse_parameters(words: Sequence[str], others: list[str] | None = None) -> dict[str, str]:
-    """From `--name value`, `--name=value`, `name=value`, and `--name` for true.
+    """Parse `--name value`, `--name=value`, `name=value`, and `--name` for true.
 
     With `others`, the words that belong to no flag are added to that.
     """

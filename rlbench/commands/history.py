@@ -44,7 +44,7 @@ def _runs(results: Results) -> bool:
 def _candidates(
     pairs: CommitPairs, last_used: Commit | None, grid: Iterable[int]
 ) -> Iterator[Commit]:
-    """For the reference. The last one comes first, since earlier measurements are against it."""
+    """Yield commits to try as the reference. The last one used is first, for its cached results."""
     if last_used and pairs.has(last_used):
         yield last_used
     yield from (pairs.range.commits[position] for position in grid)

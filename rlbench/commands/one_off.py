@@ -37,7 +37,7 @@ def _subject_and_flags(words: Sequence[str], options: Mapping[str, str]) -> tupl
 
 
 def _print(outcome: api.Outcome, table: str | None) -> int:
-    """As text, or as the JSON of one table's rows."""
+    """Print the outcome as text, or as the JSON of one table's rows."""
     overview, terminal = Overview(outcome.results), Terminal()
     if overview.failures:
         print(terminal.logs_that_are_gone(overview), end="", file=sys.stderr)

@@ -60,7 +60,7 @@ def _config_for_this_user(manifest: Manifest) -> dict[str, Any]:
 
 
 def _pinned(value: Any, commits: dict[str, str], is_a_revision: bool = False) -> Any:
-    """With each `revision` as the commit that it named then."""
+    """Replace each `revision` by the commit that it named when the report was measured."""
     if isinstance(value, dict):
         return {key: _pinned(item, commits, key == "revision") for key, item in value.items()}
     if isinstance(value, list):
@@ -80,7 +80,7 @@ def _as_it_was(config: dict[str, Any], manifest: Manifest, folder: Path) -> dict
 
 
 def _thread_limits(manifest: Manifest) -> dict[str, str]:
-    """Those that its commands had from the shell."""
+    """Return the limits on threads that the report's commands had from the shell."""
     exported = {each for notes in manifest.cases for each in notes.exported_settings}
     pairs = (each.partition("=")[::2] for each in sorted(exported))
     return {name: value for name, value in pairs if name in THREAD_LIMITS and value.isdecimal()}

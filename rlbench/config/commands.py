@@ -21,7 +21,7 @@ _WHOLE_VALUE = re.compile(r"(?:[^=\s]+=)?\{([A-Za-z_]\w*)\}")
 
 
 def as_from_a_shell(spec: CaseSpec, given: Collection[str]) -> CaseSpec:
-    """With no limit on its threads, CPUs and devices but those that the config has `given`."""
+    """Lift all limits on threads, CPUs and devices but those that the config has `given`."""
     left = [key for key in ("cpus", "device", "threads") if key not in given]
     threads = spec.threads if "threads" in given else spec.cpus or "all"
     return replace(spec, threads=threads, as_in_shell=left)
@@ -78,7 +78,7 @@ def _keys(spec: CaseSpec) -> CommandKeys:
 
 
 def unused_parameter(specs: Sequence[CaseSpec]) -> Problem | None:
-    """Among a benchmark's cases: it would label figures that it had no part in."""
+    """Find a parameter that no command uses: it would label figures that it had no part in."""
     used = {name for spec in specs for name in _names_used(_keys(spec))}
     for name in (name for spec in specs for name in spec.args):
         if name not in used and name not in CommandKeys.model_fields:

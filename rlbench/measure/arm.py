@@ -14,8 +14,8 @@ from rlbench.model.observations import Facts, Script, WorkspaceNeeds
 from rlbench.model.records import Fault, Instructions, MadeCorpus, Warmup
 from rlbench.store.records import read_record, try_record
 from rlbench.worker import messages as m
-from rlbench.worker.following.facts import CHANGED_IN_USE, parts_of
 from rlbench.worker.profiling import Profiling
+from rlbench.worker.tracking.facts import CHANGED_IN_USE, parts_of
 
 _CONTENTS = (Fact.FILE, Fact.INPUTS, Fact.LARGE_FILE, Fact.PROGRAM)
 # These the program's own outputs may change.
@@ -62,7 +62,7 @@ class Arm(contextlib.ExitStack):
 
     @property
     def keeper(self) -> Keeper:
-        """Of its workspace, which is made when it is first needed."""
+        """Return the keeper of the arm's workspace, which is made when it is first needed."""
         if self._keeper is None:
             keeper = Keeper(self.spec, self._attempt.folder, self.index, self._needs, job=self.job)
             self._keeper = self.enter_context(keeper)
@@ -109,7 +109,7 @@ class Arm(contextlib.ExitStack):
         self,
         worker: Worker,
         seed: int,
-        hides_a_card: bool = False,
+        hides_a_gpu: bool = False,
         profiling: Profiling | None = None,
     ) -> m.Built:
         """Have the worker build the workload with this seed."""
@@ -121,7 +121,7 @@ class Arm(contextlib.ExitStack):
             arguments,
             self.cpus,
             corpus,
-            hides_a_card,
+            hides_a_gpu,
             profiling,
             self.script,
             reference,
@@ -170,7 +170,7 @@ class Arm(contextlib.ExitStack):
         return replace(request, runs=replace(runs, share_clock=False, fresh_seed=first))
 
     def without_replays(self, request: m.TakeSample) -> m.TakeSample:
-        """With fresh ones, or empty caches, if it would otherwise remember its answers."""
+        """Ask for fresh inputs or empty caches, if the arm would otherwise remember answers."""
         if self.forgets:
             runs = replace(request.runs, share_clock=False, forgets=self.forgets)
             request = replace(request, runs=runs)

@@ -9,7 +9,7 @@ from typing import Any
 from rlbench.measure.arm import Arm
 from rlbench.measure.failure import Failure
 from rlbench.measure.process import Worker
-from rlbench.model.observations import Calibration, CardState, Difference
+from rlbench.model.observations import Calibration, Difference, GpuState
 from rlbench.model.records import TimedArm, TimedProcess, WarmArm
 from rlbench.stats.paired import Work
 from rlbench.worker import messages as m
@@ -32,7 +32,7 @@ class LiveArm:
     processes: list[TimedProcess] = field(default_factory=list)
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
-    card_state: CardState | None = None
+    card_state: GpuState | None = None
 
     @property
     def work(self) -> list[Work]:
@@ -41,7 +41,7 @@ class LiveArm:
 
     @property
     def calibration(self) -> Calibration:
-        """At the pace of its last process, which unlike its warm-up ran beside the other arms."""
+        """Return the pace of its last process, which unlike its warm-up ran beside the others."""
         samples = self.processes[-1].samples if self.processes else []
         if not samples:
             return self.warm.calibration
@@ -70,7 +70,7 @@ class LiveArm:
 def ask_in_slices(
     asked: Mapping[int, tuple[Worker, Request[Any]]], slice_seconds: float, timeout: float
 ) -> dict[int, Any]:
-    """By arm, its reply or its Failure. Each works for a slice in turn while the rest are stopped.
+    """Have each arm work for a slice in turn, and return each one's reply or Failure.
 
     The machine's speed shifts within a long run, and only turns shorter than that shift cancel it.
     """
@@ -137,7 +137,7 @@ class ArmWorkers(contextlib.ExitStack):
         order: Sequence[int],
         slice_seconds: float | None,
     ) -> dict[int, m.Sampled]:
-        """By arm, of those that answered."""
+        """Ask each arm for a sample, and return the replies of those that answered."""
         answers: dict[int, m.Sampled] = {}
         asked: dict[int, tuple[Worker, m.FirstRun | m.TakeSample]] = {}
 

@@ -9,15 +9,15 @@ import time
 from array import array
 
 from rlbench.measure.reads import ReadRecorder
-from rlbench.worker.following.board import Board
-from rlbench.worker.following.journal import Journal
-from rlbench.worker.following.tree_settings import TreeSettings
+from rlbench.worker.tracking.board import Board
+from rlbench.worker.tracking.journal import Journal
+from rlbench.worker.tracking.tree_settings import TreeSettings
 from rlbench.workspace.calls import Call
 from rlbench.workspace.writes import WriteJudge
 
 
 class CallWatch(threading.Thread):
-    """For one worker. A call that ends the run gets no answer, so the workload goes no further."""
+    """Watches one worker's system calls. One that ends the run is never answered."""
 
     def __init__(self, tree_settings: TreeSettings, judge: WriteJudge | None, reads: bool) -> None:
         """`reads` says whether those are reported too."""
@@ -36,7 +36,7 @@ class CallWatch(threading.Thread):
         return self
 
     def run(self) -> None:
-        """Until the run must end, or the context is left."""
+        """Answer calls until the run must end, or the context is left."""
         waiting = select.poll()
         waiting.register(self._ours, select.POLLIN)
         try:
@@ -79,7 +79,7 @@ class CallWatch(threading.Thread):
             call.answer(error)
 
     def seconds_between(self, start: float, end: float) -> float:
-        """For how long it kept the workload waiting, between two moments in Unix seconds."""
+        """Return how long it kept the workload waiting between two moments in Unix seconds."""
         spans = zip(self._starts, self._ends, strict=False)
         return sum(stop - begun for begun, stop in spans if start <= begun <= end)
 

@@ -14,8 +14,8 @@ from rlbench.model.keys import key_of
 from rlbench.model.records import Conditions
 from rlbench.model.specs import CaseSpec, Experiment
 from rlbench.store.files import tree_digest
-from rlbench.worker.following.tree_settings import TreeSettings
-from rlbench.worker.gpu.driver import cuda_driver
+from rlbench.worker.gpu.driver import visible_gpus
+from rlbench.worker.tracking.tree_settings import TreeSettings
 from rlbench.workspace.paths import PathMap, moved
 
 THREAD_LIMITS = (
@@ -52,7 +52,7 @@ def inherited_settings() -> dict[str, str]:
 
 
 def with_the_shells_limits(spec: CaseSpec) -> CaseSpec:
-    """For the planner to call: in a job, Snakemake has set these to suit itself."""
+    """Add the shell's thread limits. The planner calls this, as Snakemake resets them in a job."""
     limits = {name: os.environ[name] for name in THREAD_LIMITS if name in os.environ}
     return replace(spec, environ=limits | spec.environ) if spec.leaves_alone("threads") else spec
 
@@ -65,7 +65,7 @@ def own_limits(spec: CaseSpec) -> dict[str, str]:
 
 
 def threads_of(spec: CaseSpec) -> int:
-    """As many as a library would start."""
+    """Return the number of threads that a library would start."""
     limit = own_limits(spec).get("OMP_NUM_THREADS", "")
     return int(limit) if limit.isdecimal() and int(limit) else thread_count(spec.threads)
 
@@ -85,14 +85,14 @@ def imposed_settings(spec: CaseSpec) -> dict[str, str]:
     return settings
 
 
-def hides_a_card(spec: CaseSpec) -> bool:
+def hides_a_gpu(spec: CaseSpec) -> bool:
     """Whether `imposed_settings` takes a GPU from it that the user's shell would offer."""
     name = "CUDA_VISIBLE_DEVICES"
     if spec.device != "cpu" or name in spec.environ or not runner_of(spec).holds_the_workload:
         return False
     if os.environ.get(name) in ("", "-1"):
         return False
-    return bool(fingerprint().gpus or ((driver := cuda_driver()) and driver.count))
+    return bool(fingerprint().gpus or visible_gpus())
 
 
 def worker_environment(

@@ -47,7 +47,7 @@ def between_references(
 def between_samples(
     attempt: Attempt, experiment: Experiment, arm: int, baseline: Process, candidate: Process
 ) -> Iterator[Difference]:
-    """Under `timing.fresh_inputs` no run repeats another, so arms are compared seed by seed."""
+    """Compare two arms seed by seed, since under `timing.fresh_inputs` no run repeats another."""
     for number, (old, new) in enumerate(zip(baseline.samples, candidate.samples, strict=True)):
         if old.digest != new.digest:
             paths = (attempt.sample_outputs(index, number) for index in (0, arm))

@@ -239,7 +239,7 @@ class Worker:
         return Failure(f"the worker died of {name} during {activity}{hint}", cause=Cause.ERROR)
 
     def pause(self) -> None:
-        """Until the next call. Thread pools spin after their work ends, on the next arm's time."""
+        """Stop it until the next call. Idle thread pools would spin on the next arm's time."""
         if self._paused_at is None:
             self._reaper.remember(tree.signal_tree(self.pid, signal.SIGSTOP))
             self._paused_at = time.monotonic()

@@ -14,7 +14,7 @@ def cpu_quota() -> float | None:
 
 
 def throttled_seconds() -> float:
-    """For how long the kernel has paused work to keep to the quota, summed over the CPUs."""
+    """Return how long the kernel has paused work to keep to the quota, summed over the CPUs."""
     seconds = 0.0
     for group in filter(_quota_of, _control_groups()):
         counts = dict(map(str.split, read_kernel_file(group / "cpu.stat").splitlines()))

@@ -61,7 +61,7 @@ READERS: dict[str, Reader] = {
 
 
 def readings_of(process: TimedProcess, warm: WarmArm) -> dict[str, float]:
-    """By metric, with the workload's own numbers that were asked for."""
+    """Read each metric of a process, with the workload's own numbers that were asked for."""
     found = {name: READERS[name](process, warm) for name in metrics.COMPARED}
     found |= {name: value for name, value in process.own_numbers.items() if name not in found}
     return {name: float(v) for name, v in found.items() if v is not None and math.isfinite(v)}

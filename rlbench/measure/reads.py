@@ -4,15 +4,15 @@ import os
 import stat
 from collections import deque
 
-from rlbench.worker.following.journal import Journal, Use
-from rlbench.worker.following.tree_settings import TreeSettings
-from rlbench.worker.following.uses import FileUses, is_installed, use_of_opening
+from rlbench.worker.tracking.journal import Journal, Use
+from rlbench.worker.tracking.tree_settings import TreeSettings
+from rlbench.worker.tracking.uses import FileUses, is_installed, use_of_opening
 from rlbench.workspace.calls import Action, Call
 from rlbench.workspace.paths import moved
 
 
 class ReadRecorder:
-    """For one worker and all that it starts."""
+    """Records what one worker reads, and all that it starts."""
 
     def __init__(self, tree_settings: TreeSettings, journal: Journal) -> None:
         self._uses = FileUses(tree_settings, journal)
@@ -20,7 +20,7 @@ class ReadRecorder:
         self._renamed: deque[tuple[str, str]] = deque(maxlen=200)
 
     def record(self, call: Call) -> None:
-        """Before the call is made."""
+        """Note what a call will read, before the call is made."""
         given = call.paths[0]
         if is_installed(given):  # most calls are an import's, and must be quick
             if call.action is Action.OPEN and call.only_reads:
@@ -55,7 +55,7 @@ class ReadRecorder:
 
 
 def _absolute(call: Call, path: str) -> str:
-    """With its links, so that one that points elsewhere later is noticed."""
+    """Make a path absolute but keep its links, so that one that is redirected is noticed."""
     return call.resolved(path) if os.pardir in path.split(os.sep) else os.path.normpath(path)
 
 

@@ -14,9 +14,9 @@ from rlbench.measure import kept_outputs
 from rlbench.measure.arm import Arm
 from rlbench.measure.arm_workers import ArmWorkers, LiveArm, worse
 from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
-from rlbench.measure.card_watch import watching
 from rlbench.measure.environment import conditions
 from rlbench.measure.failure import Failure
+from rlbench.measure.gpu_watch import watching
 from rlbench.measure.interim import log_estimates
 from rlbench.measure.load import CpuCounters
 from rlbench.measure.machine import fingerprint_for, node_id, survey_cpus
@@ -87,7 +87,7 @@ class Supervisor:
         self._of_references = functools.cache(self._compare_references)
 
     def records(self) -> list[TimedArm]:
-        """By arm."""
+        """Return each arm's record of its timed runs."""
         found = self._dropped | {index: live.record() for index, live in self._live.items()}
         return [found[index] for index in sorted(found)]
 
@@ -100,11 +100,11 @@ class Supervisor:
             for live in self._live.values():
                 stack.enter_context(live.arm)
             self._watch_the_baseline_again()
-            cards = {live.warm.card for live in self._live.values()}
-            watches = {card: stack.enter_context(watching(card)) for card in cards}
+            cards = {live.warm.gpu for live in self._live.values()}
+            watches = {gpu: stack.enter_context(watching(gpu)) for gpu in cards}
             yield
         for live in self._live.values():
-            if watch := watches[live.warm.card]:
+            if watch := watches[live.warm.gpu]:
                 live.card_state = watch.state()
 
     def run(self) -> Stopping | None:

@@ -22,7 +22,7 @@ from rlbench.stats import learning, metrics
 from rlbench.stats.paired import Work
 from rlbench.stats.stopping import Budget, Pair, sample_until_settled
 from rlbench.store.records import read_record, try_record
-from rlbench.worker.following.facts import CHANGED_IN_USE
+from rlbench.worker.tracking.facts import CHANGED_IN_USE
 
 _LEAST_WAVE = 4
 _log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Seeds:
 
     @property
     def _seconds(self) -> float:
-        """Of all that has been read, as if one machine had done it."""
+        """Return the time of all seeds that were read, as if one machine had run them."""
         return self._warmup_seconds + sum(seed.finished - seed.started for seed in self._read)
 
     @property
@@ -59,7 +59,7 @@ class Seeds:
 
     @property
     def _seeds_left(self) -> int:
-        """At most."""
+        """Return the most seeds that can still be needed."""
         left = self._rule.max_seeds - len(self._read)
         if self._rule.max_seconds is None:
             return left
@@ -136,7 +136,7 @@ class Seeds:
         return []
 
     def gathered(self, attempt: Attempt, measure: Callable[[int], object]) -> Measurement:
-        """As if `attempt` had timed them all. `measure` is called for each that is missing."""
+        """Join the seeds as if `attempt` had timed them. `measure` makes the missing ones."""
 
         def say_and_measure(number: int) -> None:
             self._say(f"seed {number + 1}")

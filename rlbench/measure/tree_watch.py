@@ -1,6 +1,5 @@
 """Looks at a worker's process tree from outside, during its warm-up."""
 
-import os
 import time
 from dataclasses import dataclass
 from statistics import median_low
@@ -13,13 +12,7 @@ from rlbench.processes.memory import memory_bytes
 _PERIOD_SECONDS = 0.005
 _MEMORY_SHARE = 0.1  # of the time: reading a large process's pages takes milliseconds
 _LEAST_LOOKS = 3
-_CUDA_MEMORY = "/dev/nvidia-uvm"
 _MOST_IDLE_SHARE = 0.01
-
-
-def _has_a_gpu_context(pid: int) -> bool:
-    """Asking whether there is a GPU opens this device too, but only using one maps it."""
-    return os.path.exists(_CUDA_MEMORY) and _CUDA_MEMORY in tree.read_proc(pid, "maps")
 
 
 @dataclass(frozen=True)
@@ -48,7 +41,7 @@ class TreeWatch:
         self._next_look = self._next_memory = 0.0
 
     def look(self, pid: int, is_in_runs: bool, calls: CallWatch | None = None) -> float:
-        """If it is time to. Returns the seconds until the next look."""
+        """Look at the tree if it is time to, and return the seconds until the next look."""
         now = time.monotonic()
         if now >= self._next_look:
             self._next_look = now + _PERIOD_SECONDS
@@ -72,7 +65,7 @@ class TreeWatch:
         """The worker comes first."""
         self._peak = max(self._peak, memory_bytes(pids[self._first :]))
         if self._first and not self._uses_gpu:
-            self._uses_gpu = any(map(_has_a_gpu_context, pids))
+            self._uses_gpu = any(map(tree.uses_a_gpu, pids))
 
     def first_run_ended(self) -> None:
         """It may load files and start children, so it counts only if there is no other."""

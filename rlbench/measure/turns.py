@@ -28,7 +28,7 @@ def _seconds(taken: Round) -> dict[int, float]:
 
 
 def _ratios(these: Mapping[int, float], those: Mapping[int, float]) -> list[float]:
-    """Of the arms that are still there."""
+    """Return the ratios of the arms that are still there."""
     return [these[index] / those[index] for index in these if those.get(index)] or [1.0]
 
 
@@ -97,7 +97,7 @@ class TurnTaking:
         return taken
 
     def _time_passes_while_stopped(self, taken: Round, take: Take) -> bool:
-        """For waits that look like work, such as native code that spins until a deadline."""
+        """Detect waits that look like work, such as native code that spins until a deadline."""
 
         def is_quicker_than(whole: Mapping[int, float]) -> bool:
             return min(_ratios(_seconds(taken), whole)) < _SUSPICIOUSLY_QUICK

@@ -6,8 +6,8 @@ import os
 from rlbench.model.codes import Fact
 from rlbench.model.observations import Facts
 from rlbench.model.specs import CaseSpec, Experiment
-from rlbench.worker.following.facts import parts_of
 from rlbench.worker.places import is_code, is_library, is_within
+from rlbench.worker.tracking.facts import parts_of
 from rlbench.workspace.paths import is_within_any, moved
 from rlbench.workspace.project import ignored_names
 
@@ -52,6 +52,6 @@ def cannot_matter(experiment: Experiment, facts: Facts) -> bool:
 
 
 def _may_match(path: str, pattern: str) -> bool:
-    """Also through a folder that it lies in. A `*` crosses folders here, which is the safe side."""
+    """Match a path or a folder above it. A `*` crosses folders here, which is the safe side."""
     pattern = pattern.replace("**/", "*")
     return fnmatch.fnmatchcase(path, pattern) or fnmatch.fnmatchcase(path, f"{pattern}/*")

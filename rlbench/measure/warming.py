@@ -7,14 +7,14 @@ from pathlib import Path
 
 from rlbench.measure import environment
 from rlbench.measure.arm import Arm
-from rlbench.measure.card_watch import CardWatch, watching
+from rlbench.measure.gpu_watch import GpuWatch, watching
 from rlbench.measure.machine import fingerprint
 from rlbench.measure.process import Worker
 from rlbench.measure.runner import runner_of
 from rlbench.measure.tree_watch import TreeWatch
 from rlbench.model.codes import CompileCache, NewSeeds
 from rlbench.model.folders import Attempt
-from rlbench.model.observations import Calibration, CardUse, Carryover, Sample, TreeUse
+from rlbench.model.observations import Calibration, Carryover, GpuUse, Sample, TreeUse
 from rlbench.model.records import ColdStart, Instructions, Reference, WarmArm
 from rlbench.processes import tree
 from rlbench.worker import messages as m
@@ -46,9 +46,9 @@ class WarmUp(ABC):
             worker.tree_watch = watch = TreeWatch(
                 len(arm.cpus), runner_of(arm.spec).holds_the_workload
             )
-            built = arm.set_up(worker, highest, environment.hides_a_card(arm.spec))
+            built = arm.set_up(worker, highest, environment.hides_a_gpu(arm.spec))
             was_built = time.time()
-            with watching(built.card) as card:
+            with watching(built.gpu) as gpu:
                 cold = lowest = self._reference_run(worker, highest)
                 watch.first_run_ended()
                 arm.script = cold.script
@@ -56,7 +56,7 @@ class WarmUp(ABC):
                 cold_start = self._cold_start(worker, setting_up, cold)
                 calibration, carryover = self._steady_state(worker, cold)
                 worker.tree_watch = None
-                card_use = self._card_use(card, worker, cold, calibration) if card else None
+                card_use = self._gpu_use(gpu, worker, cold, calibration) if gpu else None
             if descendants := tree.descendants_of(worker.pid):
                 watch.read_memory([worker.pid, *descendants])
             trace = self._save_trace(worker)
@@ -69,7 +69,7 @@ class WarmUp(ABC):
         if not self._experiment.prose:  # if it turns out to need timing, it is warmed up again
             self._refuse_resuming(highest)
         arm.keeper.note_lent([path for end in ends for path in end.lent])
-        uses_card = self._uses_its_card(watch.found())
+        uses_gpu = self._uses_its_gpu(watch.found())
         gpus = fingerprint().gpus if watch.found().uses_gpu else []
         metrics = json.dumps(lowest.metrics, ensure_ascii=False)
         metrics = arm.keeper.layout.paths.in_the_users_words(metrics)
@@ -97,8 +97,8 @@ class WarmUp(ABC):
             needs_hooks=any(end.needs_hooks for end in ends),
             workspace=arm.keeper.needs,
             script=cold.script,
-            card=built.card if uses_card else None,
-            card_use=card_use if uses_card else None,
+            gpu=built.gpu if uses_gpu else None,
+            card_use=card_use if uses_gpu else None,
             device_bytes=ends[0].peaks.device_bytes,
             numerics=ends[0].device.numerics,
             wished_for_a_gpu=ends[0].device.wished_for_a_gpu,
@@ -107,7 +107,7 @@ class WarmUp(ABC):
     def _cold_start(
         self, worker: Worker, setting_up: tuple[float, float], cold: m.KeptOutputs
     ) -> ColdStart | None:
-        """None if it left nothing for later processes, which then start as cold, and unwatched."""
+        """Return None if it left nothing for later processes, which then start as cold."""
         sample, judge = cold.sample, self._arm.keeper.judge
         caches = self._attempt.compile_cache(self._arm.index).glob("*_dir/**/*")
         left_nothing = not (any(map(Path.is_file, caches)) or (judge and judge.has_written_outside))
@@ -138,9 +138,9 @@ class WarmUp(ABC):
         """Find out how long later runs take, and what each leaves to the next."""
 
     @abstractmethod
-    def _card_use(
-        self, card: CardWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
-    ) -> CardUse:
+    def _gpu_use(
+        self, gpu: GpuWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
+    ) -> GpuUse:
         """How hard its runs drive the GPU."""
 
     @abstractmethod
@@ -148,10 +148,10 @@ class WarmUp(ABC):
         """Whether its work stands still while it is stopped."""
 
     def _set_up_span(self, built: m.Built, ended: float, cold: Sample) -> tuple[float, float]:
-        """When its set-up began, in Unix seconds, and how long it took."""
+        """Return when its set-up began, in Unix seconds, and how long it took."""
         return ended - built.seconds, built.seconds
 
-    def _uses_its_card(self, tree: TreeUse) -> bool:
+    def _uses_its_gpu(self, tree: TreeUse) -> bool:
         """Whether it did use the GPU that it was offered. Raises a Failure if it had to."""
         return True
 

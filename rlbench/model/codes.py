@@ -159,7 +159,7 @@ class ParityStatus(Code):
 
 
 class Fact(Code):
-    """The kinds of things that a result can depend on: see worker/following/facts.py."""
+    """The kinds of things that a result can depend on: see worker/tracking/facts.py."""
 
     PYTHON = "python"
     IMPORT = "import"

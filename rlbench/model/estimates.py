@@ -51,7 +51,7 @@ class Speedup(Estimate):
 
 @dataclass(frozen=True)
 class Stopping:
-    """With the samples, this is enough to compute the same interval again."""
+    """How the stopping rule ended. With the samples, it gives the same interval again."""
 
     processes: int
     alpha: float  # of each look's two-sided interval
@@ -91,7 +91,7 @@ class OneOff:
 
 @dataclass(frozen=True)
 class Arrival:
-    """When an arm's runs reach the target: interquartile means, None if too many never do."""
+    """The time and steps until an arm reaches the target; None if too many runs never do."""
 
     runs: int
     reached: int

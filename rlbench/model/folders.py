@@ -46,7 +46,7 @@ class Attempt(StageFolder):
         return self.folder / "batch-parts.json"
 
     def seed(self, number: int | None) -> Path:
-        """In a folder of seeds, the record of one, from 0. None is that of a cluster's warm-ups."""
+        """Return the path of a seed's record, from 0. None stands for a cluster's warm-ups."""
         return self.folder / f"seed-{'warmup' if number is None else number}.json"
 
     def wave(self, number: int) -> Path:
@@ -123,12 +123,12 @@ class Artifact:
 
     @property
     def product(self) -> Path:
-        """Beside the numbered tries, so that its path never changes."""
+        """The product lies beside the numbered tries, so that its path never changes."""
         return self.folder / "product"
 
     @property
     def copy(self) -> Path:
-        """Of the project, with nothing lent to it."""
+        """Return the folder of the project's copy, which has nothing lent to it."""
         return self.product / "project"
 
     def with_the_same_build(self) -> list[Artifact]:

@@ -34,7 +34,7 @@ class Slowing:
 
 @dataclass(frozen=True)
 class StepTimes:
-    """Of the training envs' single calls."""
+    """The times of the training envs' single calls."""
 
     shares: list[float]  # of the calls, rising
     seconds: list[float]  # within which each share is done

@@ -44,7 +44,7 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def labels_of(combinations: Iterable[Combination]) -> dict[tuple[str | None, int | None], str]:
-    """By experiment and arm; the arm None stands for all of them."""
+    """Return a label for each experiment and arm. The arm None stands for all of them."""
     labels: dict[tuple[str | None, int | None], str] = {}
     for name, group in grouped(combinations, lambda each: each.benchmark).items():
         all_params = [flattened(combination.params) for combination in group]

@@ -15,10 +15,10 @@ from rlbench.model.fields import NamedId, Unpublished, UserText, optional
 from rlbench.model.health import Health
 from rlbench.model.observations import (
     Calibration,
-    CardState,
-    CardUse,
     Carryover,
     Difference,
+    GpuState,
+    GpuUse,
     Load,
     Machine,
     Repeatability,
@@ -27,7 +27,7 @@ from rlbench.model.profiles import Profile
 from rlbench.model.specs import Combination, Criteria, Timing, Tolerance
 from rlbench.model.timeline import Course
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Raise it when the same samples would give other numbers, and keep the old way for old folders.
 ANALYSIS_VERSION = 2
 # Raise it when the same outputs would get another digest.
@@ -121,8 +121,8 @@ class CaseNotes:
     episodes: bool | None = optional()  # whether episodes.parquet has any of its
     warm_first_run_seconds: float | None = optional()  # the median of the timed processes'
     device_name: str | None = None
-    card_use: CardUse | None = optional()
-    card_state: CardState | None = optional()
+    card_use: GpuUse | None = optional()
+    card_state: GpuState | None = optional()
     numerics: dict[str, bool] | None = optional()  # TF32 and the deterministic settings
     wished_for_a_gpu: bool | None = optional()  # that was hidden from it
     settings: UserText[dict[str, str]]
@@ -150,7 +150,7 @@ class CaseNotes:
 
     @property
     def exported_settings(self) -> list[str]:
-        """As `NAME=value`."""
+        """List the settings that came from the shell, each as `NAME=value`."""
         return [f"{n}={value}" for n, value in self.settings.items() if n in (self.exported or ())]
 
 
@@ -248,7 +248,7 @@ class Manifest(Header):
 
 @dataclass(frozen=True)
 class SuiteInstructions:
-    """For the aggregate stage."""
+    """What the aggregate stage is told about a suite."""
 
     identity: str  # of all that the report follows from
     header: Header

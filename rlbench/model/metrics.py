@@ -59,6 +59,6 @@ METRICS = (STARTUP, COMPILE, ENV_SHARE, FINAL_RETURN, EVAL_RETURN)
 
 
 def by_name(values: Mapping[Metric, float | None]) -> dict[str, float]:
-    """Those that a run has, as the summary lists them."""
+    """Return the metrics that a run has, under the names that the summary gives them."""
     found = ((metric.name, values.get(metric)) for metric in METRICS)
     return {name: float(v) for name, v in found if v is not None and math.isfinite(v)}

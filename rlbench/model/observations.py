@@ -12,7 +12,7 @@ from rlbench.model.fields import UserText, optional
 from rlbench.model.health import Health
 from rlbench.model.timeline import Compared, Course, Training
 
-# What a result depended on, as statements that can be checked again: see worker/following/facts.py.
+# What a result depended on, as statements that can be checked again: see worker/tracking/facts.py.
 Facts = dict[str, str | None]
 
 _LOAD_ON_ITS_CPUS, _LOAD_ON_ALL_CPUS = 0.10, 0.25  # shares of the wall time
@@ -56,7 +56,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Episodes:
-    """Of one run of a command, in the order that they ended."""
+    """The episodes of one run of a command, in the order that they ended."""
 
     envs: list[int] = field(default_factory=list)
     steps: list[int] = field(default_factory=list)  # of all envs, until it ended
@@ -66,7 +66,7 @@ class Episodes:
     training: list[bool] = field(default_factory=list)  # empty in an older folder
 
     def of_the_training(self) -> Episodes:
-        """Without those of evaluation, unless there are no others."""
+        """Leave out the episodes of evaluation, unless there are no others."""
         if not any(self.training):
             return self
         return Episodes(*(list(compress(each, self.training)) for each in vars(self).values()))
@@ -119,7 +119,7 @@ class Process:
 
     @property
     def readings(self) -> dict[str, float]:
-        """By metric."""
+        """Return the process's value of each metric."""
         return (self.samples[0].readings if self.samples else None) or {}
 
     @property
@@ -233,7 +233,7 @@ class TreeUse:
 
 
 @dataclass(frozen=True)
-class CardUse:
+class GpuUse:
     """How hard runs that follow each other drive a GPU. None where NVML does not say."""
 
     busy: float | None = None  # the share of the clocked time in which a kernel ran
@@ -241,7 +241,7 @@ class CardUse:
 
 
 @dataclass(frozen=True)
-class CardState:
+class GpuState:
     """A GPU while it was being timed. None where NVML does not say."""
 
     driver: str | None

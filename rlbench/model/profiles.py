@@ -45,7 +45,7 @@ class Stack(NamedTuple):
     functions: tuple[int, ...]  # places in Profile.functions
 
     def as_text(self) -> str:
-        """On one line, which keeps a manifest small."""
+        """Write the stack on one line, which keeps a manifest small."""
         return " ".join(map(str, [self.lane, self.activity, *self.functions]))
 
     @staticmethod

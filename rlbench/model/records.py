@@ -11,11 +11,11 @@ from rlbench.model.fields import optional
 from rlbench.model.health import Health
 from rlbench.model.observations import (
     Calibration,
-    CardState,
-    CardUse,
     Carryover,
     Difference,
     Facts,
+    GpuState,
+    GpuUse,
     Load,
     Machine,
     Parts,
@@ -123,7 +123,7 @@ class MadeCorpus(Outcome):
 
 @dataclass(frozen=True)
 class Instructions:
-    """For the timed stages of one attempt."""
+    """What the timed stages of one attempt are told to do."""
 
     experiment: Experiment
     seed_limit: int
@@ -186,8 +186,8 @@ class WarmArm:
     may_collect_garbage: bool  # its runs could set off a full collection
     first_over_second_run: float | None  # of their times
     script: Script | None = None
-    card: str | None = None  # the bus id of the GPU that it used
-    card_use: CardUse | None = None
+    gpu: str | None = None  # the bus id of the GPU that it used
+    card_use: GpuUse | None = None
     device_bytes: int | None = None
     numerics: dict[str, bool] = field(default_factory=dict)
     wished_for_a_gpu: bool = False  # that was hidden from it
@@ -229,11 +229,11 @@ class TimedArm(Outcome):
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     seeds_used: list[int] | None = None
     against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
-    card_state: CardState | None = None
+    card_state: GpuState | None = None
 
     @property
     def load(self) -> Load:
-        """Over all of its processes."""
+        """Return the load of other programs, over all of its processes."""
         loads = [process.load for process in self.processes]
         return Load(
             round(sum(load.seconds for load in loads), 3),
@@ -290,7 +290,7 @@ class Integrity:
 
 @dataclass(frozen=True)
 class Profiles:
-    """By arm, with None for one that was not measured."""
+    """The profile of each arm, with None for one that was not measured."""
 
     arms: list[Profile | None]
     has_failed: bool  # so the next run tries again

@@ -79,7 +79,7 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class RunTimes:
-    """Of the samples' seconds per run."""
+    """Statistics of the samples' seconds per run."""
 
     median: float
     mean: float
@@ -102,7 +102,7 @@ class MeasuredCase(CaseResult):
 
     @property
     def joules_per_unit(self) -> float | None:
-        """Of the whole GPU."""
+        """Return the whole GPU's energy for each unit of the rate."""
         watts = self.notes.card_use.watts if self.notes.card_use else None
         return None if watts is None else watts / self.rate.value
 

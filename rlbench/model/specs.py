@@ -135,7 +135,7 @@ class Criteria:
 
     @property
     def kept_bytes(self) -> int:
-        """Of outputs. Without a tolerance they are needed only to explain a mismatch."""
+        """Limit the outputs that are kept. Without a tolerance they only explain a mismatch."""
         return 2**30 if self.tolerance else 64 * 2**20
 
 
@@ -183,7 +183,7 @@ class Experiment:
         return f"{slug('-'.join(words))}-{key_of(value)}"
 
     def seeds(self, arm: int) -> range:
-        """Those that have a warm-up, and so a reference."""
+        """Return the seeds that have a warm-up, and so a reference."""
         return range(self.arms[arm].seed, self.arms[arm].seed + self.timing.seeds)
 
     def seed_of(self, arm: int, process: int) -> int:

@@ -71,7 +71,7 @@ def take_cluster(flags: Flags, commands: Sequence[str]) -> str | None:
 
 
 def without_quick(flags: Flags, subjects: Sequence[str], are_commands: bool) -> Flags:
-    """With what `--quick` stands for in its place. The user's own values hold against it."""
+    """Replace `--quick` by what it stands for. The user's own values hold against it."""
     flags = dict(flags)
     is_quick = take_flag("quick", flags, subjects)
     if not isinstance(is_quick, bool | None):

@@ -39,7 +39,7 @@ def _is_found(module: str, path: list[str]) -> bool:
 
 
 def importable_name(subject: Any) -> str | None:
-    """None unless a worker, which starts in the working directory, can import it."""
+    """Return `module:name`, or None unless a worker in the working directory can import it."""
     module, name = getattr(subject, "__module__", None), getattr(subject, "__qualname__", "")
     if not (module and _is_found(module, [os.getcwd()])):
         return None

@@ -47,7 +47,7 @@ class Trial:
 
     @property
     def finding(self) -> Finding:
-        """Only a switch that is `FASTER` is kept."""
+        """Say what the trial showed. Only a switch that is `FASTER` is kept."""
         found, difference = self.comparison, self.comparison.difference
         if found.speedup is None:
             return Finding.HANGS if found.candidate.status == Status.TIMEOUT else Finding.CRASHES
@@ -68,7 +68,7 @@ class Switched:
 
     @property
     def switches(self) -> list[str]:
-        """Those that are confirmed together."""
+        """List the switches that were confirmed together."""
         is_confirmed = self.confirmation and self.confirmation.accepted
         return _winners(self.trials) if is_confirmed else []
 

@@ -22,7 +22,7 @@ Measured = tuple[Suite, dict[str, Attempt]]  # as it was planned; and by experim
 
 @dataclass(frozen=True)
 class Errand:
-    """In a private folder, which only the sender and its Snakemake open."""
+    """A request to Snakemake, in a private folder that only the two of them open."""
 
     folder: Path
 

@@ -20,7 +20,7 @@ _LOCAL_EXECUTORS = (None, "local", "dryrun", "touch")
 
 
 def parsed_options(words: Sequence[str]) -> Any:
-    """As Snakemake reads them, with its profiles applied; None if it would refuse them."""
+    """Parse options as Snakemake does, with its profiles. Return None if it would refuse them."""
     from snakemake.cli import parse_args
 
     with contextlib.redirect_stderr(io.StringIO()), contextlib.suppress(SystemExit, Exception):
@@ -41,7 +41,7 @@ class Invocation:
 
     @property
     def is_submitted_job(self) -> bool:
-        """On a node, Snakemake parses the Snakefile again for one job that is already planned."""
+        """Tell whether this is a node, where the Snakefile is parsed again for one planned job."""
         return not self._workflow.is_main_process
 
     @property
@@ -102,7 +102,7 @@ class Invocation:
         return Cluster(fingerprint().id, defaults)
 
     def require_submit_command_to_place(self, suite: Suite) -> None:
-        """Or two targets could land on the same nodes, and be reported as different ones."""
+        """Refuse a submit command that ignores placement: two targets could get the same nodes."""
         command = self._options and getattr(self._options, "cluster_generic_submit_cmd", None)
         if command and self._options.executor == "cluster-generic":
             for key in {key for each in suite.combinations for key in each.resources.placing}:
@@ -114,7 +114,7 @@ class Invocation:
 
     @cached_property
     def conda_python(self) -> str | None:
-        """Under `--sdm conda`, the Python of the rules' environment, which planning needs too."""
+        """Return the rules' Python under `--sdm conda`, which planning needs too."""
         workflow = self._workflow
         if all(method.name != "CONDA" for method in workflow.deployment_settings.deployment_method):
             return None

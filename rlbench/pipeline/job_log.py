@@ -36,7 +36,7 @@ class JobLog(logging.Handler):
 
     @property
     def _is_replaced(self) -> bool:
-        """Not in a dry run, under --verbose, or among someone else's rules."""
+        """Snakemake's log stays in a dry run, under --verbose, and among someone else's rules."""
         workflow = self._workflow
         is_ours = all(rule.name in _OUR_RULES for rule in workflow.rules)
         return is_ours and self._executes() and not workflow.output_settings.verbose

@@ -41,14 +41,14 @@ def lock_results() -> None:
 
 
 def keep_the_cache_from_git() -> None:
-    """For a command with no suite, whose project may not ignore the results."""
+    """Have git ignore the cache, since a project with no suite may not ignore the results."""
     if our_part_of_the_cache() == [CACHE]:
         CACHE_IGNORE_FILE.write_text("*\n")
 
 
 @contextlib.contextmanager
 def locked_results() -> Iterator[None]:
-    """For a caller of the library, which may go on to other runs."""
+    """Hold the lock only for this context, as a caller of the library may go on to other runs."""
     lock_results()
     keep_the_cache_from_git()
     try:

@@ -21,7 +21,7 @@ def take_over_prefix(workflow: Any) -> Path:
 
 @dataclass
 class SharedByImports:
-    """Between the imports in one workflow. Each has the same rules for the files of the cache."""
+    """What the imports in one workflow share. Each has the same rules for the cache's files."""
 
     makers: dict[Path, object] = field(default_factory=dict)  # the import that makes each file
 

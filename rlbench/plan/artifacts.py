@@ -38,7 +38,7 @@ class _Refusal(Exception):
 
 
 def _requirement_texts(files: ProjectFiles, path: str, seen: set[str]) -> list[str | None]:
-    """Of a file, and of those that it includes."""
+    """Return the text of a requirements file, and of those that it includes."""
     seen.add(path)
     text = files.text(path)
     inner = [os.path.join(os.path.dirname(path), name) for name in _INCLUDE.findall(text or "")]
@@ -135,7 +135,7 @@ class Artifacts:
         return self._with_copy(replace(spec, revision=None, copy=None, needs=spec.needs[:-1]))
 
     def _environment(self, file: str, folder: str, revision: str | None) -> Artifact:
-        """From the revision's own file, if it has one."""
+        """Describe the environment to build, from the revision's own file if it has one."""
         texts = _requirement_texts(ProjectFiles(), file, set())
         recipe, own = (
             Recipe(requirements=file),

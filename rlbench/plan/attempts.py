@@ -152,7 +152,7 @@ class _StoredAttempt:
             yield from ((arms[i], check) for i, check in enumerate(self.integrity.parity) if check)
 
     def changes(self, checker: FactChecker, seed_limit: int) -> list[Change] | None:
-        """Since it was made. None if nobody can tell."""
+        """List what has changed since it was made, or return None if nobody can tell."""
         warmups, now = list(self.warmups.values()), conditions(self.experiment)
         seeds = [seed for each in warmups if each.found for seed in each.found.seeds_used]
         thens = [each.conditions for each in warmups]

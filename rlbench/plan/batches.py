@@ -18,7 +18,7 @@ def _is_small(instructions: Instructions) -> bool:
 
 
 def _batch(tasks: list[Task]) -> Task:
-    """Under the name of its last measure task. Each experiment keeps its own records."""
+    """Join tasks under the name of the last measure task. Each experiment keeps its own records."""
     lead = next(task for task in reversed(tasks) if task.stage is Stage.MEASURE)
     own = {task.output for task in tasks}
     inputs = dict.fromkeys(path for task in tasks for path in task.inputs if path not in own)

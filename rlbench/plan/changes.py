@@ -11,7 +11,7 @@ from rlbench.model.manifest import SuiteInstructions
 from rlbench.model.specs import CaseSpec, Experiment
 from rlbench.store.files import numbered_folders
 from rlbench.store.records import try_record
-from rlbench.worker.following.facts import parts_of
+from rlbench.worker.tracking.facts import parts_of
 
 
 class Circumstance(Code):
@@ -37,7 +37,7 @@ class Change:
 
 
 def change_of(key: str, spec: CaseSpec) -> Change:
-    """For a fact. A path in a copy is named as the user knows it."""
+    """Describe a fact that has changed. A path in a copy is named as the user knows it."""
     kind, subject = parts_of(key)
     if spec.copy and subject.startswith(spec.copy.folder):
         subject = os.path.normpath(spec.copy.origin + subject.removeprefix(spec.copy.folder))
@@ -45,7 +45,7 @@ def change_of(key: str, spec: CaseSpec) -> Change:
 
 
 def last_experiments(renderings: Path) -> dict[str, Experiment]:
-    """By combination, those of the last run among a suite's renderings."""
+    """Return each combination's experiment in the last run among a suite's renderings."""
     folders = map(Rendering, numbered_folders(renderings))
     found = (try_record(folder.instructions, SuiteInstructions) for folder in folders)
     last = next(filter(None, found), None)

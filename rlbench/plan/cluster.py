@@ -50,7 +50,7 @@ class Cluster:
         return replace(suite, combinations=tuple(map(place, suite.combinations)))
 
     def request(self, sharing: Sequence[Combination]) -> Resources:
-        """For combinations that share an experiment. `cpus` is None for all of a node's."""
+        """Work out one job's resources. `cpus` is None for all of a node's."""
         values: dict[str, Any] = {}
         for key, value in (item for each in sharing for item in each.resources.given.items()):
             values[key] = max(value, values.get(key, value))

@@ -45,7 +45,7 @@ class Signatures:
         self._found = {key: self._describe(members) for key, members in groups.items()}
 
     def of(self, spec: CaseSpec) -> Signature | None:
-        """None if the workload's module cannot be imported; its cases will then say why."""
+        """Return None if the workload's module cannot be imported; its cases will then say why."""
         return self._found[canonical(_context(spec))]
 
     def _describe(self, members: list[tuple[Case, CaseSpec, float]]) -> Signature | None:

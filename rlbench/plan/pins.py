@@ -41,7 +41,7 @@ def _pins_in(name: str, text: str) -> Iterator[tuple[str, str]]:
 
 
 def pins_of(files: ProjectFiles, folders: Iterable[str]) -> Pins:
-    """From the requirements and locks in these folders."""
+    """Read the pins of the requirements and locks in these folders."""
     found: dict[str, set[str]] = {}
     for folder in folders:
         inner = (f"requirements/{name}" for name in files.names_in(f"{folder}/requirements"))
@@ -55,7 +55,7 @@ def pins_of(files: ProjectFiles, folders: Iterable[str]) -> Pins:
 
 
 def disputed(by_arm: Sequence[Pins]) -> list[Pins]:
-    """Without the libraries on which all arms agree."""
+    """Leave out the libraries on which all arms agree."""
     names = {name for pins in by_arm for name in pins}
     names = {name for name in names if any(p.get(name) != by_arm[0].get(name) for p in by_arm)}
     return [{name: pins.get(name, []) for name in sorted(names)} for pins in by_arm]

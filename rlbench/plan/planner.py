@@ -46,12 +46,12 @@ class Plan:
 
     @cached_property
     def labels(self) -> dict[tuple[str | None, int | None], str]:
-        """By experiment and arm; the arm None stands for all of them."""
+        """Return a label for each experiment and arm. The arm None stands for all of them."""
         return labels_of(self.suite.combinations)
 
     @cached_property
     def tasks(self) -> dict[Path, Task]:
-        """By output, each after those that it needs. Aggregation is not among them."""
+        """Map outputs to tasks, each after those that it needs. Aggregation is not among them."""
         missing = self.artifacts.missing
         tasks = [
             Task(Stage.PREPARE, attempt.record, missing(recipe.needs))
@@ -130,12 +130,12 @@ class Plan:
 
     @property
     def last_outputs(self) -> list[Path]:
-        """Of each unfinished experiment's last job."""
+        """List the output of each unfinished experiment's last job."""
         last = {task.experiment: task.output for task in self.jobs.values() if task.experiment}
         return list(last.values())
 
     def changes(self) -> dict[str, list[Change]]:
-        """By experiment, for those that were measured before and will be again."""
+        """List what has changed for each experiment that was measured and will be again."""
         last = last_experiments(self.renderings) if self.unfinished else {}
         found = {}
         for combination in self.suite.combinations:

@@ -20,7 +20,7 @@ def _is_for_people(path: str) -> bool:
 
 
 def _changed(root: str, trees: Sequence[str], results: str) -> list[str] | None:
-    """Between two trees, or one and the work tree. None if git cannot tell, or a link changed."""
+    """List the files that differ between two trees. None if git cannot tell, or a link changed."""
     # Not `git diff`, which may write to the index.
     kind = ["diff-tree", "-r"] if trees[1:] else ["diff-index"]
     listing = git(root, *kind, "-z", "--no-renames", "--ignore-submodules=none", *trees)
@@ -51,7 +51,7 @@ def _apart_from_its_files(spec: CaseSpec) -> CaseSpec:
 
 
 def prose_between(experiment: Experiment, results: str) -> list[str] | None:
-    """By their paths from the working directory. None if the arms may differ in anything else."""
+    """List the prose in which the arms differ, or return None if more may differ."""
     if len(experiment.arms) != 2 or not experiment.candidates:
         return None
     old, new = experiment.arms

@@ -58,7 +58,7 @@ def _git_state() -> GitState | None:
 
 
 def _resolved(config: "SuiteConfig") -> dict[str, Any]:
-    """With every default written out, so that a later release's defaults cannot change it."""
+    """Write out every default, so that a later release's defaults cannot change the config."""
     timing, benchmarks = config.timing.model_dump(), []
     unwritten: set[str] = set()
     for benchmark in config.benchmarks:
@@ -105,7 +105,7 @@ def planned_header(suite: "Suite", command: str) -> Header:
 
 
 def completed_header(planned: Header) -> Header:
-    """After the timing, under the interpreter that ran it."""
+    """Complete the header after the timing, under the interpreter that ran it."""
     git = planned.git
     if git and git != _git_state():  # some cases may have run code that the commit does not hold
         git = replace(git, dirty=True)

@@ -53,7 +53,7 @@ def projects_python() -> str | None:
 
 
 def python_for(spec: CaseSpec) -> str | None:
-    """For a case with no `python` key. None stands for rlbench's own."""
+    """Choose the Python of a case with no `python` key. None stands for rlbench's own."""
     return PythonChoice().for_a_worker(spec)
 
 
@@ -71,7 +71,7 @@ class PythonChoice:
         return python
 
     def for_a_worker(self, spec: CaseSpec) -> str | None:
-        """None stands for rlbench's own, which has the libraries of the built-in studies."""
+        """Choose a worker's Python. None is rlbench's own, which the built-in studies need."""
         if spec.target.startswith(_OUR_STUDIES) or not (python := self._projects()):
             return None
         if (problem := self._why_no_worker(python)) is None:

@@ -13,10 +13,10 @@ from rlbench.model.codes import Fact
 from rlbench.model.keys import canonical
 from rlbench.model.observations import Facts
 from rlbench.model.specs import CaseSpec
-from rlbench.worker.following.facts import parts_of, path_of
-from rlbench.worker.following.variables import changed_since, is_named_in
 from rlbench.worker.messages import Observe
 from rlbench.worker.places import is_code
+from rlbench.worker.tracking.facts import parts_of, path_of
+from rlbench.worker.tracking.variables import changed_since, is_named_in
 
 _OBSERVE_SECONDS = 3600.0  # inputs may be large
 _SHELL = f"{Fact.SHELL}:"
@@ -61,7 +61,7 @@ class FactChecker(contextlib.ExitStack):
         return [*changed, *self._variables_it_may_read(shell, facts)] if shell else changed
 
     def _variables_it_may_read(self, shell: str, facts: Facts) -> Iterator[str]:
-        """Of those that have changed, and that it did not ask for by name."""
+        """Yield the changed variables that it may read although it did not ask for them by name."""
         for name in changed_since(shell, os.environ):
             key = f"{Fact.VARIABLE}:{name}"
             if key not in facts and any(self._is_named_in(path, name) for path in _code_of(facts)):
@@ -69,7 +69,7 @@ class FactChecker(contextlib.ExitStack):
 
 
 def _code_of(facts: Facts) -> Iterator[str]:
-    """With the settings, which may name a variable for the code to fill in."""
+    """Yield the code that was used, and the settings, which may name a variable for it."""
     for kind, subject in map(parts_of, facts):
         if kind in (Fact.FILE, Fact.LARGE_FILE, Fact.NATIVE):
             path = path_of(subject)

@@ -76,11 +76,11 @@ class Adapter:
         return str(getattr(spec, "id", None) or type(env).__name__)
 
     def action(self, env: Any, given: Any, named: Any) -> Any:
-        """From the arguments of a step, before it is made."""
+        """Pick the action from the arguments of a step, before the step is made."""
         return given[0] if given else next(iter(named.values()), None)
 
     def outcome(self, env: Any, result: Any) -> Outcome:
-        """From the result of a step."""
+        """Pick the rewards and ends from the result of a step."""
         if len(result) == 4:
             observation, reward, done, info = result
             if isinstance(info, Mapping) and info.get("TimeLimit.truncated") is True:
@@ -111,7 +111,7 @@ class Adapter:
 
 
 class Gymnasium(Adapter):
-    """Also the old gym, and the GPU simulators whose batches derive from `Env`."""
+    """Watches Gymnasium, the old gym, and the GPU simulators whose batches derive from `Env`."""
 
     _LIBRARIES = "gymnasium.", "gym."
     _VECTORS = frozenset(["SyncVectorEnv", "AsyncVectorEnv", "VectorWrapper", "VectorEnvWrapper"])
@@ -222,7 +222,7 @@ class TorchRl(Adapter):
         return Role.NONE if "BatchedEnvBase" in _bases(kind, "torchrl.") else Role.ENV
 
     def action(self, env: Any, given: Any, named: Any) -> Any:
-        """By key, since several groups of agents may act."""
+        """Pick the actions by key, since several groups of agents may act."""
         batch = super().action(env, given, named)
         return {str(key): self._rows(batch, batch.get(key)) for key in env.action_keys}
 
@@ -307,7 +307,7 @@ class PettingZooTurns(PettingZooParallel):
 
 
 class DmEnv(Adapter):
-    """Also OpenSpiel's `rl_environment`, whose time steps have an entry for each player."""
+    """Watches dm_env, and OpenSpiel's `rl_environment`, which has an entry for each player."""
 
     def outcome(self, env: Any, result: Any) -> Outcome:
         """A last step that keeps its discount was cut short."""

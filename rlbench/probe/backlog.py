@@ -35,7 +35,7 @@ def answer(*_: object) -> None:
 
 
 def _lengths() -> list[Callable[[], int]]:
-    """Of all that could be a queue. A `queue.Queue` has a deque, and an executor a SimpleQueue."""
+    """Find the length of all that could be a queue: a `Queue`'s deque, or a `SimpleQueue`."""
     sizes: dict[Any, Any] = {deque: len}
     for module, name in (("queue", "SimpleQueue"), ("multiprocessing.queues", "Queue")):
         if kind := getattr(sys.modules.get(module), name, None):

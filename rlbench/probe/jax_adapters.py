@@ -20,13 +20,13 @@ class JaxAdapter:
         return all(base.__name__ != "Wrapper" for base in kind.__mro__)
 
     def action(self, given: Any, named: Any) -> Any:
-        """From the arguments of a step."""
+        """Pick the action from the arguments of a step."""
         if len(given) > self.action_at >= -len(given):
             return given[self.action_at]
         return named.get("action", named.get("actions"))
 
     def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
-        """From the arguments and the result of a step."""
+        """Pick the rewards and ends from the arguments and the result of a step."""
         raise NotImplementedError
 
     def repeats(self, env: Any) -> int:
@@ -35,7 +35,7 @@ class JaxAdapter:
 
 
 class Gymnax(JaxAdapter):
-    """Also Craftax. Later versions tell a truncation apart."""
+    """Watches gymnax and Craftax. Later versions tell a truncation apart."""
 
     steps, action_at = ("step", "step_env"), 2
 
@@ -54,7 +54,7 @@ class JaxMarl(Gymnax):
 
 
 class Brax(JaxAdapter):
-    """Also MuJoCo Playground, which uses Brax's wrapper to repeat actions and end episodes."""
+    """Watches Brax, and MuJoCo Playground, which uses its wrapper to repeat actions and end."""
 
     @classmethod
     def is_env(cls, kind: type) -> bool:
@@ -99,7 +99,7 @@ class OwnJaxEnv(JaxAdapter):
     action_at = -1
 
     def action(self, given: Any, named: Any) -> Any:
-        """None is picked from several arguments, and the rewards and ends show its effect."""
+        """Of several arguments, pick none: the rewards and ends show the action's effect."""
         return named.get("action", named.get("actions", given[-1] if len(given) == 2 else None))
 
     def outcome(self, given: Any, named: Any, result: Any) -> Outcome:

@@ -109,7 +109,7 @@ def _is_traced(value: Any) -> bool:
 
 
 def _device_number() -> Any:
-    """Under `pmap` or `shard_map`, each device calls the host by itself."""
+    """Number the device, since under `pmap` or `shard_map` each calls the host by itself."""
     jax, number = sys.modules["jax"], 0
     for name, size in sys.modules["jax._src.core"].get_axis_env().axis_sizes.items():
         number = number * size + jax.lax.axis_index(name)

@@ -1,4 +1,4 @@
-"""When JAX compiles, when its devices have finished, and where a compiled training can be cut.
+"""Tracks JAX's compiling, waits for its devices, and finds where to cut a compiled training.
 
 A whole timed run executes the very program that the script compiled: nothing is added to it.
 """

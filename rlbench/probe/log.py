@@ -115,7 +115,7 @@ class Log:
     def write_step(
         self, env: int, start: float, seconds: float, action: float, reward: float
     ) -> None:
-        """As `write` does for a step that ends no episode, in half the time."""
+        """Write a step that ends no episode, in half the time that `write` takes."""
         with self._lock:
             if self._at + _HEADER_BYTES > self._room:
                 self._move_window(_HEADER_BYTES)
@@ -124,7 +124,7 @@ class Log:
             _pack_header(self._window, at, start, seconds, env, 0, action, reward, 0, _STEP)
 
     def _move_window(self, needed: int) -> None:
-        """Only a window is mapped, so memory does not grow with the run."""
+        """Map the next part of the log. Only a window is mapped, so memory stays constant."""
         position = self._offset + self._at
         self._at = position % mmap.ALLOCATIONGRANULARITY
         self._offset, self._room = position - self._at, self._at + needed + _WINDOW_BYTES

@@ -166,7 +166,7 @@ def _packed(name: str, array: Any) -> bytes:
 
 
 def entries_in(payload: bytes) -> dict[str, Entry]:
-    """By name, from the payload of a record."""
+    """Read the named entries from the payload of a record."""
     found, at = {}, 0
     while at < len(payload):
         length, size, checksum, is_rounded = _ENTRY.unpack_from(payload, at)
@@ -194,7 +194,7 @@ def _note_shared_buffer(seen: SeenEnv, arrays: list[Any]) -> None:
 
 
 def _is_copied_by_a_vector_env() -> bool | None:
-    """None if no vector env made the call. Under `copy=False` its own buffer is shared."""
+    """Return None if no vector env made the call. Under `copy=False` its own buffer is shared."""
     for frame in calling_frames():
         if str(frame.f_globals.get("__name__")).endswith(("_vector_env", "_vec_env")):
             return getattr(frame.f_locals.get("self"), "copy", True) is not False

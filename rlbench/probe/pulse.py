@@ -41,7 +41,7 @@ class Pulse:
             setup.log.write(RecordKind.PULSE, 0, now, now - then, worked)
 
     def _cpu_seconds(self) -> float:
-        """Without the script's other threads, but with those of its native libraries."""
+        """Count the native libraries' threads, but not the script's other threads."""
         seconds = time.process_time()
         for other in threading.enumerate():
             if other.ident not in self._working and other.native_id:

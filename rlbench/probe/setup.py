@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 from rlbench.probe.log import Detail, Log, RecordKind
 from rlbench.worker.arrivals import when_imported
-from rlbench.worker.following.interpose import unwatched
 from rlbench.worker.profiling import Profiling, admit_profiler, wait_at_gate
 from rlbench.worker.stopwatch import Stopwatch
+from rlbench.worker.tracking.interpose import unwatched
 
 # The module that brings a library's base class of envs, that class, and its adapter.
 _ENV_BASES = (

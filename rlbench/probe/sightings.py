@@ -74,7 +74,7 @@ def call_site() -> int:
 
 
 def calling_frames() -> Iterator[FrameType]:
-    """From the caller's outwards."""
+    """Yield the frames of the stack, from the caller's outwards."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
         yield frame

@@ -29,7 +29,7 @@ class Switch:
         return True
 
     def lines(self, undone_at: str) -> str:
-        """To paste. `undone_at` is where the script calls `setter`, if it does."""
+        """Return the lines to paste. `undone_at` is where the script calls `setter`, if it does."""
         keep = f"\n{self._keep}  # or remove that call, at {undone_at}" if undone_at else ""
         return self.code + keep
 
@@ -38,7 +38,7 @@ class Switch:
         return f"{self.library}.{self.setter} = lambda _: None"
 
     def turn_on(self, library: Any) -> None:
-        """Once its library has been imported."""
+        """Apply the switch, once its library has been imported."""
         exec(f"{self.code}\n{self._keep if self.setter else ''}", {})
 
     def watch(self, library: Any, note: Callable[[str], None]) -> None:
@@ -90,7 +90,7 @@ class NoValidation(Switch):
     hot_spots = ("torch/distributions/",)
 
     def applies(self, instance: Any) -> bool:
-        """Unless they are off already."""
+        """It applies unless the checks are off already."""
         return bool(instance._validate_args)
 
 
@@ -106,7 +106,7 @@ class FusedOptimizer(Switch):
     hot_spots = ("torch/optim/",)
 
     def applies(self, instance: Any) -> bool:
-        """To an Adam for which the script has chosen neither `fused` nor `foreach`."""
+        """It applies to an Adam for which the script has chosen neither `fused` nor `foreach`."""
         is_chosen = instance.defaults.get("fused") or instance.defaults.get("foreach")
         return type(instance).__name__ in ("Adam", "AdamW") and not is_chosen
 
@@ -118,7 +118,7 @@ class Threads(Switch):
     code = "import torch\ntorch.set_num_threads(1)"
 
     def applies(self, instance: Any) -> bool:
-        """If torch has more."""
+        """It applies if torch has more than one thread."""
         return bool(sys.modules["torch"].get_num_threads() > 1)
 
 
@@ -142,7 +142,7 @@ class AsyncEnvs(Switch):
     hot_spots = ("gymnasium/vector/sync_vector_env",)
 
     def applies(self, instance: Any) -> bool:
-        """To several envs."""
+        """It applies to a vector of several envs."""
         return bool(instance.num_envs > 1)
 
 

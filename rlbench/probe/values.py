@@ -52,7 +52,7 @@ def mapped(change: Callable[[Any], Any], value: Any) -> Any:
 
 
 def copied(value: Any) -> Any:
-    """In NumPy's arrays. An env may change its action in place."""
+    """Copy a value into NumPy's arrays, since an env may change its action in place."""
     if type(value) is np.ndarray:
         return value.copy()
     return mapped(lambda array: as_array(array).copy(), value)
@@ -105,7 +105,7 @@ def _numeric(value: Any) -> Any:
 
 
 def flat(value: Any) -> bytes:
-    """As doubles, so that the same numbers in another type are the same."""
+    """Encode numbers as doubles, so that the same numbers in another type are the same."""
     if type(value) is np.ndarray:
         return _numeric(value).astype(np.float64).tobytes()
     return b"".join([leaf.astype(np.float64).tobytes() for leaf in _leaves(value)])
@@ -123,7 +123,7 @@ def by_env(value: Any, count: int) -> Any:
 
 
 def packed(arrays: Sequence[Any]) -> bytes:
-    """Of arrays with two dimensions. Not a pickle: the reader may have another NumPy."""
+    """Encode arrays of two dimensions. It is no pickle: the reader may have another NumPy."""
     heads = (_ARRAY.pack(array.dtype.str.encode(), *array.shape) for array in arrays)
     return b"".join([part for array in arrays for part in (next(heads), array.tobytes())])
 

@@ -8,7 +8,7 @@ from rlbench.processes import tree
 
 
 class Memory(NamedTuple):
-    """In bytes."""
+    """A process's use of memory, in bytes."""
 
     resident: int
     claimed: int  # for data, whether or not it has been touched

@@ -88,7 +88,7 @@ class Reaper:
     """A scratch folder, and a mark that every descendant inherits, whatever its process group."""
 
     def __init__(self, name: str | None = None) -> None:
-        """Those that have the same `name` get the same folder, one after another."""
+        """Reapers that have the same `name` get the same folder, one after another."""
         temporary = Path(tempfile.gettempdir()).resolve()
         _remove_abandoned(temporary)
         self.scratch = temporary / f"rlbench-{name or secrets.token_hex(4)}"

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import re
 import resource
@@ -18,6 +19,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 HAS_PROC = os.path.exists("/proc/self/task")
+_CUDA_MEMORY = "/dev/nvidia-uvm"
+_WSL_GPU = "/dev/dxg"
 _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 _TICK_SECONDS = 1 / os.sysconf("SC_CLK_TCK")
 
@@ -97,7 +100,7 @@ def own_thread_cpu_seconds(thread: int) -> float:
 
 
 def reaped_cpu_seconds(pid: int) -> float:
-    """Of the children that a process has waited for."""
+    """Return the CPU time of the children that a process has waited for."""
     fields = read_proc(pid, "stat").rpartition(")")[2].split()
     return sum(map(int, fields[13:15])) * _TICK_SECONDS
 
@@ -109,7 +112,7 @@ def own_reaped_cpu_seconds() -> float:
 
 
 def children_cpu_seconds() -> float:
-    """Of all of this process's descendants, those that have ended included."""
+    """Return the CPU time of all of this process's descendants, also those that have ended."""
     alive = (process_cpu_seconds(pid) + reaped_cpu_seconds(pid) for pid in own_descendants())
     return sum(alive) + own_reaped_cpu_seconds()
 
@@ -145,3 +148,10 @@ def signal_tree(leader: int, number: int = signal.SIGKILL) -> list[int]:
         os.killpg(leader, number)
     signal_each(descendants, number)
     return descendants
+
+
+def uses_a_gpu(pid: int) -> bool:
+    """Asking whether there is a GPU opens CUDA's device too, but only using one maps it."""
+    if os.path.exists(_WSL_GPU):  # there the two cannot be told apart
+        return _WSL_GPU in map(os.path.realpath, glob.glob(f"/proc/{pid}/fd/*"))
+    return os.path.exists(_CUDA_MEMORY) and _CUDA_MEMORY in read_proc(pid, "maps")

@@ -36,7 +36,7 @@ def is_drawn_otherwise(manifest: Manifest) -> bool:
 
 
 def other_versions(manifest: Manifest) -> dict[str, str]:
-    """Those that rendered a published folder, and are not the ones here."""
+    """Return the versions that rendered a published folder and differ from the ones here."""
     here, then = (
         rendering_versions(),
         manifest.published.rendered_with if manifest.published else {},

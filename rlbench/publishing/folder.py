@@ -46,7 +46,7 @@ def checksum_text(files: Mapping[str, bytes]) -> bytes:
 
 
 def read_checksums(folder: Path) -> dict[str, str]:
-    """By name. The names are only ever compared, never opened."""
+    """Read each file's checksum. The names are only ever compared, and never opened."""
     try:
         text = (folder / CHECKSUMS).read_bytes().decode(errors="replace")
     except FileNotFoundError:
@@ -69,7 +69,7 @@ def irregular_files(folder: Path) -> list[str]:
 
 
 def checksum_problems(folder: Path) -> dict[str, str]:
-    """By name: changed, missing or extra."""
+    """Say of each faulty file whether it is changed, missing or extra."""
     listed, present = read_checksums(folder), _entries(folder)
     if present.pop(CHECKSUMS, None) is None:
         return {CHECKSUMS: "missing"}

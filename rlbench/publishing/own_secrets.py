@@ -18,7 +18,7 @@ logging.getLogger("dotenv.main").setLevel(logging.ERROR)
 
 
 def _env_files() -> list[Path]:
-    """In the working directory and the project's root, and wherever git ignores one."""
+    """Find env files in the working directory, the project's root, and wherever git ignores one."""
     project = Path(project_around(os.getcwd()))
     query = "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
     found = [project / name for name in names_from(git(project, *query))]

@@ -34,7 +34,7 @@ class _Spot:
 
     @property
     def full_name(self) -> str:
-        """With the key above it, which tells `wandb: {key: …}` from any other key."""
+        """Prefix the key above it, which tells `wandb: {key: …}` from any other key."""
         is_nested = self.parent and self.role is NameKind.PARAMETER
         return f"{self.parent}.{self.name}" if is_nested else self.name
 
@@ -224,7 +224,7 @@ class Redactor:
 
     @property
     def kinds(self) -> list[str]:
-        """Of the things that were taken out."""
+        """List the kinds of things that were taken out."""
         return sorted({redaction.kind for redaction in self._places})
 
     def listing(self) -> Iterator[str]:
@@ -237,7 +237,7 @@ class Redactor:
 
 
 def for_others(results: Results) -> Results:
-    """As they may leave this machine."""
+    """Redact results, so that they may leave this machine."""
     if results.manifest.taken_out or results.manifest.published:
         return results
     return summarise(*Redactor(results.manifest).redacted(results.samples))

@@ -21,7 +21,7 @@ _NEVER_LENT = {".snakemake", "__pycache__"}
 
 
 def recorded_revision(manifest: Manifest) -> Revision | None:
-    """None unless the repository here has the report's commit."""
+    """Return the report's commit, or None if the repository here lacks it."""
     commit = manifest.git and manifest.git.commit
     if not (
         commit
@@ -35,7 +35,7 @@ def recorded_revision(manifest: Manifest) -> Revision | None:
 
 
 def unlike(files: Sequence[MeasuredFile], folder: Path) -> list[MeasuredFile]:
-    """Those that a working directory does not have as they were measured."""
+    """List the files that a working directory does not have as they were measured."""
     return [file for file in files if file_digest(folder / file.path) != file.sha256]
 
 
@@ -83,7 +83,7 @@ def _lend_ignored_data(project: Path, clone: Path) -> None:
 
 
 def _get_back(file: MeasuredFile, commit: str, path: Path) -> None:
-    """From the work tree, or from a later commit: work is often committed after it is measured."""
+    """Take a file from the work tree or a later commit: work is often committed after timing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if file_digest(file.path) == file.sha256:
         path.unlink(missing_ok=True)

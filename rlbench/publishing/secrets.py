@@ -100,7 +100,7 @@ def words_of(name: str) -> tuple[str, ...]:
 
 
 def all_words_of(name: str) -> tuple[str, ...]:
-    """With those of the keys that it stands under: `wandb.key` gives ("wandb", "key")."""
+    """Split a name and the keys above it into words: `wandb.key` gives ("wandb", "key")."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     return tuple(re.findall(r"[^\W_]+", spaced.lower()))
 

@@ -68,7 +68,7 @@ def is_random_token(word: str) -> bool:
 
 
 def secret_urls(text: str, name: str = "") -> Iterator[tuple[re.Match[str], list[str]]]:
-    """Those that give access by their path alone, as a webhook's does, with the secret parts."""
+    """Yield URLs that give access by their path alone, as webhooks do, with their secret parts."""
     for url in _URL.finditer(text):
         try:
             parts = urlsplit(url[0]).path.split("/")

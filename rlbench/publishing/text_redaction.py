@@ -50,7 +50,7 @@ class Secrets:
                 self._seek(f"the password in {name}", password)
 
     def marker_of(self, value: str) -> str | None:
-        """If this value has been found to be a secret."""
+        """Return the value's placeholder, if it has been found to be a secret."""
         return self._found[value].marker if value in self._found else None
 
     def parameters_in(self, text: str) -> Iterator[str]:
@@ -88,7 +88,7 @@ class Secrets:
                 yield found
 
     def patterns(self) -> dict[str, Redaction]:
-        """Of those that are sought in every text. The longest first: it may hold another."""
+        """Return what is sought in every text. The longest is first, as it may hold another."""
         patterns = {_URL_CREDENTIALS: Redaction("[credentials]", _KIND, "a URL's credentials")}
         for secret in sorted(self._sought, key=len, reverse=True):
             pattern = re.escape(secret)

@@ -65,7 +65,7 @@ def _draw_inherited(index: int) -> Images:
 def draw_all(
     benchmarks: Sequence[Benchmark], wording: Wording, canvas: Canvas, cpus: int
 ) -> list[Images]:
-    """Those of each benchmark."""
+    """Draw the figures of each benchmark."""
     work = [Figures(benchmark, wording, canvas) for benchmark in benchmarks]
     processes = min(cpus, len(work) // _LEAST_BENCHMARKS_PER_PROCESS)
     if processes < 2 or sys.platform != "linux":

@@ -55,7 +55,7 @@ class ProfileFiles:
 
 
 def profile_files(cases: Iterable[CaseResult]) -> dict[str, ProfileFiles]:
-    """By case, for those that have a profile."""
+    """Return the files of each case that has a profile."""
     stems = {case.id: f"profiles/{slug(case.id, 60)}" for case in cases if breakdown(case)}
     return {case: ProfileFiles(f"{s}.svg", f"{s}.speedscope.json") for case, s in stems.items()}
 
@@ -68,7 +68,7 @@ def _figure_stem(benchmark: Benchmark, kind: str) -> str:
 
 
 def all_derived_rows(results: Results, wording: Wording) -> dict[str, list[Row]]:
-    """By table. Only results with a profile have `functions`."""
+    """Return the rows of each table. Only results with a profile have `functions`."""
     rows = derived_rows(results, wording.warning)
     functions = [
         function_row(found.case.id, time.function, time.self_seconds, time.total_seconds)
@@ -100,7 +100,7 @@ class Report:
     def files(
         self, shared: Results, cpus: int = 1, canvas: Canvas | None = None
     ) -> dict[str, bytes]:
-        """By path within the folder. summary.md is made to be posted, so it says `shared`."""
+        """Render each file of the folder. summary.md is made to be posted, so it says `shared`."""
         benchmarks, canvas = self.overview.benchmarks, canvas or Canvas()
         drawn = draw_all(benchmarks, self.wording, canvas, cpus)
         stems = [

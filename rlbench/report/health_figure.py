@@ -20,7 +20,7 @@ def draw_health(panels: list[Axes], health: Health, row: int) -> Any:
 
 
 def finish_health(panels: list[Axes]) -> None:
-    """Once all cases are drawn."""
+    """Label the panels, once all cases are drawn."""
     panels[0].set_ylim(0, 1.08 * panels[0].get_ylim()[1])
     panels[0].xaxis.set_major_formatter(EngFormatter())
     panels[0].locator_params("x", nbins=5)

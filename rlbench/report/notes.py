@@ -16,7 +16,7 @@ class _ToStandardError(logging.Handler):
 
 
 def show_notes() -> None:
-    """From now on, in this process."""
+    """Print notes from now on, in this process."""
     log = logging.getLogger("rlbench")
     log.handlers, log.propagate = [_ToStandardError()], False
     log.setLevel(logging.INFO)

@@ -174,7 +174,7 @@ class Overview:
 
     @cached_property
     def machines(self) -> list[tuple[Machine, int]]:
-        """Those that timed something, or else all; each with the number of its nodes."""
+        """List the machines that timed something, or else all, with their numbers of nodes."""
         cases = grouped(self.measured or self.cases, lambda case: case.notes.machine)
         return [
             (self.manifest.machines[name], len({case.notes.node for case in found}))
@@ -183,7 +183,7 @@ class Overview:
 
     @property
     def days(self) -> list[str]:
-        """On which it was measured, in UTC."""
+        """List the days on which the suite was measured, in UTC."""
         moments = {moment for case in self.cases for moment in case.notes.measure_span}
         return sorted(set(map(_day, moments)))
 
@@ -195,7 +195,7 @@ class Overview:
 
     @property
     def day_of_the_last_run(self) -> str | None:
-        """If something has changed since."""
+        """Return the day of the last run, if something has changed since."""
         return _day(last.measured) if (last := self.manifest.since_last_run) else None
 
     @property

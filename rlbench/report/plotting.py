@@ -85,7 +85,7 @@ class Canvas:
         return figure, axes[:count]
 
     def label(self, text: str, share: float = 0.4) -> str:
-        """On two lines at most, within this share of the width."""
+        """Fit a label on two lines at most, within this share of the width."""
         lines = textwrap.wrap(short(text), self.letters(share), max_lines=2, placeholder="…")
         return "\n".join(lines)
 
@@ -145,7 +145,7 @@ def error_bars(estimates: Sequence[Estimate]) -> list[list[float]]:
 
 
 def spaced(points: Sequence[float], most: int) -> list[float]:
-    """Those whose labels have room on a log axis."""
+    """Return the points whose labels have room on a log axis."""
     kept, room = [points[-1]], (points[-1] / points[0]) ** (1 / most)
     for point in reversed(points[:-1]):
         kept += [point] if kept[-1] / point >= room else []

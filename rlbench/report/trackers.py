@@ -28,7 +28,7 @@ def _name(case: MeasuredCase) -> str:
 
 
 def _by_name(results: Results) -> dict[str, MeasuredCase]:
-    """Only cases that were measured have a value to track."""
+    """Name the cases that were measured, since only they have a value to track."""
     names = {case: _name(case) for each in benchmarks_of(results) for case in each.measured}
     counts = Counter(names.values())
     return {

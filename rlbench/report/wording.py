@@ -114,7 +114,7 @@ class Wording:
             return escaping.as_line(getattr(macros, macro)(*arguments))
 
     def table(self, macro: str, *arguments: Any) -> Table:
-        """As a macro in tables.txt.j2 fills it."""
+        """Return the table that a macro in tables.txt.j2 fills."""
         table = Table()
         self.phrase("tables", macro, table, *arguments)
         return table

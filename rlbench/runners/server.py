@@ -21,9 +21,9 @@ from rlbench.model.observations import Facts, Parts
 from rlbench.processes import lifetime
 from rlbench.worker import exceptions, protocol
 from rlbench.worker import messages as m
-from rlbench.worker.following.interpose import unwatched
-from rlbench.worker.following.program import Program
 from rlbench.worker.profiling import admit_profiler
+from rlbench.worker.tracking.interpose import unwatched
+from rlbench.worker.tracking.program import Program
 from rlbench.workspace.workspace import Workspace
 
 

@@ -24,7 +24,7 @@ from rlbench.store.records import read_record, write_record
 
 
 def _news(last: Path, manifest: Manifest, samples: Samples) -> SinceLastRun | None:
-    """Against the report in `last`, if there is one that can be read."""
+    """Compare with the report in `last`, if there is one that can be read."""
     with contextlib.suppress(ResultsError), expecting_damage():
         if has_the_same_samples(before := read_manifest(last), manifest):
             news, cases = before.since_last_run, {notes.case for notes in manifest.cases}

@@ -66,7 +66,7 @@ def _warm_up(attempt: Attempt, instructions: Instructions) -> None:
 
 
 def _if_unchanged(attempt: Attempt, instructions: Instructions) -> Measurement | None:
-    """From one watched run, unless that fails or uses the prose in which the arms differ."""
+    """Answer from one watched run, unless that fails or uses the prose in which the arms differ."""
     experiment = instructions.experiment
     run_stage(Stage.WARMUP, attempt.warmup(watched := arm_to_watch(experiment)))
     warmup = read_record(attempt.warmup(watched), Warmup)
@@ -82,7 +82,7 @@ def _if_unchanged(attempt: Attempt, instructions: Instructions) -> Measurement |
 
 
 def _run_on_node(attempt: Attempt, instructions: Instructions) -> None:
-    """With the warm-ups, the checks and the profile, so that all of them see the same node."""
+    """Also run the warm-ups, the checks and the profile, so that all of them see the same node."""
     with taking_turns(attempt.folder / "lock"):
         is_measured = try_record(attempt.measure, Measurement)
         if not (is_measured and try_record(attempt.integrity, Integrity)):

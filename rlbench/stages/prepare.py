@@ -83,7 +83,7 @@ def _source(recipe: SourceRecipe, needs: list[str], artifact: Artifact, log: Pat
 
 
 def _check_out(tree: GitTree, folder: Path, log: Path) -> None:
-    """Through an index of our own: `git archive` would leave out export-ignore files."""
+    """Check out through an index of our own: `git archive` would leave out export-ignore files."""
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         places = {"GIT_INDEX_FILE": f"{scratch}/index", "GIT_DIR": tree.git_dir}

@@ -31,10 +31,8 @@ def run(output: Path) -> None:
             warm_up = runner_of(arm.spec).warm_up
             found = arm.keeper.fitted(lambda: warm_up(attempt, instructions, arm).run(), arm.log)
         except Failure as failure:
-            if _ABOUT_A_GPU.search(failure.reason) and environment.hides_a_card(arm.spec):
-                failure.reason += (
-                    " (the card was hidden, as this is a cpu case; set `device: cuda`)"
-                )
+            if _ABOUT_A_GPU.search(failure.reason) and environment.hides_a_gpu(arm.spec):
+                failure.reason += " (the GPU was hidden, as this is a cpu case; set `device: cuda`)"
             facts, fault = arm.outcome_of(failure)
     exported = environment.inherited_settings() | environment.own_limits(arm.spec)
     imposed = environment.imposed_settings(arm.spec)

@@ -10,7 +10,7 @@ from rlbench.store.records import read_record, write_record
 
 
 def run(output: Path) -> None:
-    """If no more are needed, it puts them together. A profile leaves that to its own job."""
+    """Name the next seeds, or join them if none is needed. A profile leaves that to its own job."""
     attempt = Attempt(output.parent)
     instructions = read_record(attempt.instructions, Instructions)
     seeds = Seeds(instructions).next_wave()

@@ -70,7 +70,7 @@ def memory_health(points: Sequence[MemoryPoint], units_per_reset: float | None =
 
 
 def _rate(old: Mark, new: Mark) -> float:
-    """Without evaluation, which takes longer as an agent learns to last."""
+    """Return the rate without evaluation, which takes longer as an agent learns to last."""
     seconds = new.seconds - new.other_seconds - old.seconds + old.other_seconds
     return (new.steps - old.steps) / max(seconds, 1e-9)
 

@@ -90,7 +90,7 @@ def _has_training_episodes(processes: Sequence[Process]) -> bool:
 def _by_seed(
     processes: Sequence[Process], returns_of: Callable[[Sample], tuple[float | None, float | None]]
 ) -> list[Returns] | None:
-    """None unless every run has them. Of a lone score, all counts as its gain."""
+    """Return None unless every run has returns. A lone score counts whole as its gain."""
     runs = [returns_of(each.samples[0]) for each in processes]
     known = [
         (final - abs(final) if first is None else first, final)

@@ -11,7 +11,7 @@ from rlbench.stats.intervals import ALPHA, geometric_estimate, t_quantile
 
 
 def estimate(metric: Metric, processes: Sequence[Process]) -> Estimate:
-    """Over those processes that have a reading of it."""
+    """Estimate a metric over those processes that have a reading of it."""
     values = [each.readings[metric.name] for each in processes if metric.name in each.readings]
     if not metric.is_signed and min(values) > 0:
         return geometric_estimate(values)
@@ -30,7 +30,7 @@ def _at_its_resolution(metric: Metric, process: Process) -> float:
 def ratio(
     metric: Metric, baseline: Sequence[Process], candidate: Sequence[Process], alpha: float
 ) -> Estimate | None:
-    """From the processes that took turns. None if an arm lacks it, or a value is not above 0."""
+    """Pair the processes that took turns. None if an arm lacks it, or a value is not above 0."""
     pairs = [
         [_at_its_resolution(metric, process) for process in pair]
         for pair in zip(baseline, candidate, strict=True)
@@ -42,7 +42,7 @@ def ratio(
 
 
 def is_within(found: Estimate, limit: float) -> bool | None:
-    """None while the interval includes the limit, or there is no interval."""
+    """Decide a gate. It returns None while there is no interval, or that includes the limit."""
     if found.low is None or found.high is None:
         return None
     return True if found.high <= limit else False if found.low > limit else None

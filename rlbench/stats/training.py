@@ -53,7 +53,7 @@ def _overlap(one: EnvGroup, other: EnvGroup) -> bool:
 
 
 def _that_feed_updates(groups: Sequence[EnvGroup], places: list[int]) -> list[int]:
-    """Those that are stepped before most rounds of updates while they are in use."""
+    """Find the groups that are stepped before most rounds of updates while they are in use."""
     most = max((groups[at].rounds_fed for at in places), default=0)
     # Actors that run freely share the rounds among them.
     shares = {
@@ -172,7 +172,7 @@ def _without_early_gaps(timeline: Timeline) -> Steady | None:
 
 
 def course_of(timeline: Timeline, is_cut: bool) -> Course | None:
-    """Within a cycle the rate swings, so it is drawn over whole ones where there are some."""
+    """Return the rate along the run. It swings within a cycle, so whole cycles are used if any."""
     ends = cycle_ends(timeline) or []
     if len(timeline.along) < 2:
         return None
@@ -194,7 +194,7 @@ def course_of(timeline: Timeline, is_cut: bool) -> Course | None:
 def same_training(
     samples: Sequence[Sample], is_mostly_unseen: bool, is_of_learning: bool
 ) -> list[tuple[float, float]]:
-    """For one run of each arm, the baseline's first: an amount of training, and its seconds."""
+    """Return an amount of training and its seconds for a run of each arm, the baseline's first."""
     baseline, found = samples[0], []
     for sample in samples:
         ours, theirs = sample.training, baseline.training

@@ -26,7 +26,7 @@ _SMALL_FILES = {LOCK: re.compile(rb"\d*"), CACHE_IGNORE_FILE: re.compile(rb"\*\n
 
 
 def is_ours(path: Path) -> bool:
-    """For an entry of the cache, or of one of its folders. Such a folder may hold others' too."""
+    """Tell whether rlbench made an entry of the cache. Its folders may hold others' files too."""
     if path in _SMALL_FILES:
         is_small = path.is_file() and path.stat().st_size < 32
         return is_small and bool(_SMALL_FILES[path].fullmatch(path.read_bytes()))

@@ -30,9 +30,11 @@ COLUMNS = {
     | _columns(
         ("float", "untimed_seconds background_seconds"),
         ("int", "run_seed"),
-        ("float", "first_return final_return judged_count judged_seconds"),
-        ("json", "of_the_timeline readings"),
+        ("float", "first_return final_return"),
         since=2,
+    )
+    | _columns(
+        ("float", "judged_count judged_seconds"), ("json", "of_the_timeline readings"), since=3
     ),
     "summary": _columns(
         ("text", "case benchmark arm comparison"),
@@ -58,9 +60,10 @@ COLUMNS = {
         ("json", "warning_codes"),
         ("text", "commit"),
         ("int", "cpus peak_memory_bytes"),
-        ("float", "device_busy joules_per_unit startup_seconds compile_seconds"),
+        ("float", "device_busy joules_per_unit"),
         since=2,
-    ),
+    )
+    | _columns(("float", "startup_seconds compile_seconds"), since=3),
     "comparisons": _columns(
         ("text", "comparison benchmark"),
         ("json", "params"),
@@ -77,17 +80,13 @@ COLUMNS = {
         ("bool", "same_work"),
         ("json", "difference"),
     )
-    | _columns(
-        ("json", "doubts waived"),
-        ("text", "turns"),
-        ("json", "learning target outputs_compared"),
-        since=2,
-    ),
+    | _columns(("json", "doubts waived"), ("text", "turns"), ("json", "learning target"), since=2)
+    | _columns(("json", "outputs_compared"), since=3),
     "metrics": _columns(
         ("text", "case metric unit"),
         ("float", "value low high ratio ratio_low ratio_high limit"),
         ("bool", "passed"),
-        since=2,
+        since=3,
     ),
     # Only a folder with a profile has this table.
     "functions": _columns(
@@ -103,13 +102,12 @@ EPISODE_COLUMNS = _columns(
     ("int", "process seed env step"),
     ("float", "seconds return"),
     ("int", "length"),
-    ("bool", "is_training"),
     since=2,
-)
+) | _columns(("bool", "is_training"), since=3)
 
 
 def column_names(format_version: int) -> dict[str, list[str]]:
-    """By table."""
+    """List the columns that each table has in a format."""
     return {
         table: [name for name, column in columns.items() if column.since <= format_version]
         for table, columns in COLUMNS.items()

@@ -17,7 +17,7 @@ _FORMULA_STARTS = tuple("=+-@")
 
 
 def parameter_columns(rows: Sequence[Row]) -> list[Row]:
-    """For each row, with the same keys in all. One named like a column of ours gets a prefix."""
+    """Give every row the same parameter columns. One named like a column of ours gets a prefix."""
     found = [
         {
             f"params.{key}" if key in _RESERVED or key in row else key: value

@@ -42,7 +42,7 @@ class NewerFormatError(ResultsError):
 
 @contextmanager
 def expecting_damage() -> Iterator[None]:
-    """Round code that trusts a folder's files to be from one run."""
+    """Turn the errors of code that trusts a folder's files to be from one run into a clear one."""
     try:
         yield
     except UsageError:
@@ -118,7 +118,7 @@ def _require_version(path: Path, version: Any) -> None:
 
 
 def read_plain_manifest(folder: Path) -> dict[str, Any]:
-    """As it is stored."""
+    """Read a manifest as it is stored, with no migration."""
     path = folder / MANIFEST
     if not path.is_file():
         raise ResultsError(

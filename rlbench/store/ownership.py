@@ -84,7 +84,7 @@ def _files_for_a_paper(folder: Path) -> list[str]:
 
 
 def _is_added_by_the_user(folder: Path, name: str) -> bool:
-    """For a file in a report's folder, under a name that only some reports have."""
+    """Tell whether the user made a file in a report's folder, whose name only some reports have."""
     path = folder / name
     if not os.path.lexists(path):
         return False

@@ -26,7 +26,7 @@ Sentence = Callable[[CaseWarning], str]
 
 
 def _in_columns(manifest: Manifest, table: str, rows: Iterable[Row]) -> Iterator[Row]:
-    """With the columns that the folder has."""
+    """Keep only the columns that the folder has."""
     return ({name: row.get(name) for name in manifest.columns[table]} for row in rows)
 
 
@@ -218,7 +218,7 @@ def _metric_rows(results: Results) -> Iterator[Row]:
 
 
 def function_row(case: str, function: Function, self_seconds: float, total_seconds: float) -> Row:
-    """Of functions.parquet."""
+    """Build one row of functions.parquet."""
     return {
         "case": case,
         "function": function.name,
@@ -230,7 +230,7 @@ def function_row(case: str, function: Function, self_seconds: float, total_secon
 
 
 def derived_rows(results: Results, sentence: Sentence) -> dict[str, list[Row]]:
-    """By table. `sentence` puts a warning into words."""
+    """Return the rows of each table. `sentence` puts a warning into words."""
     tables = {
         "summary": [_summary_row(case, sentence) for case in results.cases],
         "comparisons": [_comparison_row(comparison) for comparison in results.comparisons],
@@ -241,6 +241,6 @@ def derived_rows(results: Results, sentence: Sentence) -> dict[str, list[Row]]:
 
 
 def decoded(table: str, row: Row) -> Row:
-    """With its JSON columns as nested values."""
+    """Turn a row's JSON columns into nested values."""
     nested = (name for name, column in COLUMNS.get(table, {}).items() if column.kind == "json")
     return row | {name: from_json(row[name]) for name in nested if row.get(name)}

@@ -13,9 +13,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from rlbench.processes import tree
 from rlbench.worker.arrivals import when_imported
 from rlbench.worker.digest import children
-from rlbench.worker.gpu.driver import cuda_driver
+from rlbench.worker.gpu.driver import cuda_driver, visible_gpus
+from rlbench.worker.tracking.interpose import unwatched
 
 _EMPTY_QUEUE_SECONDS = 1e-4  # for a trivial computation to come back from a device
 _WITH_CUDA = {"torch": "a CUDA build of torch", "jax": "jax[cuda12] or jax[cuda13]"}
@@ -28,15 +30,19 @@ class UnavailableError(Exception):
 class Device:
     """The CPU or GPU that a case runs on."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, watches_memory: bool = False) -> None:
+        """A warm-up may watch the memory, since it has the GPU to itself."""
         self.name = name
         self.kind, _, index = name.partition(":")
         self.index = int(index or 0)
         self._driver = cuda_driver() if self.kind == "cuda" else None
+        with unwatched():
+            memory_of = self.index if watches_memory else None
+            self._gpus = visible_gpus(memory_of) if self._driver else []
+        self._gpu = self._gpus[self.index] if self.index < len(self._gpus) else None
         self._outputs_tell = False  # whether awaiting the outputs awaits all of a run's work
         self._fence: Callable[[], Any] | None = None
         self._drops_results = False
-        self._free_at_first: int | None = None
         self._taken_bytes = 0
 
     def require_hardware(self) -> None:
@@ -44,18 +50,17 @@ class Device:
         if self.kind == "mps" and sys.platform != "darwin":
             raise UnavailableError("no mps device here: it needs macOS")
         # ROCm also goes by the name `cuda`, and only its library can count those.
-        if self.kind == "cuda" and (self._driver or not os.path.exists("/dev/kfd")):
-            count = self._driver.count if self._driver else 0
-            if self.index >= count:
-                raise UnavailableError(f"no {self.name} device here: found {count} CUDA devices")
+        is_rocm = not self._driver and os.path.exists("/dev/kfd")
+        if self.kind == "cuda" and not (self._gpu or is_rocm):
+            count = len(self._gpus)
+            raise UnavailableError(f"no {self.name} device here: found {count} CUDA devices")
 
     def bus_id(self) -> str | None:
-        """The card's PCI address, or None if there is no such card."""
-        driver = self._driver
-        return driver.bus_id(self.index) if driver and self.index < driver.count else None
+        """The GPU's PCI address, or None if there is no such GPU."""
+        return self._gpu.bus_id if self._gpu else None
 
     def select(self) -> None:
-        """Make this the default card of each library, before it can place anything on card 0."""
+        """Make this the default GPU of each library, before it can place anything on GPU 0."""
         if self.index:
             when_imported("torch", self._select_in_torch)
             when_imported("jax", self._select_in_jax)
@@ -76,6 +81,13 @@ class Device:
             return torch.backends.mps.is_available()
         return torch.cuda.is_available() and self.index < torch.cuda.device_count()
 
+    def _torch_has_started(self) -> bool:
+        """Asking torch more than this would start CUDA, which the workload's forks cannot use."""
+        is_on_cuda = self.kind == "cuda" and "torch" in sys.modules
+        if is_on_cuda and not sys.modules["torch"].cuda.is_initialized():
+            return False
+        return self._in_torch()
+
     def _in_jax(self) -> Any:
         if "jax" not in sys.modules or self.kind != "cuda":
             return None
@@ -87,10 +99,12 @@ class Device:
     def _was_used(self) -> bool:
         if self.kind == "cpu" or self._allocator_peak():
             return True
+        if not self._has_context():
+            return any(map(tree.uses_a_gpu, tree.descendants_of(os.getpid())))
         self.read_memory()
         # With torch or JAX, our own questions start a context, so only its memory tells.
         is_ours = self._in_torch() or self._in_jax() is not None
-        return self._has_context() and (self._taken_bytes > 0 or not is_ours)
+        return self._taken_bytes > 0 or not is_ours
 
     def _has_context(self) -> bool:
         return bool(self._driver and self._driver.has_context(self.index))
@@ -118,7 +132,7 @@ class Device:
     def _queue_waits(self) -> list[Callable[[], None]]:
         """They come after JAX's own wait, since it may not have handed its work over yet."""
         waits = [self._driver.wait] if self._driver else []
-        if self._in_torch():
+        if self._torch_has_started():
             torch = sys.modules["torch"]
             on_cuda = functools.partial(torch.cuda.synchronize, self.index)
             waits.insert(0, torch.mps.synchronize if self.kind == "mps" else on_cuda)
@@ -182,32 +196,28 @@ class Device:
 
     def model(self) -> str | None:
         """The name of the hardware."""
-        if self._driver:
-            return self._driver.name(self.index)
+        if self._gpu:
+            return self._gpu.model
         if self._in_torch():
             cuda = sys.modules["torch"].cuda
             return "Apple GPU (mps)" if self.kind == "mps" else cuda.get_device_name(self.index)
         device = self._in_jax()
         return None if device is None else device.device_kind
 
-    def watch_memory(self) -> None:
-        """For a warm-up, which has the card to itself: the driver only knows what is free."""
-        if self._driver:
-            self._free_at_first = self._driver.free_bytes(self.index)
-
     def read_memory(self) -> None:
-        """Note how much of the card's memory has been taken since the start."""
-        if self._driver and self._free_at_first is not None and self._has_context():
-            taken = self._free_at_first - self._driver.free_bytes(self.index)
+        """Note how much of the GPU's memory has been taken since the start."""
+        free_at_first = self._gpu.free_bytes if self._gpu else None
+        if self._driver and free_at_first is not None and self._has_context():
+            taken = free_at_first - self._driver.free_bytes(self.index)
             self._taken_bytes = max(self._taken_bytes, taken)
 
     def peak_bytes(self) -> int | None:
-        """The most device memory used: by the allocator's count, or else the card's."""
+        """The most device memory used: by the allocator's count, or else the GPU's."""
         return None if self.kind == "cpu" else self._allocator_peak() or self._taken_bytes
 
     def _allocator_peak(self) -> int:
         peak = 0
-        if self._in_torch():
+        if self._torch_has_started():
             torch = sys.modules["torch"]
             if self.kind == "mps":  # keeps no peak; its pool does not shrink unless asked to
                 peak += torch.mps.driver_allocated_memory()

@@ -23,7 +23,7 @@ class PlainError(Exception):
 
 
 def print_traceback(error: BaseException) -> None:
-    """From the last of our own frames before the workload's: the reader needs none of those."""
+    """Print a traceback from the workload's first frame on: the reader needs none of ours."""
     if isinstance(error, PlainError):
         return
     shown = traceback.TracebackException.from_exception(error)

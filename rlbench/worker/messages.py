@@ -16,8 +16,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from rlbench.model.observations import Difference, Facts, Parts, Peaks, Sample, Script, ScriptRun
 from rlbench.model.specs import CaseSpec, Tolerance
-from rlbench.worker.following.tree_settings import TreeSettings
 from rlbench.worker.profiling import Profiling
+from rlbench.worker.tracking.tree_settings import TreeSettings
 from rlbench.workspace.layout import Layout
 
 Reply = TypeVar("Reply")
@@ -64,7 +64,7 @@ class StoredArrays:
 
 @dataclass(frozen=True)
 class Arguments:
-    """For a workload's static methods: the case's own, and those that the harness offers."""
+    """The arguments of a workload's static methods: the case's own, and those that we offer."""
 
     own: dict[str, Any]
     seed: int
@@ -122,7 +122,7 @@ class Signature:
 
 @dataclass(frozen=True)
 class RefusedCase:
-    """From a workload's check_params()."""
+    """A case that a workload's check_params() has refused."""
 
     index: int
     parameter: str
@@ -179,7 +179,7 @@ class Built:
     seconds: float
     lowest_seed: int
     highest_seed: int
-    card: str | None  # the bus id of the GPU that it would use
+    gpu: str | None  # the bus id of the GPU that it would use
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ class SetUp(Request[Built]):
     arguments: Arguments
     cpus: list[int]
     corpus: StoredArrays | None = None
-    hides_a_card: bool = False
+    hides_a_gpu: bool = False
     profiling: Profiling | None = None
     script: Script | None = None  # what a command's warm-up has found
     reference: str | None = None  # the outputs that it kept for this seed
@@ -291,7 +291,7 @@ class TakeSample(Request[Sampled]):
 
 @dataclass(frozen=True)
 class Activity:
-    """Of the rest of a worker's process tree, after a run had returned."""
+    """What the rest of a worker's process tree did after a run had returned."""
 
     helpers: int = 0  # Python threads and child processes
     busy_seconds: float = 0.0  # of CPU time

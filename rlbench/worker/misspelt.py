@@ -43,7 +43,7 @@ def _meant(typed: str, names: Iterable[str]) -> str | None:
 
 
 def advice(error: ModuleNotFoundError) -> str | None:
-    """None if nothing of the user's looks like what was meant."""
+    """Suggest a name, or return None if nothing of the user's looks like what was meant."""
     files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
     importers = [os.path.abspath(file) for file in files if not file.startswith("<")]
     importers = [file for file in importers if not (is_stdlib(file) or is_harness(file))]

@@ -41,7 +41,7 @@ def is_harness(path: str) -> bool:
 
 
 def split_library(path: str) -> tuple[str, str] | None:
-    """For a file that is installed, its site-packages folder and its path in there."""
+    """Split an installed file's path into its site-packages folder and the path in there."""
     for name in ("site-packages", "dist-packages"):
         before, folder, inner = path.rpartition(f"{os.sep}{name}{os.sep}")
         if folder and not is_within(path, PACKAGE):
@@ -82,12 +82,12 @@ def is_prose(path: str) -> bool:
 
 
 def is_a_shared_library(path: str) -> bool:
-    """Or a Python extension, going by its name."""
+    """Tell by its name whether a file is a shared library or a Python extension."""
     return path.endswith((".so", ".dylib")) or ".so." in os.path.basename(path)
 
 
 def is_log(path: str) -> bool:
-    """Such as the one that our own output is being written to."""
+    """Tell whether a file is a log, such as the one that our own output is being written to."""
     return path.endswith((".log", ".out"))
 
 

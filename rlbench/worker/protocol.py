@@ -76,7 +76,7 @@ def stands_for_function(cls: type) -> bool:
 
 
 def seed_setter(workload: Any, arguments: Arguments) -> Callable[[int], None] | None:
-    """For a function that takes our `seed`, and so has no reset() to be given a new one in."""
+    """Return how to give a new seed to a function that takes ours, and so has no reset()."""
     is_given_ours = isinstance(workload, _FunctionCall) and "seed" not in arguments.own
     if not (is_given_ours and "seed" in workload.run.keywords):
         return None
@@ -109,7 +109,7 @@ def call_static(cls: type, name: str, arguments: Arguments, **more: Any) -> Any:
 
 
 def first_refused(cls: type, cases: Sequence[Arguments]) -> RefusedCase | None:
-    """By the workload's check_params(), whose message starts with the parameter at fault."""
+    """Find a case that check_params() refuses. Its message starts with the parameter at fault."""
     check = inspect.getattr_static(cls, "check_params", None)
     if not isinstance(check, staticmethod | classmethod):
         return None

@@ -1,9 +1,11 @@
-"""The calls that only a card can run: launching a kernel, and capturing a graph."""
+"""The calls that only a GPU can run: launching a kernel, and capturing a graph."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from types import SimpleNamespace
+from typing import Any
 from unittest import SkipTest
 
 import numpy as np
@@ -12,11 +14,11 @@ import numpy as np
 Launch = Callable[[int, int, Sequence[int], int], None]
 
 KERNEL = "each_env"
-OPTIONS = ("--fmad=false",)  # so that a card rounds every operation as a CPU does
+OPTIONS = ("--fmad=false",)  # so that a GPU rounds every operation as a CPU does
 
 
-def require_card(what: str, device: str) -> None:
-    """Skip the case unless its device is a CUDA card."""
+def require_gpu(what: str, device: str) -> None:
+    """Skip the case unless its device is a CUDA GPU."""
     if not device.startswith("cuda"):
         raise SkipTest(f"{what} cannot run on {device}")
 
@@ -27,7 +29,13 @@ def compiled(source: str) -> Launch:
     import torch
 
     kernel = cupy.RawKernel(source, KERNEL, options=OPTIONS)
-    stream_at = functools.cache(cupy.cuda.ExternalStream)
+
+    @functools.cache
+    def stream_at(address: int) -> Any:
+        if not hasattr(cupy.cuda.Stream, "from_external"):  # before CuPy 14
+            return cupy.cuda.ExternalStream(address)
+        # torch's own streams have this method only in its later releases.
+        return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, address)))
 
     def launch(blocks: int, threads: int, addresses: Sequence[int], turn: int) -> None:
         with stream_at(torch.cuda.current_stream().cuda_stream):

@@ -18,7 +18,7 @@ class ArmFiles:
         self._layout, self._paths = layout, layout.paths
 
     def is_withheld(self, real: str) -> bool:
-        """For a path of the work tree."""
+        """Tell whether a path of the work tree is kept from this arm."""
         return _is_among(real, self._layout.withheld)
 
     def must_be_named(self, real: str) -> bool:
@@ -26,7 +26,7 @@ class ArmFiles:
         return _is_among(real, self._layout.withheld_unless_named)
 
     def in_work_tree(self, path: str) -> str | None:
-        """For a file that the revision lacks, the work tree's path. It may not be lent."""
+        """Return the work tree's path for a file that the revision lacks. It may not be lent."""
         paths = self._paths
         if not (paths.is_replaced and is_within(path, paths.base)):
             return None

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from rlbench.worker.following.board import UNREPORTED
+from rlbench.worker.tracking.board import UNREPORTED
 from rlbench.workspace.kernel import call, give_up_new_privileges
 from rlbench.workspace.paths import resolved_within
 
@@ -191,7 +191,7 @@ class Call:
         return os.path.join(os.readlink(f"/proc/{self.thread}/{start}"), os.fsdecode(text))
 
     def resolved(self, path: str) -> str:
-        """As `os.path.realpath`, among the mounts of the call's process."""
+        """Resolve a path as `os.path.realpath` does, among the mounts of the call's process."""
         return resolved_within(self.root, path, self.follows_a_link)
 
     def answer(self, error: int = 0) -> None:

@@ -42,7 +42,7 @@ class _Turn(enum.IntEnum):
 
 
 def contents_of(layout: Layout) -> dict[str, dict[str, Entry]]:
-    """By real folder and name, starting at the root of the file system."""
+    """List the entries of each real folder by name, starting at the root of the file system."""
     return _Planner(layout).plan()
 
 

@@ -43,7 +43,7 @@ class Landlock:
                 os.close(place)
 
     def apply(self) -> None:
-        """To this thread, and to all that it starts. It cannot be undone."""
+        """Confine this thread, and all that it starts. It cannot be undone."""
         give_up_new_privileges()
         call("syscall", _RESTRICT_SELF, self._ruleset, 0)
 
@@ -75,7 +75,7 @@ class Seatbelt:
         self._profile = " ".join(["(version 1) (allow default) (deny file-write*)", *lines])
 
     def apply(self) -> None:
-        """To this process, and to all that it starts. It cannot be undone."""
+        """Confine this process, and all that it starts. It cannot be undone."""
         call("sandbox_init", self._profile, 0, ctypes.byref(ctypes.c_char_p()))
 
     def close(self) -> None:

@@ -19,7 +19,7 @@ _OUR_WORKLOADS = "rlbench.workloads."
 
 
 def kind_asked_for() -> Kind | None:
-    """None leaves the choice to rlbench."""
+    """Return the kind that the user has named, or None to leave the choice to rlbench."""
     name = os.environ.get(WORKSPACE_VARIABLE, "").strip().lower()
     if name and name not in (kind.value for kind in Kind):
         raise UsageError(f"{WORKSPACE_VARIABLE} must be overlay, copy or plain, not {name!r}")
@@ -27,7 +27,7 @@ def kind_asked_for() -> Kind | None:
 
 
 def needs_a_workspace(spec: CaseSpec) -> bool:
-    """Only a built-in workload that is given none of the user's code does not."""
+    """Every case needs one, but a built-in workload that is given none of the user's code."""
     if spec.copy or not spec.target.startswith(_OUR_WORKLOADS):
         return True
     names_a_module = any(":" in value for value in spec.args.values() if isinstance(value, str))

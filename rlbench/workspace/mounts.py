@@ -30,7 +30,7 @@ def enter_namespace() -> None:
 
 
 def drop_capabilities() -> None:
-    """Those that a new namespace gave. With them, read-only files would be writable."""
+    """Drop what a new namespace granted. With that, read-only files would be writable."""
     if os.geteuid() != 0:
         call("capset", struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))
 
@@ -41,7 +41,7 @@ def bind(source: str, place: str) -> None:
 
 
 def bind_read_only(source: str, place: str) -> None:
-    """As `bind`, but nothing can be changed through that place."""
+    """Mount as `bind` does, but so that nothing can be changed through that place."""
     bind(source, place)
     change = struct.pack("4Q", _READ_ONLY, 0, 0, 0)
     call("syscall", _MOUNT_SETATTR, _AT_CWD, place, _AT_RECURSIVE, change, len(change))
@@ -70,5 +70,5 @@ def hide(path: str) -> None:
 
 
 def unmount(place: str) -> None:
-    """With all that is mounted inside it, even if files there are still open."""
+    """Unmount a place and all that is mounted inside it, even if files there are still open."""
     call("umount2", place, _DETACH)

@@ -73,7 +73,7 @@ class Overlay:
         return [layer, self._layout.paths.real(folder)]
 
     def _fill(self, layer: str, folder: str) -> None:
-        """With what makes the arm's files differ from the work tree's."""
+        """Fill a layer with what makes the arm's files differ from the work tree's."""
         layout, paths = self._layout, self._layout.paths
         # The revision lies inside the project, and the kernel takes no layer from inside another.
         if paths.is_replaced and is_within(paths.origin, folder):

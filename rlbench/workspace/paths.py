@@ -29,7 +29,7 @@ def with_real_folder(path: str) -> str:
 
 
 def resolved_within(root: str, path: str, follows_the_last: bool = True) -> str:
-    """As `os.path.realpath`, for a process that has the folder `root` as its file system."""
+    """Resolve as `os.path.realpath` does, for a process that has `root` as its file system."""
     done, left, links = "", path.split(os.sep)[::-1], 0
     while left and done != "/proc":  # there, `self` would be this process
         part = left.pop()
@@ -93,12 +93,12 @@ class PathMap(NamedTuple):
         return self.view + real if self.is_the_users(real) else path
 
     def shown_in(self, text: str) -> str:
-        """For a word or a variable's value, which may be a path, a list of them, or --name=PATH."""
+        """Map the paths in a word or a variable: one path, a list of them, or --name=PATH."""
         name, equals, value = text.partition("=") if text.startswith("-") else ("", "", text)
         return name + equals + os.pathsep.join(map(self.shown, value.split(os.pathsep)))
 
     def in_the_users_words(self, text: str) -> str:
-        """For a traceback or a message: the workspace's paths mean nothing once it has gone."""
+        """Put real paths into a message: the workspace's mean nothing once it has gone."""
         for prefix in filter(None, (self.view, self.beneath)):
             text = text.replace(prefix, "")
         return text
@@ -120,7 +120,7 @@ class PathMap(NamedTuple):
         return moved(real, self.origin, self.base) if is_replaced else real
 
     def pattern_of_the_arm(self, pattern: str) -> str:
-        """As `of_the_arm`, for a glob pattern."""
+        """Map a glob pattern as `of_the_arm` maps a path."""
         real = moved(pattern, glob.escape(self.view), "") if self.view else pattern
         if real == pattern and not self.covered:
             return pattern

@@ -42,7 +42,7 @@ def _paths_of(spec: CaseSpec) -> PathMap:
 
 
 def without_a_workspace(spec: CaseSpec) -> Layout:
-    """For a worker that runs none of the user's code. It may still be asked about their files."""
+    """Lay out a worker that runs none of the user's code. It may be asked about their files."""
     paths = _paths_of(spec)
     withheld = withheld_from(paths)
     return Layout(paths, withheld, withheld)
@@ -110,7 +110,7 @@ class Planner:
         return any(is_within(root, path) for root in self._paths.roots)
 
     def _kind(self, needs: WorkspaceNeeds, users: list[str]) -> tuple[Kind, list[str]]:
-        """With the folders that an overlay covers."""
+        """Choose the kind of workspace, and the folders that an overlay covers."""
         asked = kinds.kind_asked_for()
         if asked in (Kind.COPY, Kind.PLAIN):
             return asked, []

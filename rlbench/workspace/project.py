@@ -20,7 +20,7 @@ def git(folder: str | Path, *arguments: str) -> str | None:
 
 
 def names_from(listing: str | None) -> list[str]:
-    """From the output of a command that was given -z."""
+    """Split the output of a git command that was given -z."""
     return [name for name in (listing or "").split("\0") if name]
 
 
@@ -33,7 +33,7 @@ def project_around(folder: str) -> str:
 
 
 def ignored_names(folder: str) -> set[str]:
-    """Of files and whole folders."""
+    """Return the names of the files and whole folders that git ignores."""
     query = "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
     return {name.rstrip("/") for name in names_from(git(folder, *query))}
 

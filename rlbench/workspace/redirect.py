@@ -13,10 +13,10 @@ import sys
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from rlbench.worker.following.interpose import unwatched
-from rlbench.worker.following.journal import Journal, Use
-from rlbench.worker.following.modules import Resolver, origin_of
-from rlbench.worker.following.tree_settings import TreeSettings
+from rlbench.worker.tracking.interpose import unwatched
+from rlbench.worker.tracking.journal import Journal, Use
+from rlbench.worker.tracking.modules import Resolver, origin_of
+from rlbench.worker.tracking.tree_settings import TreeSettings
 
 
 class Redirect:

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from rlbench.worker.arrivals import when_imported
-from rlbench.worker.following.interpose import absolute, as_path, unwatched, wrap
-from rlbench.worker.following.journal import Journal, Use
 from rlbench.worker.places import is_code, is_within
+from rlbench.worker.tracking.interpose import absolute, as_path, unwatched, wrap
+from rlbench.worker.tracking.journal import Journal, Use
 from rlbench.workspace.paths import PathMap, moved
 
 _READ = "open", "stat", "lstat", "access", "readlink", "listdir", "scandir", "chdir"
@@ -27,7 +27,7 @@ class Routes:
     """All arms get them if one needs them, so that all pay the same."""
 
     def __init__(self, paths: PathMap, journal: Journal | None, exempt: set[str]) -> None:
-        """With a `journal`, they also lend a class the data that it asks for by name."""
+        """Given a `journal`, the routes also lend a class the data that it asks for by name."""
         self._paths, self._journal, self._exempt = paths, journal, exempt
         self._known: dict[str, str] = {}
 

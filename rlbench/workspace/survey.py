@@ -16,7 +16,7 @@ _NOT_SEARCHED = (".git", ".snakemake", "__pycache__", "site-packages", "node_mod
 
 
 def outermost(paths: Iterable[str]) -> list[str]:
-    """Without those that lie inside another."""
+    """Leave out the paths that lie inside another."""
     found: list[str] = []
     for path in sorted(set(paths), key=lambda each: each.split(os.sep)):
         if not (found and is_within(path, found[-1])):
@@ -25,7 +25,7 @@ def outermost(paths: Iterable[str]) -> list[str]:
 
 
 def git_folders(folder: str) -> list[str]:
-    """Those that git would write to from this folder."""
+    """List the folders that git would write to from this folder."""
     names = git(folder, "rev-parse", "--git-dir", "--git-common-dir") or ""
     return [os.path.realpath(os.path.join(folder, name)) for name in names.splitlines()]
 
@@ -67,7 +67,7 @@ def has_a_mount_inside(folder: str) -> bool:
 
 
 def is_anothers(path: str) -> bool:
-    """Of another user or group. An overlay cannot copy such a file in order to change it."""
+    """Tell whether another user or group owns a file. An overlay cannot copy it to change it."""
     with contextlib.suppress(OSError):
         status = os.lstat(path)
         return (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid())

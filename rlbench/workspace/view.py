@@ -86,7 +86,7 @@ class _Restorer:
 
 
 def _copy(source: str, place: str) -> None:
-    """With its permissions and times, and sharing its blocks where the file system can."""
+    """Copy a file with its permissions and times, sharing blocks where the file system can."""
     status = os.stat(source)
     with open(source, "rb", buffering=0) as old, open(place, "xb", buffering=0) as new:
         try:

@@ -21,7 +21,7 @@ class Stop(Exception):
 
 
 class WriteJudge:
-    """For the workers of one arm, under one layout."""
+    """Judges the writes of one arm's workers, under one layout."""
 
     def __init__(self, planner: Planner, layout: Layout, needs: WorkspaceNeeds) -> None:
         self._planner, self._layout, self._paths = planner, layout, layout.paths
@@ -36,7 +36,7 @@ class WriteJudge:
         return any(map(os.path.lexists, self._written_outside))
 
     def expect_a_repeat(self) -> bool:
-        """From now on, reading what has been left outside stops a run. False if nothing was."""
+        """Stop any later run that reads what was left outside. Return False if nothing was left."""
         self._left_by_earlier_runs, self._replaced = self._left_outside(), set()
         return bool(self._left_by_earlier_runs)
 
@@ -204,7 +204,7 @@ def _is_a_device(place: str) -> bool:
 
 
 def _would_change(call: Call, place: str) -> bool:
-    """Without the guard. Many calls only find out that a folder is there, or a file is not."""
+    """Tell whether a call would change anything unguarded. Many only find out what exists."""
     exists = os.path.lexists(call.root + place)
     has_a_folder = os.path.isdir(call.root + os.path.dirname(place))
     if call.action in (Action.MAKE, Action.MAKE_FOLDER):

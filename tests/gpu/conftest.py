@@ -12,7 +12,7 @@ WHEELS = (
 
 @pytest.fixture(scope="session")
 def nvidia(tmp_path_factory):
-    """NVIDIA's headers and its run-time compiler, none of which needs a card."""
+    """NVIDIA's headers and its run-time compiler, none of which needs a GPU."""
     folder = tmp_path_factory.mktemp("nvidia")
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
     subprocess.run([*install, *WHEELS], check=True)

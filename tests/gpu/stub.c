@@ -13,12 +13,14 @@
 
 #define BUS_ID "0000:3B:00.0"
 #define CONTEXT_BYTES (400u << 20)
+#define NEEDS_START if (started_by != getpid()) return CUDA_ERROR_NOT_INITIALIZED
 #define NEEDS_CONTEXT if (!depth) return CUDA_ERROR_INVALID_CONTEXT
 
 static struct { double busy; unsigned users, pids[4096]; } *card;  // shared between processes
 static struct CUctx_st { int holders; double done; } primary;
 static __thread int depth;
 static size_t allocated;
+static pid_t started_by;  // as with the real driver, a fork cannot use what its parent started
 
 static double now(void) {
     struct timespec t;
@@ -46,13 +48,15 @@ CUresult cuInit(unsigned flags) {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
     if (visible && !*visible) return CUDA_ERROR_NO_DEVICE;
     if (!card) open_card();
+    if (!started_by) started_by = getpid();
+    NEEDS_START;
     return flags ? CUDA_ERROR_INVALID_VALUE : 0;
 }
 CUresult cuGetErrorName(CUresult error, const char **name) { *name = "CUDA_ERROR_STUB"; return 0; }
-CUresult cuDeviceGetCount(int *count) { *count = 1; return 0; }
+CUresult cuDeviceGetCount(int *count) { NEEDS_START; *count = 1; return 0; }
 // The handle is not the index, so mixing them up fails.
 CUresult cuDeviceGet(CUdevice *device, int index) { *device = 7; return index ? CUDA_ERROR_INVALID_DEVICE : 0; }
-#define NEEDS_CARD if (device != 7) return CUDA_ERROR_INVALID_DEVICE
+#define NEEDS_CARD NEEDS_START; if (device != 7) return CUDA_ERROR_INVALID_DEVICE
 CUresult cuDeviceGetName(char *text, int size, CUdevice device) { NEEDS_CARD; snprintf(text, size, "Stub 9000"); return 0; }
 CUresult cuDeviceGetPCIBusId(char *text, int size, CUdevice device) { NEEDS_CARD; snprintf(text, size, BUS_ID); return 0; }
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
@@ -67,7 +71,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     return 0;
 }
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { NEEDS_CARD; primary.holders--; return 0; }
-CUresult cuCtxGetCurrent(CUcontext *context) { *context = depth ? &primary : 0; return 0; }
+CUresult cuCtxGetCurrent(CUcontext *context) { NEEDS_START; *context = depth ? &primary : 0; return 0; }
 CUresult cuCtxGetDevice(CUdevice *device) { NEEDS_CONTEXT; *device = 7; return 0; }
 CUresult cuCtxPushCurrent(CUcontext context) { depth++; return context == &primary ? 0 : CUDA_ERROR_INVALID_CONTEXT; }
 CUresult cuCtxPopCurrent(CUcontext *context) { NEEDS_CONTEXT; depth--; *context = &primary; return 0; }

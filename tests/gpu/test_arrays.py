@@ -1,4 +1,4 @@
-"""Outputs of libraries that we do not know. Their "card" is this process's memory."""
+"""Outputs of libraries that we do not know. Their "GPU" is this process's memory."""
 
 import ctypes
 import os
@@ -77,7 +77,7 @@ def test_a_tolerance_is_suggested_only_where_it_would_do():
     assert suggested(GRID, GRID * np.nan) is None
 
 
-def test_jax_places_what_follows_its_import_on_the_card_that_was_asked_for(project):
+def test_jax_places_what_follows_its_import_on_the_gpu_that_was_asked_for(project):
     script = """
         from rlbench.worker.devices import Device
         import sys

@@ -41,6 +41,17 @@ class Queue:
         time.sleep(self.pause)
         return self
 
+class Forking:
+    "It forks an actor in its first run, and only then uses the GPU itself."
+    learner = None
+    def run(self):
+        if not self.learner:
+            if not os.fork():
+                os._exit(ctypes.CDLL("libcuda.so.1").cuInit(0))
+            assert os.wait()[1] == 0, "the actor cannot use CUDA"
+            self.learner = Queue()
+        return self.learner.run()
+
 def plain():
     return np.arange(8, dtype=np.float32)
 
@@ -70,6 +81,7 @@ def case(name, workload="loads:Queue", device="cuda", compare=None, **params):
 
 BENCHMARKS = [
     case("waiting", compare={"waits": {"waits": True}, "does not": {}}),
+    case("forking", "loads:Forking"),
     case("idle", seconds=0, pause=0.01),
     case("noisy", noise=3e-4),
     case("noisy-arm", compare={"steady": {}, "noisy": {"noise": 3e-4}}),
@@ -108,9 +120,9 @@ def stub(nvidia, tmp_path_factory):
     for library in both / "libcuda.so.1", both / "libnvidia-ml.so.1", alone / "libcuda.so.1":
         subprocess.run([*build, "-o", library], check=True)
     inherited = {name: value for name, value in os.environ.items() if "CUDA" not in name}
-    card = {"STUB_CARD": str(tmp_path_factory.mktemp("card") / "cache" / "state")}
-    Path(card["STUB_CARD"]).parent.mkdir()  # or its state would pass for a checkpoint
-    return [inherited | card | {"LD_LIBRARY_PATH": str(folder)} for folder in (both, alone)]
+    gpu = {"STUB_CARD": str(tmp_path_factory.mktemp("card") / "cache" / "state")}
+    Path(gpu["STUB_CARD"]).parent.mkdir()  # or its state would pass for a checkpoint
+    return [inherited | gpu | {"LD_LIBRARY_PATH": str(folder)} for folder in (both, alone)]
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +181,12 @@ def test_an_unknown_library_is_awaited_hashed_and_its_memory_read(results, rows)
     assert (row["digest"], comparison["outputs"]) == (rows["plain"]["digest"], "identical")
 
 
-def test_the_card_is_recorded_and_an_idle_one_is_warned_of(results, rows, shared_project):
+def test_a_workload_may_fork_its_actors_and_its_own_work_is_still_awaited(rows):
+    assert rows["forking"]["status"] == "ok", rows["forking"]["reason"]
+    assert rows["forking"]["seconds_median"] >= 0.01
+
+
+def test_the_gpu_is_recorded_and_an_idle_one_is_warned_of(results, rows, shared_project):
     busy, idle = rows["waiting"], rows["idle"]
     assert (busy["device_busy"] > 0.5, gpu_warnings(busy)) == (True, [])
     assert (idle["device_busy"], gpu_warnings(idle)) == (0, ["gpu-idle"])
@@ -190,13 +207,13 @@ def test_an_arm_that_differs_from_itself_is_given_a_tolerance(rows, shared_proje
         assert all(words in text for words in ("atomics", "cuDNN", "atol: 0.001"))
 
 
-def test_a_hidden_card_is_named_to_those_who_wanted_it(results, rows):
+def test_a_hidden_gpu_is_named_to_those_who_wanted_it(results, rows):
     found = {name: gpu_warnings(rows[name]) for name in ("usual", "meant", "content", "plain")}
     assert found == {"usual": ["gpu-hidden"], "meant": [], "content": [], "plain": []}
     assert "device: cuda" in rows["usual"]["warnings"]
     for name in "bare", "hidden":
         assert (
-            "the card was hidden, as this is a cpu case; set `device: cuda`" in rows[name]["reason"]
+            "the GPU was hidden, as this is a cpu case; set `device: cuda`" in rows[name]["reason"]
         )
     assert by(results.manifest["cases"], "benchmark")["usual"]["numerics"]["cudnn_tf32"] is True
 

@@ -1,6 +1,7 @@
 """The cupy backend's very source, built for the CPU and by NVRTC; and graphs."""
 
 import ctypes
+import gc
 from unittest import SkipTest
 
 import numpy as np
@@ -17,7 +18,7 @@ from rlbench.workloads.envs.traced.tracing import Body
 from rlbench.workloads.known.devices import Agreements
 
 slow = pytest.mark.slow
-on_the_host = pytest.mark.usefixtures("host_for_a_card")
+on_the_host = pytest.mark.usefixtures("host_for_a_gpu")
 
 
 def outputs_of(env, **params):
@@ -83,7 +84,7 @@ def test_replays_draw_anew_and_count_as_eager_steps_do(backend, env, policy, ste
 
 
 def sampling():
-    return lambda seen: torch.randint(2, (len(seen),))
+    return lambda seen: torch.distributions.Categorical(logits=seen[:, :2]).sample()
 
 
 def counting():
@@ -111,7 +112,17 @@ def test_a_users_policy_may_sample_in_a_graph_but_not_rely_on_python(monkeypatch
             build("CartPole-v1", backend="torch", policy=f"mine:{name}", graph=True)
 
 
-def test_without_a_card_both_are_skipped():
+@on_the_host
+def test_no_garbage_is_collected_during_a_capture_and_all_is_as_before_after_it(monkeypatch):
+    collects, capture = [], cuda.captured
+    monkeypatch.setattr(cuda, "captured", lambda w: collects.append(gc.isenabled()) or capture(w))
+    play(build("CartPole-v1", backend="torch", graph=True))
+    assert set(collects) == {False}
+    assert gc.isenabled()
+    assert torch.distributions.Distribution._validate_args
+
+
+def test_without_a_gpu_both_are_skipped():
     for case in {"backend": "cupy"}, {"backend": "cupy", "policy": "mlp"}, {"graph": True}:
         with pytest.raises(SkipTest, match="cannot run on cpu"):
             build("CartPole-v1", **case)

@@ -1,10 +1,12 @@
-"""Whether a process tree keeps busy, by scripted readings of it."""
+"""Whether a process tree keeps busy, by scripted readings of it, and whether it uses a GPU."""
 
+import os
 from types import SimpleNamespace
 
 import pytest
 
 from rlbench.measure import tree_watch
+from rlbench.processes import tree
 
 WORKER, CHILD, PERIOD = 1, 2, 0.006
 
@@ -31,3 +33,11 @@ def test_a_child_that_sleeps_is_idle_and_one_that_ends_is_not(monkeypatch, aslee
     now.children, now.reaped = [], now.cpu // 0.01 * 0.01
     watch.look(WORKER, is_in_runs=True)
     assert watch.found().keeps_busy == keeps_busy
+
+
+def test_under_wsl_a_process_that_has_the_gpus_device_open_uses_it(tmp_path, monkeypatch):
+    (device := tmp_path / "dxg").touch()
+    monkeypatch.setattr(tree, "_WSL_GPU", str(device))
+    with device.open():
+        assert tree.uses_a_gpu(os.getpid())
+    assert not tree.uses_a_gpu(os.getpid())

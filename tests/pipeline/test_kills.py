@@ -1,15 +1,9 @@
-"""SIGKILL amid whole runs, slices, commands and a bisect. RLBENCH_KILLS=100 makes 100."""
+"""SIGKILL on each path, in either kind of workspace. RLBENCH_KILLS=200 makes 200 kills."""
 
-import contextlib
 import json
-import os
-import random
-import signal
-import time
 
-import psutil
 import pytest
-from harness import wait_until
+from kills import LEARNER, Trial, seeds_of_kills
 from scripts import PYTHON
 
 from rlbench.model.records import Measurement
@@ -17,21 +11,20 @@ from rlbench.store.records import try_record
 
 pytestmark = pytest.mark.slow
 
-# Each run adds a byte to a file outside the project, so that a kill can be aimed at a run.
 PROGRAM = """
-import os, subprocess
 import numpy
+import spoil
 
 ANSWER = 1
 
 def work():
-    subprocess.call(["sh", "-c", 'printf . >> "$RUNS_FILE"'])
+    spoil.mark()
     sum(range(4_000_000))
     return ANSWER
 
 class Work:
     def __init__(self):
-        subprocess.Popen(["sleep", "600"], start_new_session=True)
+        spoil.start()
     def run(self):
         return work()
     def metrics(self, outputs):
@@ -41,6 +34,16 @@ if __name__ == "__main__":
     Work()
     print("answer", work(), file=open("answer.txt", "w"))
     print("answer", ANSWER)
+"""
+# One switch applies to it, and that starts processes of its own.
+TUNABLE = """
+import gymnasium, spoil
+spoil.start()
+envs = gymnasium.vector.SyncVectorEnv([lambda: gymnasium.make("CartPole-v1")] * 2)
+envs.reset(seed=0)
+spoil.mark()
+for step in range(2000):
+    envs.step(envs.action_space.start)
 """
 TIMING = {"processes": 2, "max_processes": 2, "samples": 2, "warmup": 0}
 COMMAND = {
@@ -55,56 +58,30 @@ BENCHMARKS = {
     "commands": {"workload": "command", "params": COMMAND, **PAIR},
 }
 LONE = {"name": "lone", "workload": "work:Work"}
-PATHS = (*BENCHMARKS, "bisect")
-SEEDS = range(int(os.environ.get("RLBENCH_KILLS", len(PATHS))))
 
 
-class Trial:
-    """One command that is killed at a seeded moment, and all that it started."""
-
-    def __init__(self, project, outside, seed):
-        self.project, self.chance = project, random.Random(seed)
-        self.runs, self.temporary = outside / "runs", outside / "tmp"
-        self.runs.touch()
-        self.temporary.mkdir()
-        self.env = {**os.environ, "RUNS_FILE": str(self.runs), "TMPDIR": str(self.temporary)}
-
-    def processes(self):
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                if process.environ().get("RUNS_FILE") == str(self.runs):
-                    found.append(process)
-        return found
-
-    def kill(self, *arguments, command, within_runs):
-        runs = self.chance.randint(1, within_runs)
-        with self.project.started(*arguments, command=command, env=self.env) as process:
-            wait_until(lambda: self.runs.stat().st_size >= runs)
-            time.sleep(self.chance.uniform(0, 0.3))
-            assert len(self.processes()) > 0
-            self.chance.choice([os.kill, os.killpg])(process.pid, signal.SIGKILL)
-            assert process.wait() == -signal.SIGKILL
-        wait_until(lambda: not self.processes(), 20)
-        assert list(self.temporary.glob("rlbench-*")) == []
-
-    def measured(self):
-        records = self.project.folder.glob("results/cache/*/*/measure.json")
-        return {path: try_record(path, Measurement) for path in records}
+def measured(trial):
+    records = trial.records("measure")
+    assert all(try_record(path, Measurement) for path in records)
+    return records
 
 
 def kill_a_run(trial, path):
-    project = trial.project
+    project, only_the_watcher = trial.project, path == "the watcher"
+    path = trial.chance.choice(["whole runs", "commands"]) if only_the_watcher else path
     project.configure({"name": path, **BENCHMARKS[path]}, LONE, timing=TIMING)
-    trial.kill(command="run", within_runs=12)
-    kept = trial.measured()
-    assert None not in kept.values()
+    project.commit()
+    within_runs = 1 if only_the_watcher else 12
+    trial.kill(command="run", within_runs=within_runs, only_the_watcher=only_the_watcher)
+    kept = measured(trial)
 
     answer = trial.chance.choice([1, 2])
-    project.edit("work.py", "ANSWER = 1", f"ANSWER = {answer}")
-    run = project.run(env=trial.env)
+    if answer == 2:
+        project.edit("work.py", "ANSWER = 1", "ANSWER = 2")
+    with trial.changing_nothing():
+        run = project.run(env=trial.env)
     assert len(run.timed) == (2 if answer == 2 else 2 - len(kept))
-    assert kept.items() <= trial.measured().items()
+    assert kept.items() <= measured(trial).items()
     results = project.results()
     metrics = [json.loads(row["metrics"]) for row in results.summary]
     assert [each.get("answer", each.get("final_return")) for each in metrics] == [answer] * 3
@@ -113,9 +90,8 @@ def kill_a_run(trial, path):
     assert path != "slices" or results.comparisons[0]["turns"] == "slices"
 
 
-def kill_a_bisect(trial):
+def kill_a_bisect(trial, path):
     project, changed = trial.project, trial.chance.randint(1, 4)
-    project.write(".gitignore", "run.log")
     for number in range(5):
         if number == changed:
             project.edit("work.py", "ANSWER = 1", "ANSWER = 2")
@@ -123,22 +99,54 @@ def kill_a_bisect(trial):
         project.commit()
     words = "main~4..main", COMMAND["command"], "--find", "outputs", "--result", "answer.txt"
     trial.kill(*words, command="bisect", within_runs=12)
-    kept = trial.measured()
-    assert None not in kept.values()
+    kept = measured(trial)
 
-    run = project.rlbench("bisect", *words, "--json", env=trial.env)
+    with trial.changing_nothing():
+        run = project.rlbench("bisect", *words, "--json", env=trial.env)
     assert run.status == 0, run.text
     assert json.loads(run.out)["commit"] == project.git("rev-parse", f"main~{4 - changed}").strip()
-    assert kept.items() <= trial.measured().items()
-    assert project.git("status", "--porcelain") == ""
+    assert kept.items() <= measured(trial).items()
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_kill_leaves_nothing_lost_stale_or_running(project, tmp_path_factory, seed):
-    trial, path = Trial(project, tmp_path_factory.mktemp("outside"), seed), PATHS[seed % len(PATHS)]
+def kill_the_seeds(trial, path):
+    project = trial.project
+    project.write("learn.py", LEARNER)
+    params = {"command": f"{PYTHON} learn.py {{seed}}", "read": {"final_return": r"score (\d+)"}}
+    keys = {"workload": "command", "params": params, "outputs": "learning", "max_seeds": 8}
+    project.configure({"name": path, **keys, **PAIR}, timing={})
+    project.commit()
+    trial.kill(command="run", within_runs=16)
+    kept, score = trial.records("seed-[0-9]"), trial.chance.choice([100, 200])
+    if score == 200:
+        project.edit("learn.py", "100", "200")
+
+    with trial.changing_nothing():
+        project.run(env=trial.env)
+    assert kept.items() <= trial.records("seed-[0-9]").items()
+    assert len(trial.records("seed-[0-9]")) == 8 + len(kept) * (score == 200)
+    scores = sorted((row["seed"], row["final_return"]) for row in project.results().samples)
+    assert scores == [(seed, score + seed % 3) for seed in range(8) for _ in "ab"]
+
+
+def kill_the_tuning(trial, path):
+    trial.project.write("train.py", TUNABLE)
+    trial.project.commit()
+    trial.kill("--command", f"{PYTHON} train.py", "--tune", command="time", within_runs=5)
+    assert not (trial.project.folder / "results").exists()
+
+
+PATHS = {
+    **dict.fromkeys([*BENCHMARKS, "the watcher"], kill_a_run),
+    "bisect": kill_a_bisect,
+    "seeds": kill_the_seeds,
+    "tune": kill_the_tuning,
+}
+
+
+@pytest.mark.parametrize("seed", seeds_of_kills(in_ci=len(PATHS)))
+def test_a_kill_leaves_nothing_lost_stale_changed_or_running(project, tmp_path_factory, seed):
+    trial = Trial(project, tmp_path_factory.mktemp("outside"), seed)
+    path, kill = list(PATHS.items())[seed % len(PATHS)]
     project.write("work.py", PROGRAM)
-    if path == "bisect":
-        kill_a_bisect(trial)
-    else:
-        kill_a_run(trial, path)
+    kill(trial, path)
     assert trial.processes() == []

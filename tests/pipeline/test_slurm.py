@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 
+import kills
 import pytest
 from harness import BIN, ONCE, ROOT, by, by_param, measure, wait_until
 from loopback_slurm import CPUS, running_slurm, why_unavailable
@@ -329,6 +330,23 @@ def test_each_seed_is_a_job_and_after_ctrl_c_the_same_command_goes_on(slurm, pro
     run = project.rlbench("compare", *words, "--margin", "2", env=slurm.env)
     assert ("learns alike" in run.out, seeds("COMPLETED")) == (True, []), run.text
     assert "results/" not in project.git("status", "--porcelain")
+
+
+@pytest.mark.parametrize("seed", kills.seeds_of_kills(in_ci=1))
+def test_a_kill_amid_seeds_as_jobs_loses_none(slurm, project, site, tmp_path_factory, seed):
+    trial = kills.Trial(project, tmp_path_factory.mktemp("outside"), seed, slurm.env)
+    project.write("learn.py", kills.LEARNER)
+    project.commit()
+    words = *[f"{PYTHON} learn.py {{seed}}"] * 2, "--read.final_return", r"score (\d+)"
+    words = *words, "--outputs", "learning", "--max-seeds", "5", *site
+    trial.kill(*words, command="compare", within_runs=8, patience=120)  # submitted jobs go on
+    wait_until(lambda: not slurm.call("squeue", "--noheader"))
+    kept = trial.records("seed-[0-9]")
+    with trial.changing_nothing():
+        run = project.rlbench("compare", *words, "--json", env=trial.env)
+    assert json.loads(run.out)[0]["outputs"] == "learns-alike", run.text
+    assert kept.items() <= trial.records("seed-[0-9]").items()
+    assert (len(trial.records("seed-[0-9]")), trial.processes()) == (5, [])
 
 
 def test_history_sends_its_commits_out_together(slurm, project, site):

@@ -257,9 +257,9 @@ def test_a_link_in_the_folder_is_not_followed(copy, project, capsys):
 
 @pytest.mark.parametrize("name", ["verify", "regenerate", "export", "reproduce"])
 def test_a_newer_format_is_refused(copy, project, capsys, name):
-    project.edit("copy/manifest.json", '"format_version": 2', '"format_version": 3')
+    project.edit("copy/manifest.json", '"format_version": 3', '"format_version": 4')
     status, text = command(capsys, name, copy)
-    assert (status, "format version 3" in text, "upgrade rlbench" in text) == (2, True, True)
+    assert (status, "format version 4" in text, "upgrade rlbench" in text) == (2, True, True)
 
 
 def test_users_text_stays_text_on_the_page(published):

@@ -67,7 +67,7 @@ def test_ours_are_declared_as_anyones_and_all_are_held_to_the_test_below():
     ).read_text()
 
 
-@pytest.mark.usefixtures("host_for_a_card")
+@pytest.mark.usefixtures("host_for_a_gpu")
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[slow] * (n in EXTRAS)) for n in CASES])
 def test_conformance(name, request, monkeypatch):
     if name == "corridors":

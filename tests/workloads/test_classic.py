@@ -13,7 +13,7 @@ from rlbench.workloads.envs.classic.parity import check_trace, record_trace
 from rlbench.workloads.envs.classic.registry import TASKS
 
 OURS = ("numpy", "torch", "jax", "numba", "cupy")
-pytestmark = pytest.mark.usefixtures("host_for_a_card")
+pytestmark = pytest.mark.usefixtures("host_for_a_gpu")
 
 
 def parity(env, backend, **params):
@@ -94,7 +94,7 @@ def test_numba_keeps_parity_in_every_block_of_a_large_batch():
 @pytest.mark.slow
 def test_a_second_process_loads_numbas_kernel_from_the_cache(project):
     script = (
-        "from rlbench.worker.following.sources import compile_from_source; "
+        "from rlbench.worker.tracking.sources import compile_from_source; "
         "compile_from_source({}, None); "
         "from stepping import build; w = build('MountainCar-v0', backend='numba'); "
         "print(len(w._env._kernel.stats.cache_hits))"

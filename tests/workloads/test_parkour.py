@@ -19,7 +19,7 @@ from rlbench.workloads.envs.traced.worlds import Parkour
 SETTINGS = task.Settings()
 MAPS = make_maps(SETTINGS, corpus(0)["uniform"])
 BACKENDS = ("numba", "torch", "cupy")
-pytestmark = pytest.mark.usefixtures("host_for_a_card")
+pytestmark = pytest.mark.usefixtures("host_for_a_gpu")
 
 
 def holding(count, controls=(0, 0, 0), buttons=(0, 0)):

@@ -25,7 +25,7 @@ LIBRARIES = ("numpy", "torch", "jax")
         ("envpool", "sync", 9, 3),
     ],
 )
-@pytest.mark.usefixtures("host_for_a_card")
+@pytest.mark.usefixtures("host_for_a_gpu")
 def test_a_call_that_only_resets_is_no_step(backend, vectorization, steps, episodes):
     params = {"backend": backend, "vectorization": vectorization, "num_envs": 2}
     workload = build("CartPole-v1", env_kwargs={"max_episode_steps": 3}, **params)

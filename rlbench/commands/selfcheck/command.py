@@ -38,7 +38,7 @@ def _wrong(trials: Sequence[Trial]) -> int:
 
 
 def has_failed(trials: Sequence[Trial]) -> bool:
-    """Of one set."""
+    """Tell whether the trials of one set amount to a failed check."""
     identical, certain = _identical(trials), [t for t in trials if t.expected in _NEVER_WRONG]
     return _wrong(certain) > 0 or too_many_alarms(_wrong(identical), len(identical))
 

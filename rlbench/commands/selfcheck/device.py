@@ -61,7 +61,7 @@ def _planted_gain(device: str) -> Iterator[Check]:
     (found,) = _run(device, "TorchQueue", {**_BRIEFLY, "max_seconds": 20}, compare=arms).comparisons
     yield _compared("a planted 10% is accepted", found, found.accepted)
     if isinstance(found.candidate, MeasuredCase) and device.startswith("cuda"):
-        name, use = "NVML sees the card at work", found.candidate.notes.card_use
+        name, use = "NVML sees the GPU at work", found.candidate.notes.card_use
         if use is None or use.busy is None:
             yield Check(name, None, "NVML does not say")
         else:

@@ -146,7 +146,7 @@ class Sets:
             yield from trials(kind, expected, 1, {**benchmark, **self.settings})
 
     def _commands(self, kind: str, expected: Expected, old: Any, new: Any) -> Iterator[Trial]:
-        """Of two commands with these parameters, in a project of their own."""
+        """Yield the trial that compares two commands, in a project of their own."""
         benchmark = {"workload": "command", "compare": {"baseline": old, "candidate": new}}
         with tempfile.TemporaryDirectory() as project, contextlib.chdir(project):
             shutil.copy(PACKAGE / "workloads/known/training.py", project)

@@ -28,12 +28,12 @@ class CpuTimes:
                     self._latest[pid, thread.id] = thread.user_time + thread.system_time
 
     def of_thread(self, process: int, thread: int) -> float | None:
-        """In seconds. None if it came and went between two looks."""
+        """Return a thread's CPU seconds, or None if it came and went between two looks."""
         latest = self._latest.get((process, thread))
         return None if latest is None else latest - self._first.get((process, thread), 0.0)
 
     def by_process(self) -> dict[int, float]:
-        """In seconds."""
+        """Return the CPU seconds of each process."""
         totals: Counter[int] = Counter()
         for process, thread in self._latest:
             totals.update({process: self.of_thread(process, thread)})

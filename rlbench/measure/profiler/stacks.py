@@ -71,7 +71,7 @@ def _is_waiting(function: Function) -> bool:
 
 
 def _first_line(lines_until_here: list[str], name: str) -> int:
-    """Of a function's definition. A module has 1, and a lambda or a file that is gone 0."""
+    """Return the line of a function's definition: 1 for a module, 0 for a lambda or a lost file."""
     start = re.compile(rf"\s*(async\s+)?(def|class)\s+{re.escape(name.rpartition('.')[2])}\b")
     for number in range(len(lines_until_here), 0, -1):
         if start.match(lines_until_here[number - 1]):
@@ -119,7 +119,7 @@ class Namer:
 
 
 def within_the_clock(calls: Calls) -> Calls | None:
-    """Of a worker's main thread, the part below `run`. None if no run was being timed."""
+    """Return the part of a main thread's stack below `run`, or None if no run was being timed."""
     for index, function in enumerate(calls):
         if function.file == _RUNNER and _bare_name(function) == "_interval":
             below = calls[index + 1 :]
@@ -146,7 +146,7 @@ def is_running_a_command(calls: Calls) -> bool:
 
 
 def without_launch(calls: Calls) -> Calls:
-    """Without what a fork has inherited from its parent, or what starts a thread."""
+    """Drop the frames that a fork has inherited from its parent, or that start a thread."""
     for index in reversed(range(len(calls))):
         is_a_launcher = calls[index].file in ("threading.py", "multiprocessing/process.py")
         if is_a_launcher and _bare_name(calls[index]) in ("run", "_bootstrap", "_bootstrap_inner"):
@@ -171,7 +171,7 @@ def activity_of(calls: Sequence[Function]) -> Activity:
 
 
 def users_part(calls: Calls) -> Calls:
-    """Without our frames. Empty if the time was spent on our own behalf."""
+    """Drop our own frames. Nothing is left if the time was spent on our own behalf."""
     if calls[-1].file == _PROFILING:
         calls = (*calls[:-1], Function("sleep", "time", 0))
     ours = [index for index, function in enumerate(calls) if _is_ours(function)]

@@ -17,7 +17,7 @@ _MOST_LINES = 20
 
 
 class Tally:
-    """Only a main thread's waiting costs time, so other threads count only while they work."""
+    """Adds up sampled stacks. Threads other than the main one count only while they work."""
 
     def __init__(self, namer: Namer, worker: int, samples_per_second: int) -> None:
         self._namer, self._worker, self._rate = namer, worker, samples_per_second
@@ -27,7 +27,7 @@ class Tally:
         self._seen: dict[str, float] = {}  # in the pass that is being added
 
     def profile(self) -> Profile:
-        """Of the passes so far."""
+        """Return the profile of the passes so far."""
         if not any(each.stacks for each in self._passes):
             return Profile(reason="no sample fell inside a run")
         longest = sorted(self._lines.items(), key=lambda line: -line[1])[:_MOST_LINES]

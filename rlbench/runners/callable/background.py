@@ -52,7 +52,7 @@ class ThreadsAndChildren:
         self._at_last_stop = self.cpu_seconds()
 
     def work_since_the_clock_stopped(self) -> float:
-        """In CPU seconds."""
+        """Return the CPU seconds that were used since the clock stopped."""
         before = self._count
         count = max(self.look(), before)
         if self._at_last_stop is None:

@@ -23,5 +23,5 @@ def own_caches() -> list[tuple[str, Any]]:
 
 
 def cache_sizes() -> dict[str, int]:
-    """By the function's name, how many answers it remembers."""
+    """Return how many answers each cached function remembers."""
     return {name: cached.cache_info().currsize for name, cached in own_caches()}

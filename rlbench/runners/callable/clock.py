@@ -47,7 +47,7 @@ class RunTimer:
         self.can_share_clock = self._reset is None and (repeatable or self._counts is None)
 
     def sample(self, runs: Runs) -> tuple[Sample, Any]:
-        """With the last run's outputs."""
+        """Time the runs, and return their sample with the last run's outputs."""
         sample = Sample(started=time.time())
         sample.background_seconds = self.helpers.work_since_the_clock_stopped()
         seeds, is_first = runs.seeds(), not self._has_run

@@ -19,7 +19,7 @@ def _numba_states(helper: Any) -> list[int]:
 
 
 class Generators:
-    """Also seeds a library that is imported later, as if it had been there all along."""
+    """Seeds the global generators, and those of a library that is imported later."""
 
     def __init__(self, seed: int) -> None:
         self.seed(seed)
@@ -56,7 +56,7 @@ class Generators:
             helper.rnd_seed(state, self._seed % 2**32)
 
     def were_drawn_from(self) -> bool:
-        """Since they were last seeded. It seeds them again to find out."""
+        """Tell whether any was used since it was last seeded. That seeds them again."""
         now = _states()
         self.seed(self._seed)
         return now != _states() or _has_cupy_generator()  # whose state cannot be read

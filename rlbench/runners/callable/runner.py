@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 from rlbench.measure.calibration import calibrate
-from rlbench.measure.card_watch import PASS_SECONDS, CardWatch
+from rlbench.measure.gpu_watch import PASS_SECONDS, GpuWatch
 from rlbench.measure.process import Worker
 from rlbench.measure.profiler.cpu_times import CpuTimes
 from rlbench.measure.profiler.passes import PROFILED_SECONDS, Passes
@@ -14,7 +14,7 @@ from rlbench.measure.profiler.tally import Tally
 from rlbench.measure.runner import Runner
 from rlbench.measure.warming import WarmUp
 from rlbench.model.codes import NewSeeds
-from rlbench.model.observations import Calibration, CardUse, Carryover, Difference, Sample, TreeUse
+from rlbench.model.observations import Calibration, Carryover, Difference, GpuUse, Sample, TreeUse
 from rlbench.model.records import WarmArm
 from rlbench.model.specs import CaseSpec, Tolerance
 from rlbench.runners.callable.carryover import CarryoverCheck, caches_to_empty, try_new_seeds
@@ -57,15 +57,15 @@ class CallableWarmUp(WarmUp):
         arm.has_fresh_inputs = self._new_seeds is NewSeeds.SLOWER
         return arm.has_fresh_inputs or bool(arm.forgets)
 
-    def _card_use(
-        self, card: CardWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
-    ) -> CardUse:
+    def _gpu_use(
+        self, gpu: GpuWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
+    ) -> GpuUse:
         """Timed samples are too short for NVML's counters, and other arms come between them."""
         count = math.ceil(PASS_SECONDS / 10 / (found.run_seconds + found.overhead_seconds))
         request, start, seconds = m.TakeSample(m.Runs(count, found.share_clock)), time.time(), 0.0
         while time.time() < start + PASS_SECONDS:
             seconds += self._arm.take_sample(worker, request).sample.seconds
-        return card.use(start, time.time(), seconds)
+        return gpu.use(start, time.time(), seconds)
 
     def _save_trace(self, worker: Worker) -> str | None:
         if not self._checks_parity:
@@ -124,7 +124,7 @@ class CallableRunner(Runner):
         }
 
     def named_files(self, spec: CaseSpec) -> set[str]:
-        """None, since it asks for them as it runs."""
+        """It names no files in advance, since it asks for them as it runs."""
         return set()
 
     def why_unlike(self, arm: WarmArm, baseline: WarmArm) -> str | None:

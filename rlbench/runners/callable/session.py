@@ -28,10 +28,10 @@ from rlbench.worker import protocol
 from rlbench.worker.devices import Device
 from rlbench.worker.digest import DigestedOutputs
 from rlbench.worker.files import file_digest
-from rlbench.worker.following.program import Program
 from rlbench.worker.gpu.libraries import GpuWish, numerics
 from rlbench.worker.stopwatch import Stopwatch
 from rlbench.worker.stored_arrays import load_arrays, save_arrays
+from rlbench.worker.tracking.program import Program
 from rlbench.worker.usage import CompileCounter, peak_rss_bytes
 from rlbench.workspace.workspace import Workspace
 
@@ -74,7 +74,7 @@ def _plain(value: Any) -> Any:
 
 
 def _promotions() -> int:
-    """Only these lead to a full collection."""
+    """Count the collections of older generations. Only those lead to a full collection."""
     return sum(generation["collections"] for generation in gc.get_stats()[1:])
 
 
@@ -86,12 +86,10 @@ class Session:
     ) -> None:
         spec, seed = request.spec, request.arguments.seed
         is_watched = launch.tree_settings.journal is not None
-        self._device = device = Device(spec.device)
+        self._device = device = Device(spec.device, watches_memory=is_watched)
         self._repeatable, self._stopwatch = spec.repeatable, Stopwatch(launch.stopwatch)
         device.require_hardware()
-        if is_watched:
-            device.watch_memory()
-        self._gpu_wish = GpuWish() if request.hides_a_card else None
+        self._gpu_wish = GpuWish() if request.hides_a_gpu else None
         corpus = {"corpus": load_arrays(request.corpus)} if request.corpus else {}
 
         start = perf_counter()

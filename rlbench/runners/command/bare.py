@@ -52,18 +52,18 @@ class Counted:
 
     @staticmethod
     def of(sample: Sample, details: ScriptRun, beats: list[tuple[int, int]]) -> Counted:
-        """From a watched run."""
+        """Take the counts from a watched run."""
         training = sample.training and replace(sample.training, steady=None, queued_seconds=None)
         kept = {name: value for name, value in details.metrics.items() if name not in _TIMES}
         return Counted(replace(sample, training=training), details.episodes, kept, beats)
 
     def plain(self) -> Any:
-        """For JSON."""
+        """Turn it into values that JSON can hold."""
         return asdict(self.sample), vars(self.episodes), self.metrics, self.beats
 
     @staticmethod
     def from_plain(plain: Any) -> Counted:
-        """From what JSON made of it."""
+        """Rebuild it from the values that JSON held."""
         sample, episodes, found, beats = plain
         training = sample["training"] and Training(**sample["training"])
         return Counted(
@@ -96,7 +96,7 @@ class Counted:
         return replace(self.sample, **times, training=training), details
 
     def _timeline(self, clock: RunClock, reading: Reading) -> Timeline:
-        """From one beat to the next is a cycle, once the updates have begun."""
+        """Build the timeline. Once updates have begun, a cycle is from one beat to the next."""
         marks: list[Mark] = []
         has_updates = any(updates for _, updates in self.beats)
         for (moment, *_), (steps, updates) in zip(reading.beats, self.beats, strict=False):

@@ -45,7 +45,7 @@ class RunClock:
         return moments - self._start - left_out
 
     def sample(self, started: float) -> Sample:
-        """With its times alone. `started` is in Unix seconds."""
+        """Return a sample that has only its times. `started` is in Unix seconds."""
         return Sample(
             started,
             runs=1,

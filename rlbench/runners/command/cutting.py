@@ -22,7 +22,7 @@ _LOOKING_SHARE = 0.2  # of the time, since each look reads all of the logs
 
 
 def _enough_steps(reading: Reading, clock: RunClock) -> int | None:
-    """Of all envs, up to the first step after the last whole cycle."""
+    """Count all envs' steps, up to the first step after the last whole cycle."""
     if (mark := enough_for_a_rate(training_in(reading, clock).timeline)) is None:
         return None
     steps = 0
@@ -70,6 +70,6 @@ class CutFinder(threading.Thread):
             )
 
     def end(self) -> None:
-        """Once the run is over."""
+        """Stop watching, once the run is over."""
         self._has_ended.set()
         self.join()

@@ -120,7 +120,7 @@ class _Comparison:
         )
 
     def _order(self, pair: _Pair) -> Iterator[float]:
-        """When each of the env's steps came among those of all envs, if a run has recorded that."""
+        """Yield when each of the env's steps came among all envs', if a run recorded that."""
         for run, each in zip(self._runs, pair[1:], strict=True):
             if isinstance(each, Trajectory) and each.order != NO_CHUNK:
                 order = 0.0
@@ -207,7 +207,7 @@ class _Comparison:
         return None
 
     def _observed_differences(self, pair: _Pair) -> Iterator[tuple[int, int, str, Difference]]:
-        """At the moments that both runs have recorded."""
+        """Compare the observations at the moments that both runs have recorded."""
         _, old, new = pair
         if not (self._are_watched and old and new):
             return

@@ -17,7 +17,7 @@ _FAR_LONGER = 3
 
 
 class Histogram:
-    """Of seconds, in bins that are about 1% wide. Its memory does not grow with a run."""
+    """Counts durations in bins that are about 1% wide. Its memory does not grow with a run."""
 
     def __init__(self) -> None:
         self._counts = np.zeros((_MOST_POWER - _LEAST_POWER) * _BINS_IN_A_POWER)

@@ -89,6 +89,6 @@ def _reap() -> list[int]:
 
 
 def _progress(folder: str) -> dict[str, int]:
-    """For each process that is alive and has an env, a number that changes with every step."""
+    """Return a number that changes with every step, for each live process that has an env."""
     alive, logs = set(tree.own_descendants()), glob.glob(f"{glob.escape(folder)}/*{SUFFIX}")
     return {log: zlib.crc32(latest_bytes(log)) for log in logs if process_of(log)[0] in alive}

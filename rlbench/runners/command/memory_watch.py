@@ -22,7 +22,7 @@ _SMALL_BYTES = 8 * 2**20  # such a process, as a shell is, shares too little to 
 
 
 class MemoryWatch(threading.Thread):
-    """In its `points`, the clock stands in for the work."""
+    """Reads a command's memory as it runs. In its `points`, the clock stands in for the work."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         super().__init__(daemon=True)
@@ -32,7 +32,7 @@ class MemoryWatch(threading.Thread):
         self._shared, self._sharing, self._shared_is_due = 0, 0, 0.0
 
     def run(self) -> None:
-        """Until `end`."""
+        """Take readings until `end` is called."""
         pause, period = _FIRST_SECONDS, _PERIOD_SECONDS
         while not self._has_ended.wait(pause):
             pids, before = tree.own_descendants(), time.thread_time()
@@ -59,7 +59,7 @@ class MemoryWatch(threading.Thread):
         return min(self._shared, resident)
 
     def end(self) -> None:
-        """Once the run is over."""
+        """Stop taking readings, once the run is over."""
         self._has_ended.set()
         self.join()
 

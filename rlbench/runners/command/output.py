@@ -45,7 +45,7 @@ class Output(threading.Thread):
                 self.matches[name] += 1
 
     def show_end(self) -> None:
-        """In the worker's log."""
+        """Copy the end of the output to the worker's log."""
         tail, self._tail = self._tail, b""
         sys.stdout.buffer.write(tail if tail.endswith(b"\n") or not tail else tail + b"\n")
         sys.stdout.buffer.flush()

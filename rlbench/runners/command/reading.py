@@ -195,7 +195,7 @@ class Reading:
 
     @property
     def working_share(self) -> float:
-        """Of the watched run's time, how much the processes that train were not waiting."""
+        """Return the share of the watched run in which the training processes were not waiting."""
         first, last = self._pulses
         return self._worked / (last - first) if last > first else 1.0
 
@@ -235,5 +235,5 @@ def _numbered(number: int, log: str, in_series: bool) -> Iterator[tuple[float, i
 
 
 def _place_in_the_run(lane: Lane) -> tuple[bool, int, int, bytes]:
-    """By nothing that depends on which process came first."""
+    """Give a key to sort by, which does not depend on which process came first."""
     return lane.seed is None, lane.seed or 0, lane.place, lane.rows.head

@@ -25,7 +25,7 @@ class ResultFile(NamedTuple):
 
     @staticmethod
     def from_plain(plain: Any) -> ResultFile:
-        """From what JSON made of it."""
+        """Rebuild it from the values that JSON held."""
         sha256, text, members = plain
         members = members and {name: ResultFile(*each) for name, each in members.items()}
         return ResultFile(sha256, text, members)
@@ -57,7 +57,7 @@ def _read(file: IO[bytes], size: int) -> ResultFile:
 def first_difference(
     old: Mapping[str, ResultFile], new: Mapping[str, ResultFile]
 ) -> Difference | None:
-    """In the order of their names."""
+    """Find the first file that differs, in the order of their names."""
     return next(iter(_differences(old, new, "")), None)
 
 

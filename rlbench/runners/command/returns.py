@@ -29,7 +29,7 @@ class Returns:
         self.first_eval, self.final_eval = self._of_evaluation()
 
     def episodes(self, start: float) -> Episodes:
-        """With times that count from `start`."""
+        """Return the episodes, with times that count from `start`."""
         numbers = np.zeros(len(self._reading.tally.lanes), int)
         numbers[[lane.serial for lane in self._reading.lanes]] = range(len(self._reading.lanes))
         lanes, steps, moments, returns, lengths = self._table.T[:5]

@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from rlbench.measure.card_watch import CardWatch
 from rlbench.measure.failure import Failure
+from rlbench.measure.gpu_watch import GpuWatch
 from rlbench.measure.process import Worker
 from rlbench.measure.profiler.cpu_times import CpuTimes
 from rlbench.measure.profiler.passes import Passes
@@ -18,7 +18,7 @@ from rlbench.measure.profiler.tally import Tally
 from rlbench.measure.runner import Rounds, Runner
 from rlbench.measure.warming import WarmUp
 from rlbench.model.commands import COMMAND, Clock, filled, split
-from rlbench.model.observations import Calibration, CardUse, Carryover, Difference, Sample, TreeUse
+from rlbench.model.observations import Calibration, Carryover, Difference, GpuUse, Sample, TreeUse
 from rlbench.model.profiles import Profile
 from rlbench.model.records import TimedProcess, WarmArm
 from rlbench.model.specs import CaseSpec, Criteria, Experiment, Timing, Tolerance
@@ -38,11 +38,11 @@ class CommandWarmUp(WarmUp):
     def _steady_state(self, worker: Worker, cold: m.KeptOutputs) -> tuple[Calibration, Carryover]:
         return Calibration(cold.sample.seconds, cold.sample.untimed_seconds, False), Carryover()
 
-    def _card_use(
-        self, card: CardWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
-    ) -> CardUse:
+    def _gpu_use(
+        self, gpu: GpuWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
+    ) -> GpuUse:
         start = cold.sample.started + cold.sample.untimed_seconds
-        return card.use(start, start + cold.sample.seconds, cold.sample.seconds)
+        return gpu.use(start, start + cold.sample.seconds, cold.sample.seconds)
 
     def _may_be_sliced(self, tree: TreeUse, carryover: Carryover, cold: m.KeptOutputs) -> bool:
         is_on_the_cpu = self._arm.spec.device == "cpu" and not tree.uses_gpu
@@ -51,7 +51,7 @@ class CommandWarmUp(WarmUp):
     def _set_up_span(self, built: m.Built, ended: float, cold: Sample) -> tuple[float, float]:
         return cold.started, cold.untimed_seconds
 
-    def _uses_its_card(self, tree: TreeUse) -> bool:
+    def _uses_its_gpu(self, tree: TreeUse) -> bool:
         if (device := self._arm.spec.device).startswith("cuda") and not tree.uses_gpu:
             raise Failure(
                 f"the case asks for {device}, but the command never used a GPU; "
@@ -118,7 +118,7 @@ class CommandRunner(Runner):
         return {"UV_PROJECT_ENVIRONMENT": str(compile_cache / "uv")}
 
     def named_files(self, spec: CaseSpec) -> set[str]:
-        """Those of `inputs`, and those on its command line."""
+        """Return the files in `inputs`, and those on the command line."""
         return _named_by(spec)
 
     def why_unlike(self, arm: WarmArm, baseline: WarmArm) -> str | None:
@@ -153,7 +153,7 @@ class CommandRunner(Runner):
     def compare(
         self, old: Path, new: Path, tolerance: Tolerance | None, again: Path | None = None
     ) -> Difference:
-        """In the order of time, and then file by file."""
+        """Find the first difference, in the order of time, and then file by file."""
         from rlbench.runners.command import differences  # planning must not wait for NumPy
 
         return differences.compare(old, new, tolerance, again)

@@ -31,9 +31,9 @@ from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
 from rlbench.worker.files import file_digest, matching_files
-from rlbench.worker.following.journal import stamp_of
-from rlbench.worker.following.program import Program
 from rlbench.worker.stopwatch import Stopwatch
+from rlbench.worker.tracking.journal import stamp_of
+from rlbench.worker.tracking.program import Program
 from rlbench.workspace.removal import remove
 from rlbench.workspace.workspace import Workspace
 

@@ -24,7 +24,7 @@ NO_CHUNK = -1
 
 
 class Trajectory(NamedTuple):
-    """Of one env. Each stream is given by its last chunk."""
+    """The steps of one env. Each stream is given by its last chunk."""
 
     name: str
     seed: int | None  # of its first reset
@@ -38,7 +38,7 @@ class Trajectory(NamedTuple):
 
 
 class Tensor(NamedTuple):
-    """Of weights."""
+    """A tensor of weights."""
 
     size: int
     updates: int  # in which it had a gradient
@@ -150,7 +150,7 @@ class Stored:
             yield zlib.decompress(file.read(size))
 
     def numbers(self, stream: int) -> Iterator[float]:
-        """Those of a stream of doubles."""
+        """Yield the numbers in a stream of doubles."""
         return (number for chunk in self._chunks(stream) for number in array("d", chunk))
 
     def tagged(self, stream: int) -> Iterator[tuple[tuple[int, int], bytes]]:

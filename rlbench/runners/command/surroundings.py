@@ -12,9 +12,9 @@ from pathlib import Path
 from rlbench.model.codes import Fact
 from rlbench.model.specs import CaseSpec
 from rlbench.probe.setup import Settings
-from rlbench.worker.following.journal import Journal, Use
-from rlbench.worker.following.program import Program
-from rlbench.worker.following.tree_settings import TreeSettings
+from rlbench.worker.tracking.journal import Journal, Use
+from rlbench.worker.tracking.program import Program
+from rlbench.worker.tracking.tree_settings import TreeSettings
 
 
 class Surroundings:
@@ -69,7 +69,7 @@ class Surroundings:
         return True
 
     def before_run(self, name: str) -> None:
-        """In a warm-up, notes what decides where the program and its modules are found."""
+        """Note what decides where the program and its modules are found, if this is a warm-up."""
         if self._journal and "PYTHONPATH" not in self._spec.environ:
             self._program.depend_on(Fact.VARIABLE, "PYTHONPATH")
         is_searched_for = os.sep not in name and "PATH" not in self._spec.environ
@@ -77,7 +77,7 @@ class Surroundings:
             self._program.depend_on(Fact.PROGRAM, name)
 
     def after_run(self) -> None:
-        """In a warm-up, notes what kind of program it was."""
+        """Note what kind of program it was, if this is a warm-up."""
         entries = self._journal.entries() if self._journal else []
         pythons = (entry.subject for entry in entries if entry.use is Use.JOINED)
         self.python = self.python or next(pythons, None)

@@ -135,7 +135,7 @@ class Tally:
             del self._events[:]
 
     def events(self, on_the_clock: Callable[[Any], Any]) -> Iterator[Any]:
-        """In blocks, with their times as that function turns them."""
+        """Yield the events in blocks, with their times converted by `on_the_clock`."""
         self._events.tofile(self._file)
         del self._events[:]
         self._file.seek(0)
@@ -172,7 +172,7 @@ class Tally:
             self.nan = Turned("weights", None, update)
 
     def tensors(self) -> list[Tensor]:
-        """Those that have moved. The writer must have been flushed."""
+        """List the tensors that have moved. The writer must have been flushed."""
         totals: Counter[tuple[int, int, int]] = Counter()
         for (process, optimiser, moving), count in self._moving.items():
             totals.update({(process, optimiser, at): count for at, has in enumerate(moving) if has})

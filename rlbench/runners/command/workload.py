@@ -35,7 +35,7 @@ class Watcher(Protocol):
 
 @dataclass(frozen=True)
 class Lifetime:
-    """Of one run of a command."""
+    """The start and the end of one run of a command."""
 
     pid: int
     started: float  # by the clock
@@ -190,7 +190,7 @@ def _fate(status: int) -> str:
 
 
 def _kill_all_but_trackers() -> None:
-    """Those of multiprocessing end by themselves, once they have freed the others' semaphores."""
+    """Spare multiprocessing's trackers, which end once they have freed the others' semaphores."""
     pids = tree.descendants_of(os.getpid())
     tracker = "from multiprocessing.resource_tracker import main"
     tree.signal_each(pid for pid in pids if tracker not in tree.command_line(pid))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rlbench.worker.gpu.driver import cuda_driver
 
-_ON_THE_HOST, _ON_A_CARD = (1, 3), (2, 13)  # DLPack's CPU and pinned; CUDA and managed
+_ON_THE_HOST, _ON_A_GPU = (1, 3), (2, 13)  # DLPack's CPU and pinned; CUDA and managed
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}  # NumPy's, by DLPack's code
 _BFLOAT = 4
 
@@ -54,7 +54,7 @@ def _from_interface(interface: Any) -> tuple[str, NDArray[Any]] | None:
     dtype = np.dtype(interface["typestr"])
     if interface.get("mask") is not None or dtype.kind not in "biufcmM":
         return None
-    values = _from_card(interface["data"][0], interface["shape"], dtype, interface.get("strides"))
+    values = _from_gpu(interface["data"][0], interface["shape"], dtype, interface.get("strides"))
     return None if values is None else (dtype.name, values)
 
 
@@ -63,22 +63,22 @@ def _from_dlpack(array: Any) -> tuple[str, NDArray[Any]] | None:
     if place in _ON_THE_HOST:
         values = np.from_dlpack(array)
         return values.dtype.name, values
-    if place not in _ON_A_CARD:
+    if place not in _ON_A_GPU:
         return None
-    capsule = array.__dlpack__()  # NumPy cannot open one from a card. It keeps the memory alive.
+    capsule = array.__dlpack__()  # NumPy cannot open one from a GPU. It keeps the memory alive.
     tensor = _tensor_in(capsule, b"dltensor").contents
     kind, size = "u" if tensor.code == _BFLOAT else _KINDS.get(tensor.code), tensor.bits // 8
     if kind is None or tensor.lanes != 1 or tensor.bits % 8:
         return None
     strides = [size * step for step in tensor.strides[: tensor.ndim]] if tensor.strides else None
     address, shape = (tensor.data or 0) + tensor.byte_offset, tensor.shape[: tensor.ndim]
-    found = _from_card(address, shape, np.dtype(f"{kind}{size}"), strides)
+    found = _from_gpu(address, shape, np.dtype(f"{kind}{size}"), strides)
     if found is not None and tensor.code == _BFLOAT:  # the upper half of a float32
         return "bfloat16", np.asarray(found.astype(np.uint32) << np.uint32(16)).view(np.float32)
     return None if found is None else (found.dtype.name, found)
 
 
-def _from_card(
+def _from_gpu(
     address: int, shape: Sequence[int], dtype: np.dtype[Any], strides: Sequence[int] | None
 ) -> NDArray[Any] | None:
     if not math.prod(shape):

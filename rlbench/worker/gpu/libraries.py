@@ -10,7 +10,7 @@ from typing import Any
 
 from rlbench.processes import tree
 from rlbench.worker.arrivals import when_imported
-from rlbench.worker.following.interpose import unwatched
+from rlbench.worker.tracking.interpose import unwatched
 
 _JAX_PLUGINS = ("jax_cuda12_plugin", "jax_cuda13_plugin")
 
@@ -48,7 +48,7 @@ def _calling_package(frame: FrameType) -> str:
 
 
 def numerics() -> dict[str, bool]:
-    """Of the libraries that are loaded, as they are now."""
+    """Read the numerical settings of the libraries that are loaded, as they are now."""
     found: dict[str, bool] = {}
     may_use_tf32 = os.environ.get("NVIDIA_TF32_OVERRIDE") != "0"
     if torch := sys.modules.get("torch"):

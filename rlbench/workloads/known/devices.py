@@ -18,7 +18,7 @@ _PASSES = 100
 
 
 def _size(device: str) -> int:
-    """On a card, a pass must take far longer than its launch."""
+    """On a GPU, a pass must take far longer than its launch."""
     return 2**16 if device == "cpu" else 2**26
 
 

@@ -19,7 +19,7 @@ _NEVER_READ_NS, _LONG_AGO_NS = 10**17, 10**18
 
 
 def _paths_in(folder: Path) -> Iterator[Path]:
-    """With the folder itself, and without links."""
+    """Yield a folder and all that is in it, without links."""
     for parent, _, names in os.walk(folder):
         paths = (Path(parent, name) for name in names)
         yield from (Path(parent), *(path for path in paths if not path.is_symlink()))

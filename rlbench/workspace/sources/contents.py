@@ -18,7 +18,7 @@ _MOST_LINKED_FILES, _MOST_LINKED_BYTES = 5000, 256 * 2**20
 
 @dataclass
 class Contents:
-    """By names within the copy of `origin`."""
+    """The files of a copy of `origin`, by their names within it."""
 
     origin: str
     files: dict[str, str | None] = field(default_factory=dict)  # with their digests
@@ -37,7 +37,7 @@ class Contents:
                 self._add_link(inner, path.resolve(), (*above, folder.resolve()))
 
     def add_links(self, links: Mapping[str, str], for_a_build: bool) -> None:
-        """Those of a revision. One that leaves the repository would lead nowhere in a copy."""
+        """Add a revision's links. One that leaves the repository would lead nowhere in a copy."""
         origin = Path(self.origin).resolve()
         for name, text in links.items():
             target = Path(os.path.normpath(origin / os.path.dirname(name) / text))

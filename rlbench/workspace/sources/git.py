@@ -46,7 +46,7 @@ class ProjectFiles:
         return f"{self.tree}:{'' if inner == os.curdir else inner}"
 
     def text(self, path: str) -> str | None:
-        """Without its last line ends. None if there is no such file."""
+        """Read a file without its last line ends, or return None if there is no such file."""
         if self.tree:
             return git(self.root, "cat-file", "blob", self._object(path))
         return os.fsdecode(Path(path).read_bytes()).rstrip("\n") if os.path.isfile(path) else None

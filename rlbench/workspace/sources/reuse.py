@@ -25,7 +25,7 @@ def last_made(folder: Path) -> MadeArtifact | None:
 
 
 def adopt_outputs(artifact: Artifact, now: Digests, command: str) -> BuildTrace | None:
-    """None if no other copy has outputs that would be right here."""
+    """Take over another copy's build. Return None if none has outputs that would be right here."""
     for other in artifact.with_the_same_build():
         made = last_made(other.folder)
         if not (made and made.trace and would_repeat(made.trace, now, command, artifact.copy)):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +17,25 @@ from rlbench.workloads.envs.steps.eager_loop import EagerLoop
 from rlbench.workloads.envs.steps.policies import CYCLE, Policy
 
 _TRIAL_STEPS = 8
+
+
+@contextlib.contextmanager
+def _fit_for_a_capture() -> Iterator[None]:
+    """Hold off two things that abort a capture.
+
+    A collection may unload a compiled kernel, and a distribution's checks read values on the host.
+    """
+    distribution = torch.distributions.Distribution
+    collects, validates = gc.isenabled(), distribution._validate_args
+    gc.collect()
+    gc.disable()
+    distribution.set_default_validate_args(False)
+    try:
+        yield
+    finally:
+        distribution.set_default_validate_args(validates)
+        if collects:
+            gc.enable()
 
 
 class GraphLoop(EagerLoop):
@@ -58,8 +79,9 @@ class GraphLoop(EagerLoop):
             self._return_to_fixed_tensors()
             self._step = first
 
-        play()  # whatever compiles or starts a library cannot do so during a capture
-        replay = cuda.captured(play)
+        with _fit_for_a_capture():
+            play()  # whatever compiles or starts a library cannot do so during a capture
+            replay = cuda.captured(play)
         for fixed, tensor in zip(self._fixed, saved, strict=True):
             fixed.copy_(tensor)
         return replay

@@ -76,7 +76,7 @@ class Steps:
         graph: bool = False,
     ) -> None:
         if graph:
-            cuda.require_card("graph", device)
+            cuda.require_gpu("graph", device)
         self._request = request = Request(
             env, env_kwargs or {}, vectorization, compile, num_envs, seed, device, threads, corpus
         )

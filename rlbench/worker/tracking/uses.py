@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import re
 
-from rlbench.worker.following.journal import Journal, Use
-from rlbench.worker.following.tree_settings import TreeSettings
 from rlbench.worker.places import (
     PACKAGE,
     is_a_shared_library,
@@ -17,6 +15,8 @@ from rlbench.worker.places import (
     is_within,
     split_library,
 )
+from rlbench.worker.tracking.journal import Journal, Use
+from rlbench.worker.tracking.tree_settings import TreeSettings
 from rlbench.workspace.paths import is_within_any
 
 _CONTENT = (Use.READ, Use.OPENED)
@@ -51,7 +51,7 @@ def _is_pythons(path: str) -> bool:
 
 
 class FileUses:
-    """For the kernel's reports and for Python's hooks alike."""
+    """Turns uses of files into facts, for the kernel's reports and Python's hooks alike."""
 
     def __init__(self, tree_settings: TreeSettings, journal: Journal) -> None:
         self._journal, self._ours, self._paths = journal, tree_settings.ours, tree_settings.paths
@@ -59,7 +59,7 @@ class FileUses:
         self._project = [*roots, *(self._paths.view + root for root in roots)]
 
     def is_in_project(self, path: str) -> bool:
-        """And no library that is installed there."""
+        """Tell whether a path is in the project, and in no library that is installed there."""
         return is_within_any(path, self._project) and not is_installed(path)
 
     def note(self, use: Use, path: str, root: str = "") -> None:

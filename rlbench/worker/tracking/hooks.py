@@ -8,14 +8,14 @@ from collections.abc import Callable
 from typing import Any
 
 from rlbench.worker.arrivals import when_imported
-from rlbench.worker.following.interpose import show_our_work_on, wrap
-from rlbench.worker.following.journal import Journal, Use
-from rlbench.worker.following.sources import compile_from_source
-from rlbench.worker.following.tree_settings import TreeSettings
+from rlbench.worker.tracking.interpose import show_our_work_on, wrap
+from rlbench.worker.tracking.journal import Journal, Use
+from rlbench.worker.tracking.sources import compile_from_source
+from rlbench.worker.tracking.tree_settings import TreeSettings
 
 
 def include_children(tree_settings: TreeSettings) -> None:
-    """Also those that are given an environment of their own."""
+    """Hook child Pythons too, even those that are given an environment of their own."""
 
     def start(original: Callable[..., None], /, *arguments: Any, **keywords: Any) -> None:
         given = os.environ if keywords.get("env") is None else keywords["env"]
@@ -54,9 +54,9 @@ def _follow(tree_settings: TreeSettings, journal: Journal | None) -> None:
         redirect.install()
         own_files = redirect.own_files
     if journal:
-        from rlbench.worker.following.board import Board
-        from rlbench.worker.following.clock_reads import note_spinning
-        from rlbench.worker.following.watcher import Watcher
+        from rlbench.worker.tracking.board import Board
+        from rlbench.worker.tracking.clock_reads import note_spinning
+        from rlbench.worker.tracking.watcher import Watcher
 
         show_our_work_on(board := Board(journal.path))
         journal.note(Use.JOINED, sys.version.split()[0])

@@ -51,12 +51,12 @@ def _digests(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def describe_shell(variables: Mapping[str, str], fixed: Collection[str]) -> str:
-    """With no value in it. The shell's values of those that are `fixed` never reach the program."""
+    """Describe the variables with no value in clear. The shell's `fixed` ones reach no program."""
     return json.dumps({**_digests(variables), **dict.fromkeys(fixed)}, sort_keys=True)
 
 
 def changed_since(description: str, variables: Mapping[str, str]) -> list[str]:
-    """Those that have been set, unset or given another value."""
+    """List the variables that have been set, unset or given another value."""
     then, now = json.loads(description), _digests(variables)
     return [name for name in {*then, *now} if then.get(name, "") not in (None, now.get(name, ""))]
 
@@ -96,7 +96,7 @@ def _constants_of(program: mmap.mmap) -> bytes:
 
 
 def _has_c_string(content: bytes, text: bytes) -> bool:
-    """Not by a regular expression, which takes seconds for torch's libraries."""
+    """Search with `find`, since a regular expression takes seconds on torch's libraries."""
     found = -1
     while (found := content.find(text + b"\0", found + 1)) >= 0:
         if not _WORD.match(content[found - 1 : found]):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlbench.worker.following.board import Board
+    from rlbench.worker.tracking.board import Board
 
 
 class _ThreadState(threading.local):
@@ -22,7 +22,7 @@ _board: Board | None = None
 
 
 def show_our_work_on(board: Board) -> None:
-    """So that the supervisor can leave it out of what the kernel reports."""
+    """Mark our own work, so that the supervisor can leave it out of what the kernel reports."""
     global _board
     _board = board
 
@@ -47,7 +47,7 @@ def unwatched() -> Iterator[None]:
 
 
 class _Wrapped:
-    """Not a function, which unlike the built-in that it replaces would bind as a method."""
+    """A wrapper as an object: a function, unlike the built-in that it replaces, would bind."""
 
     def __init__(self, original: Callable[..., Any], call: Callable[..., Any]) -> None:
         functools.update_wrapper(self, original)
@@ -84,7 +84,7 @@ def wrap(owner: Any, name: str, call: Callable[..., Any]) -> None:
 
 
 def as_path(value: object) -> str | None:
-    """None for a descriptor, and for whatever the real function is about to refuse."""
+    """Return the path, or None for a descriptor and for what the real function will refuse."""
     if not isinstance(value, (str, bytes, os.PathLike)):
         return None
     path = os.fsdecode(value)

@@ -11,16 +11,16 @@ from typing import Any
 
 from rlbench.model.codes import Fact
 from rlbench.model.observations import Facts
-from rlbench.worker.following.facts import (
+from rlbench.worker.places import HARNESS_PACKAGES, is_library, is_stdlib, is_within
+from rlbench.worker.tracking.facts import (
     CHANGED_IN_USE,
     LIBRARY_PREFIX,
     Observer,
 )
-from rlbench.worker.following.journal import Journal, JournalEntry, Use, stamp_of
-from rlbench.worker.following.modules import file_of
-from rlbench.worker.following.sources import compile_from_source
-from rlbench.worker.following.tree_settings import TreeSettings
-from rlbench.worker.places import HARNESS_PACKAGES, is_library, is_stdlib, is_within
+from rlbench.worker.tracking.journal import Journal, JournalEntry, Use, stamp_of
+from rlbench.worker.tracking.modules import file_of
+from rlbench.worker.tracking.sources import compile_from_source
+from rlbench.worker.tracking.tree_settings import TreeSettings
 from rlbench.workspace.arm_files import ArmFiles
 from rlbench.workspace.layout import Layout
 from rlbench.workspace.paths import is_within_any
@@ -56,11 +56,11 @@ class Tracker:
         sys.meta_path.append(self)
 
     def watch(self) -> None:
-        """From now on, the modules of this process are the workload's."""
+        """Take all modules that this process imports from now on for the workload's."""
         self._holds_the_workload = True
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        """As the last finder, sees the imports that fail: installing one may change the result."""
+        """See the imports that fail, as the last finder: installing one may change the result."""
         if self._holds_the_workload:
             self._not_found.add(name)
 
@@ -74,7 +74,7 @@ class Tracker:
         }
 
     def entries(self) -> list[JournalEntry]:
-        """Of the journal, by the arm's paths, but for those about the program's own outputs."""
+        """List the journal's entries by the arm's paths, but for the program's own outputs."""
         if not self._journal:
             return []
         entries, written = [], set()

@@ -13,16 +13,16 @@ from rlbench.model.codes import Fact
 from rlbench.model.observations import Facts
 from rlbench.worker import protocol
 from rlbench.worker.files import matching_files
-from rlbench.worker.following import audit
-from rlbench.worker.following.board import Board
-from rlbench.worker.following.clock_reads import ClockReads
-from rlbench.worker.following.facts import Observer
-from rlbench.worker.following.hooks import include_children
-from rlbench.worker.following.interpose import show_our_work_on, unwatched
-from rlbench.worker.following.journal import Journal, Use
-from rlbench.worker.following.tracker import Tracker
-from rlbench.worker.following.watcher import Watcher
 from rlbench.worker.messages import Launch
+from rlbench.worker.tracking import audit
+from rlbench.worker.tracking.board import Board
+from rlbench.worker.tracking.clock_reads import ClockReads
+from rlbench.worker.tracking.facts import Observer
+from rlbench.worker.tracking.hooks import include_children
+from rlbench.worker.tracking.interpose import show_our_work_on, unwatched
+from rlbench.worker.tracking.journal import Journal, Use
+from rlbench.worker.tracking.tracker import Tracker
+from rlbench.worker.tracking.watcher import Watcher
 from rlbench.workspace.arm_files import ArmFiles
 from rlbench.workspace.redirect import Redirect
 from rlbench.workspace.routes import Routes, lend_by_name
@@ -56,7 +56,7 @@ class Program:
         self._tracker.install()
 
     def move_into_the_workspace(self) -> None:
-        """For a workload that runs in this very process."""
+        """Enter the workspace, for a workload that runs in this very process."""
         paths, source = self._paths, self._tree_settings.source
         if self._tree_settings.redirects_imports:
             self._redirect = Redirect(self._tree_settings)
@@ -136,7 +136,7 @@ class Program:
                 raise FileNotFoundError(f"the input {pattern!r} matches no file")
 
     def depend_on(self, kind: Fact, subject: str) -> None:
-        """As it is now."""
+        """Record a dependency on the subject as it is now."""
         key = self._observer.key(kind, subject)
         self._declared[key] = self._observer.observe(key)
 

@@ -30,7 +30,7 @@ class Board:
         self._slots[_FIRST_THREAD + thread % _THREADS] = thread * is_ours
 
     def is_ours(self, thread: int) -> bool:
-        """As it was last marked."""
+        """Tell whether a thread was last marked as doing our own work."""
         return self._slots[_FIRST_THREAD + thread % _THREADS] == thread
 
     def note_a_report(self, was_understood: bool) -> None:

@@ -11,7 +11,7 @@ from statistics import fmean, median_low
 from typing import Any
 
 from rlbench.model.codes import Throttle
-from rlbench.model.observations import CardState, CardUse
+from rlbench.model.observations import GpuState, GpuUse
 from rlbench.processes import tree
 
 _PERIOD_SECONDS = 0.2
@@ -33,7 +33,7 @@ class _Look:
 
 
 def _asked(question: Callable[..., Any], *arguments: Any) -> Any:
-    """None for what this card or driver does not tell."""
+    """Ask NVML, and return None for what this GPU or driver does not tell."""
     import pynvml
 
     with contextlib.suppress(pynvml.NVMLError):
@@ -46,18 +46,18 @@ def _median(values: Iterable[int | None]) -> int | None:
 
 
 @contextlib.contextmanager
-def watching(bus_id: str | None) -> Iterator["CardWatch | None"]:
-    """Begin before any worker uses the card."""
-    card = None
+def watching(bus_id: str | None) -> Iterator["GpuWatch | None"]:
+    """Begin before any worker uses the GPU."""
+    gpu = None
     if bus_id:
         import pynvml
 
         _asked(pynvml.nvmlInit)
-        card = _asked(pynvml.nvmlDeviceGetHandleByPciBusId, bus_id)
-    if card is None:
+        gpu = _asked(pynvml.nvmlDeviceGetHandleByPciBusId, bus_id)
+    if gpu is None:
         yield None
         return
-    watch, ended = CardWatch(pynvml, card), threading.Event()
+    watch, ended = GpuWatch(pynvml, gpu), threading.Event()
 
     def keep_looking() -> None:
         while not ended.wait(_PERIOD_SECONDS):
@@ -72,37 +72,37 @@ def watching(bus_id: str | None) -> Iterator["CardWatch | None"]:
         thread.join()
 
 
-class CardWatch:
+class GpuWatch:
     """Collects readings of one GPU while a case runs."""
 
-    def __init__(self, nvml: Any, card: Any) -> None:
-        self._nvml, self._card = nvml, card
+    def __init__(self, nvml: Any, gpu: Any) -> None:
+        self._nvml, self._handle = nvml, gpu
         self._looks: list[_Look] = []
         self._ours = {os.getpid()}
         self.look()
 
     def look(self) -> None:
-        """Note what the card is doing now."""
-        nvml, card = self._nvml, self._card
+        """Note what the GPU is doing now."""
+        nvml, gpu = self._nvml, self._handle
         self._ours.update(tree.descendants_of(os.getpid()))
-        rates = _asked(nvml.nvmlDeviceGetUtilizationRates, card)
-        processes = _asked(nvml.nvmlDeviceGetComputeRunningProcesses, card)
-        reasons = _asked(nvml.nvmlDeviceGetCurrentClocksEventReasons, card)
+        rates = _asked(nvml.nvmlDeviceGetUtilizationRates, gpu)
+        processes = _asked(nvml.nvmlDeviceGetComputeRunningProcesses, gpu)
+        reasons = _asked(nvml.nvmlDeviceGetCurrentClocksEventReasons, gpu)
         if reasons is None:  # its name before driver 535
-            reasons = _asked(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, card)
+            reasons = _asked(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, gpu)
         look = _Look(
             time.time(),
             rates and rates.gpu,
-            _asked(nvml.nvmlDeviceGetTotalEnergyConsumption, card),
-            _asked(nvml.nvmlDeviceGetClockInfo, card, nvml.NVML_CLOCK_SM),
-            _asked(nvml.nvmlDeviceGetClockInfo, card, nvml.NVML_CLOCK_MEM),
+            _asked(nvml.nvmlDeviceGetTotalEnergyConsumption, gpu),
+            _asked(nvml.nvmlDeviceGetClockInfo, gpu, nvml.NVML_CLOCK_SM),
+            _asked(nvml.nvmlDeviceGetClockInfo, gpu, nvml.NVML_CLOCK_MEM),
             reasons,
             None if processes is None else [process.pid for process in processes],
         )
         self._looks.append(look)
 
-    def use(self, start: float, end: float, clocked_seconds: float) -> CardUse:
-        """Between two moments. The card is taken to have rested while the clock did not run."""
+    def use(self, start: float, end: float, clocked_seconds: float) -> GpuUse:
+        """Sum up the GPU's use between two moments. It is taken to rest while off the clock."""
         looks = [look for look in self._looks if start <= look.moment <= end]
         settled = [look for look in looks if look.moment >= start + _LOOK_BACK_SECONDS]
         busy = watts = None
@@ -111,16 +111,16 @@ class CardWatch:
         if settled and looks[0].millijoules and looks[-1].millijoules and len(looks) > 1:
             joules = (looks[-1].millijoules - looks[0].millijoules) / 1000
             watts = joules / (looks[-1].moment - looks[0].moment)
-        return CardUse(busy, watts)
+        return GpuUse(busy, watts)
 
-    def state(self) -> CardState:
+    def state(self) -> GpuState:
         """What the looks so far add up to."""
         nvml, looks = self._nvml, self._looks
         at_work = [look for look in looks if look.percent_busy] or looks
-        return CardState(
+        return GpuState(
             _asked(nvml.nvmlSystemGetDriverVersion),
             _median(look.clock_mhz for look in at_work),
-            _asked(nvml.nvmlDeviceGetMaxClockInfo, self._card, nvml.NVML_CLOCK_SM),
+            _asked(nvml.nvmlDeviceGetMaxClockInfo, self._handle, nvml.NVML_CLOCK_SM),
             _median(look.memory_clock_mhz for look in at_work),
             [why for why, bits in _REASONS.items() if any((e.reasons or 0) & bits for e in looks)],
             self._other_processes(),

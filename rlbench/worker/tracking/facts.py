@@ -30,10 +30,6 @@ from functools import partial
 from rlbench.model.codes import Fact
 from rlbench.model.observations import Facts
 from rlbench.worker.files import matching_files, remembered_digest
-from rlbench.worker.following.journal import stamp_of
-from rlbench.worker.following.libraries import describe_libraries
-from rlbench.worker.following.modules import Resolver, origin_of
-from rlbench.worker.following.variables import describe_shell
 from rlbench.worker.places import (
     PACKAGE,
     is_environment,
@@ -44,6 +40,10 @@ from rlbench.worker.places import (
     is_system,
     is_within,
 )
+from rlbench.worker.tracking.journal import stamp_of
+from rlbench.worker.tracking.libraries import describe_libraries
+from rlbench.worker.tracking.modules import Resolver, origin_of
+from rlbench.worker.tracking.variables import describe_shell
 from rlbench.workspace.arm_files import ArmFiles
 from rlbench.workspace.layout import Layout
 from rlbench.workspace.paths import is_within_any, moved
@@ -97,7 +97,7 @@ class Observer:
         return folder if is_library(folder + os.sep) else self._paths.real(folder)
 
     def key(self, kind: Fact, path: str) -> str:
-        """With a name under which a moved or copied project looks at its own copy of the file."""
+        """Name a fact so that a moved or copied project looks at its own copy of the file."""
         return f"{kind}:{self._portable(path)}"
 
     def _portable(self, path: str) -> str:
@@ -174,7 +174,7 @@ class Observer:
         return describe_shell(self._variables, fixed)
 
     def _project_files(self, folder: str) -> Iterator[str]:
-        """But for prose, logs, results and environments."""
+        """Yield the project's files, but for prose, logs, results and environments."""
         for parent, folders, names in os.walk(self._paths.real(folder)):
             here = self._paths.uncovered(parent)
             if is_environment(parent) or is_within_any(here, self._results):
@@ -206,7 +206,7 @@ class Observer:
         return f"{kind} at {self._portable(os.readlink(link))}" if os.path.islink(link) else kind
 
     def _names(self, paths: Iterable[str], asked_for: str) -> str:
-        """Without what rlbench itself puts into a project, unless that is what was asked for."""
+        """Leave out what rlbench itself puts into a project, unless that is what was asked for."""
         ours = [folder for folder in self._results if not is_within(asked_for, folder)]
         return _digest(
             sorted(

@@ -12,13 +12,13 @@ from importlib.machinery import FileFinder
 from typing import Any
 
 from rlbench.worker.arrivals import when_imported
-from rlbench.worker.following.board import UNREPORTED, Board
-from rlbench.worker.following.callers import Caller, find_caller
-from rlbench.worker.following.interpose import absolute, as_path, is_ours, unwatched, wrap
-from rlbench.worker.following.journal import Journal, Use
-from rlbench.worker.following.tree_settings import TreeSettings
-from rlbench.worker.following.uses import FileUses, is_installed, use_of_opening
-from rlbench.worker.following.variables import is_a_jobs, is_a_terminals
+from rlbench.worker.tracking.board import UNREPORTED, Board
+from rlbench.worker.tracking.callers import Caller, find_caller
+from rlbench.worker.tracking.interpose import absolute, as_path, is_ours, unwatched, wrap
+from rlbench.worker.tracking.journal import Journal, Use
+from rlbench.worker.tracking.tree_settings import TreeSettings
+from rlbench.worker.tracking.uses import FileUses, is_installed, use_of_opening
+from rlbench.worker.tracking.variables import is_a_jobs, is_a_terminals
 
 _ASK_FOR_FILES = {"os", "posixpath", "genericpath", "pathlib", "glob", "shutil", "pkgutil"}
 _ASK_FOR_VARIABLES = {"os", "posixpath", "collections", "_collections_abc"}
@@ -52,7 +52,7 @@ class Watcher:
         wrap(type(os.environ), "__iter__", self._all_variables)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        """As the last finder, sees the imports that fail: installing one may change the result."""
+        """See the imports that fail, as the last finder: installing one may change the result."""
         if not is_ours():
             with unwatched():
                 self._journal.note(Use.NOT_FOUND, name)

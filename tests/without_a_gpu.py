@@ -96,5 +96,5 @@ def captured(work):
 def install(monkeypatch):
     monkeypatch.setattr(cuda, "compiled", compiled)
     monkeypatch.setattr(cuda, "captured", captured)
-    monkeypatch.setattr(cuda, "require_card", lambda what, device: None)
+    monkeypatch.setattr(cuda, "require_gpu", lambda what, device: None)
     monkeypatch.setattr(Cupy, "devices", ("cpu",))

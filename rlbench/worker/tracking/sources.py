@@ -14,9 +14,9 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import MAGIC_NUMBER, cache_from_source
 from types import CodeType
 
-from rlbench.worker.following.interpose import unwatched
-from rlbench.worker.following.journal import Journal, Use
 from rlbench.worker.places import HARNESS_PACKAGES, is_library, is_stdlib
+from rlbench.worker.tracking.interpose import unwatched
+from rlbench.worker.tracking.journal import Journal, Use
 
 _OURS = (*HARNESS_PACKAGES, "_rlbench.")
 

@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 
 
 class Resolver:
-    """For one import path, and the finders that there were when it was made."""
+    """Resolves imports for one import path, with the finders that there were when it was made."""
 
     def __init__(self, path: Iterable[str], reach: Callable[[str], str]) -> None:
         """`reach` says where a folder can be read."""

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from rlbench.worker.following.interpose import unwatched, wrap
-from rlbench.worker.following.journal import Journal, Use
+from rlbench.worker.tracking.interpose import unwatched, wrap
+from rlbench.worker.tracking.journal import Journal, Use
 
 _SPIN_READS, _SPIN_SECONDS = 2000, 0.005  # that many in this time leave none for work
 
