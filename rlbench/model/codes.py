@@ -95,7 +95,7 @@ class Side(Code):
 
 
 class Verdict(Code):
-    """What a comparison says of a candidate. docs/method.md defines each."""
+    """What a comparison says of a candidate. docs/judge-a-change.md defines each."""
 
     UNMEASURED = "unmeasured"
     MISMATCH = "mismatch"

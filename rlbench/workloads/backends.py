@@ -1,4 +1,4 @@
-"""What a backend of your own is written with. See docs/backends.md."""
+"""What a backend of your own is written with. See docs/envs.md."""
 
 from rlbench.workloads.arrays import arrays_for
 from rlbench.workloads.envs.batched import BatchEnv, PureEnv

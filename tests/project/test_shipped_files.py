@@ -48,7 +48,16 @@ def test_the_docs_name_every_column_and_config_key():
     assert set(ResourcesConfig.model_fields) - names_in("docs/clusters.md") == set()
 
 
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_the_docs_links_lead_somewhere():
-    for page in [ROOT / "README.md", ROOT / "config/README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
+    broken = []
+    for page in [*ROOT.glob("*.md"), ROOT / "config/README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append((page.name, name, anchor))
+    assert broken == []

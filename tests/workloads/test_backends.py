@@ -62,9 +62,6 @@ def test_ours_are_declared_as_anyones_and_all_are_held_to_the_test_below():
     ours = {name: f"{each.__module__}:{each.__name__}" for name, each in SHIPPED.items()}
     assert declared["rlbench.backends"] == ours
     assert set(CASES) == {*ours, "corridors"}
-    assert (ROOT / "tests/plugin/corridors.py").read_text() in (
-        ROOT / "docs/backends.md"
-    ).read_text()
 
 
 @pytest.mark.usefixtures("host_for_a_gpu")

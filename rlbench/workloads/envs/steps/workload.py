@@ -1,4 +1,4 @@
-"""The `steps` workload class. docs/workloads.md describes its parameters."""
+"""The `steps` workload class. docs/envs.md describes its parameters."""
 
 from __future__ import annotations
 

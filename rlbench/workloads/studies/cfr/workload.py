@@ -1,4 +1,4 @@
-"""The `traversal` workload class. docs/deep-cfr.md describes its parameters."""
+"""The `traversal` workload class. docs/studies.md describes its parameters."""
 
 from __future__ import annotations
 
