@@ -1,7 +1,7 @@
 # The published reference report: the core of each study, in under 45 minutes on two cores.
 name: reference
 title: Which backend, and which optimisation
-timing: {processes: 5, max_processes: 8}
+timing: {processes: 4, max_processes: 8}
 
 x-pesten: &pesten {batch_size: 256, temperature: 0.8, opponent: smart, hidden: 64, depth: 2}
 x-all-off: &all-off
@@ -33,7 +33,7 @@ benchmarks:
     params: {num_envs: 1024, steps: 64}
     sweep:
       env: [Pendulum-v1, Acrobot-v1, MountainCar-v0]
-      backend: [numba, jax, numpy, gymnax]
+      backend: [numba, jax, gymnax]
     paired: true
 
   - name: physics
@@ -56,12 +56,11 @@ benchmarks:
       numba: {backend: numba}
     outputs: {atol: 1e-4}
 
-  - name: parkour-scaling
+  - name: parkour-policy
     workload: steps
-    params: {env: parkour, steps: 4}
+    params: {env: parkour, steps: 4, num_envs: 16384}
     sweep:
       backend: [numba, torch]
-      num_envs: [256, 16384]
       policy: [random, controller]
     paired: true
     timing: {seconds: 0.5, warmup: 1}
@@ -99,7 +98,18 @@ benchmarks:
     compare:
       with argument checks: {command: "python examples/ppo.py --seed {seed}"}
       without: {command: "python examples/ppo.py --seed {seed} --no-validate"}
+    at_most: {peak_memory: 1.1, step_p50: 1.25}
     profile: true
+
+  - name: jitted-script
+    workload: command
+    # Over a longer training, the rounding would tip an action.
+    params: {command: "python examples/jax_ppo.py --steps 131072 --unroll {unroll}"}
+    compare:
+      rolled: {unroll: 1}
+      unrolled: {unroll: 4}
+    outputs: {atol: 1e-3}  # unrolled steps are fused, and round differently
+    timing: {max_processes: 5}
 
   - name: traversal
     workload: traversal

@@ -1,7 +1,7 @@
 """A PPO whose whole training is one compiled call, on gymnax. It knows nothing of rlbench.
 
 rlbench time --command "python jax_ppo.py"
-rlbench compare "python jax_ppo.py" "python jax_ppo.py --unroll 8"
+rlbench compare "python jax_ppo.py" "python jax_ppo.py --unroll 4" --quick --outputs "{atol: 1e-3}"
 """
 
 import argparse

@@ -17,9 +17,9 @@ pytestmark = pytest.mark.slow
 PROGRAM = """
 import multiprocessing, threading, time
 
-def spin(seconds):
-    end = time.thread_time() + seconds
-    while time.thread_time() < end:
+def spin(seconds, clock=time.thread_time):
+    end = clock() + seconds
+    while clock() < end:
         sum(range(1000))
 
 def usual():
@@ -47,11 +47,12 @@ class Work:
             planted()
         return 1
 
+# By the wall clock, so that their shares do not depend on when the machine is busy.
 def in_a_thread():
-    spin(0.4)
+    spin(0.4, time.monotonic)
 
 def in_a_child():
-    spin(0.8)
+    spin(0.8, time.monotonic)
 
 if __name__ == "__main__":
     for helper in threading.Thread(target=in_a_thread), multiprocessing.Process(target=in_a_child):
