@@ -103,13 +103,10 @@ benchmarks:
 
   - name: jitted-script
     workload: command
-    # Over a longer training, the rounding would tip an action.
-    params: {command: "python examples/jax_ppo.py --steps 131072 --unroll {unroll}"}
     compare:
-      rolled: {unroll: 1}
-      unrolled: {unroll: 4}
-    outputs: {atol: 1e-3}  # unrolled steps are fused, and round differently
-    timing: {max_processes: 5}
+      gather: {command: python examples/jax_ppo.py --steps 262144}
+      one-hot: {command: python examples/jax_ppo.py --steps 262144 --one-hot}
+    timing: {max_processes: 6}
 
   - name: traversal
     workload: traversal

@@ -1,7 +1,7 @@
 """A PPO whose whole training is one compiled call, on gymnax. It knows nothing of rlbench.
 
 rlbench time --command "python jax_ppo.py"
-rlbench compare "python jax_ppo.py" "python jax_ppo.py --unroll 4" --quick --outputs "{atol: 1e-3}"
+rlbench compare "python jax_ppo.py" "python jax_ppo.py --one-hot"
 """
 
 import argparse
@@ -48,7 +48,9 @@ def forward(layers: Layers, inputs: Array) -> Array:
     return inputs @ layers[-1][0] + layers[-1][1]
 
 
-def chosen(log_probs: Array, actions: Array) -> Array:
+def chosen(log_probs: Array, actions: Array, one_hot: bool = False) -> Array:
+    if one_hot:  # the same values, and a gradient that needs no scatter
+        return (log_probs * jax.nn.one_hot(actions, log_probs.shape[-1])).sum(-1)
     return jnp.take_along_axis(log_probs, actions[..., None], -1)[..., 0]
 
 
@@ -78,10 +80,10 @@ def advantages(critic: Layers, rollout: Rollout, last: Array) -> tuple[Array, Ar
     return gains, gains + values[:-1]
 
 
-def loss(networks: tuple[Layers, Layers], batch: Any) -> Array:
+def loss(networks: tuple[Layers, Layers], batch: Any, one_hot: bool) -> Array:
     observations, actions, before, gains, targets = batch
     log_probs = jax.nn.log_softmax(forward(networks[0], observations))
-    ratio = jnp.exp(chosen(log_probs, actions) - before)
+    ratio = jnp.exp(chosen(log_probs, actions, one_hot) - before)
     gains = (gains - gains.mean()) / (gains.std() + 1e-8)
     objective = jnp.minimum(gains * ratio, gains * ratio.clip(1 - CLIP, 1 + CLIP))
     error = (forward(networks[1], observations)[:, 0] - targets) ** 2
@@ -89,22 +91,22 @@ def loss(networks: tuple[Layers, Layers], batch: Any) -> Array:
     return (0.5 * error - objective - 0.01 * entropy).mean()
 
 
-def descend(data: Any, learner: Any, picked: Array) -> tuple[Any, None]:
+def descend(data: Any, one_hot: bool, learner: Any, picked: Array) -> tuple[Any, None]:
     networks, state = learner
-    gradients = jax.grad(loss)(networks, [each[picked] for each in data])
+    gradients = jax.grad(loss)(networks, [each[picked] for each in data], one_hot)
     moves, state = optimiser.update(gradients, state)
     return (optax.apply_updates(networks, moves), state), None
 
 
-def cycle(unroll: int, carry: Any, key: Array) -> tuple[Any, Array]:
+def cycle(one_hot: bool, carry: Any, key: Array) -> tuple[Any, Array]:
     (learner, world), keys = carry, jax.random.split(key, HORIZON + EPOCHS)
     actor, critic = learner[0]
-    world, rollout = jax.lax.scan(partial(act, actor), world, keys[:HORIZON], unroll=unroll)
+    world, rollout = jax.lax.scan(partial(act, actor), world, keys[:HORIZON])
     columns = *rollout[:3], *advantages(critic, rollout, world[0])
     data = [each.reshape(-1, *each.shape[2:]) for each in columns]
     orders = jax.vmap(lambda each: jax.random.permutation(each, len(data[0])))(keys[HORIZON:])
     batches = orders.reshape(EPOCHS * MINIBATCHES, -1)
-    learner = jax.lax.scan(partial(descend, data), learner, batches)[0]
+    learner = jax.lax.scan(partial(descend, data, one_hot), learner, batches)[0]
     return (learner, world), rollout.rewards.sum() / jnp.maximum(rollout.ended.sum(), 1)
 
 
@@ -115,7 +117,7 @@ def train(options: argparse.Namespace, key: Array) -> Array:
     world = jax.vmap(env.reset, (0, None))(jax.random.split(keys[2], options.num_envs), env_params)
     cycles = jax.random.split(keys[3], options.steps // (HORIZON * options.num_envs))
     start = (networks, optimiser.init(networks)), world
-    return jax.lax.scan(partial(cycle, options.unroll), start, cycles)[1]
+    return jax.lax.scan(partial(cycle, options.one_hot), start, cycles)[1]
 
 
 def main() -> None:
@@ -123,7 +125,7 @@ def main() -> None:
     parser.add_argument("--num-envs", type=int, default=256)
     parser.add_argument("--steps", type=int, default=500_000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--unroll", type=int, default=1, help="steps in one pass of the loop")
+    parser.add_argument("--one-hot", action="store_true", help="pick log-probabilities by a mask")
     options = parser.parse_args()
     key = jax.random.key(options.seed)
     compiled = jax.jit(partial(train, options)).lower(key).compile()
