@@ -99,6 +99,7 @@ benchmarks:
       with argument checks: {command: "python examples/ppo.py --seed {seed}"}
       without: {command: "python examples/ppo.py --seed {seed} --no-validate"}
     at_most: {peak_memory: 1.1, step_p50: 1.25}
+    timing: {max_processes: 24}
     profile: true
 
   - name: jitted-script
