@@ -8,8 +8,8 @@ from rlbench.analysis.summarise import summarise
 from rlbench.model.observations import Process
 from rlbench.store.folder import read_sources
 
-REFERENCE = ROOT / "results/published/reference"
 FIXTURES = ROOT / "tests/fixtures"
+MANY_CASES = FIXTURES / "many-cases-v1"
 
 
 def edited(rates=None, notes=None, sample=lambda found, index: found, **manifest_fields):

@@ -101,7 +101,8 @@ def worker_environment(
     """All of a worker's environment variables, with its own compile caches."""
     # Private compile caches: a warm-up is always cold, and no stale kernel can be loaded.
     folder = Path(paths.real(os.path.realpath(compile_cache or scratch)))
-    caches = runner_of(spec).variables(spec, folder)
+    # A worker with no workload checks the facts of every runner, so it gets no runner's variables.
+    caches = runner_of(spec).variables(spec, folder) if spec.workload else {}
     if compile_cache and shlex.quote(str(folder)) != str(folder):  # torch's compiler would split it
         compile_cache.mkdir(parents=True, exist_ok=True)
         (scratch / "compiled").symlink_to(folder)

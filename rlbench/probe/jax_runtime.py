@@ -144,10 +144,12 @@ def _on_beat(_: object) -> None:
 def on_the_host(call: Callable[[Any], None], arrays: Any) -> None:
     """Add one call to the program for a whole batch. Each `vmap` adds an axis in front."""
     jax = sys.modules["jax"]
+    # XLA may swap the calls of unrolled steps. JAX can order them only on a single device.
+    is_ordered = setup.is_watched and jax.device_count() == 1
 
     @jax.custom_batching.custom_vmap
     def tell(arrays: Any) -> tuple[()]:
-        jax.debug.callback(call, arrays)
+        jax.debug.callback(call, arrays, ordered=is_ordered)
         return ()
 
     @tell.def_vmap

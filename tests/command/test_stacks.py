@@ -32,8 +32,8 @@ for step in range(10**9 if sys.argv[1] == "deadline" else 80_000):
 """
 
 LOOPS = """
-import os
-os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=2"
+import os, sys
+os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={sys.argv[1]}"
 import jax, jax.numpy as jnp
 
 def move(state, action):
@@ -47,13 +47,27 @@ scan = lambda state, length: jax.lax.scan(one, state, None, length)[0]
 jax.jit(jax.vmap(lambda state: scan(state, 7)))(states)
 jax.jit(lambda n: jax.lax.fori_loop(0, n, lambda _, state: one(state)[0], 0))(11)
 jax.jit(lambda: jax.lax.while_loop(lambda state: state < 13, lambda state: one(state)[0], 0))()
+jax.vmap(lambda end: jax.lax.while_loop(lambda at: at < end, lambda at: one(at)[0], 0))(states + 2)
 jax.lax.map(lambda state: scan(state, 5), states)
-jax.pmap(jax.vmap(lambda state: scan(state, 17)))(jnp.zeros((2, 3), int))
+jax.pmap(jax.vmap(lambda state: scan(state, 17)))(jnp.zeros((jax.device_count(), 3), int))
 jax.grad(lambda action: move(0, action)[1])(1.0)
 often = jax.jit(lambda state, flag: jax.lax.cond(flag, lambda: one(state)[0], lambda: state))
 for call in range(40):
     often(0, call % 2 == 0)
 jax.eval_shape(one, 0)
+"""
+
+# The first step of each eight has the slowest reward, so the others' values are ready sooner.
+UNROLLED = """
+import sys, jax, jax.numpy as jnp
+
+def move(state, action):
+    reward = jax.lax.fori_loop(0, 200 * (action % 8 == 0), lambda _, x: x + 1, 1.0 * state)
+    return state + 1, reward, state % 5 == 4
+
+play = lambda state, action: (move(state, action)[0], None)
+train = lambda state: jax.lax.scan(play, state, jnp.arange(256), unroll=int(sys.argv[1]))
+jax.block_until_ready(jax.jit(jax.vmap(train))(jnp.arange(512)))
 """
 
 ON_A_DEVICE = """
@@ -112,12 +126,22 @@ def test_conformance(project, tmp_path_factory, monkeypatch, name):
 
 
 @slow
-def test_counts_are_exact_in_every_kind_of_loop(project, tmp_path_factory):
+@pytest.mark.parametrize("devices", [1, 2])
+def test_counts_are_exact_in_every_kind_of_loop(project, tmp_path_factory, devices):
     project.write("play.py", LOOPS)
-    kept = tmp_path_factory.mktemp("kept") / "run"
+    kept, command = tmp_path_factory.mktemp("kept") / "run", f"{PYTHON} play.py {devices}"
     for max_steps in (None, 10**6):
-        run = watch_once(f"{PYTHON} play.py", kept, probe={"env": "play:move"}, max_steps=max_steps)
-        assert run.count == 3 * 7 + 11 + 13 + 3 * 5 + 6 * 17 + 1 + 20
+        run = watch_once(command, kept, probe={"env": "play:move"}, max_steps=max_steps)
+        assert run.count == 3 * 7 + 11 + 13 + 3 * 2 + 3 * 5 + devices * 3 * 17 + 1 + 20
+
+
+@slow
+def test_unrolled_steps_are_recorded_in_their_order(project, tmp_path_factory):
+    project.write("play.py", UNROLLED)
+    kept = tmp_path_factory.mktemp("kept")
+    for unroll in "18":
+        watch_once(f"{PYTHON} play.py {unroll}", kept / unroll, probe={"env": "play:move"})
+    assert differences.compare(kept / "1", kept / "8", None).outputs == "identical"
 
 
 @slow

@@ -4,25 +4,24 @@ import json
 from dataclasses import replace
 
 import pytest
-from harness import ROOT, Stored
+from edited_results import MANY_CASES
+from harness import Stored
 
 from rlbench.cli import main
 from rlbench.publishing.derived import read_results
 from rlbench.report.trackers import for_bencher
 
-REFERENCE = ROOT / "results/published/reference"
-
 
 @pytest.fixture(scope="module")
 def rates():
-    rows = (row for row in Stored.read(REFERENCE).summary if row["status"] == "ok")
+    rows = (row for row in Stored.read(MANY_CASES).summary if row["status"] == "ok")
     return sorted(
         (row["per_second"], row["per_second_low"], row["per_second_high"]) for row in rows
     )
 
 
 def exported(capsys, form):
-    assert main(["export", str(REFERENCE), "--format", form]) == 0
+    assert main(["export", str(MANY_CASES), "--format", form]) == 0
     return json.loads(capsys.readouterr().out)
 
 
@@ -43,7 +42,7 @@ def test_bencher_gets_every_rate_with_its_interval(capsys, rates):
 
 
 def test_a_name_fits_benchers_limit_and_does_not_depend_on_the_other_cases():
-    results = read_results(REFERENCE)
+    results = read_results(MANY_CASES)
     first = results.cases[0]
     alone = for_bencher(replace(results, cases=[first], comparisons=[]))
     assert alone.items() < for_bencher(results).items()
@@ -53,5 +52,5 @@ def test_a_name_fits_benchers_limit_and_does_not_depend_on_the_other_cases():
 
 
 def test_a_table_is_refused(capsys):
-    assert main(["export", str(REFERENCE), "--format", "bencher", "--table", "samples"]) == 2
+    assert main(["export", str(MANY_CASES), "--format", "bencher", "--table", "samples"]) == 2
     assert "--table is for csv and json" in capsys.readouterr().err

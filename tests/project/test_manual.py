@@ -1,4 +1,4 @@
-"""The commands that the manual's pages begin with, run as the pages have them."""
+"""The commands that the README and the manual show with an output, run as they stand there."""
 
 import json
 import os
@@ -9,21 +9,11 @@ import pytest
 from demo_repository import make_demo_repository
 from harness import BIN, ONCE, ROOT
 
-PAGES = {
-    name: (ROOT / f"docs/{name}.md").read_text()
-    for name in (
-        "time-a-script",
-        "judge-a-change",
-        "why-and-since-when",
-        "choose-a-backend",
-        "pull-requests",
-        "gpu-or-cluster",
-        "publish-a-report",
-    )
-}
+NAMES = "scripts", "judge-a-change", "speed-ups", "envs", "gates", "publishing"
+PAGES = [(ROOT / path).read_text() for path in ("README.md", *map("docs/{}.md".format, NAMES))]
 SHOWN = {
     command: output
-    for page in PAGES.values()
+    for page in PAGES
     for command, output in re.findall(r"```console\n\$ rlbench (.*?)\n(.*?)```", page, re.DOTALL)
 }
 
@@ -35,6 +25,16 @@ SLOWDOWN = "--max-steps 8000 --timing.samples 2"
 
 # For each command in the pages' order: those flags, the status, and what it must print.
 EXPECTED = {
+    'compare --base main "python ppo.py --steps 10000000" --quick': (
+        "--timing.processes 1 --timing.max-processes 1",
+        0,
+        r"outputs are identical.*It saw only the first",
+    ),
+    'time --command "python ppo.py --steps 10000000" --tune': (
+        "--timing.processes 2 --timing.max-processes 2",
+        0,
+        r"no-validation.*fused-optimizer|fused-optimizer.*no-validation",
+    ),
     'time --command "python ppo.py"': (ONE, 0, r"steps/s .* start-up +env's share +final return"),
     'compare --base main "python ppo.py"': (ONE, 0, r"outputs are identical.*To keep it as a"),
     'profile --command "python ppo.py --steps 4000"': (ONE, 0, r"updating.*Trainer\.collect"),
@@ -65,7 +65,6 @@ EXPECTED = {
         1,
         r"step 273 of env 0.*results/compare/report\.md",
     ),
-    "run devices.yaml": (SUITE, 0, r"results/devices/report\.md"),
     "publish backends v1": ("", 0, r"results/published/v1"),
     "verify results/published/v1": ("", 0, r"v1 is verified"),
 }
@@ -75,7 +74,7 @@ IN_THE_ENVIRONMENT = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH
 @pytest.fixture(scope="module")
 def demo(shared_project):
     make_demo_repository(shared_project)
-    for page in PAGES.values():
+    for page in PAGES:
         for name, text in re.findall(r"```yaml\n# (\w+\.yaml)\n(.*?)```", page, re.DOTALL):
             shared_project.write(name, text)
     return shared_project

@@ -1,13 +1,14 @@
 """Folders that releases wrote. Never replace one: a later release must keep opening them."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from edited_results import FIXTURES, REFERENCE
+from edited_results import FIXTURES, MANY_CASES
 from harness import Stored
 
 import rlbench
@@ -21,8 +22,8 @@ from rlbench.store.migrations import migrated_config
 RESULTS, PUBLISHED, FORMAT_2 = (
     FIXTURES / name for name in ("results-v1", "published-v1", "published-v2")
 )
-# It has what the small one lacks: a command's episodes, a profile and paired rankings.
-FULL_FORMAT_2 = REFERENCE.with_name("reference-2")
+# These have what the others lack: a command's episodes, a profile and paired rankings.
+WITH_A_COMMAND = {2: FIXTURES / "command-v2", 3: FIXTURES / "command-v3"}
 
 
 def reseal(folder):
@@ -42,7 +43,7 @@ def test_it_opens_whole_and_regenerates(folder, project):
         assert list(again[name][column]) == pytest.approx(list(stored[name][column]), nan_ok=True)
 
 
-@pytest.mark.parametrize("folder", [RESULTS, PUBLISHED, REFERENCE], ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", [RESULTS, PUBLISHED, MANY_CASES], ids=lambda folder: folder.name)
 def test_the_same_samples_give_every_value_that_the_first_release_stored(folder):
     stored, now = Stored.read(folder), Stored.of(read_results(folder))
     for table in ("samples", "summary", "comparisons"):
@@ -103,26 +104,31 @@ def test_format_2_gives_its_text_back_beside_the_figures_that_its_release_drew(p
     assert main(["verify", "copy"]) == 1
 
 
-def test_the_full_folder_in_format_2_opens_whole():
-    stored = rlbench.load(FULL_FORMAT_2)
-    assert stored.manifest == json.loads((FULL_FORMAT_2 / "manifest.json").read_text())
-    assert (stored.manifest["format_version"], len(stored.summary)) == (2, 72)
-    for name in ("samples", "summary", "comparisons", "episodes", "functions"):
-        table = pq.read_table(FULL_FORMAT_2 / f"{name}.parquet")
+@pytest.mark.parametrize(("version", "folder"), WITH_A_COMMAND.items())
+def test_a_folder_with_a_command_opens_whole(version, folder):
+    stored = rlbench.load(folder)
+    assert stored.manifest == json.loads((folder / "manifest.json").read_text())
+    assert (stored.manifest["format_version"], len(stored.summary)) == (version, 4)
+    tables = ["samples", "summary", "comparisons", "episodes", "functions"]
+    for name in tables + ["metrics"] * (version > 2):
+        table = pq.read_table(folder / f"{name}.parquet")
         assert len(stored[name]) == table.num_rows > 0
         assert set(table.column_names) <= set(stored[name].columns)
 
 
 @pytest.mark.slow
-def test_the_full_folder_in_format_2_verifies_and_gives_its_own_bytes_back(project):
-    shutil.copytree(FULL_FORMAT_2, project.folder / "copy")
-    assert "tables and report follow" in project.rlbench("verify", "copy").out
+@pytest.mark.parametrize("folder", WITH_A_COMMAND.values(), ids=lambda folder: folder.name)
+def test_a_folder_with_a_command_verifies_and_gives_its_own_bytes_back(project, folder):
+    shutil.copytree(folder, project.folder / "copy")
+    verified = project.rlbench("verify", "copy")
+    assert verified.status == 0, verified.text
+    assert re.search(r"tables(, report and figures| and report) follow", verified.out)
     assert "byte for byte" in project.rlbench("regenerate", "copy").out
 
 
 @pytest.mark.slow
 def test_figures_drawn_side_by_side_are_those_drawn_in_turn(project):
-    assert project.rlbench("regenerate", REFERENCE, "--output", "again").status == 0
+    assert project.rlbench("regenerate", MANY_CASES, "--output", "again").status == 0
     results = read_results(project.folder / "again")
     in_turn = Report(results).files(results)
     drawn = {name: image for name, image in in_turn.items() if name.endswith(".png")}
@@ -134,7 +140,7 @@ def test_old_results_are_published_in_todays_format(project, capsys):
     shutil.copytree(RESULTS, project.folder / "results/old")
     assert main(["publish", "old", "new"]) == main(["verify", "results/published/new"]) == 0
     assert "tables, report and figures follow" in capsys.readouterr().out
-    assert rlbench.load("results/published/new").manifest["format_version"] == 2
+    assert rlbench.load("results/published/new").manifest["format_version"] == 3
 
 
 def test_a_parameter_that_is_named_like_a_column_gets_a_prefix(project, capsys):

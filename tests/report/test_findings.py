@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from edited_results import REFERENCE, edited
+from edited_results import MANY_CASES, edited
 
 import rlbench
 from rlbench.analysis.benchmarks import benchmarks_of
@@ -21,7 +21,7 @@ from rlbench.report.wording import Wording
 
 @pytest.fixture(scope="module")
 def reference():
-    results = read_results(REFERENCE)
+    results = read_results(MANY_CASES)
     return results, Report(results).files(results)["report.md"].decode()
 
 
@@ -36,7 +36,7 @@ def test_the_findings_fit_in_40_lines_and_name_every_benchmark(findings, referen
 
 
 def test_the_first_backend_named_has_the_highest_rate(findings):
-    summary = rlbench.load(REFERENCE).summary.query("benchmark == 'cartpole'")
+    summary = rlbench.load(MANY_CASES).summary.query("benchmark == 'cartpole'")
     for size, rows in summary.groupby("num_envs"):
         named = re.search(rf"\| cartpole \(num_envs={int(size):,}\) \| (?:a tie: )?(\w+)", findings)
         assert named[1] == rows.backend[rows.per_second.idxmax()]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import ONCE, Project, by_param, carry_out, plan_here
-from scripts import benchmark
+from scripts import PYTHON, benchmark
 
 from rlbench.report.changes import changes_in_words
 from rlbench.worker import files
@@ -228,6 +228,16 @@ def test_a_large_file_that_keeps_its_size_and_date_is_seen_to_change(project):
         file.write(b"1")
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert "data.bin changed" in changes_in_words(plan_here(suite))
+
+
+def test_a_command_is_kept_if_it_reads_a_variable_that_only_classes_are_given(project, monkeypatch):
+    name = "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"
+    project.write("train.py", f"import os; os.getenv({name!r})")
+    suite = benchmark(f"{PYTHON} train.py")
+    carry_out(plan_here(suite))
+    assert plan_here(suite).tasks == {}
+    monkeypatch.setenv(name, "0")
+    assert plan_here(suite).tasks != {}
 
 
 def test_where_the_kernel_does_not_tell_it_depends_on_all_but_prose(project, monkeypatch):

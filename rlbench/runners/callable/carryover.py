@@ -29,6 +29,10 @@ def _is_much_slower(first: Sample, later: Sample) -> bool:
     return first.seconds_per_run > _MUCH_SLOWER * later.seconds_per_run + _JITTER_SECONDS
 
 
+def _waiting(sample: Sample) -> float:
+    return sample.cpu_wall_seconds - sample.cpu_seconds
+
+
 def try_new_seeds(
     arm: Arm, worker: Worker, cold: m.KeptOutputs, last: Sample | None
 ) -> NewSeeds | None:
@@ -78,12 +82,13 @@ class CarryoverCheck:
             return Carryover(never_rests=True)
         runs, clocked = sum(s.runs for s in samples), sum(s.seconds for s in samples)
         waits = sum(s.cpu_seconds for s in samples) < _WAITS * clocked
+        has_helpers = left.helpers > 0
         lingers = left.busy_seconds > _NEGLIGIBLE * clocked or (
             not self._polls and left.awake_seconds > _AWAKE_JITTER_SECONDS
         )
         return Carryover(
             self._backlog(left, runs, run_seconds) if lingers else 0.0,
-            head_start=(waits or left.helpers > 0) and self._has_head_start(run_seconds),
+            head_start=(waits or has_helpers) and self._has_head_start(run_seconds, has_helpers),
         )
 
     def _backlog(self, after_many: Activity, runs: int, run_seconds: float) -> float:
@@ -99,12 +104,18 @@ class CarryoverCheck:
         grown = [many - one for many, one, jitter in piles if many > 2 * one + jitter]
         return max(grown, default=0.0) / max(runs - 1, 1)
 
-    def _has_head_start(self, run_seconds: float) -> bool:
+    def _has_head_start(self, run_seconds: float, has_helpers: bool) -> bool:
         """A prefetch or a deadline goes on during a pause, even in a process that is stopped."""
         sustained = run_seconds
         for _ in range(_HEAD_START_TRIALS):
             time.sleep(min(2 * run_seconds, _LONGEST_PAUSE_SECONDS))
-            if self._take(Runs()).seconds >= _QUICKER * sustained:
+            rested = self._take(Runs())
+            if rested.seconds >= _QUICKER * sustained:
                 return False
-            sustained = min(self._take(Runs()).seconds, run_seconds)
+            following = self._take(Runs())
+            # With no helper, a pause can only save waiting. Quicker computing is the host's noise.
+            saved = _waiting(following) - _waiting(rested)
+            if not has_helpers and saved < (1 - _QUICKER) * following.seconds:
+                return False
+            sustained = min(following.seconds, run_seconds)
         return True
