@@ -132,6 +132,7 @@ def test_a_cuda_queue_is_drained_before_both_clock_readings(monkeypatch):
 
     workload = Queued()
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "synchronize", synchronize)
     assert sample(workload, 3, "cuda").seconds == 3
