@@ -38,7 +38,7 @@ MpiDefault=none
 MailProg=/bin/true
 ReturnToService=2
 # The tests count the jobs so far, so none may be forgotten.
-MinJobAge=0
+MinJobAge=86400
 GresTypes=gpu
 NodeName=DEFAULT CPUs={cpus} RealMemory=4000
 NodeName=one NodeHostname=localhost NodeAddr=127.0.0.1 Port={ports[1]} Features=old
