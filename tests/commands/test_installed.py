@@ -35,7 +35,9 @@ def test_the_wheel_carries_the_checkouts_workflow(installed):
 
 
 def test_a_labs_round_from_init_to_a_paper(installed, project, tmp_path_factory):
-    def call(*words, status=0, at=project, shell=None):
+    active = os.environ | {"PATH": f"{installed[1]}{os.pathsep}{os.environ['PATH']}"}
+
+    def call(*words, status=0, at=project, shell=active):
         run = at.call(installed[1] / "rlbench", *words, env=shell)
         assert run.status == status, run.text
         return run
@@ -46,7 +48,7 @@ def test_a_labs_round_from_init_to_a_paper(installed, project, tmp_path_factory)
     project.write(".gitignore", "/results/*\n!/results/published/\n.snakemake/")
     project.commit()
     project.edit("my_training.py", "10_000", "3_000")  # so the tree is dirty
-    shell = os.environ | {"OMP_NUM_THREADS": "1"}
+    shell = active | {"OMP_NUM_THREADS": "1"}
     run = project.call(installed[1] / "snakemake", "--cores", "8", env=shell)
     assert (run.status, len(run.text.splitlines()) <= 35) == (0, True), run.text
     assert {row["status"] for row in project.results().summary} == {"ok"}

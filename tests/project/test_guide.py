@@ -43,6 +43,8 @@ def test_the_ppo_update(guide):
     results = briefly(guide, "ppo")
     assert results.comparisons[0]["outputs"] in ("identical", "close")
     assert [row["deterministic"] for row in results.summary] == [True, True]
+    # Eager's samples are as long as a compiled run, and not as long as the compilation.
+    assert max(row["runs"] for row in results.samples) < 200
 
 
 def test_the_gate_stops_a_branch_that_changes_the_results(guide):

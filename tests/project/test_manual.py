@@ -33,7 +33,7 @@ EXPECTED = {
     'time --command "python ppo.py --steps 10000000" --tune': (
         "--timing.processes 2 --timing.max-processes 2",
         0,
-        r"no-validation.*fused-optimizer|fused-optimizer.*no-validation",
+        r"fused-optimizer +\S+ +close.*async-envs",
     ),
     'time --command "python ppo.py"': (ONE, 0, r"steps/s .* start-up +env's share +final return"),
     'compare --base main "python ppo.py"': (ONE, 0, r"outputs are identical.*To keep it as a"),

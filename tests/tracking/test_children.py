@@ -20,7 +20,10 @@ CHILDREN = """
         global own
         own = b"1" * 100 * 2**20
 
+    both_hold_theirs = multiprocessing.get_context("fork").Barrier(2)
+
     def work(size):
+        both_hold_theirs.wait()
         return sum(range(size))
 
     class Pooled:
@@ -30,7 +33,7 @@ CHILDREN = """
 
         def run(self):
             pool = self.pool or multiprocessing.get_context("fork").Pool(2, hold)
-            found = pool.map(work, [3_000_000] * 2, 1)
+            found = pool.map(work, [20_000_000] * 2, 1)
             if not self.pool:
                 pool.close()
                 pool.join()

@@ -38,7 +38,10 @@ class CallableWarmUp(WarmUp):
         check = CarryoverCheck(
             lambda runs: take(runs).sample, lambda watch: worker.ask(watch, self._arm.timeout)
         )
-        calibration = calibrate(take, cold.sample.seconds, self._experiment.timing.warmup)
+        runs = self._experiment.timing.warmup
+        if runs == 0 and cold.sample.compiles:  # or other arms' samples would last as long as that
+            runs = 1
+        calibration = calibrate(take, cold.sample.seconds, runs)
         samples = [taken.sample for taken in self._later]
         carryover = check.after(samples or [cold.sample], calibration.run_seconds)
         if not self._stop_replays(worker, cold, samples[-1] if samples else None):
