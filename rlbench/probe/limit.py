@@ -25,15 +25,20 @@ class Limit:
         os.register_at_fork(after_in_child=self._start_anew)
 
     def _start_anew(self) -> None:
-        self._unreported = self._allowance = 0
+        self._reported = self._unreported = self._allowance = 0
 
     def count(self, steps: int) -> None:
         """Never returns once the limit is reached."""
         self._unreported += steps
         if self._unreported > self._allowance:
             steps, self._unreported = self._unreported, 0
-            left = self._max_steps - self._report(steps)
-            self._allowance = min(left // _MOST_PROCESSES, _MOST_UNREPORTED)
+            total = self._report(steps)
+            self._reported += steps
+            left = self._max_steps - total
+            if total == self._reported:  # alone so far, and many reports would slow a cheap env
+                self._allowance = min(left // 2, total)
+            else:
+                self._allowance = min(left // _MOST_PROCESSES, _MOST_UNREPORTED)
             # Again and again: after a slice's pause, a thread that cannot act on it may take it.
             while left <= 0:
                 os.kill(self._worker, SIGNAL)

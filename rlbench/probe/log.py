@@ -38,7 +38,7 @@ class RecordKind(enum.IntEnum):
     OPTIMISER = 15  # one was built; `end` is set if its steps cannot be seen
     UPDATE = 16  # `env` is the optimiser, `end` is set off the main thread; see updates.py
     MOVE = 17  # how an update moved the tensor of weights whose number is `action`
-    PULSE = 18  # `action` is how many of the `seconds` before it the process was not waiting
+    PULSE = 18  # of the `seconds` before it, `action` were no wait, and `reward` were off the CPU
     CRASH = 19  # an exception ended the script; the payload is its last line
     SAMPLING = 20  # some observations are not recorded
     COMPILING = 21  # JAX traced or compiled for these `seconds`

@@ -37,8 +37,9 @@ class Pulse:
         self._last = _, cpu, waits = now, self._cpu_seconds(), resource.getrusage(_THREAD).ru_nvcsw
         if then:
             # A thread that never blocked did not wait, whatever CPU time a busy host left it.
-            worked = now - then if waits == old_waits else min(max(cpu - old_cpu, 0), now - then)
-            setup.log.write(RecordKind.PULSE, 0, now, now - then, worked)
+            on_a_cpu = min(max(cpu - old_cpu, 0), now - then)
+            worked = now - then if waits == old_waits else on_a_cpu
+            setup.log.write(RecordKind.PULSE, 0, now, now - then, worked, now - then - on_a_cpu)
 
     def _cpu_seconds(self) -> float:
         """Count the native libraries' threads, but not the script's other threads."""

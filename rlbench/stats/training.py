@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
@@ -62,6 +63,13 @@ def _that_feed_updates(groups: Sequence[EnvGroup], places: list[int]) -> list[in
         if groups[at].rounds_fed >= min(most, 2)
     }
     return [at for at, share in shares.items() if share >= max(shares.values()) / 2]
+
+
+def without_stalls(timeline: Timeline, stalled_seconds: float) -> Timeline:
+    """Drop the gaps if stalls of that many seconds in all account for them."""
+    gaps = sum(mark.gap for mark in timeline.after_gaps if mark.gap >= _LEAST_GAP_SECONDS)
+    are_stalls = stalled_seconds and gaps - stalled_seconds < _CYCLES_SHARE * timeline.end.seconds
+    return replace(timeline, after_gaps=[]) if are_stalls else timeline
 
 
 def cycle_ends(timeline: Timeline) -> list[tuple[int, Mark]] | None:

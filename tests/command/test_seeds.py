@@ -46,6 +46,7 @@ def trainings(lab):
     return dict(Counter(int(line.split()[1]) for line in lines))
 
 
+@pytest.mark.slow
 def test_more_seeds_add_only_the_new_ones_and_a_margin_measures_nothing(lab):
     assert carry_out(planned(max_seeds=2)).comparisons[0]["processes"] == 2
     first = trainings(lab)

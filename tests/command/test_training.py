@@ -85,6 +85,7 @@ def differences(results):
     return [json.loads(row["difference"] or "{}") for row in results.comparisons]
 
 
+@pytest.mark.slow
 def test_observations_are_compared_without_what_differs_from_itself(project):
     results = compare(project, SEEING, "old", "single", "blind", "renamed", "lives")
     found = [(each.get("path"), each.get("step")) for each in differences(results)]

@@ -174,8 +174,10 @@ def test_selfcheck_finds_a_planted_gain_and_a_wrong_output(project):
 
 @pytest.mark.slow
 def test_selfcheck_accepts_no_false_gain_and_doubts_no_honest_one(project):
-    run = project.rlbench("selfcheck", "--sets=false-gains,honest-gains", "--json")
-    false, honest = (json.loads(run.out)[name] for name in ("false_gains", "honest_gains"))
+    run = project.rlbench("selfcheck", "--sets=false-gains", "--json")
+    # Only a verdict needs more than the first processes, and these are held to their doubts.
+    brief = project.rlbench("selfcheck", "--sets=honest-gains", "--max-seconds=5", "--json")
+    false, honest = json.loads(run.out)["false_gains"], json.loads(brief.out)["honest_gains"]
     assert [trial["trial"] for trial in false if not trial["accepted"]] == [
         *FALSE_GAINS,
         "a launcher that does not wait",
@@ -186,7 +188,7 @@ def test_selfcheck_accepts_no_false_gain_and_doubts_no_honest_one(project):
         "a launcher whose actors overlap",
         *HONEST_GAINS_OF_A_SCRIPT,
     ]
-    assert run.status == 0
+    assert (run.status, brief.status) == (0, 0)
 
 
 @pytest.mark.slow

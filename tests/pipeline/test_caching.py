@@ -8,6 +8,8 @@ import pytest
 import yaml
 from harness import ONCE, ROOT
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "first.py": """
         import numpy as np
@@ -73,7 +75,6 @@ def test_touching_every_file_runs_nothing(copy):
     assert copy.run().jobs == {"summary": 1}
 
 
-@pytest.mark.slow
 def test_a_reordered_reformatted_and_retitled_config_times_nothing(copy):
     config = {"title": "Another", "benchmarks": [SECOND, FIRST], "timing": ONCE}
     copy.write("config/config.yaml", json.dumps(yaml.safe_load(yaml.safe_dump(config))))
@@ -88,13 +89,11 @@ def test_one_more_sweep_value_times_the_new_case(copy):
     assert run.jobs == {"warmup": 1, "measure": 1, "integrity": 1, **RENDERING}
 
 
-@pytest.mark.slow
 def test_swapped_values_are_another_case(copy):
     copy.configure({**FIRST, "params": {"a": 2}, "sweep": {"b": [1]}}, SECOND, timing=ONCE)
     assert copy.run().timed == ["first-2-1"]
 
 
-@pytest.mark.slow
 def test_a_helper_edit_of_the_same_size_and_time_is_seen_and_reverting_it_is_free(copy):
     before, helper = digests(copy), copy.folder / "helper.py"
     copy.call("python3", "-m", "compileall", "helper.py")
@@ -124,7 +123,6 @@ def test_only_cases_that_loaded_something_follow_it(copy, name, text, expected):
     assert copy.run("--dry-run").timed == expected
 
 
-@pytest.mark.slow
 def test_a_template_or_report_code_only_renders_again(copy, tmp_path_factory):
     checkout = tmp_path_factory.mktemp("checkout")
     for part in ("rlbench", "workflow", "profiles", "envs"):
@@ -139,7 +137,6 @@ def test_a_template_or_report_code_only_renders_again(copy, tmp_path_factory):
         assert copy.report().endswith("Mine\n")
 
 
-@pytest.mark.slow
 def test_a_damaged_record_is_measured_again_on_a_rebuilt_corpus(copy):
     before, cache = digests(copy), copy.folder / "results/cache"
     (corpus,) = cache.glob("corpus/*/1/corpus.npz")
@@ -152,19 +149,16 @@ def test_a_damaged_record_is_measured_again_on_a_rebuilt_corpus(copy):
     assert digests(copy) == before
 
 
-@pytest.mark.slow
 def test_a_deleted_report_is_rendered_again(copy):
     (copy.folder / "results/default/report.md").unlink()
     assert copy.run().jobs == RENDERING
 
 
-@pytest.mark.slow
 def test_fresh_and_other_speed_settings_measure_again(copy):
     assert copy.run("--fresh", "second", "-n").timed == ["second"]
     assert len(copy.run("-n", env={**os.environ, "XLA_FLAGS": "--x"}).timed) == 2
 
 
-@pytest.mark.slow
 def test_many_small_cases_share_a_job_and_keep_their_own_entries(project):
     project.write("small.py", "def add(n):\n    return n + 1")
     timing = {"processes": 1, "seconds": 0.02, "warmup": 1}

@@ -67,6 +67,7 @@ sys.meta_path.insert(0, Finder())
 
 @pytest.mark.parametrize("how", ["source", "editable path", "editable finder"])
 @pytest.mark.usefixtures("kind")
+@pytest.mark.slow
 def test_the_revision_wins_in_a_src_layout_and_over_an_editable_install(project, how):
     lay_out(project, "src/")
     project.write("site-packages/sitecustomize.py", FINDER)

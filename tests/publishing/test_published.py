@@ -19,6 +19,8 @@ import rlbench
 from rlbench.cli import main
 from rlbench.publishing.folder import CHECKSUMS, checksum_text
 
+pytestmark = pytest.mark.slow
+
 WORKLOAD = """
 import getpass, os, socket, time
 
@@ -150,7 +152,6 @@ def test_it_regenerates_byte_for_byte_in_another_zone_and_locale(copy, project):
     assert (run.status, contents(copy) == before) == (0, True), run.text
 
 
-@pytest.mark.slow
 def test_rewording_every_template_leaves_it_verifying_and_regenerating_its_own_text(
     copy, project, tmp_path_factory
 ):
@@ -298,7 +299,6 @@ def test_load_gives_parameters_as_columns(published):
     assert list(frames["comparisons"].verdict) == ["faster"]
 
 
-@pytest.mark.slow
 def test_reproduce_measures_again_and_names_what_no_longer_holds(published, shared_project, env):
     assert "WANDB_API_KEY" in shared_project.rlbench("reproduce", published, env=env).err
     shared_project.write("turned", "")

@@ -116,6 +116,7 @@ OPTIONS = [
 
 
 @pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.slow
 def test_both_engines_in_numba_and_in_python_give_the_very_same_samples(options):
     digests = set()
     for engine in ("sequential", "interleaved"):

@@ -22,10 +22,15 @@ _MOST_UNSTEADY = 0.15  # of its time, in the partial cycles at both ends
 _TIMES = (metrics.STARTUP.name, metrics.COMPILE.name, metrics.ENV_SHARE.name)
 
 
+def recording_seconds(reading: Reading) -> float:
+    """About how much time it took to record a run's steps."""
+    return _STEP_SECONDS * reading.step_calls + _BATCH_SECONDS * reading.batch_calls
+
+
 def would_show(reading: Reading, sample: Sample) -> bool:
     """Whether recording a watched run's steps costs much, and a bare run could do without."""
-    cost = _STEP_SECONDS * reading.step_calls + _BATCH_SECONDS * reading.batch_calls
-    if len(reading.stepping) != 1 or cost < max(_MOST_SHARE * sample.seconds, _MOST_SECONDS):
+    least = max(_MOST_SHARE * sample.seconds, _MOST_SECONDS)
+    if len(reading.stepping) != 1 or recording_seconds(reading) < least:
         return False
     # Only a counter is left to make the cut, and it gives no timeline.
     is_simple = not reading.batch_calls and len({g.name for g in reading.tally.groups}) == 1

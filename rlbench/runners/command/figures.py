@@ -13,6 +13,7 @@ from rlbench.model import metrics
 from rlbench.model.health import Health
 from rlbench.model.observations import Sample, ScriptRun
 from rlbench.model.timeline import Timeline, Training
+from rlbench.runners.command.bare import recording_seconds
 from rlbench.runners.command.clock import RunClock
 from rlbench.runners.command.durations import split_of, step_times
 from rlbench.runners.command.marks import timeline_of
@@ -27,6 +28,7 @@ from rlbench.stats.training import (
     cycle_ends,
     steady_part,
     training_groups,
+    without_stalls,
 )
 from rlbench.worker.exceptions import PlainError
 
@@ -51,6 +53,10 @@ def training_in(reading: Reading, clock: RunClock) -> Trained:
         expects_updates=reading.has_optimiser and not reading.has_unseen_updates,
         updates_overlap=reading.updates_overlap,
     )
+    # A busy machine's stalls look like cycles, for whose sake a cheap env would keep the probe.
+    # Real waits that are taken for stalls then cost the rate less than the probe would.
+    stalled = min(reading.most_off_cpu_seconds, recording_seconds(reading))
+    timeline = without_stalls(timeline, stalled)
     return Trained(groups, [groups[place] for place in places], is_sure, timeline)
 
 

@@ -80,6 +80,7 @@ class Reading:
         self.resets = Histogram()  # of envs that have made a step
         self.reset_seconds: Counter[Group | None] = Counter()
         self.are_sampled = False  # its observations
+        self._off_cpu = 0.0
         self._worked, self._pulses = 0.0, (float("inf"), 0.0)  # from the first to the last
         self._envs: dict[tuple[int, int], Env] = {}  # by process and number
         self._first_steps: dict[int, Record] = {}  # by process
@@ -152,6 +153,7 @@ class Reading:
             self.has_unseen_updates |= bool(record.end)
         elif kind == RecordKind.PULSE and record.seconds:
             self._worked += record.action
+            self._off_cpu += record.reward
             self._pulses = min(record.start - record.seconds, self._pulses[0]), record.start
         elif kind == RecordKind.COMPILING:
             self.compiles.append((record.start, record.seconds))
@@ -198,6 +200,12 @@ class Reading:
         """Return the share of the watched run in which the training processes were not waiting."""
         first, last = self._pulses
         return self._worked / (last - first) if last > first else 1.0
+
+    @property
+    def most_off_cpu_seconds(self) -> float:
+        """How long a watched run may have been off the CPU. Its last moments have no pulse."""
+        last = self._pulses[1]
+        return last and self._off_cpu + max(self.last_step - last, 0.0)
 
     @property
     def updates_overlap(self) -> bool:
