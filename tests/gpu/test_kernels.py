@@ -114,6 +114,7 @@ def test_a_users_policy_may_sample_in_a_graph_but_not_rely_on_python(monkeypatch
 
 @on_the_host
 def test_no_garbage_is_collected_during_a_capture_and_all_is_as_before_after_it(monkeypatch):
+    monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", True)
     collects, capture = [], cuda.captured
     monkeypatch.setattr(cuda, "captured", lambda w: collects.append(gc.isenabled()) or capture(w))
     play(build("CartPole-v1", backend="torch", graph=True))
