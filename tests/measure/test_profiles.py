@@ -1,6 +1,7 @@
 """Profiles, taken by the real py-spy."""
 
 import json
+import re
 import xml.etree.ElementTree as ET
 
 import pyarrow.parquet as pq
@@ -186,8 +187,8 @@ def test_a_script_that_only_steps_spends_its_time_in_the_env(project):
     assert "importlib" not in run.out
     assert "rlbench/" not in run.out
     assert "CartPoleEnv.step" in run.out
-    split = next(line for line in run.out.splitlines() if "env " in line and "%" in line)
-    assert int(split.partition("env ")[2].partition("%")[0]) > 50
+    env, *rest = map(int, re.findall(r"(\d+)%", re.search(r": env .*?other \d+%", run.out)[0]))
+    assert env > sum(rest)
 
 
 def test_without_ptrace_it_says_what_to_allow(project):
