@@ -87,9 +87,10 @@ def test_every_command_with_an_output_is_run_and_shows_what_is_expected_of_it():
 
 
 @pytest.mark.slow
-def test_the_commands_in_order(demo, subtests):
-    for command, (flags, status, pattern) in EXPECTED.items():
-        with subtests.test(command):
-            run = demo.rlbench(*shlex.split(f"{command} {flags}"), env=IN_THE_ENVIRONMENT)
-            assert run.status == status, run.text
-            assert re.search(pattern, run.out, re.DOTALL), run.text
+@pytest.mark.parametrize("command", EXPECTED)
+def test_the_commands_in_order(demo, command):
+    """`publish` and `verify` need the suite that has run before them."""
+    flags, status, pattern = EXPECTED[command]
+    run = demo.rlbench(*shlex.split(f"{command} {flags}"), env=IN_THE_ENVIRONMENT)
+    assert run.status == status, run.text
+    assert re.search(pattern, run.out, re.DOTALL), run.text
