@@ -187,8 +187,7 @@ def test_a_script_that_only_steps_spends_its_time_in_the_env(project):
     assert "importlib" not in run.out
     assert "rlbench/" not in run.out
     assert "CartPoleEnv.step" in run.out
-    env, *rest = map(int, re.findall(r"(\d+)%", re.search(r": env .*?other \d+%", run.out)[0]))
-    assert env > sum(rest)
+    assert int(re.search(r": env (\d+)%", run.out)[1]) > 50
 
 
 def test_without_ptrace_it_says_what_to_allow(project):
