@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from rlbench.config.schema import HARNESS_KEYS, CommandKeys, first_problem
 from rlbench.config.source import suggestion
-from rlbench.model.commands import AUTO, names_in, split
+from rlbench.model.commands import AUTO, HARNESS, SETTINGS, names_in, settings_in, split
 from rlbench.model.specs import CaseSpec
 from rlbench.probe.switches import SWITCHES
 
@@ -53,6 +53,9 @@ def problems_of(spec: CaseSpec, needs_seed: bool) -> Iterator[Problem]:
     for word in filter(_SHELL_OPERATOR.fullmatch, unquoted):
         if word in words:
             yield "command", f"there is no shell to read {word!r}; write it as sh -c '…'"
+    ours = spec.args.get(HARNESS)
+    for name in (each for each in ours if each not in SETTINGS) if isinstance(ours, dict) else ():
+        yield HARNESS, f"it has no {name!r} here; {suggestion(name, SETTINGS)}"
     known = _OFFERED | {name for name, value in spec.args.items() if value is not None}
     for match in filter(None, map(_WHOLE_VALUE.fullmatch, words)):
         if match[1] not in known:
@@ -71,16 +74,15 @@ def problems_of(spec: CaseSpec, needs_seed: bool) -> Iterator[Problem]:
 
 
 def _keys(spec: CaseSpec) -> CommandKeys:
-    own = {key: value for key, value in spec.args.items() if key in CommandKeys.model_fields}
-    for name in {"probe", "switches"} & names_in(str(own.get("command"))):
-        own.pop(name, None)  # a name that it fills in is the user's
+    settings = settings_in(spec.args)
+    own = {key: value for key, value in settings.items() if key in CommandKeys.model_fields}
     return CommandKeys.model_validate(own)
 
 
 def unused_parameter(specs: Sequence[CaseSpec]) -> Problem | None:
     """Find a parameter that no command uses: it would label figures that it had no part in."""
     used = {name for spec in specs for name in _names_used(_keys(spec))}
-    for name in (name for spec in specs for name in spec.args):
+    for name in (name for spec in specs for name in settings_in(spec.args)):
         if name not in used and name not in CommandKeys.model_fields:
             hint = suggestion(name, [*CommandKeys.model_fields, *HARNESS_KEYS])
             return name, f"the command has no {{{name}}}; add it, or else {hint}"

@@ -13,6 +13,10 @@ from rlbench.model.codes import Code
 COMMAND = "command"  # the workload's name
 AUTO = "auto"  # as `max_steps`
 PYTHON_NAME = r"\w+(\.\w+)*:\w+(\.\w+)*"  # module:name
+HARNESS = "harness"  # `harness.NAME` is always our setting, whatever a command fills in
+# The settings of a command that give way to a {name} in it. With `steps` and `max_steps`, one
+# value serves both the command and us.
+SETTINGS = ("result", "clock", "read", "probe", "switches")
 
 _NAME = re.compile(r"\{(\{[A-Za-z_]\w*\})\}|(?<!\$)\{([A-Za-z_]\w*)\}")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
@@ -37,6 +41,15 @@ def split(command: str) -> tuple[dict[str, str], list[str]]:
 def names_in(text: str) -> set[str]:
     """The {names} in a command that are to be filled in."""
     return {name for _, name in _NAME.findall(text) if name}
+
+
+def settings_in(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a command's parameters as we read them. A setting that it fills in is the user's."""
+    users = names_in(str(parameters.get(COMMAND))).intersection(SETTINGS)
+    settings = {name: value for name, value in parameters.items() if name not in users}
+    if isinstance(settings.get(HARNESS), Mapping):
+        settings |= settings.pop(HARNESS)
+    return settings
 
 
 def filled(text: str, values: Mapping[str, Any]) -> str:

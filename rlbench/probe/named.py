@@ -143,6 +143,9 @@ class _ScriptTracer:
             if module == "__main__" or path.endswith(os.sep + module.replace(".", os.sep))
         ]
         self._import, builtins.__import__ = builtins.__import__, self._import_untraced
+        # Code that the script executes in its own globals, as a dataclass does, looks like the
+        # script too. So no later frame is traced. This frame's lines need some tracer to be set.
+        sys.settrace(lambda *_: None)
         return self._on_line(frame, event, argument)
 
     def _on_line(self, frame: FrameType, event: str, argument: Any) -> Any:

@@ -191,3 +191,25 @@ def test_a_script_may_import_another_package_called_rlbench(project):
     project.write("walk.py", f"import rlbench\nassert rlbench.ROBOT\n{WALK}")
     (row,) = measure(benchmark(f"{PYTHON} walk.py --mode spawn --steps 10")).summary
     assert (row["reason"], row["unit"]) == (None, "steps")
+
+
+def test_a_script_whose_own_env_is_named_may_execute_code_before_it_and_import_after_it(project):
+    text = """
+        import dataclasses
+
+        @dataclasses.dataclass
+        class Settings:
+            steps: int = 5
+
+        exec("import json")
+
+        class Course:
+            def step(self, action):
+                return action, 1.0, False, False, {}
+
+        import colorsys
+        env = Course()
+        for step in range(Settings().steps):
+            env.step(step)
+        """
+    assert script(project, text, probe={"env": "script:Course"}).sample.counts["steps"] == 5

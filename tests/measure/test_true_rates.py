@@ -80,14 +80,15 @@ def test_work_that_is_left_queued_gets_no_rate_unless_it_is_allowed(project):
 
 
 ACTOR = """
-    import sys, time, gymnasium
+    import os, sys, time, gymnasium
 
     env = gymnasium.make("CartPole-v1")
     env.reset(seed=0)
     for step in range(8):
         time.sleep(0.1)
         env.step(step % 2)
-    sys.exit(int(sys.argv[1]))
+    status = int(sys.argv[1])
+    sys.exit(status) if status >= 0 else os.kill(os.getpid(), -status)
 """
 
 
@@ -95,8 +96,9 @@ ACTOR = """
 def test_a_command_lasts_while_its_children_work_and_not_while_they_idle(project):
     project.write("actor.py", ACTOR)
     lines = {
-        "steps": f"{PYTHON} actor.py 0 & {PYTHON} actor.py 0 &",
+        "steps": f"{PYTHON} actor.py 0 & {PYTHON} actor.py 0 & timeout -s KILL 0.7 sleep 9 &",
         "crashes": f"{PYTHON} actor.py 3 &",
+        "is killed": f"{PYTHON} actor.py -9 & {PYTHON} actor.py 0 &",
         "idles": "sleep 600 &",
     }
     results = measure(*(benchmark(f'sh -c "{line}"', name=name) for name, line in lines.items()))
@@ -104,6 +106,7 @@ def test_a_command_lasts_while_its_children_work_and_not_while_they_idle(project
     assert json.loads(rows["steps"]["counts"])["steps"] == 16
     assert rows["steps"]["seconds_median"] >= 0.7
     assert "left at work exited with status 3" in rows["crashes"]["reason"]
+    assert "left at work died of SIGKILL" in rows["is killed"]["reason"]
     assert rows["idles"]["seconds_median"] < 0.5  # which is how long it was watched
     assert project.processes() == []
 

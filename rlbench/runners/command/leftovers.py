@@ -6,6 +6,7 @@ import contextlib
 import glob
 import math
 import os
+import signal
 import time
 import zlib
 from collections import deque
@@ -32,21 +33,26 @@ def wait_for_leftovers(logs: str, clock: Callable[[], float]) -> float | None:
     start = last_busy = last_step = clock()
     at_start = tree.children_cpu_seconds()
     recent, progress = deque([(start, at_start)]), _progress(logs)
-    has_stepped = has_worked = False
-    statuses: list[int] = []
+    has_worked, left = False, _own_children()
+    statuses: dict[int, int] = {}
+    stepped: set[int] = set()
+    lasted: set[int] = set()  # those that did not just end along with the command
     while tree.own_descendants():
         time.sleep(_LOOK_SECONDS)
-        statuses += _reap()
+        statuses |= _reap()
         now, cpu, before, progress = clock(), tree.children_cpu_seconds(), progress, _progress(logs)
         if cpu - recent[-1][1] > _BUSY_SHARE * (now - recent[-1][0]):
             last_busy = now
-        if any(before.get(log) != mark for log, mark in progress.items()):
-            last_step, has_stepped = now, True
+        for log in (log for log, mark in progress.items() if before.get(log) != mark):
+            last_step = now
+            stepped.add(process_of(log)[0])
+        if now - start >= _IDLE_SECONDS:
+            lasted |= left - statuses.keys()
         recent.append((now, cpu))
         while now - recent[1][0] >= _IDLE_SECONDS:
             recent.popleft()
         is_busy = cpu - recent[0][1] > max(_BUSY_SHARE * _IDLE_SECONDS, _TIDYING_SECONDS)
-        if (is_busy or has_stepped) and not has_worked:
+        if (is_busy or stepped) and not has_worked:
             has_worked = True
             print(
                 "The command has ended, and rlbench waits for the processes that it left at work."
@@ -54,9 +60,22 @@ def wait_for_leftovers(logs: str, clock: Callable[[], float]) -> float | None:
         patience = _IDLE_ENV_SECONDS if progress else _IDLE_SECONDS
         if not is_busy and now - last_step >= patience:
             break
-    if has_worked and (status := max(statuses, default=0)) > 0:
-        raise PlainError(f"a process that the command left at work exited with status {status}")
-    return max(last_busy, last_step) if has_worked else None
+    if not has_worked:
+        return None
+    # A signal is how a trainer ends its helpers, so only the trainer's own death is a failure.
+    trainers = left & stepped or lasted
+    for pid, status in statuses.items():
+        if status > 0 or (status < 0 and pid in trainers):
+            raise PlainError(f"a process that the command left at work {fate(status)}")
+    return max(last_busy, last_step)
+
+
+def fate(status: int) -> str:
+    """Say how a process failed. A negative status is a signal."""
+    if status > 0:
+        return f"exited with status {status}"
+    hint = ", probably for lack of memory" if -status == signal.SIGKILL else ""
+    return f"died of {signal.Signals(-status).name} ({signal.strsignal(-status)}){hint}"
 
 
 def queued_at_the_cut(logs: str, clock: Callable[[], float], run_seconds: float) -> float:
@@ -80,11 +99,16 @@ def queued_at_the_cut(logs: str, clock: Callable[[], float], run_seconds: float)
     return max([*queued, now - start if now - start > _SPIN_SECONDS else 0.0])
 
 
-def _reap() -> list[int]:
-    statuses = []
+def _own_children() -> set[int]:
+    descendants = set(tree.own_descendants())
+    return descendants.difference(*map(tree.descendants_of, descendants))
+
+
+def _reap() -> dict[int, int]:
+    statuses = {}
     with contextlib.suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            statuses.append(os.waitstatus_to_exitcode(ended[1]))
+            statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])
     return statuses
 
 

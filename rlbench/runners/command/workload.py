@@ -13,10 +13,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from rlbench.model.commands import AUTO, filled, names_in, split
+from rlbench.model.commands import AUTO, filled, settings_in, split
 from rlbench.probe import limit
 from rlbench.processes import tree
-from rlbench.runners.command.leftovers import queued_at_the_cut, wait_for_leftovers
+from rlbench.runners.command.leftovers import fate, queued_at_the_cut, wait_for_leftovers
 from rlbench.runners.command.output import Output
 from rlbench.worker.exceptions import PlainError
 
@@ -56,30 +56,19 @@ class Exit(Lifetime):
 class Command:
     """Any program, such as a training script. Other parameters fill in the command's {names}."""
 
-    def __init__(
-        self,
-        command: str,
-        result: Sequence[str] = (),
-        clock: str | None = None,
-        steps: float | None = None,
-        read: Mapping[str, str] | None = None,
-        max_steps: int | str | None = None,
-        probe: Any = None,
-        switches: Any = None,
-        **others: Any,
-    ) -> None:
-        self.clock, self.steps, self.read = clock, steps, read or {}
+    def __init__(self, /, **values: Any) -> None:
+        settings = settings_in(values)
+        self.clock: str | None = settings.get("clock")
+        self.steps: float | None = settings.get("steps")
+        self.read: Mapping[str, str] = settings.get("read") or {}
+        max_steps, probe = settings.get("max_steps"), settings.get("probe") or {}
         self.finds_its_cut = str(max_steps).lower() == AUTO
         self.max_steps = None if self.finds_its_cut or not max_steps else int(max_steps)
-        ours = probe if isinstance(probe, Mapping) else {}
-        envs, self.update = ours.get("env") or [], ours.get("update")
-        self.envs = [envs] if isinstance(envs, str) else list(envs)
-        self._variables, self._words = split(command)
-        self._results = [result] if isinstance(result, str) else list(result)
-        self._values = {"steps": steps, "max_steps": max_steps, "probe": probe, **others}
-        self._values["switches"], self.switches = switches, None
-        if switches and "switches" not in names_in(command):  # such a name is the user's
-            self.switches = [switches] if isinstance(switches, str) else list(switches)
+        self.envs, self.update = _texts(probe.get("env")), probe.get("update")
+        self.switches = _texts(settings.get("switches"))
+        self._results = _texts(settings.get("result"))
+        self._variables, self._words = split(values["command"])
+        self._values = values
 
     def _filled(self, text: str, seed: int) -> str:
         values = {name: value for name, value in self._values.items() if value is not None}
@@ -148,7 +137,7 @@ class Command:
             output.join()
             output.show_end()
         if process.returncode and not cuts:
-            raise PlainError(f"the command {_fate(process.returncode)}")
+            raise PlainError(f"the command {fate(process.returncode)}")
         # On Linux a process's peak starts from its parent's, which hides a smaller one.
         own_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return Exit(
@@ -161,6 +150,10 @@ class Command:
             output,
             cuts[0] if cuts else None,
         )
+
+
+def _texts(value: str | Sequence[str] | None) -> list[str]:
+    return [value] if isinstance(value, str) else list(value or ())
 
 
 def _start(
@@ -180,13 +173,6 @@ def _start(
         raise PlainError(f"the command {words[0]!r} {where}{hint}") from None
     except OSError as error:
         raise PlainError(f"the command {words[0]!r} cannot start: {error.strerror}") from None
-
-
-def _fate(status: int) -> str:
-    if status > 0:
-        return f"exited with status {status}"
-    hint = ", probably for lack of memory" if -status == signal.SIGKILL else ""
-    return f"died of {signal.Signals(-status).name} ({signal.strsignal(-status)}){hint}"
 
 
 def _kill_all_but_trackers() -> None:
