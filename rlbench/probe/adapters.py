@@ -25,7 +25,7 @@ class Role(enum.Enum):
     NONE = enum.auto()  # its envs are seen one by one, or in other processes
 
 
-class Outcome(NamedTuple):
+class StepResult(NamedTuple):
     """What a step gave. In a batch, each value has a row for each env."""
 
     observation: Any
@@ -79,21 +79,21 @@ class Adapter:
         """Pick the action from the arguments of a step, before the step is made."""
         return given[0] if given else next(iter(named.values()), None)
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         """Pick the rewards and ends from the result of a step."""
         if len(result) == 4:
             observation, reward, done, info = result
             if isinstance(info, Mapping) and info.get("TimeLimit.truncated") is True:
-                return Outcome(observation, reward, False, done, info)
-            return Outcome(observation, reward, done, False, info)
-        return Outcome(result[0], result[1], result[-3], result[-2], result[-1])
+                return StepResult(observation, reward, False, done, info)
+            return StepResult(observation, reward, done, False, info)
+        return StepResult(result[0], result[1], result[-3], result[-2], result[-1])
 
     def start(self, env: Any, result: Any) -> tuple[Any, Any]:
         """The observation and the info in the result of a reset."""
         has_info = type(result) is tuple and len(result) == 2 and isinstance(result[1], Mapping)
         return result if has_info else (result, None)
 
-    def size(self, env: Any, outcome: Outcome) -> int | None:
+    def size(self, env: Any, outcome: StepResult) -> int | None:
         """The number of envs, if it is a batch. Several agents or objectives make none."""
         rows = values.rows_of(outcome.reward)
         return rows if rows and rows == getattr(env, "num_envs", None) else None
@@ -110,7 +110,7 @@ class Adapter:
         return None
 
 
-class Gymnasium(Adapter):
+class GymnasiumAdapter(Adapter):
     """Watches Gymnasium, the old gym, and the GPU simulators whose batches derive from `Env`."""
 
     _LIBRARIES = "gymnasium.", "gym."
@@ -139,7 +139,7 @@ class Gymnasium(Adapter):
         return len(result) == 5 and "Env" not in bases and not _bases(type(env), "gymnax.")
 
 
-class AleVector(Adapter):
+class AleVectorAdapter(Adapter):
     """ale-py's native batch, of which `batch_size` envs answer at a time."""
 
     steps, send = ("step", "recv"), "send"
@@ -163,12 +163,12 @@ class AleVector(Adapter):
         self._places, self._were_sent = result[1]["env_id"], np.zeros(env.num_envs, bool)
         return result
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         """Its rewards are clipped by default, and it does not give the game's own."""
         self._places = places = result[-1]["env_id"]
-        return Outcome(*result)._replace(is_step=self._were_sent[places], places=places)
+        return StepResult(*result)._replace(is_step=self._were_sent[places], places=places)
 
-    def size(self, env: Any, outcome: Outcome) -> int | None:
+    def size(self, env: Any, outcome: StepResult) -> int | None:
         """More than answer at a time."""
         return int(env.num_envs)
 
@@ -177,23 +177,23 @@ class AleVector(Adapter):
         return "next" in str(env.autoreset_mode).lower()
 
 
-class Mjlab(Adapter):
+class MjlabAdapter(Adapter):
     """It has Gymnasium's calls, and no longer its base class."""
 
 
-class RslRl(Adapter):
+class RslRlAdapter(Adapter):
     """A batch for rsl_rl's runners, as Genesis has them."""
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         """Early versions put privileged observations before the last three."""
         reward, done, extras = result[-3:]
         timed_out = extras.get("time_outs")
         if timed_out is None:
-            return Outcome(result[0], reward, done, False, extras)
-        return Outcome(result[0], reward, (done != 0) & (timed_out == 0), done, extras)
+            return StepResult(result[0], reward, done, False, extras)
+        return StepResult(result[0], reward, (done != 0) & (timed_out == 0), done, extras)
 
 
-class StableBaselines(Adapter):
+class StableBaselinesAdapter(Adapter):
     """A `VecEnv` that has no env beneath it."""
 
     steps, send = ("step_wait",), "step_async"
@@ -204,14 +204,14 @@ class StableBaselines(Adapter):
         holders = {"DummyVecEnv", "SubprocVecEnv", "VecEnvWrapper"}
         return Role.NONE if _bases(kind, "stable_baselines3.") & holders else Role.ENV
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         """Each env has an info of its own."""
         observation, reward, done, infos = result
         timed_out = np.array([bool(info.get("TimeLimit.truncated")) for info in infos] or [False])
-        return Outcome(observation, reward, np.logical_and(done, ~timed_out), done)
+        return StepResult(observation, reward, np.logical_and(done, ~timed_out), done)
 
 
-class TorchRl(Adapter):
+class TorchRlAdapter(Adapter):
     """The innermost `EnvBase`, whose calls take and give a TensorDict."""
 
     steps, reset = ("_step",), "_reset"
@@ -229,20 +229,20 @@ class TorchRl(Adapter):
     def _rows(self, batch: Any, value: Any) -> Any:
         return value.flatten(0, batch.ndim - 1) if batch.ndim > 1 else value
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         """An env may give `done`, `terminated`, or both."""
         rewards = {str(key): self._rows(result, result.get(key)) for key in env.reward_keys}
         done = result.get("done", None)
         terminated = result.get("terminated", done)
         truncated = result.get("truncated", terminated) if done is None else done
         ends = (False if each is None else each.flatten() for each in (terminated, truncated))
-        return Outcome(self.start(env, result)[0], rewards, *ends)
+        return StepResult(self.start(env, result)[0], rewards, *ends)
 
     def start(self, env: Any, result: Any) -> tuple[Any, Any]:
         """The entries that its `observation_spec` lists."""
         return {key: result.get(key, None) for key in env.observation_spec.keys()}, None  # noqa: SIM118
 
-    def size(self, env: Any, outcome: Outcome) -> int | None:
+    def size(self, env: Any, outcome: StepResult) -> int | None:
         """A stateless env takes any batch, whatever its `batch_size`."""
         flags = values.rows_of(outcome.terminated) or 0
         return flags if flags > 1 or len(env.batch_size) else None
@@ -253,7 +253,7 @@ class TorchRl(Adapter):
         return None if batch is None else batch.get("_reset", None)
 
 
-class PettingZooParallel(Adapter):
+class PettingZooParallelAdapter(Adapter):
     """All agents act at once, which is one transition."""
 
     @classmethod
@@ -269,21 +269,21 @@ class PettingZooParallel(Adapter):
         """The name in its `metadata`, which a converter shares with its env."""
         return str(getattr(env, "metadata", {}).get("name") or type(env).__name__)
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         """The episode ends when no agent is left."""
-        found = super().outcome(env, result)
+        found = super().step_result(env, result)
         truncated = found.truncated or {}
         ended = [done or truncated.get(agent) for agent, done in found.terminated.items()]
         is_over = all(ended) or not env.agents
         was_cut = is_over and any(truncated.values()) and not all(found.terminated.values())
         return found._replace(terminated=is_over and not was_cut, truncated=was_cut)
 
-    def size(self, env: Any, outcome: Outcome) -> int | None:
+    def size(self, env: Any, outcome: StepResult) -> int | None:
         """It is never a batch."""
         return None
 
 
-class PettingZooTurns(PettingZooParallel):
+class PettingZooTurnsAdapter(PettingZooParallelAdapter):
     """Agents act in turn, and each move is a transition."""
 
     @classmethod
@@ -300,46 +300,46 @@ class PettingZooTurns(PettingZooParallel):
             raise NoTransition
         return super().action(env, given, named)
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         """`rewards` are what `last()` hands out over the next turns."""
         result = None, env.rewards, env.terminations, env.truncations, None
-        return super().outcome(env, result)
+        return super().step_result(env, result)
 
 
-class DmEnv(Adapter):
+class DmEnvAdapter(Adapter):
     """Watches dm_env, and OpenSpiel's `rl_environment`, which has an entry for each player."""
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         """A last step that keeps its discount was cut short."""
         observation, reward, discount = (
             result._asdict().get(name, getattr(result, f"{name}s", None))
             for name in ("observation", "reward", "discount")
         )
         is_terminal = result.last() and not np.any(discount)
-        return Outcome(observation, reward, is_terminal, result.last(), None, not result.first())
+        return StepResult(observation, reward, is_terminal, result.last(), None, not result.first())
 
     def start(self, env: Any, result: Any) -> tuple[Any, Any]:
         """A reset gives a time step too."""
-        return self.outcome(env, result).observation, None
+        return self.step_result(env, result).observation, None
 
-    def size(self, env: Any, outcome: Outcome) -> int | None:
+    def size(self, env: Any, outcome: StepResult) -> int | None:
         """It is never a batch."""
         return None
 
 
-class Puffer(Adapter):
+class PufferAdapter(Adapter):
     """PufferLib 3 has a row for each agent, and counts each as an env."""
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         """The rows of absent agents are masked."""
-        return Outcome(*result[:4])._replace(is_step=getattr(env, "masks", True))
+        return StepResult(*result[:4])._replace(is_step=getattr(env, "masks", True))
 
-    def size(self, env: Any, outcome: Outcome) -> int | None:
+    def size(self, env: Any, outcome: StepResult) -> int | None:
         """Its `num_agents`."""
         return values.rows_of(outcome.reward)
 
 
-class OwnClass(Adapter):
+class OwnClassAdapter(Adapter):
     """An env of no library, which `probe.env` names."""
 
     _FIELDS = (
@@ -350,22 +350,22 @@ class OwnClass(Adapter):
         ("info",),
     )
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         """It reads a tuple in Gymnasium's order, or fields with the usual names."""
         fields = values.fields_of(result)
         if fields is None or fields.keys().isdisjoint(self._FIELDS[1]):
-            return Outcome(*result) if len(result) == 3 else super().outcome(env, result)
+            return StepResult(*result) if len(result) == 3 else super().step_result(env, result)
         found = [next((fields[n] for n in names if n in fields), False) for names in self._FIELDS]
-        return Outcome(*found)
+        return StepResult(*found)
 
-    def size(self, env: Any, outcome: Outcome) -> int | None:
+    def size(self, env: Any, outcome: StepResult) -> int | None:
         """Rewards by agent, in a mapping or a list, make no batch."""
         if hasattr(outcome.reward, "shape") and values.rows_of(outcome.terminated):
             return values.rows_of(outcome.reward)
         return super().size(env, outcome)
 
 
-class OwnFunction(OwnClass):
+class OwnFunctionAdapter(OwnClassAdapter):
     """A function that `probe.env` names. It stands for one env, whose state it may be given."""
 
     def name(self, env: Any) -> str:

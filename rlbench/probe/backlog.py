@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from rlbench.probe import setup
+from rlbench.probe import state
 
 SIGNAL = signal.SIGURG  # asks for the answer. A program that does not expect it ignores it.
 ANSWER = "backlog-"  # with the process's id, the name of the file that has the seconds
@@ -27,8 +27,8 @@ def answer(*_: object) -> None:
     """Hand over what is still held, and write down the seconds that the queues would take."""
     if _has_answered.acquire(blocking=False):
         seconds = _seconds_to_drain() if threading.active_count() > 1 else 0.0
-        setup.finish()
-        path = os.path.join(setup.folder, f"{ANSWER}{os.getpid()}")
+        state.finish()
+        path = os.path.join(state.settings.folder, f"{ANSWER}{os.getpid()}")
         with open(f"{path}.new", "w") as file:
             file.write(repr(seconds))
         os.replace(f"{path}.new", path)
@@ -47,13 +47,13 @@ def _lengths() -> list[Callable[[], int]]:
 
 def _seconds_to_drain() -> float:
     """No more steps are made, so what shrinks now is being worked off."""
-    lengths, start = _lengths(), setup.clock()
+    lengths, start = _lengths(), state.clock()
     before = latest = [length() for length in lengths]
     seconds = [0.0] * len(lengths)
-    while any(latest) and setup.clock() - start < _PATIENCE_SECONDS:
+    while any(latest) and state.clock() - start < _PATIENCE_SECONDS:
         time.sleep(_LOOK_SECONDS)
         earlier, latest = latest, [length() for length in lengths]
         for index, (first, old, new) in enumerate(zip(before, earlier, latest)):
             if new < min(old, first - 1):  # one item says nothing of a pace
-                seconds[index] = (setup.clock() - start) * first / (first - new)
+                seconds[index] = (state.clock() - start) * first / (first - new)
     return max(seconds, default=0.0)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from rlbench.probe import observations, setup, values
+from rlbench.probe import observations, state, values
 from rlbench.probe.adapters import Adapter
-from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, Phase, RecordKind
-from rlbench.probe.sightings import SeenEnv, by_id, thread
+from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, EventKind, Phase
+from rlbench.probe.registry import TrackedEnv, by_id, thread
+from rlbench.worker.arrivals import for_each_subclass
 
 _FIRST = 0  # the step type of a reset
 
@@ -22,7 +23,7 @@ class _Pool(Adapter):
 
 def watch_pools(library: Any) -> None:
     """Record what each class of EnvPool sends to its pool and receives from it."""
-    setup.for_each_subclass(library.EnvPoolMixin, _watch_class)
+    for_each_subclass(library.EnvPoolMixin, _watch_class)
 
 
 def _watch_class(cls: Any) -> None:
@@ -36,18 +37,18 @@ def _watch_class(cls: Any) -> None:
     cls._reset = lambda pool, ids: _reset(reset, pool, ids)
 
 
-def _seen(pool: Any) -> SeenEnv:
+def _seen(pool: Any) -> TrackedEnv:
     if id(pool) not in by_id:
-        seen, config = SeenEnv(pool, _Pool()), pool.config
+        seen, config = TrackedEnv(pool, _Pool()), pool.config
         seen.size, seen.was_reset = config["num_envs"], True
         seed = config["seed"] if isinstance(config["seed"], int) else math.nan
-        setup.log.write(RecordKind.RESET, seen.number, setup.clock(), action=seed)
+        state.log.write(EventKind.RESET, seen.number, state.clock(), value=seed)
     return by_id[id(pool)]
 
 
 def _reset(reset: Any, pool: Any, ids: Any) -> None:
     payload = values.packed([np.asarray(ids)[:, None]])
-    setup.log.write(RecordKind.RESET, _seen(pool).number, setup.clock(), 0, math.nan, 0, 0, payload)
+    state.log.write(EventKind.RESET, _seen(pool).number, state.clock(), 0, math.nan, 0, 0, payload)
     reset(pool, ids)
 
 
@@ -62,35 +63,37 @@ def _send(send: Any, pool: Any, arrays: Any) -> None:
         if seen.sent is None:
             seen.sent = np.zeros((seen.size or 0, actions.shape[1]), actions.dtype)
         seen.sent[ids] = actions
-    start = setup.clock()
+    start = state.clock()
     send(pool, arrays)
-    setup.log.write(RecordKind.BUSY, seen.number, start, setup.clock() - start)
+    state.log.write(EventKind.BUSY, seen.number, start, state.clock() - start)
 
 
 def _receive(receive: Any, pool: Any) -> Any:
-    seen, start = _seen(pool), setup.clock()
+    seen, start = _seen(pool), state.clock()
     arrays = receive(pool)
-    seconds, state = setup.clock() - start, {k: arrays[i] for i, k in enumerate(pool._state_keys)}
-    ids, is_step = state["info:env_id"], state["step_type"] != _FIRST
+    seconds, answer = state.clock() - start, {k: arrays[i] for i, k in enumerate(pool._state_keys)}
+    ids, is_step = answer["info:env_id"], answer["step_type"] != _FIRST
     steps = int(np.count_nonzero(is_step))
-    if steps and (seen.sent is None or len(state["reward"]) != len(ids)):
-        setup.log.write(RecordKind.OPAQUE_STEP, seen.number, start, seconds, action=steps)
+    if steps and (seen.sent is None or len(answer["reward"]) != len(ids)):
+        state.log.write(EventKind.OPAQUE_STEP, seen.number, start, seconds, value=steps)
     elif steps:
         # In Atari games it may clip the rewards, and end an episode at each life.
-        rewards = state.get("info:reward", state["reward"])
-        terminated = state["info:terminated"] != 0 if "info:terminated" in state else state["done"]
-        ends = np.where(state["trunc"], TRUNCATED, TERMINATED * terminated).astype(np.int8)
+        rewards = answer.get("info:reward", answer["reward"])
+        terminated = (
+            answer["info:terminated"] != 0 if "info:terminated" in answer else answer["done"]
+        )
+        ends = np.where(answer["trunc"], TRUNCATED, TERMINATED * terminated).astype(np.int8)
         ends[~is_step] = NO_STEP
         payload = values.packed([ends[:, None], seen.sent[ids], rewards[:, None], ids[:, None]])
-        setup.log.write(RecordKind.BATCH_STEP, seen.number, start, seconds, payload=payload)
-        if setup.is_compared:
+        state.log.write(EventKind.BATCH_STEP, seen.number, start, seconds, payload=payload)
+        if state.is_compared:
             seen.last_rows = ids, ends
-            parts = {key[4:]: value for key, value in state.items() if key.startswith("obs:")}
-            observations.offer(seen, Phase.STEP, state.get("obs", parts), None)
+            parts = {key[4:]: value for key, value in answer.items() if key.startswith("obs:")}
+            observations.offer(seen, Phase.STEP, answer.get("obs", parts), None)
     else:
-        setup.log.write(RecordKind.BUSY, seen.number, start, seconds)
+        state.log.write(EventKind.BUSY, seen.number, start, seconds)
     if steps and thread.moved is not None:
         thread.moved.append(seen)
-    if setup.after_steps:
-        setup.after_steps(steps)
+    if state.after_steps:
+        state.after_steps(steps)
     return arrays

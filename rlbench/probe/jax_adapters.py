@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rlbench.probe import values
-from rlbench.probe.adapters import Outcome, OwnClass
+from rlbench.probe.adapters import OwnClassAdapter, StepResult
 
 
 class JaxAdapter:
@@ -25,7 +25,7 @@ class JaxAdapter:
             return given[self.action_at]
         return named.get("action", named.get("actions"))
 
-    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+    def step_result(self, given: Any, named: Any, result: Any) -> StepResult:
         """Pick the rewards and ends from the arguments and the result of a step."""
         raise NotImplementedError
 
@@ -34,26 +34,26 @@ class JaxAdapter:
         return 1
 
 
-class Gymnax(JaxAdapter):
+class GymnaxAdapter(JaxAdapter):
     """Watches gymnax and Craftax. Later versions tell a truncation apart."""
 
     steps, action_at = ("step", "step_env"), 2
 
-    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+    def step_result(self, given: Any, named: Any, result: Any) -> StepResult:
         """The state comes second."""
-        return Outcome(result[0], result[2], result[3], result[4] if len(result) > 5 else False)
+        return StepResult(result[0], result[2], result[3], result[4] if len(result) > 5 else False)
 
 
-class JaxMarl(Gymnax):
+class JaxMarlAdapter(GymnaxAdapter):
     """Its rewards and ends are by agent."""
 
-    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+    def step_result(self, given: Any, named: Any, result: Any) -> StepResult:
         """The episode ends with `__all__`."""
         rewards = {agent: each for agent, each in result[2].items() if agent != "__all__"}
-        return Outcome(result[0], rewards or result[2], result[3]["__all__"])
+        return StepResult(result[0], rewards or result[2], result[3]["__all__"])
 
 
-class Brax(JaxAdapter):
+class BraxAdapter(JaxAdapter):
     """Watches Brax, and MuJoCo Playground, which uses its wrapper to repeat actions and end."""
 
     @classmethod
@@ -61,39 +61,39 @@ class Brax(JaxAdapter):
         """That wrapper stands for the env beneath it."""
         return kind.__name__ == "EpisodeWrapper" or super().is_env(kind)
 
-    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+    def step_result(self, given: Any, named: Any, result: Any) -> StepResult:
         """`done` is set in a truncation too."""
         is_done, is_cut = result.done != 0, result.info.get("truncation", 0) != 0
-        return Outcome(result.obs, result.reward, is_done > is_cut, is_done)
+        return StepResult(result.obs, result.reward, is_done > is_cut, is_done)
 
     def repeats(self, env: Any) -> int:
         """The wrapper's `action_repeat`."""
         return int(env.action_repeat) if type(env).__name__ == "EpisodeWrapper" else 1
 
 
-class Jumanji(JaxAdapter):
+class JumanjiAdapter(JaxAdapter):
     """It gives a state and a time step."""
 
-    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+    def step_result(self, given: Any, named: Any, result: Any) -> StepResult:
         """A last step that keeps its discount was cut short."""
         step = result[1]
         is_last = step.step_type == 2
         is_kept = step.discount.reshape(*is_last.shape, -1).any(axis=-1)
-        return Outcome(step.observation, step.reward, is_last & ~is_kept, is_last)
+        return StepResult(step.observation, step.reward, is_last & ~is_kept, is_last)
 
 
-class Pgx(JaxAdapter):
+class PgxAdapter(JaxAdapter):
     """Each move is a transition, with a reward for every player."""
 
-    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+    def step_result(self, given: Any, named: Any, result: Any) -> StepResult:
         """A step in a game that is over does nothing."""
         before = given[0] if given else named["state"]
         is_step = ~(before.terminated | before.truncated)
         parts = result.observation, result.rewards, result.terminated, result.truncated
-        return Outcome(*parts, None, is_step)
+        return StepResult(*parts, None, is_step)
 
 
-class OwnJaxEnv(JaxAdapter):
+class OwnJaxEnvAdapter(JaxAdapter):
     """A class or function that `probe.env` names."""
 
     action_at = -1
@@ -102,9 +102,9 @@ class OwnJaxEnv(JaxAdapter):
         """Of several arguments, pick none: the rewards and ends show the action's effect."""
         return named.get("action", named.get("actions", given[-1] if len(given) == 2 else None))
 
-    def outcome(self, given: Any, named: Any, result: Any) -> Outcome:
+    def step_result(self, given: Any, named: Any, result: Any) -> StepResult:
         """Named fields, or a tuple in which the first flags come right after the reward."""
         if values.fields_of(result) is not None:
-            return OwnClass().outcome(None, result)._replace(info=None)
+            return OwnClassAdapter().step_result(None, result)._replace(info=None)
         at = [str(getattr(each, "dtype", type(each).__name__)) for each in result].index("bool", 1)
-        return Outcome(None, result[at - 1], result[at])
+        return StepResult(None, result[at - 1], result[at])

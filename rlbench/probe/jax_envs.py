@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from rlbench.probe import jax_runtime, recorder, setup, updates, values
-from rlbench.probe.adapters import Adapter, Outcome
-from rlbench.probe.jax_adapters import JaxAdapter, OwnJaxEnv
-from rlbench.probe.log import RecordKind
-from rlbench.probe.sightings import by_id, call_site, origin_of, thread
+from rlbench.probe import jax_runtime, recorder, state, updates, values
+from rlbench.probe.adapters import Adapter, StepResult
+from rlbench.probe.jax_adapters import JaxAdapter, OwnJaxEnvAdapter
+from rlbench.probe.log import EventKind
+from rlbench.probe.registry import by_id, call_site, origin_of, thread
 
 _MARK = "_is_traced_by_the_probe"
 
@@ -39,10 +39,10 @@ class _Lanes(Adapter):
     def name(self, env: Any) -> str:
         return self._name
 
-    def outcome(self, env: Any, result: Any) -> Outcome:
+    def step_result(self, env: Any, result: Any) -> StepResult:
         return result
 
-    def size(self, env: Any, outcome: Outcome) -> int | None:
+    def size(self, env: Any, outcome: StepResult) -> int | None:
         return len(outcome.terminated)
 
 
@@ -60,10 +60,10 @@ def watch_class(cls: type, kind: type[JaxAdapter]) -> None:
 def watch_own(owner: Any, name: str) -> None:
     """Watch the traced calls of a method or function. Others are left to the recorder."""
     if isinstance(owner, type):
-        _replace(owner, name, OwnJaxEnv())
+        _replace(owner, name, OwnJaxEnvAdapter())
         return
     function = getattr(owner, name)
-    step = _watched(lambda _, /, *given, **named: function(*given, **named), OwnJaxEnv())
+    step = _watched(lambda _, /, *given, **named: function(*given, **named), OwnJaxEnvAdapter())
     setattr(owner, name, functools.wraps(function)(lambda *a, **k: step(function, *a, **k)))
 
 
@@ -76,14 +76,14 @@ def _replace(cls: type, name: str, adapter: JaxAdapter) -> None:
         )
         functools.update_wrapper(watched, original)
         setattr(watched, _MARK, watched)
-        if not isinstance(adapter, OwnJaxEnv):
+        if not isinstance(adapter, OwnJaxEnvAdapter):
             watched._is_probed = True  # type: ignore[attr-defined]
         setattr(cls, name, watched)
 
 
 def _watched(original: Callable[..., Any], adapter: JaxAdapter) -> Callable[..., Any]:
     def step(env: Any, /, *given: Any, **named: Any) -> Any:
-        is_own = isinstance(adapter, OwnJaxEnv)
+        is_own = isinstance(adapter, OwnJaxEnvAdapter)
         # Behind the step of an env of another library, such as a Gymnasium wrapper, that counts.
         is_seen = not _is_traced((given, named)) if is_own else thread.moved is not None
         if is_seen or _stepping.is_inside:
@@ -94,10 +94,10 @@ def _watched(original: Callable[..., Any], adapter: JaxAdapter) -> Callable[...,
             result = original(env, *given, **named)
         finally:
             _stepping.is_inside = False
-        if setup.is_watched:
+        if state.is_watched:
             _hand_over(env, adapter, adapter.action(given, named), (given, named, result))
-        if setup.is_cut and not jax_runtime.is_in_a_loop():
-            jax_runtime.beat(result)
+        if state.is_cut and not jax_runtime.is_in_a_loop():
+            jax_runtime.add_cut_point(result)
         return result
 
     return step
@@ -122,7 +122,7 @@ def _hand_over(env: Any, adapter: JaxAdapter, action: Any, call: Any) -> None:
     name = getattr(inner, "__name__", type(inner).__name__)
     use = name, (call_site(), origin_of(inner, name))
     try:
-        outcome = adapter.outcome(*call)
+        outcome = adapter.step_result(*call)
     except Exception:  # what the probe cannot read must not break the script
         record = functools.partial(_record_unread, use)
         jax_runtime.on_the_host(record, jax_runtime.some_number_of(call[-1]))
@@ -131,7 +131,7 @@ def _hand_over(env: Any, adapter: JaxAdapter, action: Any, call: Any) -> None:
     flags = [
         jax.numpy.broadcast_to(each, ends.shape) for each in (outcome.truncated, outcome.is_step)
     ]
-    observation = outcome.observation if setup.is_compared else None
+    observation = outcome.observation if state.is_compared else None
     paths, seen = zip(*jax.tree_util.tree_leaves_with_path(observation) or [((), None)])
     names = [jax.tree_util.keystr(path) for path in paths]
     arrays = ends, flags, jax.tree.leaves(action), jax.tree.leaves(outcome.reward), list(seen)
@@ -148,32 +148,34 @@ def _record(use: Any, names: list[str], repeats: int, arrays: Any) -> None:
 
     observed = {n: each.reshape(size, -1) for n, each in zip(names, seen) if each is not None}
     truncated, is_step = (flag.reshape(size) for flag in flags)
-    last = Outcome(
+    last = StepResult(
         observed.get("", observed), rows(rewards), ends.reshape(size), truncated, None, is_step
     )
     # A wrapper that repeats an action gives only the sum of the rewards.
-    repeated = Outcome(None, 0 * last.reward, np.zeros(size, bool), False, None, is_step)
+    repeated = StepResult(None, 0 * last.reward, np.zeros(size, bool), False, None, is_step)
     with _lock:
         outcomes = [repeated] * (repeats - 1) + [last]
         number = _record_steps(use, size, int(np.min(device)), rows(actions), outcomes)
         if extra := (repeats - 1) * int(is_step.sum()):
-            setup.log.write(RecordKind.REPEATS, number, setup.clock(), action=extra)
+            state.log.write(EventKind.REPEATS, number, state.clock(), value=extra)
 
 
 def _record_unread(use: Any, numbers: Any) -> None:
     """The recorder counts a step whose reward is no number, and leaves the outputs unverified."""
     size = max((each.size for each in numbers), default=1)
     with _lock:
-        _record_steps(use, size, 0, None, [Outcome(None, object(), np.zeros(size, bool))])
+        _record_steps(use, size, 0, None, [StepResult(None, object(), np.zeros(size, bool))])
 
 
-def _record_steps(use: Any, size: int, device: int, actions: Any, outcomes: list[Outcome]) -> int:
+def _record_steps(
+    use: Any, size: int, device: int, actions: Any, outcomes: list[StepResult]
+) -> int:
     """Returns the number of their env."""
     lanes = _lanes.setdefault((use, size, device), _Lanes(*use))
-    after_steps, setup.after_steps = setup.after_steps, jax_runtime.count
+    after_steps, state.after_steps = state.after_steps, jax_runtime.count
     for outcome in outcomes:
         recorder.record_step(lanes, lanes, actions, outcome)
-    setup.after_steps = after_steps
+    state.after_steps = after_steps
     return by_id[id(lanes)].number
 
 
@@ -195,10 +197,10 @@ def watch_optax(library: Any) -> None:
         sizes = [weights.size for weights, _ in pairs_of_floats]
         samples = [[_sample(each) for each in pair] for pair in pairs_of_floats]
         record = functools.partial(_record_update, sizes)
-        jax_runtime.on_the_host(record, (_device_number(), samples if setup.is_compared else []))
+        jax_runtime.on_the_host(record, (_device_number(), samples if state.is_compared else []))
         return original(params, updates)
 
-    if setup.is_watched:
+    if state.is_watched:
         library.apply_updates = apply_updates
 
 
@@ -212,10 +214,10 @@ def _record_update(sizes: list[int], arrays: Any) -> None:
         key = tuple(sizes), int(np.min(device))  # the same weights, wherever they are updated
         number = _optimisers.setdefault(key, len(_optimisers))
         for _ in range(device.size):  # one for each training under a `vmap`
-            setup.log.write(RecordKind.UPDATE, number, setup.clock(), payload=b"\1" * len(sizes))
+            state.log.write(EventKind.UPDATE, number, state.clock(), payload=b"\1" * len(sizes))
         _updates[number] += 1
         firsts = samples if _updates[number] <= updates.FIRST_UPDATES else []
         for tensor, size, (weights, moves) in zip(itertools.count(), sizes, firsts):
             spacing = np.finfo(np.float32).eps * math.sqrt(np.square(weights, dtype=float).sum())
             payload = updates.MOVE_HEAD.pack(size, spacing, 1) + moves.astype(float).tobytes()
-            setup.log.write(RecordKind.MOVE, number, setup.clock(), 0, tensor, payload=payload)
+            state.log.write(EventKind.MOVE, number, state.clock(), 0, tensor, payload=payload)

@@ -12,12 +12,12 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from rlbench.probe import setup
-from rlbench.probe.log import RecordKind
+from rlbench.probe import state
+from rlbench.probe.log import EventKind
 
 _EVENTS = "/jax/core/compile/"
 _TRACE, _COMPILE = f"{_EVENTS}jaxpr_trace_duration", f"{_EVENTS}backend_compile_duration"
-_LEAST_CALLS = 32  # of an env's step, between two beats
+_LEAST_CALLS = 32  # of an env's step, between two cut points
 _MOST_CALLS, _CALLS_IN_A_LONG_LOOP = 2048, 256
 
 
@@ -31,7 +31,7 @@ class _Tracing(threading.local):
 _tracing = _Tracing()
 lock = threading.RLock()  # devices call from threads of their own
 _has_begun = False
-_unreported = 0  # steps since the last beat
+_unreported = 0  # steps since the last cut point
 
 
 def watch_jax(jax: Any) -> None:
@@ -39,8 +39,8 @@ def watch_jax(jax: Any) -> None:
     if hasattr(jax.monitoring, "register_scalar_listener"):
         jax.monitoring.register_scalar_listener(_on_start)
         jax.monitoring.register_event_duration_secs_listener(_on_end)
-    setup.before_the_end.append(_finish)
-    if setup.is_cut:
+    state.before_the_end.append(_finish)
+    if state.is_cut:
         for name in ("scan", "fori_loop", "while_loop", "map"):
             original = getattr(jax.lax, name)
             setattr(
@@ -54,7 +54,7 @@ def _on_start(event: str, value: float, **_: object) -> None:
     if not _tracing.depth:
         if _has_begun:
             _wait_for_arrays()  # or their work would go on while the clock stands still
-        _tracing.start = setup.clock()
+        _tracing.start = state.clock()
         _tracing.has_an_env &= event != _TRACE  # the last trace was only for its shapes
     _tracing.depth += 1
 
@@ -63,7 +63,7 @@ def _on_end(event: str, seconds: float, **_: object) -> None:
     if event.startswith(_EVENTS) and _tracing.depth:
         _tracing.depth -= 1
         if not _tracing.depth:
-            setup.log.write(RecordKind.COMPILING, 0, _tracing.start, setup.clock() - _tracing.start)
+            state.log.write(EventKind.COMPILING, 0, _tracing.start, state.clock() - _tracing.start)
         if event == _COMPILE and _tracing.has_an_env:
             _begin()
 
@@ -80,10 +80,10 @@ def note_env_step() -> None:
 def _begin() -> None:
     global _has_begun
     if not _has_begun:
-        if setup.after_steps:
-            setup.after_steps(0)  # a profiler attaches here
+        if state.after_steps:
+            state.after_steps(0)  # a profiler attaches here
         _has_begun = True
-        setup.log.write(RecordKind.COMPILED_ENV, 0, setup.clock())
+        state.log.write(EventKind.COMPILED_ENV, 0, state.clock())
 
 
 def _wait_for_arrays() -> None:
@@ -106,12 +106,12 @@ def _finish() -> None:
 
 
 def is_in_a_loop() -> bool:
-    """Whether a loop that is being traced will see to the beat."""
+    """Whether a loop that is being traced will see to the cut point."""
     return _tracing.loop is not None
 
 
 def count(steps: int) -> None:
-    """Steps that a watched run has recorded. They reach `max_steps` at the next beat."""
+    """Steps that a watched run has recorded. They reach `max_steps` at the next cut point."""
     global _unreported
     with lock:
         _unreported += steps
@@ -125,27 +125,27 @@ def some_number_of(arrays: Any) -> list[Any]:
     return [leaf.ravel()[0] for leaf in plain[-1:]]
 
 
-def beat(after: Any) -> None:
+def add_cut_point(after: Any) -> None:
     """Add a call to the program, which comes once these arrays are computed."""
-    on_the_host(_on_beat, some_number_of(after))
+    on_the_host(_on_cut_point, some_number_of(after))
     if _tracing.loop:
-        _tracing.loop.has_a_beat = True
+        _tracing.loop.has_a_cut_point = True
 
 
-def _on_beat(_: object) -> None:
+def _on_cut_point(_: object) -> None:
     global _unreported
     with lock:
         steps, _unreported = _unreported, 0
-        setup.log.write(RecordKind.BEAT, 0, setup.clock())
-        if setup.after_steps:
-            setup.after_steps(steps if setup.is_watched else 1)
+        state.log.write(EventKind.CUT_POINT, 0, state.clock())
+        if state.after_steps:
+            state.after_steps(steps if state.is_watched else 1)
 
 
 def on_the_host(call: Callable[[Any], None], arrays: Any) -> None:
     """Add one call to the program for a whole batch. Each `vmap` adds an axis in front."""
     jax = sys.modules["jax"]
     # XLA may swap the calls of unrolled steps. JAX can order them only on a single device.
-    is_ordered = setup.is_watched and jax.device_count() == 1
+    is_ordered = state.is_watched and jax.device_count() == 1
 
     @jax.custom_batching.custom_vmap
     def tell(arrays: Any) -> tuple[()]:
@@ -163,39 +163,39 @@ def on_the_host(call: Callable[[Any], None], arrays: Any) -> None:
 
 
 class _Loop:
-    """A loop's body, which gets a beat if it steps an env often enough and has none yet."""
+    """A loop's body, which gets a cut point if it steps an env often enough and has none yet."""
 
     def __init__(self, kind: str, body: Callable[..., Any], length: int | None) -> None:
         self._kind, self._body, self._length = kind, body, length
-        self.calls, self.has_a_beat = 0, False
+        self.calls, self.has_a_cut_point = 0, False
 
     def __call__(self, *given: Any) -> Any:
         index: Any = given[0] if self._kind == "fori_loop" else None
         if self._kind == "scan":
             given, index = (given[0], given[1][0]), given[1][1]
         outer, _tracing.loop = _tracing.loop, self
-        self.calls, self.has_a_beat = 0, False
+        self.calls, self.has_a_cut_point = 0, False
         try:
             result = self._body(*given)
             is_long = self._length is None or self._length * self.calls > _MOST_CALLS
-            if self.calls and not self.has_a_beat:
+            if self.calls and not self.has_a_cut_point:
                 if self.calls >= _LEAST_CALLS or (is_long and index is None):
-                    beat(result)
+                    add_cut_point(result)
                 elif is_long:
                     is_due = (index + 1) % (_CALLS_IN_A_LONG_LOOP // self.calls) == 0
-                    sys.modules["jax"].lax.cond(is_due, lambda: beat(result), lambda: None)
+                    sys.modules["jax"].lax.cond(is_due, lambda: add_cut_point(result), lambda: None)
         finally:
             _tracing.loop = outer
         return result
 
     def end(self, result: Any) -> None:
-        """A short loop has its beat after it, or leaves that to the loop round it."""
+        """A short loop has its cut point after it, or leaves that to the loop round it."""
         calls, outer = self.calls * (self._length or 1), _tracing.loop
         if outer:
             outer.calls += calls
-            outer.has_a_beat |= self.has_a_beat
-        if calls and not self.has_a_beat and (calls >= _LEAST_CALLS or not outer):
-            beat(result)
+            outer.has_a_cut_point |= self.has_a_cut_point
+        if calls and not self.has_a_cut_point and (calls >= _LEAST_CALLS or not outer):
+            add_cut_point(result)
 
 
 _known_loop = functools.lru_cache(256)(_Loop)  # JAX compiles again for a body that is new to it

@@ -20,42 +20,34 @@ _WINDOW_BYTES = 2**18
 SUFFIX = ".log"
 
 
-class RecordKind(enum.IntEnum):
-    ENV = 1  # a new one; the payload is its name
-    RESET = 2  # `action` is the seed, or NaN; a batch's payload says which of its envs
-    STEP = 3  # with one number each as action and reward
+class EventKind(enum.IntEnum):
+    """What an event says. Its `subject` is the number of an env, unless noted otherwise."""
+
+    ENV = 1  # a new env; the payload is its name
+    RESET = 2  # `value` is the seed, or NaN; a batch's payload says which of its envs
+    STEP = 3  # the two values are its action and reward, and `flag` is how the episode ended
     WIDE_STEP = 4  # the payload has the size of the action, the action and the reward
-    OPAQUE_STEP = 5  # its values are not numbers
+    OPAQUE_STEP = 5  # `value` steps, whose actions or rewards are not numbers
     BATCH_STEP = 6  # the payload has arrays: see values.py
-    ENDED = 7  # a wrapper ended the episode
+    ENDED = 7  # a wrapper ended the episode, in the way that `flag` says
     BUSY = 8  # time in an env that made no transition
     EXIT = 9  # the script has ended
-    FIRST_STEP = 10  # comes before it; `action` stands for its call stack, and `end` is an Origin
-    REPEATS = 11  # `action` of the last steps were a wrapper's, and no decisions of the agent
+    FIRST_STEP = 10  # comes before it; `value` stands for its call stack, and `flag` is an Origin
+    REPEATS = 11  # `value` of the last steps were a wrapper's, and no decisions of the agent
     GONE = 12  # the env has been deleted
-    OBSERVED = 13  # `action` is the place in a batch, `end` a Phase; see observations.py
+    OBSERVED = 13  # `value` is the place in a batch, and `flag` a Phase; see observations.py
     SHARED_BUFFER = 14  # the env overwrote an observation that it had returned
-    OPTIMISER = 15  # one was built; `end` is set if its steps cannot be seen
-    UPDATE = 16  # `env` is the optimiser, `end` is set off the main thread; see updates.py
-    MOVE = 17  # how an update moved the tensor of weights whose number is `action`
-    PULSE = 18  # of the `seconds` before it, `action` were no wait, and `reward` were off the CPU
+    OPTIMISER = 15  # one was built; `flag` is set if its steps cannot be seen
+    UPDATE = 16  # `subject` is the optimiser, and `flag` is set off the main thread
+    MOVE = 17  # how an update moved the tensor of weights whose number is `value`
+    HEARTBEAT = 18  # of the last `seconds`, `value` were work and `second_value` were off the CPU
     CRASH = 19  # an exception ended the script; the payload is its last line
     SAMPLING = 20  # some observations are not recorded
     COMPILING = 21  # JAX traced or compiled for these `seconds`
     COMPILED_ENV = 22  # compiled code that steps an env begins to run
-    BEAT = 23  # a place at which a run that records no steps can be cut
+    CUT_POINT = 23  # a place at which a run that records no steps can be cut
     HAS_A_STEP = 24  # the payload names a class of the project whose `step` was called
     SWITCH = 25  # the payload names one that applies, and where the script would undo it
-
-
-class Detail(enum.IntEnum):
-    """How much a run records."""
-
-    BARE = 0  # only when it begins and ends. Its counts are those of the watched run.
-    SAMPLE = 1  # its first steps, and then their number: it shows whether BARE would do
-    TIMED = 2  # what is cheap
-    WATCHED = 3  # its time is never reported
-    COMPARED = 4  # its observations and weights too
 
 
 class Origin(enum.IntFlag):
@@ -75,7 +67,7 @@ class Phase(enum.IntEnum):
 
 TERMINATED, TRUNCATED = 1, 2
 NO_STEP = -1  # among a batch's ends
-_HEADER_BYTES, _pack_header, _STEP = HEADER.size, HEADER.pack_into, int(RecordKind.STEP)
+_HEADER_BYTES, _pack_header, _STEP = HEADER.size, HEADER.pack_into, int(EventKind.STEP)
 
 
 class Log:
@@ -92,12 +84,12 @@ class Log:
     def write(
         self,
         kind: int,
-        env: int,
+        subject: int,
         start: float,
         seconds: float = 0.0,
-        action: float = 0.0,
-        reward: float = 0.0,
-        end: int = 0,
+        value: float = 0.0,
+        second_value: float = 0.0,
+        flag: int = 0,
         payload: bytes = b"",
     ) -> None:
         """Append one record. This runs at every env step, so it must stay cheap."""
@@ -110,7 +102,9 @@ class Log:
             self._at = at + length
             if size:
                 self._window[at + HEADER.size : at + length] = payload
-            HEADER.pack_into(self._window, at, start, seconds, env, size, action, reward, end, kind)
+            HEADER.pack_into(
+                self._window, at, start, seconds, subject, size, value, second_value, flag, kind
+            )
 
     def write_step(
         self, env: int, start: float, seconds: float, action: float, reward: float

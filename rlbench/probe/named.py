@@ -17,30 +17,16 @@ from types import FrameType
 from typing import Any
 
 from rlbench.model.commands import PYTHON_NAME
-from rlbench.probe import setup
-from rlbench.probe.log import RecordKind
-from rlbench.worker.arrivals import when_imported
+from rlbench.probe import state
+from rlbench.probe.log import EventKind
+from rlbench.worker.arrivals import for_each_subclass, when_imported
 from rlbench.worker.places import is_library, is_stdlib
 
 _SCRIPTS = ("__main__", "__mp_main__")  # the second is the script in a spawned child
 
-_env_ids: set[str] = set()
-_env_objects: list[Any] = []  # classes and functions
-
-
-def is_named(env: Any, name: str) -> bool:
-    """Whether `probe.env` says that this is a training env."""
-    return name in _env_ids or any(
-        isinstance(env, each)
-        if isinstance(each, type)
-        else callable(env) and inspect.unwrap(env) is each
-        for each in _env_objects
-    )
-
 
 def watch(envs: list[str], update: str | None) -> None:
     """Watch each of these once it is defined."""
-    _env_ids.update(text.rpartition(":")[2] for text in envs)
     wanted = [(text, _watch_env) for text in envs if re.fullmatch(PYTHON_NAME, text)]
     script = _ScriptTracer()
     for text, act in wanted + ([(update, _watch_update)] if update else []):
@@ -79,7 +65,7 @@ def _note_first_call(cls: Any, file: str) -> None:
     @functools.wraps(step)
     def noted(*given: Any, **named: Any) -> Any:
         while names:
-            setup.log.write(RecordKind.HAS_A_STEP, 0, setup.clock(), payload=names.pop().encode())
+            state.log.write(EventKind.HAS_A_STEP, 0, state.clock(), payload=names.pop().encode())
         return step(*given, **named)
 
     cls.step = noted
@@ -100,20 +86,23 @@ def _watch_env(owner: Any, name: str) -> None:
     found = getattr(owner, name)
     if isinstance(found, type):
         owner, name = found, "step"
-    _env_objects.append(owner if isinstance(owner, type) else inspect.unwrap(found))
-    if hasattr(
-        getattr(owner, name, None), "_is_probed"
-    ):  # as an env of a library, so it is only named as the training's
+    state.named_envs.append(owner if isinstance(owner, type) else inspect.unwrap(found))
+    # A library's env is watched already, and is named only to mark it as the training's.
+    if hasattr(getattr(owner, name, None), "_is_probed"):
         return
     if "jax" in sys.modules:  # it may be traced, or called with NumPy's arrays
         from rlbench.probe import jax_envs
 
         jax_envs.watch_own(owner, name)
     if isinstance(owner, type):
-        kind = type("OwnClass", (adapters.OwnClass,), {"steps": (name,)})
-        setup.for_each_subclass(owner, lambda cls: recorder.watch_class(cls, kind))
+        kind = type("OwnClassAdapter", (adapters.OwnClassAdapter,), {"steps": (name,)})
+        for_each_subclass(owner, lambda cls: recorder.watch_class(cls, kind))
     else:
-        setattr(owner, name, recorder.watched_function(getattr(owner, name), adapters.OwnFunction))
+        setattr(
+            owner,
+            name,
+            recorder.watched_function(getattr(owner, name), adapters.OwnFunctionAdapter),
+        )
 
 
 def _watch_update(owner: Any, name: str) -> None:

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlbench.probe import setup, values
-from rlbench.probe.log import NO_STEP, Phase, RecordKind
-from rlbench.probe.sightings import SeenEnv, calling_frames, thread
+from rlbench.probe import state, values
+from rlbench.probe.log import NO_STEP, EventKind, Phase
+from rlbench.probe.registry import TrackedEnv, calling_frames, thread
 
 OBSERVATION, INFO = "observation", "info"
 KEPT_NUMBERS = 64  # of each array, evenly spaced. Its checksum covers the rest.
@@ -42,7 +42,7 @@ class Entry(NamedTuple):
 
 
 class _Offer(threading.local):
-    seen: SeenEnv | None = None
+    seen: TrackedEnv | None = None
     phase = Phase.STEP
     values: Any = None  # the observation and the info
     is_final = False  # the wrappers above have several envs, so their result is not this one's
@@ -56,7 +56,7 @@ def latest_offer() -> object:
     return _offer.values
 
 
-def offer(seen: SeenEnv, phase: Phase, observation: Any, info: Any) -> None:
+def offer(seen: TrackedEnv, phase: Phase, observation: Any, info: Any) -> None:
     """An env has returned this."""
     if not _is_dense and (phase or seen.calls // STRIDE == seen.last_observed // STRIDE):
         if _offer.seen is seen:
@@ -90,17 +90,19 @@ def _write() -> None:
         found = list(itertools.islice(itertools.chain(arrays, _arrays(INFO, info)), _MOST_ENTRIES))
         for place, its_phase, rows in _by_env(seen, phase, found):
             payload = b"".join([_packed(name, array) for name, array in rows])
-            setup.log.write(
-                RecordKind.OBSERVED, seen.number, setup.clock(), 0, place, 0, its_phase, payload
+            state.log.write(
+                EventKind.OBSERVED, seen.number, state.clock(), 0, place, 0, its_phase, payload
             )
             _is_dense = _is_dense and next(_written) < DENSE_RECORDS
         if not _has_said_so and (not _is_dense or (seen.size or 0) > _ENVS_IN_A_CALL):
             _has_said_so = True
-            setup.log.write(RecordKind.SAMPLING, 0, setup.clock())
+            state.log.write(EventKind.SAMPLING, 0, state.clock())
         _note_shared_buffer(seen, [array for name, array in found if name.startswith(OBSERVATION)])
 
 
-def _by_env(seen: SeenEnv, phase: Phase, found: list[Any]) -> Iterator[tuple[int, int, list[Any]]]:
+def _by_env(
+    seen: TrackedEnv, phase: Phase, found: list[Any]
+) -> Iterator[tuple[int, int, list[Any]]]:
     if not seen.size:
         yield 0, phase, found  # a batch's first reset comes here too, and the reader drops it
         return
@@ -178,7 +180,7 @@ def entries_in(payload: bytes) -> dict[str, Entry]:
     return found
 
 
-def _note_shared_buffer(seen: SeenEnv, arrays: list[Any]) -> None:
+def _note_shared_buffer(seen: TrackedEnv, arrays: list[Any]) -> None:
     """An agent that keeps such an observation finds the next one in its place."""
     before = seen.last_arrays
     if before is False or seen.calls > STRIDE:
@@ -188,7 +190,7 @@ def _note_shared_buffer(seen: SeenEnv, arrays: list[Any]) -> None:
     was_overwritten = any(zlib.crc32(array.tobytes()) != old for array, old in before or ())
     copies = _is_copied_by_a_vector_env() if was_overwritten or before is None else None
     if copies is False or (was_overwritten and not copies):
-        setup.log.write(RecordKind.SHARED_BUFFER, seen.number, setup.clock())
+        state.log.write(EventKind.SHARED_BUFFER, seen.number, state.clock())
     if was_overwritten or copies is not None:
         seen.last_arrays = False
 

@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rlbench.probe import setup, values
+from rlbench.probe import state, values
 from rlbench.probe.log import Log
 
 _BLOCK_BYTES = 2**25
@@ -36,7 +36,7 @@ def is_there(value: Any) -> bool:
     """Whether reading it would make a timed run wait for the GPU."""
     if isinstance(value, (Mapping, tuple)):
         return any(map(is_there, value.values() if isinstance(value, Mapping) else value))
-    return not setup.is_watched and getattr(value, "is_cuda", False) is True
+    return not state.is_watched and getattr(value, "is_cuda", False) is True
 
 
 def held(value: Any) -> Any:
@@ -54,11 +54,11 @@ def held(value: Any) -> Any:
 def when_at_hand(write: Callable[[Log, Any], Any], value: Any) -> None:
     """Call `write` with a log and the value, once that can be read without a wait."""
     if not is_there(value):
-        write(setup.log, value)
+        write(state.log, value)
         return
     if _backlog.log is None:
-        _backlog.log = Log(setup.folder)
-        setup.at_the_end.append(_finish)
+        _backlog.log = Log(state.settings.folder)
+        state.at_the_end.append(_finish)
     _backlog.calls.append((write, held(value)))
     if _backlog.size > _BLOCK_BYTES or len(_backlog.calls) >= _BLOCK_CALLS:
         _start_copying()

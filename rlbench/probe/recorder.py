@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlbench.probe import observations, on_device, setup, values
-from rlbench.probe.adapters import Adapter, NoTransition, Outcome, Role, RslRl
-from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, Log, Phase, RecordKind
-from rlbench.probe.sightings import SeenEnv, by_id, thread
+from rlbench.probe import observations, on_device, state, values
+from rlbench.probe.adapters import Adapter, NoTransition, Role, RslRlAdapter, StepResult
+from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, EventKind, Log, Phase
+from rlbench.probe.registry import TrackedEnv, by_id, thread
 from rlbench.probe.values import NUMBERS
 from rlbench.worker.stopwatch import perf_counter  # the warm-up wraps the one in `time`
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _MARK = "_is_probed"
 _UNREADABLE = object()
-_STEP = int(RecordKind.STEP)
+_STEP = int(EventKind.STEP)
 _replaced: list[tuple[type, str, Any]] = []  # with what the class itself had there
 _counters: dict[type, Method] | None = None  # by class, once the probe has stepped aside
 
@@ -36,7 +36,7 @@ _counters: dict[type, Method] | None = None  # by class, once the probe has step
 def watch_class(cls: type, kind: type[Adapter]) -> None:
     """Record the calls of a class, as its role requires."""
     role = kind.role(cls) if _counters is None else Role.NONE
-    if role is Role.WRAPPER or (role is Role.PLAIN_WRAPPER and setup.is_compared):
+    if role is Role.WRAPPER or (role is Role.PLAIN_WRAPPER and state.is_compared):
         _replace(cls, kind.reset, functools.partial(_watched_wrapper, kind(), False))
         for name in kind.steps:
             _replace(cls, name, functools.partial(_watched_wrapper, kind(), True))
@@ -54,7 +54,7 @@ def watch_runners(library: Any) -> None:
 
     @functools.wraps(construct)
     def watch_and_construct(runner: Any, env: Any, *given: Any, **named: Any) -> None:
-        watch_class(type(env), RslRl)
+        watch_class(type(env), RslRlAdapter)
         construct(runner, env, *given, **named)
 
     library.OnPolicyRunner.__init__ = watch_and_construct
@@ -71,13 +71,13 @@ def watch_turns(library: Any) -> None:
             observations.offer(seen, Phase.RESET, result[0], result[-1])
         return result
 
-    if setup.is_compared:
+    if state.is_compared:
         library.AECEnv.last = last_observed
 
 
 def record_step(env: Any, adapter: Adapter, action: Any, result: Any) -> None:
     """A step that was made elsewhere. `env` is any object that stands for its env."""
-    _step(by_id.get(id(env)) or SeenEnv(env, adapter), lambda *_: result, env, (action,), {})
+    _step(by_id.get(id(env)) or TrackedEnv(env, adapter), lambda *_: result, env, (action,), {})
 
 
 def watched_function(function: Method, kind: type[Adapter]) -> Method:
@@ -118,7 +118,7 @@ def _replace(cls: type, name: str, watch: Method) -> None:
         _replaced.append((cls, name, own))
 
 
-def step_aside(counted: Callable[[type, Any], Method] | None) -> None:
+def detach(counted: Callable[[type, Any], Method] | None) -> None:
     """Put all methods back. The steps of the envs seen so far may be wrapped by `counted`."""
     global _counters
     if _counters is not None:
@@ -141,7 +141,7 @@ def _watched(kind: type[Adapter], record: Method, original: Method) -> Method:
             return own(env, *given, **named)
         seen = by_id.get(id(env))
         if not (seen or thread.is_absorbed) and kind.role(type(env)) in (Role.ENV, Role.WHOLE):
-            seen = SeenEnv(env, kind())  # a class of another role may have inherited the method
+            seen = TrackedEnv(env, kind())  # a class of another role may have inherited the method
         if not seen or seen.is_busy or thread.is_absorbed:
             return original(env, *given, **named)
         return record(seen, original, env, given, named)
@@ -152,9 +152,9 @@ def _watched(kind: type[Adapter], record: Method, original: Method) -> Method:
 def _watched_step(kind: type[Adapter], original: Method) -> Method:
     """The usual step, with a number as its action, is written out here: each call would show."""
     any_step = _watched(kind, _step, original)
-    if kind.outcome is not Adapter.outcome or kind.action is not Adapter.action:
+    if kind.step_result is not Adapter.outcome or kind.action is not Adapter.action:
         return any_step
-    stopped, write, find = setup.clock.stopped, setup.log.write_step, by_id.get
+    stopped, write, find = state.clock.stopped, state.log.write_step, by_id.get
 
     def step(env: Any, /, *given: Any, **named: Any) -> Any:
         seen = find(id(env))
@@ -163,7 +163,7 @@ def _watched_step(kind: type[Adapter], original: Method) -> Method:
         if type(given[0]) not in NUMBERS:
             return any_step(env, *given)
         outer = thread.moved
-        moved: list[SeenEnv] = []
+        moved: list[TrackedEnv] = []
         seen.is_busy, thread.moved = True, moved
         before, start = stopped[0], perf_counter()
         try:
@@ -173,7 +173,7 @@ def _watched_step(kind: type[Adapter], original: Method) -> Method:
         seconds = perf_counter() - start
         start -= before
         if stopped[0] != before:  # a slice ended, and we cannot tell on which side of the start
-            start, seconds = setup.clock(), 0.0
+            start, seconds = state.clock(), 0.0
         is_usual = type(result) is tuple and len(result) == 5 and result[2] is result[3] is False
         if moved or not (is_usual and type(result[1]) in NUMBERS):
             _record(seen, env, given[0], _Call(result, start, seconds, moved))
@@ -182,10 +182,10 @@ def _watched_step(kind: type[Adapter], original: Method) -> Method:
         seen.calls += 1
         if outer is not None:
             outer.append(seen)
-        if setup.is_compared:
+        if state.is_compared:
             observations.offer(seen, Phase.STEP, result[0], result[4])
-        if setup.after_steps:
-            setup.after_steps(1)
+        if state.after_steps:
+            state.after_steps(1)
         return result
 
     return step
@@ -196,23 +196,23 @@ class _Call:
 
     __slots__ = ("moved", "result", "seconds", "start")
 
-    def __init__(self, result: Any, start: float, seconds: float, moved: list[SeenEnv]) -> None:
+    def __init__(self, result: Any, start: float, seconds: float, moved: list[TrackedEnv]) -> None:
         self.result, self.start, self.seconds, self.moved = result, start, seconds, moved
 
 
-def _call(seen: SeenEnv, original: Method, env: Any, given: Any, named: Any) -> _Call:
+def _call(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any) -> _Call:
     outer = thread.moved
-    moved: list[SeenEnv] = []
+    moved: list[TrackedEnv] = []
     seen.is_busy, thread.moved = True, moved
     thread.is_absorbed = seen.is_whole
-    start = setup.clock()
+    start = state.clock()
     try:
-        return _Call(original(env, *given, **named), start, setup.clock() - start, moved)
+        return _Call(original(env, *given, **named), start, state.clock() - start, moved)
     finally:
         seen.is_busy, thread.moved, thread.is_absorbed = False, outer, False
 
 
-def _reset(seen: SeenEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
+def _reset(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
     offer = observations.latest_offer()
     call, seen.was_reset = _call(seen, original, env, given, named), True
     seed = named.get("seed")
@@ -224,12 +224,12 @@ def _reset(seen: SeenEnv, original: Method, env: Any, given: Any, named: Any) ->
         if seen.holds_others or call.moved or observations.latest_offer() is not offer:
             _pass_on(call.moved, decisions=0)
             observations.pass_on(*start)
-        elif setup.is_compared and which is None:
+        elif state.is_compared and which is None:
             observations.offer(seen, Phase.RESET, *start)
     return call.result
 
 
-def _write_reset(seen: SeenEnv, call: _Call, seed: float, log: Log, which: Any) -> None:
+def _write_reset(seen: TrackedEnv, call: _Call, seed: float, log: Log, which: Any) -> None:
     places = np.arange(seen.size or 0)
     if which is not None:
         which = values.as_array(which)
@@ -237,10 +237,10 @@ def _write_reset(seen: SeenEnv, call: _Call, seed: float, log: Log, which: Any) 
     if seen.resets_next is not None:
         seen.resets_next[places] = False
     payload = values.packed([places[:, None]]) if seen.size else b""
-    log.write(RecordKind.RESET, seen.number, call.start, call.seconds, seed, payload=payload)
+    log.write(EventKind.RESET, seen.number, call.start, call.seconds, seed, payload=payload)
 
 
-def _action(seen: SeenEnv, env: Any, given: Any, named: Any) -> Any:
+def _action(seen: TrackedEnv, env: Any, given: Any, named: Any) -> Any:
     try:
         action = seen.adapter.action(env, given, named)
         return on_device.held(action) if on_device.is_there(action) else values.copied(action)
@@ -250,15 +250,15 @@ def _action(seen: SeenEnv, env: Any, given: Any, named: Any) -> Any:
         return _UNREADABLE
 
 
-def _send(seen: SeenEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
+def _send(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
     seen.sent = _action(seen, env, given, named)
     call = _call(seen, original, env, given, named)
     seen.holds_others |= bool(call.moved)
-    setup.log.write(RecordKind.BUSY, seen.number, call.start, call.seconds)
+    state.log.write(EventKind.BUSY, seen.number, call.start, call.seconds)
     return call.result
 
 
-def _step(seen: SeenEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
+def _step(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
     was_sent = seen.adapter.send and not (given or named)
     action = (
         seen.sent if was_sent else None if seen.holds_others else _action(seen, env, given, named)
@@ -272,16 +272,16 @@ def _step(seen: SeenEnv, original: Method, env: Any, given: Any, named: Any) -> 
     return call.result
 
 
-def _record(seen: SeenEnv, env: Any, action: Any, call: _Call) -> None:
+def _record(seen: TrackedEnv, env: Any, action: Any, call: _Call) -> None:
     seen.calls += 1
     if call.moved or seen.holds_others:
         seen.holds_others, seen.is_simple = True, False
-        setup.log.write(RecordKind.BUSY, seen.number, call.start, call.seconds)
+        state.log.write(EventKind.BUSY, seen.number, call.start, call.seconds)
         _after_wrapper(seen.adapter, env, call.result, call.moved, is_step=True)
         return
     outcome = None
     try:
-        outcome = seen.adapter.outcome(env, call.result)
+        outcome = seen.adapter.step_result(env, call.result)
         if seen.calls == 1:
             _learn_size(seen, env, outcome, call.result)
         steps = (
@@ -294,54 +294,54 @@ def _record(seen: SeenEnv, env: Any, action: Any, call: _Call) -> None:
         return
     except Exception:  # what the probe cannot read must not break the script
         steps = seen.size or 1
-        setup.log.write(RecordKind.OPAQUE_STEP, seen.number, call.start, call.seconds, steps)
+        state.log.write(EventKind.OPAQUE_STEP, seen.number, call.start, call.seconds, steps)
     if steps and thread.moved is not None:
         thread.moved.append(seen)
-    if setup.is_compared and outcome:
+    if state.is_compared and outcome:
         phase = Phase.STEP if steps else Phase.RESET
         observations.offer(seen, phase, outcome.observation, outcome.info)
-    if setup.after_steps:
-        setup.after_steps(steps)
+    if state.after_steps:
+        state.after_steps(steps)
 
 
-def _learn_size(seen: SeenEnv, env: Any, outcome: Outcome, result: Any) -> None:
+def _learn_size(seen: TrackedEnv, env: Any, outcome: StepResult, result: Any) -> None:
     seen.size = seen.adapter.size(env, outcome)
     seen.is_simple = not seen.size
     if seen.size and seen.adapter.resets_in_the_next_step(env, result):
         seen.resets_next = np.zeros(seen.size, bool)
 
 
-def _end_of(outcome: Outcome) -> int:
+def _end_of(outcome: StepResult) -> int:
     if values.is_set(outcome.terminated):
         return TERMINATED
     return TRUNCATED if values.is_set(outcome.truncated) else 0
 
 
-def _record_one(seen: SeenEnv, action: Any, outcome: Outcome, call: _Call) -> int:
+def _record_one(seen: TrackedEnv, action: Any, outcome: StepResult, call: _Call) -> int:
     """Returns the number of transitions, as does `_record_batch`."""
-    write, number, start, seconds = setup.log.write, seen.number, call.start, call.seconds
+    write, number, start, seconds = state.log.write, seen.number, call.start, call.seconds
     if not outcome.is_step:
-        write(RecordKind.RESET, number, start, seconds, math.nan)
+        write(EventKind.RESET, number, start, seconds, math.nan)
         return 0
     if type(action) in NUMBERS and type(outcome.reward) in NUMBERS:
         write(_STEP, number, start, seconds, action, outcome.reward, _end_of(outcome))
     else:
         action = values.flat(action)
         row = struct.pack("<d", len(action) // 8) + action + values.flat(outcome.reward)
-        write(RecordKind.WIDE_STEP, number, start, seconds, end=_end_of(outcome), payload=row)
+        write(EventKind.WIDE_STEP, number, start, seconds, flag=_end_of(outcome), payload=row)
     return 1
 
 
-def _record_batch(seen: SeenEnv, actions: Any, outcome: Outcome, call: _Call) -> int:
+def _record_batch(seen: TrackedEnv, actions: Any, outcome: StepResult, call: _Call) -> int:
     write = functools.partial(_write_batch, seen, call.start, call.seconds)
     parts = actions, outcome.reward, outcome.terminated, outcome.truncated
     if not on_device.is_there(parts):
-        return write(setup.log, (*parts, outcome.is_step, outcome.places))
+        return write(state.log, (*parts, outcome.is_step, outcome.places))
     on_device.when_at_hand(write, (*parts, outcome.is_step, outcome.places))
     return seen.size or 0
 
 
-def _write_batch(seen: SeenEnv, start: float, seconds: float, log: Log, parts: Any) -> int:
+def _write_batch(seen: TrackedEnv, start: float, seconds: float, log: Log, parts: Any) -> int:
     actions, rewards, terminated, truncated, is_step, places = parts
     count = seen.size or 0 if places is None else len(places)
     terminated, truncated = (values.flags_by_env(each, count) for each in (terminated, truncated))
@@ -355,7 +355,7 @@ def _write_batch(seen: SeenEnv, start: float, seconds: float, log: Log, parts: A
     actions = values.by_env(actions, seen.size or 0)[answering]
     columns = [ends[:, None], actions, values.by_env(rewards, count)]
     payload = values.packed(columns if places is None else [*columns, places[:, None]])
-    log.write(RecordKind.BATCH_STEP, seen.number, start, seconds, payload=payload)
+    log.write(EventKind.BATCH_STEP, seen.number, start, seconds, payload=payload)
     seen.last_rows = places, ends
     return int(np.count_nonzero(ends >= 0))
 
@@ -363,7 +363,7 @@ def _write_batch(seen: SeenEnv, start: float, seconds: float, log: Log, parts: A
 def _watched_wrapper(adapter: Adapter, is_step: bool, original: Method) -> Method:
     def call(env: Any, /, *given: Any, **named: Any) -> Any:
         outer = thread.moved
-        moved: list[SeenEnv] = []
+        moved: list[TrackedEnv] = []
         thread.moved = moved
         try:
             is_plain = len(given) == 1 and not named  # which Python calls with far less work
@@ -376,7 +376,7 @@ def _watched_wrapper(adapter: Adapter, is_step: bool, original: Method) -> Metho
             return result
         if outer is not None:
             outer.append(moved[0])
-        if setup.is_compared:
+        if state.is_compared:
             observations.pass_on(result[0], result[4])
         return result
 
@@ -391,27 +391,27 @@ def _watched_wrapper(adapter: Adapter, is_step: bool, original: Method) -> Metho
 
 
 def _after_wrapper(
-    adapter: Adapter, env: Any, result: Any, moved: list[SeenEnv], is_step: bool
+    adapter: Adapter, env: Any, result: Any, moved: list[TrackedEnv], is_step: bool
 ) -> None:
     inner = _pass_on(moved, decisions=int(is_step))
     observation = info = None
     with contextlib.suppress(Exception):
         if not is_step:
             observation, info = adapter.start(env, result)
-        elif setup.is_compared or (inner and not inner.size):
-            outcome = adapter.outcome(env, result)
+        elif state.is_compared or (inner and not inner.size):
+            outcome = adapter.step_result(env, result)
             observation, info = outcome.observation, outcome.info
             if inner and not inner.size and (end := _end_of(outcome)):
-                setup.log.write(RecordKind.ENDED, inner.number, setup.clock(), end=end)
+                state.log.write(EventKind.ENDED, inner.number, state.clock(), flag=end)
     observations.pass_on(observation, info)
 
 
-def _pass_on(moved: list[SeenEnv], decisions: int) -> SeenEnv | None:
+def _pass_on(moved: list[TrackedEnv], decisions: int) -> TrackedEnv | None:
     """Tell the caller's wrapper what moved in a call. Returns the env, if there was only one."""
     inner = moved[0] if moved and moved.count(moved[0]) == len(moved) else None
     if inner and len(moved) > decisions:
         repeats = (len(moved) - decisions) * (inner.size or 1)
-        setup.log.write(RecordKind.REPEATS, inner.number, setup.clock(), action=repeats)
+        state.log.write(EventKind.REPEATS, inner.number, state.clock(), value=repeats)
     if thread.moved is not None:
         thread.moved += moved[:decisions] if inner else moved
     return inner

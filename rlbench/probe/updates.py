@@ -10,8 +10,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from rlbench.probe import setup
-from rlbench.probe.log import RecordKind
+from rlbench.probe import state
+from rlbench.probe.log import EventKind
 
 FIRST_UPDATES = 20  # whose moves are recorded, for each tensor
 # A move's payload begins with the tensor's size, the spacing of floats at its weights, and its
@@ -37,11 +37,9 @@ _count = 0
 
 def _write_update(number: int, start: float, payload: bytes = b"") -> None:
     is_aside = threading.current_thread() is not threading.main_thread()
-    setup.log.write(
-        RecordKind.UPDATE, number, start, setup.clock() - start, 0, 0, is_aside, payload
-    )
-    if setup.after_update:
-        setup.after_update()
+    state.log.write(EventKind.UPDATE, number, start, state.clock() - start, 0, 0, is_aside, payload)
+    if state.after_update:
+        state.after_update()
 
 
 def watched_function(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -49,17 +47,17 @@ def watched_function(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def update(*given: Any, **named: Any) -> Any:
-        start = setup.clock()
+        start = state.clock()
         result = function(*given, **named)
         _write_update(_MOST_OPTIMISERS, start)
         return result
 
-    setup.log.write(RecordKind.OPTIMISER, 0, setup.clock())
+    state.log.write(EventKind.OPTIMISER, 0, state.clock())
     return update
 
 
 def _note_unseen() -> bool:
-    setup.log.write(RecordKind.OPTIMISER, 0, setup.clock(), end=True)
+    state.log.write(EventKind.OPTIMISER, 0, state.clock(), flag=True)
     return True
 
 
@@ -75,7 +73,7 @@ def watch_optimisers(library: Any) -> None:
 
     @functools.wraps(construct)
     def note_and_construct(*given: Any, **named: Any) -> None:
-        setup.log.write(RecordKind.OPTIMISER, 0, setup.clock())
+        state.log.write(EventKind.OPTIMISER, 0, state.clock())
         construct(*given, **named)
 
     def before(optimiser: Any, given: Any, named: Any) -> None:
@@ -102,13 +100,13 @@ def _before_step(torch: Any, optimiser: Any) -> None:
         _count += 1
     if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         _note_unseen()  # the graph's replays will be the updates
-    elif setup.is_compared and seen.number < _MOST_OPTIMISERS:
+    elif state.is_compared and seen.number < _MOST_OPTIMISERS:
         try:
             _note_weights(seen, optimiser)
         except Exception:  # such as sharded tensors
             seen.before = []
             _note_unseen()
-    seen.start = setup.clock()
+    seen.start = state.clock()
 
 
 def _note_weights(seen: _Optimiser, optimiser: Any) -> None:
@@ -142,4 +140,4 @@ def _after_step(optimiser: Any) -> None:
             spacing = sys.modules["torch"].finfo(tensor.dtype).eps * float(weights.norm())
             head = MOVE_HEAD.pack(tensor.numel(), spacing, gradient / largest if largest else 1)
             payload = head + struct.pack(f"<{len(move)}d", *move.tolist())
-            setup.log.write(RecordKind.MOVE, seen.number, setup.clock(), 0, number, payload=payload)
+            state.log.write(EventKind.MOVE, seen.number, state.clock(), 0, number, payload=payload)

@@ -50,3 +50,19 @@ def when_imported(name: str, act: Callable[[Any], object]) -> None:
     else:
         _awaited.acts.setdefault(name, []).append(act)
         sys.meta_path[:] = [_awaited, *(each for each in sys.meta_path if each is not _awaited)]
+
+
+def for_each_subclass(root: Any, act: Callable[[type], None]) -> None:
+    """Act on a class, and on every class that derives from it, now and later."""
+    own_hook = vars(root).get("__init_subclass__")
+
+    def on_subclass(cls: Any, /, **options: Any) -> None:
+        hook = own_hook.__get__(None, cls) if own_hook else super(root, cls).__init_subclass__
+        hook(**options)
+        act(cls)
+
+    root.__init_subclass__ = classmethod(on_subclass)
+    classes = [root]
+    for cls in classes:
+        act(cls)
+        classes += type.__subclasses__(cls)

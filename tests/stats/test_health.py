@@ -8,7 +8,7 @@ from rlbench.model.metrics import COMPARED
 from rlbench.model.observations import Process, Sample
 from rlbench.model.timeline import Mark, Timeline
 from rlbench.runners.command.durations import Histogram, split_of
-from rlbench.runners.command.marks import UPDATE
+from rlbench.runners.command.timelines import UPDATE
 from rlbench.stats import metrics
 from rlbench.stats.health import memory_health, slowing_of
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from rlbench.probe.log import TERMINATED, Log, Origin, RecordKind
-from rlbench.runners.command.marks import timeline_of
+from rlbench.probe.log import TERMINATED, EventKind, Log, Origin
 from rlbench.runners.command.reading import Reading
+from rlbench.runners.command.timelines import timeline_of
 from rlbench.stats.training import cycle_ends, steady_part, training_groups
 
 STEP = 1e-4
@@ -25,7 +25,7 @@ class Run:
         )
         self.now, self.ages, self.has_optimiser = 1.0, {}, has_optimiser
         if has_optimiser:
-            self.log.write(RecordKind.OPTIMISER, 0, self.now)
+            self.log.write(EventKind.OPTIMISER, 0, self.now)
 
     def spend(self, seconds):
         self.now += seconds * self.random.uniform(2 / 3, 4 / 3) + 0.002 * (
@@ -35,10 +35,10 @@ class Run:
     def step(self, env, count=1, site=None, origin=0):
         for _ in range(count):
             if env not in self.ages:
-                self.log.write(RecordKind.ENV, env, self.now, payload=b"env")
-                self.log.write(RecordKind.FIRST_STEP, env, self.now, 0, site or env, 0, origin)
+                self.log.write(EventKind.ENV, env, self.now, payload=b"env")
+                self.log.write(EventKind.FIRST_STEP, env, self.now, 0, site or env, 0, origin)
             self.ages[env] = age = self.ages.get(env, 0) + 1
-            self.log.write(RecordKind.STEP, env, self.now, 1e-5, 0, 1, TERMINATED * (age % 37 == 0))
+            self.log.write(EventKind.STEP, env, self.now, 1e-5, 0, 1, TERMINATED * (age % 37 == 0))
             self.spend(STEP)
 
     def evaluate(self, env, episodes=3):
@@ -48,7 +48,7 @@ class Run:
         for _ in range(count):
             self.spend(seconds / count)
             if self.has_optimiser:
-                self.log.write(RecordKind.UPDATE, 0, self.now - 1e-6, 1e-7)
+                self.log.write(EventKind.UPDATE, 0, self.now - 1e-6, 1e-7)
 
     def read(self, max_steps=None):
         with tempfile.TemporaryFile() as outputs, tempfile.TemporaryFile() as events:
@@ -172,11 +172,11 @@ def test_a_timeline_stays_small_and_keeps_the_last_cycle():
 @pytest.mark.parametrize("max_steps", [None, 9000])
 def test_steps_that_are_read_as_a_series_give_what_they_do_one_by_one(tmp_path, max_steps):
     log, generator = Log(str(tmp_path)), np.random.default_rng(0)
-    log.write(RecordKind.ENV, 0, 1.0, payload=b"env")
-    log.write(RecordKind.FIRST_STEP, 0, 1.0)
-    kinds = RecordKind.STEP, RecordKind.RESET, RecordKind.ENDED, RecordKind.BUSY
+    log.write(EventKind.ENV, 0, 1.0, payload=b"env")
+    log.write(EventKind.FIRST_STEP, 0, 1.0)
+    kinds = EventKind.STEP, EventKind.RESET, EventKind.ENDED, EventKind.BUSY
     for at, kind in enumerate(generator.choice(kinds, 20_000, p=[0.8, 0.1, 0.099, 0.001])):
-        end = 0 if kind == RecordKind.RESET else 2 if kind == RecordKind.ENDED else at % 11 == 0
+        end = 0 if kind == EventKind.RESET else 2 if kind == EventKind.ENDED else at % 11 == 0
         log.write(kind, 0, 2.0 + at, 0.5, at % 3, np.nan if at > 15_000 else at % 5, end)
 
     def read():
@@ -186,6 +186,6 @@ def test_steps_that_are_read_as_a_series_give_what_they_do_one_by_one(tmp_path, 
             return index.digest, index.nan, found.env_seconds, found.tally.episodes, rows
 
     in_series = read()
-    Log(str(tmp_path)).write(RecordKind.PULSE, 0, 1.0)  # beside another log there are none
+    Log(str(tmp_path)).write(EventKind.HEARTBEAT, 0, 1.0)  # beside another log there are none
     np.testing.assert_equal(list(map(np.array, in_series[2:])), list(map(np.array, read()[2:])))
     assert in_series[:2] == read()[:2]

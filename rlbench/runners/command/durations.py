@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rlbench.model.health import Split, StepTimes
-from rlbench.runners.command.marks import UPDATE
+from rlbench.runners.command.timelines import UPDATE
 
 _LEAST_POWER, _MOST_POWER, _BINS_IN_A_POWER = -8, 4, 200
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.999)

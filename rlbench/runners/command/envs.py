@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rlbench.probe.log import Phase, RecordKind
+from rlbench.probe.log import EventKind, Phase
 from rlbench.probe.values import unpacked
-from rlbench.runners.command.records import Record
+from rlbench.runners.command.events import Event
 from rlbench.runners.command.streams import NO_CHUNK, Stream, Trajectory, Turned
 from rlbench.runners.command.tally import Group, Tally
 
@@ -71,35 +71,35 @@ class Env:
         self._first_observation = b""
         self._lanes: _Single | _Batch | None = None
 
-    def read(self, record: Record) -> None:
+    def read(self, record: Event) -> None:
         """Take in the next record that the probe logged for this env."""
         kind, tally, group, lanes = record.kind, self._tally, self.group, self._lanes
         if group and kind in _STEPS:
             tally.before_steps(group, self._is_in_an_episode)
             before = tally.steps
-            if kind == RecordKind.OPAQUE_STEP:
+            if kind == EventKind.OPAQUE_STEP:
                 tally.opaque = self.name
-                tally.add_steps(group, record, int(record.action))
+                tally.add_steps(group, record, int(record.value))
             else:
                 (lanes or self._begin(group, kind)).step(record)
             self.steps += tally.steps - before
-            self._is_in_an_episode = not record.end
-        elif kind == RecordKind.OBSERVED:
+            self._is_in_an_episode = not record.flag
+        elif kind == EventKind.OBSERVED:
             if lanes:
                 lanes.observe(record)
             else:
                 self._first_observation = record.payload
-        elif kind == RecordKind.RESET:
-            if self.seed is None and not (self.steps or math.isnan(record.action)):
-                self.seed = int(record.action)
+        elif kind == EventKind.RESET:
+            if self.seed is None and not (self.steps or math.isnan(record.value)):
+                self.seed = int(record.value)
             self._is_in_an_episode = False
             if lanes:
                 lanes.reset(record.payload)
-        elif kind == RecordKind.ENDED and isinstance(lanes, _Single):
-            lanes.ended_outside = record.end
-        elif kind == RecordKind.REPEATS and group:
-            tally.add_event(record, group.number, -record.action)
-        elif kind == RecordKind.FIRST_STEP and not group:
+        elif kind == EventKind.ENDED and isinstance(lanes, _Single):
+            lanes.ended_outside = record.flag
+        elif kind == EventKind.REPEATS and group:
+            tally.add_event(record, group.number, -record.value)
+        elif kind == EventKind.FIRST_STEP and not group:
             self.group = tally.group_for(self._process, self.name, record)
 
     def read_series(self, rows: Any) -> None:
@@ -108,7 +108,7 @@ class Env:
         self.steps += self._lanes.series(rows)
 
     def _begin(self, group: Group, kind: int) -> _Single | _Batch:
-        if kind == RecordKind.BATCH_STEP:
+        if kind == EventKind.BATCH_STEP:
             self._lanes = _Batch(self._tally, self, group)
         else:
             self._lanes = _Single(self._tally, self, group, self._first_observation)
@@ -121,7 +121,7 @@ class Env:
 
 
 _STEPS = frozenset(
-    [RecordKind.STEP, RecordKind.WIDE_STEP, RecordKind.BATCH_STEP, RecordKind.OPAQUE_STEP]
+    [EventKind.STEP, EventKind.WIDE_STEP, EventKind.BATCH_STEP, EventKind.OPAQUE_STEP]
 )
 
 
@@ -147,15 +147,15 @@ class _Single:
         self.ended_outside = 0
         _add_alive(group, 1)
 
-    def step(self, record: Record) -> None:
+    def step(self, record: Event) -> None:
         tally, group, lane = self._tally, self._group, self._lane
         self._settle(0)
         if self._after_reset and not self._hasher:
             lane.observe(tally, (self._steps, Phase.RESET), self._after_reset)
         self._after_reset = b""
-        if record.kind == RecordKind.STEP:
-            self._row = _NARROW.pack(1, 1, record.action, record.reward)
-            action, reward = record.action, record.reward
+        if record.kind == EventKind.STEP:
+            self._row = _NARROW.pack(1, 1, record.value, record.second_value)
+            action, reward = record.value, record.second_value
         else:
             numbers = array("d", record.payload)
             rewards = numbers[1 + int(numbers[0]) :]
@@ -169,17 +169,17 @@ class _Single:
         if lane.order:
             tally.writer.add(lane.order, _DOUBLE.pack(tally.steps))
         self._when = tally.steps, record.start + record.seconds, group.steps, group.turns
-        if record.end:
-            self._settle(record.end)
+        if record.flag:
+            self._settle(record.flag)
 
     def series(self, rows: Any) -> int:
         """What `step` and `reset` would do for each. Returns the number of steps."""
         tally, group, lane, kinds = self._tally, self._group, self._lane, rows["kind"]
         self._settle(0)
-        is_step = kinds == RecordKind.STEP
+        is_step = kinds == EventKind.STEP
         steps, latest = rows[is_step], np.cumsum(is_step) - 1
         count, ends = len(steps), steps["end"].astype(float)
-        resets = np.flatnonzero(kinds == RecordKind.RESET)
+        resets = np.flatnonzero(kinds == EventKind.RESET)
         before_reset, firsts = np.unique(latest[resets], return_index=True)
         words = rows[resets[firsts] - 1]  # a wrapper's, or the step's own
         ends[before_reset] = np.where(ends[before_reset], ends[before_reset], words["end"])
@@ -216,11 +216,11 @@ class _Single:
         self._steps += count
         return count
 
-    def observe(self, record: Record) -> None:
-        if record.end == Phase.RESET:
+    def observe(self, record: Event) -> None:
+        if record.flag == Phase.RESET:
             self._after_reset = record.payload
         elif not self._hasher:
-            self._lane.observe(self._tally, (self._steps, record.end), record.payload)
+            self._lane.observe(self._tally, (self._steps, record.flag), record.payload)
 
     def _settle(self, end: int) -> None:
         if self._row:
@@ -255,7 +255,7 @@ class _Batch:
         self._held: list[NDArray[np.float64]] = []  # rows, each after its lane and its order
         self._held_numbers = 0
 
-    def step(self, record: Record) -> None:
+    def step(self, record: Event) -> None:
         tally, group = self._tally, self._group
         ends, actions, rewards, *ids = unpacked(record.payload)
         is_step = ends[:, 0] >= 0
@@ -283,9 +283,9 @@ class _Batch:
                 tally.episodes.extend((*episode, group.number, group.steps, group.turns))
             self._totals[ended, :2] = 0
 
-    def observe(self, record: Record) -> None:
-        if (place := int(record.action)) < len(self._lanes):
-            when = int(self._totals[place, 2]), record.end
+    def observe(self, record: Event) -> None:
+        if (place := int(record.value)) < len(self._lanes):
+            when = int(self._totals[place, 2]), record.flag
             self._lanes[place].observe(self._tally, when, record.payload)
 
     def _grow(self, size: int) -> None:

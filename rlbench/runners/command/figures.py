@@ -13,14 +13,14 @@ from rlbench.model import metrics
 from rlbench.model.health import Health
 from rlbench.model.observations import Sample, ScriptRun
 from rlbench.model.timeline import Timeline, Training
-from rlbench.runners.command.bare import recording_seconds
 from rlbench.runners.command.clock import RunClock
+from rlbench.runners.command.clock_only import recording_seconds
 from rlbench.runners.command.durations import split_of, step_times
-from rlbench.runners.command.marks import timeline_of
 from rlbench.runners.command.memory_watch import MemoryWatch, memory_along
 from rlbench.runners.command.reading import Reading
-from rlbench.runners.command.returns import Returns
+from rlbench.runners.command.returns import EpisodeReturns
 from rlbench.runners.command.tally import Group
+from rlbench.runners.command.timelines import timeline_of
 from rlbench.runners.command.workload import Command, Exit
 from rlbench.stats.health import slowing_of
 from rlbench.stats.training import (
@@ -60,7 +60,7 @@ def training_in(reading: Reading, clock: RunClock) -> Trained:
     return Trained(groups, [groups[place] for place in places], is_sure, timeline)
 
 
-class Figures:
+class RunFigures:
     """Raises a PlainError if the run gives no rate."""
 
     def __init__(
@@ -79,7 +79,7 @@ class Figures:
         )
         self._groups, self._training, self._is_sure, self._timeline = training_in(reading, clock)
         self._steady = steady_part(self._timeline)
-        self._returns = Returns(reading, self._training)
+        self._returns = EpisodeReturns(reading, self._training)
         self._episodes = self._returns.episodes(reading.first_step or 0.0)
         self._first_return, self._final_return = self._returns.first, self._returns.final
         if "final_return" in command.read:

@@ -14,16 +14,17 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from rlbench.probe.log import SUFFIX, RecordKind, process_of
+from rlbench.probe.log import SUFFIX, EventKind, process_of
 from rlbench.runners.command.durations import Histogram
 from rlbench.runners.command.envs import Env, Lane
-from rlbench.runners.command.records import SERIES, Record, one_by_one, records_in
+from rlbench.runners.command.events import SERIES, Event, one_by_one, records_in
+from rlbench.runners.command.learner import LearnerOutputs
 from rlbench.runners.command.results import ResultFile
 from rlbench.runners.command.streams import Index, Writer
 from rlbench.runners.command.tally import Group, Tally
 
-_ABOUT_THE_PROCESS = frozenset(range(RecordKind.OPTIMISER, len(RecordKind) + 1)) | {RecordKind.EXIT}
-_TAKE_TIME = frozenset(range(RecordKind.RESET, RecordKind.BUSY + 1))
+_ABOUT_THE_PROCESS = frozenset(range(EventKind.OPTIMISER, len(EventKind) + 1)) | {EventKind.EXIT}
+_TAKE_TIME = frozenset(range(EventKind.RESET, EventKind.BUSY + 1))
 _MOSTLY_OVERLAPPING = 0.1  # of the updates
 
 
@@ -83,7 +84,7 @@ class Reading:
         self._off_cpu = 0.0
         self._worked, self._pulses = 0.0, (float("inf"), 0.0)  # from the first to the last
         self._envs: dict[tuple[int, int], Env] = {}  # by process and number
-        self._first_steps: dict[int, Record] = {}  # by process
+        self._first_steps: dict[int, Event] = {}  # by process
         self._steps: Counter[int] = Counter()
         self._busy_until, self._max_steps, self._max_beats = 0.0, max_steps, max_beats
         # A series would pass the records of other processes in time.
@@ -96,22 +97,22 @@ class Reading:
             if self.cut:
                 break
 
-    def _read_of_an_env(self, process: int, record: Record) -> None:
-        kind, tally, env = record.kind, self.tally, self._envs.get((process, record.env))
-        if kind == RecordKind.ENV:
-            self._envs[process, record.env] = Env(tally, process, record.payload.decode())
+    def _read_of_an_env(self, process: int, record: Event) -> None:
+        kind, tally, env = record.kind, self.tally, self._envs.get((process, record.subject))
+        if kind == EventKind.ENV:
+            self._envs[process, record.subject] = Env(tally, process, record.payload.decode())
         elif env is None:
             return
         elif kind == SERIES:
             self._read_series(process, env, record.payload)
-        elif kind == RecordKind.GONE:
-            self._envs.pop((process, record.env)).finish()
-        elif kind == RecordKind.SHARED_BUFFER:
+        elif kind == EventKind.GONE:
+            self._envs.pop((process, record.subject)).finish()
+        elif kind == EventKind.SHARED_BUFFER:
             self.shares_a_buffer = True
         else:
             before, start = tally.steps, record.start
             env.read(record)
-            if kind == RecordKind.RESET and env.group:
+            if kind == EventKind.RESET and env.group:
                 self.resets.add_one(record.seconds)
                 self.reset_seconds.update({env.group: record.seconds})
             if tally.steps and kind in _TAKE_TIME:
@@ -123,7 +124,7 @@ class Reading:
                 self._steps[process] += tally.steps - before
                 self.first_step, self.last_step = self.first_step or start, self._busy_until
                 self.step_calls += 1
-                self.batch_calls += kind == RecordKind.BATCH_STEP
+                self.batch_calls += kind == EventKind.BATCH_STEP
                 if tally.steps >= (self._max_steps or math.inf) and not self.compiled_env:
                     self.cut = self._busy_until
 
@@ -131,7 +132,7 @@ class Reading:
         before = self.tally.steps
         if before + len(rows) < (self._max_steps or math.inf):
             env.read_series(rows)
-            self.resets.add(resets := rows["seconds"][rows["kind"] == RecordKind.RESET])
+            self.resets.add(resets := rows["seconds"][rows["kind"] == EventKind.RESET])
             self.reset_seconds.update({env.group: resets.sum(dtype=float)})
             self.env_seconds += float(rows["seconds"].sum(dtype=float))
             self.step_calls += self.tally.steps - before
@@ -141,39 +142,39 @@ class Reading:
             if not self.cut:
                 self._read_of_an_env(process, record)
 
-    def _read_about(self, process: int, record: Record) -> None:
+    def _read_about(self, process: int, record: Event) -> None:
         kind = record.kind
-        if kind == RecordKind.UPDATE:
+        if kind in LearnerOutputs.KINDS and self.tally.is_compared:
+            self.tally.learner.add(process, record, self.tally.steps)
+        if kind == EventKind.UPDATE:
             self.first_update = self.first_update or record.start
             self.tally.add_update(process, record)
-        elif kind == RecordKind.MOVE:
-            self.tally.add_move(process, record)
-        elif kind == RecordKind.OPTIMISER:
+        elif kind == EventKind.OPTIMISER:
             self.has_optimiser = True
-            self.has_unseen_updates |= bool(record.end)
-        elif kind == RecordKind.PULSE and record.seconds:
-            self._worked += record.action
-            self._off_cpu += record.reward
+            self.has_unseen_updates |= bool(record.flag)
+        elif kind == EventKind.HEARTBEAT and record.seconds:
+            self._worked += record.value
+            self._off_cpu += record.second_value
             self._pulses = min(record.start - record.seconds, self._pulses[0]), record.start
-        elif kind == RecordKind.COMPILING:
+        elif kind == EventKind.COMPILING:
             self.compiles.append((record.start, record.seconds))
-        elif kind == RecordKind.COMPILED_ENV:
+        elif kind == EventKind.COMPILED_ENV:
             self.compiled_env = self.compiled_env or record.start
-        elif kind == RecordKind.BEAT:
+        elif kind == EventKind.CUT_POINT:
             self.beats.append(
                 (record.start, self.tally.updates, [g.steps for g in self.tally.groups])
             )
             is_due = self.tally.steps >= (self._max_steps or math.inf)
             self.cut = record.start if is_due or len(self.beats) == self._max_beats else None
-        elif kind == RecordKind.HAS_A_STEP:
+        elif kind == EventKind.HAS_A_STEP:
             self.classes_that_step.append(record.payload.decode())
-        elif kind == RecordKind.SWITCH:
+        elif kind == EventKind.SWITCH:
             self.switches.update([record.payload.decode().partition(" ")[::2]])
-        elif kind == RecordKind.SAMPLING:
+        elif kind == EventKind.SAMPLING:
             self.are_sampled = True
-        elif kind == RecordKind.EXIT:
+        elif kind == EventKind.EXIT:
             self.exits[process] = record.start
-        elif kind == RecordKind.CRASH:
+        elif kind == EventKind.CRASH:
             self.crashes[process] = record.payload.decode(errors="replace")
 
     def _find_relays(self) -> set[int]:
@@ -226,10 +227,10 @@ class Reading:
         if tally.is_compared:
             index = index._replace(
                 is_compared=True,
-                tensors=None if self.has_unseen_updates else tally.tensors(),
+                tensors=None if self.has_unseen_updates else tally.learner.tensors(),
                 updates_overlap=self.updates_overlap,
                 longest_round=tally.longest_round,
-                nan=tally.nan,
+                nan=tally.learner.nan or tally.nan,
                 are_sampled=self.are_sampled,
                 shares_a_buffer=self.shares_a_buffer,
                 is_mostly_unseen=is_mostly_unseen,
@@ -237,7 +238,7 @@ class Reading:
         return index
 
 
-def _numbered(number: int, log: str, in_series: bool) -> Iterator[tuple[float, int, int, Record]]:
+def _numbered(number: int, log: str, in_series: bool) -> Iterator[tuple[float, int, int, Event]]:
     process = process_of(log)[0]
     return ((record.start, number, process, record) for record in records_in(log, in_series))
 

@@ -15,7 +15,7 @@ _LANE, _STEP, _TIME, _RETURN, _LENGTH, _GROUP, _GROUP_STEPS, _TURN = range(8)
 _END_SHARE = 0.1  # of the steps, at the start and at the end
 
 
-class Returns:
+class EpisodeReturns:
     """Each figure is None where no episode gives it."""
 
     def __init__(self, reading: Reading, training: Sequence[Group]) -> None:

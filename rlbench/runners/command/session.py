@@ -14,19 +14,18 @@ from typing import Any, BinaryIO
 
 from rlbench.model.codes import Outputs
 from rlbench.model.observations import Difference, Peaks, Sample, Script, ScriptRun
-from rlbench.probe import aside
-from rlbench.probe.log import Detail
-from rlbench.probe.setup import Settings
-from rlbench.runners.command import bare, differences
+from rlbench.probe import detach
+from rlbench.probe.settings import Detail, ProbeSettings
+from rlbench.runners.command import clock_only, differences
 from rlbench.runners.command.clock import RunClock
 from rlbench.runners.command.cutting import NEVER, CutFinder
-from rlbench.runners.command.figures import Figures
+from rlbench.runners.command.environment import CommandEnvironment
+from rlbench.runners.command.figures import RunFigures
 from rlbench.runners.command.memory_watch import MemoryWatch, memory_along
 from rlbench.runners.command.reading import Reading
 from rlbench.runners.command.results import ResultFile, read_result
 from rlbench.runners.command.streams import Stored
-from rlbench.runners.command.surroundings import Surroundings
-from rlbench.runners.command.workload import Command, Exit, Watcher
+from rlbench.runners.command.workload import Command, Exit, RunMonitor
 from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
@@ -72,7 +71,7 @@ class CommandSession:
         faulthandler.unregister(signal.SIGUSR1)  # where the worker waits is of no interest
         values: dict[str, Any] = {**arguments.offered, "cpus": len(request.cpus), **arguments.own}
         self._command = Command(**values)
-        self._surroundings = Surroundings(spec, launch.tree_settings, program)
+        self._environment = CommandEnvironment(spec, launch.tree_settings, program)
         self._workspace, self._paths, self._start = workspace, launch.layout.paths, program.folder
         self._seed, self._stopwatch = arguments.seed, launch.stopwatch
         self._profiling = list(request.profiling) if request.profiling else None
@@ -80,7 +79,7 @@ class CommandSession:
         self._outputs = os.path.join(launch.scratch, "outputs")
         self._expected: m.Expected | None = None
         self._script, self._reference = request.script, request.reference
-        self._surroundings.shims = request.script.shims if request.script else []
+        self._environment.shims = request.script.shims if request.script else []
         self._max_steps = self._command.max_steps
         self._seconds_for_a_cut: float | None = None  # while `auto` is yet to find one
         if request.script and self._command.finds_its_cut:
@@ -99,7 +98,7 @@ class CommandSession:
             self._max_steps = request.cut_like.max_steps if request.cut_like else None
             self._seconds_for_a_cut = None if request.cut_like else request.seconds_for_a_cut
         run = self._recorded(self._seed, detail, path)
-        if self._surroundings.add_shims():
+        if self._environment.add_shims():
             run = self._recorded(self._seed, detail, path)
         self._seconds_for_a_cut, script = None, run.script
         if self._script is None and script.is_bare and not request.only_looks:
@@ -121,7 +120,7 @@ class CommandSession:
                     "same seed, so they cannot be counted without slowing it; seed the script"
                 )
             return replace(script, difference=difference)
-        count = Path(self._folder, aside.CALLS)
+        count = Path(self._folder, detach.CALLS)
         is_alike = reading.cut or (count.exists() and count.read_text() == str(reading.step_calls))
         return replace(script, is_bare=bool(is_alike and not difference))
 
@@ -171,11 +170,11 @@ class CommandSession:
         if watched is None:
             self._recorded(seed, Detail.WATCHED, watched := keep_in or self._outputs)
         with open(watched, "rb") as file:
-            counted = bare.Counted.from_plain(Stored(file).index.counted)
+            counted = clock_only.Counted.from_plain(Stored(file).index.counted)
         training, beats = counted.sample.training, len(counted.beats)
         is_cut = bool(training and training.is_cut)
         limit = (beats or self._max_steps) if is_cut else None
-        ran = self._run(seed, Detail.BARE, limit)
+        ran = self._run(seed, Detail.CLOCK_ONLY, limit)
         with tempfile.TemporaryFile(dir=self._folder) as outputs, self._events() as events:
             reading = Reading(self._folder, outputs, events, None, False, max(beats, 1) * is_cut)
         if is_cut != bool(reading.cut) or not (reading.first_step or reading.compiled_env):
@@ -191,15 +190,15 @@ class CommandSession:
 
     def _recorded(self, seed: int, detail: Detail, keep_in: str | None = None) -> _Run:
         """One run, whose outputs are stored."""
-        command, surroundings, known = self._command, self._surroundings, self._script
+        command, environment, known = self._command, self._environment, self._script
         max_steps = self._max_steps
         if detail == Detail.SAMPLE and max_steps:
-            detail, max_steps = Detail.TIMED, min(max_steps, aside.SAMPLE_STEPS)
+            detail, max_steps = Detail.TIMED, min(max_steps, detach.SAMPLE_STEPS)
         ran = self._run(seed, detail, max_steps)
-        max_steps = aside.SAMPLE_STEPS if detail == Detail.SAMPLE else max_steps or self._max_steps
+        max_steps = detach.SAMPLE_STEPS if detail == Detail.SAMPLE else max_steps or self._max_steps
         with open(keep_in or self._outputs, "wb") as outputs, self._events() as events:
             reading = Reading(self._folder, outputs, events, max_steps, detail == Detail.COMPARED)
-            figures = Figures(
+            figures = RunFigures(
                 command, ran.ended, reading, known.is_mostly_unseen if known else None
             )
             index = reading.index(ran.files, figures.is_mostly_unseen)
@@ -207,21 +206,21 @@ class CommandSession:
             is_compiled = bool(reading.compiled_env and reading.tally.steps)
             # Only recorded steps can show how a rate falls.
             is_bare = is_compiled or (
-                bare.would_show(reading, sample) and not details.health.slowing
+                clock_only.would_show(reading, sample) and not details.health.slowing
             )
             if detail >= Detail.WATCHED and (is_bare or known):
                 index = index._replace(
-                    counted=bare.Counted.of(sample, details, figures.beats()).plain()
+                    counted=clock_only.Counted.of(sample, details, figures.beats()).plain()
                 )
             reading.tally.writer.end_with(index)
         script = Script(
             figures.clock.kind,
-            surroundings.python,
-            waits=surroundings.spins or reading.working_share < _LEAST_WORKING_SHARE,
+            environment.python,
+            waits=environment.spins or reading.working_share < _LEAST_WORKING_SHARE,
             is_mostly_unseen=figures.is_mostly_unseen,
             is_compiled=is_compiled,
             is_bare=is_bare,
-            shims=surroundings.shims,
+            shims=environment.shims,
             classes_that_step=sorted(set(reading.classes_that_step))[:_MOST_OFFERED],
             updates=reading.tally.updates,
             max_steps=self._max_steps if command.finds_its_cut else None,
@@ -232,7 +231,7 @@ class CommandSession:
         return _Run(sample, details, reading, script)
 
     def _run(self, seed: int, detail: Detail, max_steps: int | None) -> _Ran:
-        command, surroundings = self._command, self._surroundings
+        command, environment = self._command, self._environment
         remove(self._folder)
         os.makedirs(os.path.join(self._folder, "tmp"))
         self._workspace.renew()
@@ -240,26 +239,26 @@ class CommandSession:
         memory, finder = MemoryWatch(clock := Stopwatch(self._stopwatch)), None
         if self._seconds_for_a_cut:
             finder = CutFinder(self._folder, clock, self._seconds_for_a_cut)
-        probe = Settings(
+        probe = ProbeSettings(
+            detail,
+            NEVER if finder else max_steps,
+            bool(self._script and self._script.is_compiled),
             self._folder,
             self._stopwatch,
             os.getpid(),
-            NEVER if finder else max_steps,
             None if detail >= Detail.WATCHED else self._profiling,
-            detail,
-            is_compiled=bool(self._script and self._script.is_compiled),
-            envs=command.envs,
-            update=command.update,
-            switches=command.switches,
+            command.envs,
+            command.update,
+            command.switches,
         )
-        variables = surroundings.variables(command.variables(seed), probe)
+        variables = environment.variables(command.variables(seed), probe)
         words = list(map(self._paths.shown_in, command.words(seed)))
         patterns = list(map(self._paths.shown, command.results(seed)))
         before = {path: stamp_of(path) for each in patterns for path in self._matches(each)}
-        surroundings.before_run(words[0])
+        environment.before_run(words[0])
         with self._workspace.confinement() as confine:
             started = time.time()
-            watchers: list[Watcher] = [memory, finder] if finder else [memory]
+            watchers: list[RunMonitor] = [memory, finder] if finder else [memory]
             ended = command.run(
                 words, self._start, variables, clock, confine, self._folder, watchers, not finder
             )
@@ -268,9 +267,9 @@ class CommandSession:
             if finder.obstacle:
                 raise PlainError(finder.obstacle)
         files = self._result_files(patterns, before)
-        if surroundings.is_watched:  # git, which follows, must not see what the run did to files
+        if environment.is_watched:  # git, which follows, must not see what the run did to files
             self._workspace.renew()
-        surroundings.after_run()
+        environment.after_run()
         self._peak_rss_bytes = max(self._peak_rss_bytes, ended.peak_rss_bytes or 0)
         return _Ran(started, ended, files, memory)
 

@@ -68,7 +68,7 @@ class Index(NamedTuple):
     are_sampled: bool = False  # its observations
     shares_a_buffer: bool = False
     is_mostly_unseen: bool = False
-    counted: Any = None  # of a watched run, for bare runs to take: see bare.py
+    counted: Any = None  # of a watched run, for bare runs to take: see clock_only.py
 
 
 class Transition(NamedTuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, BinaryIO
@@ -13,10 +12,10 @@ import numpy as np
 
 from rlbench.model.timeline import EnvGroup
 from rlbench.probe.log import Origin
-from rlbench.probe.updates import MOVE_HEAD
-from rlbench.runners.command.marks import UPDATE
-from rlbench.runners.command.records import Record
-from rlbench.runners.command.streams import Stream, Tensor, Turned, Writer
+from rlbench.runners.command.events import Event
+from rlbench.runners.command.learner import LearnerOutputs
+from rlbench.runners.command.streams import Turned, Writer
+from rlbench.runners.command.timelines import UPDATE
 
 _BLOCK_NUMBERS = 2**18
 _SAME_WAVE_STEPS = 32  # for each env. Children that begin later than that serve another purpose.
@@ -72,13 +71,11 @@ class Tally:
         self._current: Group | None = None
         self._since_update: dict[Group, None] = {}  # the one that stepped last comes last
         self._round, self._update_end = 0, -math.inf
-        self._moves: dict[tuple[int, int, int], tuple[int, Stream]] = {}  # with the tensor's size
-        self._moving: Counter[tuple[int, int, bytes]] = Counter()
-        self._updates_of: Counter[tuple[int, int]] = Counter()  # by process and optimiser
+        self.learner = LearnerOutputs(writer)
 
-    def group_for(self, process: int, name: str, first_step: Record) -> Group:
+    def group_for(self, process: int, name: str, first_step: Event) -> Group:
         """Spawned children have the same call stack whatever they are for, so time parts them."""
-        site, origin = int(first_step.action), Origin(first_step.end)
+        site, origin = int(first_step.value), Origin(first_step.flag)
         key = site, name, origin
         group = self._by_site.get(key)
         is_a_later_wave = (
@@ -110,7 +107,7 @@ class Tally:
             self._since_update.pop(group, None)
             self._since_update[group] = None
 
-    def add_steps(self, group: Group, record: Record, count: int) -> None:
+    def add_steps(self, group: Group, record: Event, count: int) -> None:
         """They are all decisions, until `add_event` takes some back."""
         self.steps += count
         group.steps, group.last = group.steps + count, self.steps
@@ -127,7 +124,7 @@ class Tally:
         rest = np.broadcast_to([group.number, 1.0], (len(starts), 2))
         self._file.write(np.column_stack([starts, ends, rest]).tobytes())
 
-    def add_event(self, record: Record, group: int, decisions: float) -> None:
+    def add_event(self, record: Event, group: int, decisions: float) -> None:
         """See marks.py."""
         self._events.extend((record.start, record.start + record.seconds, group, decisions))
         if len(self._events) >= _BLOCK_NUMBERS:
@@ -143,7 +140,7 @@ class Tally:
             rows = np.frombuffer(block).reshape(-1, 4)
             yield np.column_stack([on_the_clock(rows[:, :2]), rows[:, 2:]])
 
-    def add_update(self, process: int, record: Record) -> None:
+    def add_update(self, process: int, record: Event) -> None:
         """The first after some steps begins a round."""
         if self._since_update:
             self.rounds, self._round = self.rounds + 1, 0
@@ -153,30 +150,6 @@ class Tally:
         self._since_update, self._current = {}, None
         self.updates, self._round = self.updates + 1, self._round + 1
         self.longest_round = max(self._round, self.longest_round)
-        self.overlapping_updates += record.end
-        self._update_end = -math.inf if record.end else record.start + record.seconds
-        self._updates_of[process, record.env] += 1
-        self._moving[process, record.env, record.payload] += 1
+        self.overlapping_updates += record.flag
+        self._update_end = -math.inf if record.flag else record.start + record.seconds
         self.add_event(record, UPDATE, 0)
-
-    def add_move(self, process: int, record: Record) -> None:
-        """It follows the record of its update."""
-        key, update = (
-            (process, record.env, int(record.action)),
-            self._updates_of[process, record.env],
-        )
-        if key not in self._moves:
-            self._moves[key] = int(MOVE_HEAD.unpack_from(record.payload)[0]), Stream()
-        self.writer.add_tagged(self._moves[key][1], (self.steps, update), record.payload)
-        if not self.nan and np.isnan(np.frombuffer(record.payload)).any():
-            self.nan = Turned("weights", None, update)
-
-    def tensors(self) -> list[Tensor]:
-        """List the tensors that have moved. The writer must have been flushed."""
-        totals: Counter[tuple[int, int, int]] = Counter()
-        for (process, optimiser, moving), count in self._moving.items():
-            totals.update({(process, optimiser, at): count for at, has in enumerate(moving) if has})
-        return [
-            Tensor(size, totals[key], stream.last_chunk)
-            for key, (size, stream) in self._moves.items()
-        ]

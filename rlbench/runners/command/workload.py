@@ -16,14 +16,14 @@ from typing import Any, Protocol
 from rlbench.model.commands import AUTO, filled, settings_in, split
 from rlbench.probe import limit
 from rlbench.processes import tree
+from rlbench.runners.command.console import Console
 from rlbench.runners.command.leftovers import fate, queued_at_the_cut, wait_for_leftovers
-from rlbench.runners.command.output import Output
 from rlbench.worker.exceptions import PlainError
 
 _TRACKER_SECONDS = 0.5
 
 
-class Watcher(Protocol):
+class RunMonitor(Protocol):
     """A thread that goes along with one run."""
 
     def start(self) -> None:
@@ -49,7 +49,7 @@ class Exit(Lifetime):
     """How one run of a command went."""
 
     peak_rss_bytes: int | None
-    output: Output
+    output: Console
     queued_seconds: float | None  # of work, if `max_steps` cut it
 
 
@@ -94,14 +94,14 @@ class Command:
         clock: Callable[[], float],
         confine: Callable[[], None],
         logs: str,
-        watchers: Sequence[Watcher] = (),
+        watchers: Sequence[RunMonitor] = (),
         holds_its_steps: bool = True,
     ) -> Exit:
         """Run the program once, on the clock. Its process calls `confine` before it starts.
 
         `logs` is the probe's folder. Only a run that `holds_its_steps` at a cut can show a queue.
         """
-        output, cpu_before = Output(self.read), tree.own_reaped_cpu_seconds()
+        output, cpu_before = Console(self.read), tree.own_reaped_cpu_seconds()
         cuts: list[float] = []  # the seconds of work that were queued
         start = memoryview(mmap.mmap(-1, 8)).cast("d")
 

@@ -34,9 +34,9 @@ def install_in_child() -> None:
     if tree_settings is None:
         return
     if tree_settings.probe:  # first, so that it has the clock as it is
-        from rlbench.probe import setup
+        from rlbench.probe import settings, setup
 
-        setup.install(setup.Settings(*tree_settings.probe))
+        setup.install(settings.ProbeSettings(*tree_settings.probe))
     journal = Journal(tree_settings.journal) if tree_settings.journal else None
     compile_from_source({}, tree_settings.bytecode, journal)
     if journal or tree_settings.needs_hooks:

@@ -7,8 +7,8 @@ import resource
 import threading
 import time
 
-from rlbench.probe import setup
-from rlbench.probe.log import RecordKind
+from rlbench.probe import state
+from rlbench.probe.log import EventKind
 from rlbench.processes import tree
 
 _PERIOD_SECONDS = 0.05
@@ -16,7 +16,7 @@ _THREAD = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)
 _now = time.perf_counter  # as it is before the warm-up counts its calls
 
 
-class Pulse:
+class Heartbeat:
     """`beat` is called after each step and update of the watched run."""
 
     def __init__(self) -> None:
@@ -33,13 +33,13 @@ class Pulse:
             return
         self._due = _now() + _PERIOD_SECONDS
         self._working.add(threading.get_ident())
-        (then, old_cpu, old_waits), now = self._last, setup.clock()
+        (then, old_cpu, old_waits), now = self._last, state.clock()
         self._last = _, cpu, waits = now, self._cpu_seconds(), resource.getrusage(_THREAD).ru_nvcsw
         if then:
             # A thread that never blocked did not wait, whatever CPU time a busy host left it.
             on_a_cpu = min(max(cpu - old_cpu, 0), now - then)
             worked = now - then if waits == old_waits else on_a_cpu
-            setup.log.write(RecordKind.PULSE, 0, now, now - then, worked, now - then - on_a_cpu)
+            state.log.write(EventKind.HEARTBEAT, 0, now, now - then, worked, now - then - on_a_cpu)
 
     def _cpu_seconds(self) -> float:
         """Count the native libraries' threads, but not the script's other threads."""

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from rlbench.model.codes import Fact
 from rlbench.model.specs import CaseSpec
-from rlbench.probe.setup import Settings
+from rlbench.probe.settings import ProbeSettings
 from rlbench.worker.tracking.journal import Journal, Use
 from rlbench.worker.tracking.program import Program
 from rlbench.worker.tracking.tree_settings import TreeSettings
 
 
-class Surroundings:
+class CommandEnvironment:
     """Gives each run of a command its variables, and reads the journal that a warm-up leaves."""
 
     def __init__(self, spec: CaseSpec, tree_settings: TreeSettings, program: Program) -> None:
@@ -28,7 +28,7 @@ class Surroundings:
         self.is_watched = self._journal is not None
         self.shims: list[str] = []  # the names of Pythons that get the probe back as they start
 
-    def variables(self, own: dict[str, str], probe: Settings) -> dict[str, str]:
+    def variables(self, own: dict[str, str], probe: ProbeSettings) -> dict[str, str]:
         """The command's environment, with the project's paths turned to the workspace."""
         spec, paths = self._spec, self._tree_settings.paths
         variables = {name: paths.shown_in(value) for name, value in {**os.environ, **own}.items()}

@@ -13,7 +13,7 @@ _TAIL_BYTES = 2**15
 _LONGEST_LINE_BYTES = 2**20
 
 
-class Output(threading.Thread):
+class Console(threading.Thread):
     """Reads what a command prints, while it runs."""
 
     def __init__(self, patterns: Mapping[str, str]) -> None:

@@ -7,14 +7,14 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from rlbench.probe import setup
-from rlbench.probe.log import RecordKind
+from rlbench.probe import state
+from rlbench.probe.log import EventKind
 
 SAMPLE_STEPS = 50_000
 CALLS = "calls"  # the file that has the number of calls of a step, in a sample
 
 
-class Aside:
+class Detacher:
     """It steps aside after the first step, or after a sample. It may leave a counter behind."""
 
     def __init__(self, is_a_sample: bool, max_steps: int | None) -> None:
@@ -22,7 +22,7 @@ class Aside:
         self._is_counting = is_a_sample or bool(max_steps)
         self._max_steps, self._calls = max_steps, itertools.count(1)
         if is_a_sample:
-            setup.at_the_end.append(self._write_count)
+            state.at_the_end.append(self._write_count)
 
     def count(self, steps: int) -> None:
         """Called after each step that is recorded."""
@@ -31,7 +31,7 @@ class Aside:
         if self._left <= 0:
             from rlbench.probe import recorder
 
-            recorder.step_aside(self._counted if self._is_counting else None)
+            recorder.detach(self._counted if self._is_counting else None)
 
     def _counted(self, cls: type, original: Any) -> Callable[..., Any]:
         tick, last = self._calls.__next__, self._max_steps
@@ -39,14 +39,14 @@ class Aside:
         def step(env: Any, /, *given: Any, **named: Any) -> Any:
             is_plain = len(given) == 1 and not named  # which Python calls with far less work
             result = original(env, given[0]) if is_plain else original(env, *given, **named)
-            if type(env) is cls and tick() == last and setup.after_steps:
-                setup.log.write(RecordKind.BEAT, 0, setup.clock())
-                setup.after_steps(last)
+            if type(env) is cls and tick() == last and state.after_steps:
+                state.log.write(EventKind.CUT_POINT, 0, state.clock())
+                state.after_steps(last)
             return result
 
         return step
 
     def _write_count(self) -> None:
         if calls := next(self._calls) - 1:
-            with open(os.path.join(setup.folder, CALLS), "w") as file:
+            with open(os.path.join(state.settings.folder, CALLS), "w") as file:
                 file.write(str(calls))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import os
 import sys
@@ -12,12 +13,12 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from rlbench.probe import named, setup
+from rlbench.probe import state
 from rlbench.probe.adapters import Adapter, Role
-from rlbench.probe.log import Origin, RecordKind
+from rlbench.probe.log import EventKind, Origin
 
 
-class SeenEnv:
+class TrackedEnv:
     """What the probe remembers of one env."""
 
     def __init__(self, env: Any, adapter: Adapter) -> None:
@@ -45,10 +46,10 @@ class SeenEnv:
             self._alive: Any = weakref.ref(env, forget)
         except TypeError:
             self._alive = env  # so that no other env gets its id
-        by_id[key], now = self, setup.clock()
+        by_id[key], now = self, state.clock()
         while _gone:
-            setup.log.write(RecordKind.GONE, _gone.pop(), now)
-        setup.log.write(RecordKind.ENV, number, now, payload=ascii(self.name)[1:-1].encode())
+            state.log.write(EventKind.GONE, _gone.pop(), now)
+        state.log.write(EventKind.ENV, number, now, payload=ascii(self.name)[1:-1].encode())
 
     @property
     def is_counted(self) -> bool:
@@ -59,12 +60,19 @@ class SeenEnv:
         """Envs that are first stepped from the same lines serve the same purpose."""
         site, origin = self.adapter.first_use or (call_site(), origin_of(env, self.name))
         origin |= Origin.NEVER_RESET * (not (self.was_reset or self.adapter.first_use))
-        setup.log.write(RecordKind.FIRST_STEP, self.number, setup.clock(), action=site, end=origin)
+        state.log.write(EventKind.FIRST_STEP, self.number, state.clock(), value=site, flag=origin)
 
 
 def origin_of(env: Any, name: str) -> int:
-    """What the user has said of it."""
-    return Origin.NAMED * named.is_named(env, name)
+    """Return `Origin.NAMED` if `probe.env` names this env by its id, class or function."""
+    has_the_id = any(name == text.rpartition(":")[2] for text in state.settings.envs or ())
+    is_named = has_the_id or any(
+        isinstance(env, each)
+        if isinstance(each, type)
+        else callable(env) and inspect.unwrap(env) is each
+        for each in state.named_envs
+    )
+    return Origin.NAMED * is_named
 
 
 def call_site() -> int:
@@ -83,7 +91,7 @@ def calling_frames() -> Iterator[FrameType]:
 
 class _Thread(threading.local):
     # Within a call of an env or a wrapper, the envs that have made a transition in it.
-    moved: list[SeenEnv] | None = None
+    moved: list[TrackedEnv] | None = None
     is_absorbed = False  # the call is of an env that stands for all those beneath it
 
 
@@ -95,6 +103,6 @@ def _start_anew() -> None:
 
 _numbers = itertools.count()
 _gone: list[int] = []
-by_id: dict[int, SeenEnv] = {}
+by_id: dict[int, TrackedEnv] = {}
 thread = _Thread()
 os.register_at_fork(after_in_child=_start_anew)  # the child has a log of its own

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlbench.probe.log import HEADER, RecordKind
+from rlbench.probe.log import HEADER, EventKind
 
 SERIES = 0  # the kind of a record whose payload is an array of records
 
@@ -17,24 +17,24 @@ _FIELDS = np.dtype(
         "formats": ["<f8", "<f4", "<u4", "<u4", "<f8", "<f8", "u1", "u1"],
     }
 )
-_IS_PLAIN = np.isin(np.arange(256), [RecordKind.STEP, RecordKind.RESET, RecordKind.ENDED])
+_IS_PLAIN = np.isin(np.arange(256), [EventKind.STEP, EventKind.RESET, EventKind.ENDED])
 _BLOCK_BYTES = 2**18
 _STEPS_IN_A_ROW = 32  # of one env, before a series is looked for
-_STEP = int(RecordKind.STEP)
+_STEP = int(EventKind.STEP)
 
 
-class Record(NamedTuple):
+class Event(NamedTuple):
     start: float
     seconds: float
-    env: int
-    action: float
-    reward: float
-    end: int  # 0, TERMINATED or TRUNCATED
+    subject: int
+    value: float
+    second_value: float
+    flag: int
     kind: int
     payload: Any
 
 
-def records_in(path: str, in_series: bool) -> Iterator[Record]:
+def records_in(path: str, in_series: bool) -> Iterator[Event]:
     """It holds no file open, since a run may have thousands of logs.
 
     A series comes between two steps of its env, and begins with one.
@@ -52,14 +52,14 @@ def records_in(path: str, in_series: bool) -> Iterator[Record]:
                 return
             if stop > len(block):
                 break
-            yield Record(start, seconds, env, action, reward, end, kind, block[stop - size : stop])
+            yield Event(start, seconds, env, action, reward, end, kind, block[stop - size : stop])
             at = stop
             if kind == _STEP:
                 last_env, in_a_row = env, in_a_row + 1 if env == last_env else 0
                 if in_series and in_a_row >= _STEPS_IN_A_ROW:
                     series, in_a_row = _series(block, at, env), 0
                     if len(series):
-                        yield Record(float(series["start"][0]), 0, env, 0, 0, 0, SERIES, series)
+                        yield Event(float(series["start"][0]), 0, env, 0, 0, 0, SERIES, series)
                         at += series.nbytes
             elif not _IS_PLAIN[kind]:
                 in_a_row = 0
@@ -76,7 +76,7 @@ def _series(block: bytes, at: int, env: int) -> Any:
     return rows[: steps[-1] if len(steps) and steps[0] == 0 else 0]
 
 
-def one_by_one(series: Any) -> Iterator[Record]:
+def one_by_one(series: Any) -> Iterator[Event]:
     """The records of a series."""
     for start, seconds, env, _, action, reward, end, kind in series.tolist():
-        yield Record(start, seconds, env, action, reward, end, kind, b"")
+        yield Event(start, seconds, env, action, reward, end, kind, b"")

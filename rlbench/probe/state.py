@@ -1,0 +1,30 @@
+"""What all parts of the probe share in one process. setup.py fills it in as the process starts.
+
+These are globals, so that a watched class that is pickled by value does not carry them along.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rlbench.probe.log import Log
+from rlbench.probe.settings import ProbeSettings
+from rlbench.worker.stopwatch import Stopwatch
+
+settings: ProbeSettings
+log: Log
+clock: Stopwatch
+# These follow from the settings. They are read at every step, so they are worked out once.
+is_watched = is_compared = is_cut = False
+named_envs: list[Any] = []  # the classes and functions that `probe.env` names, once defined
+after_steps: Callable[[int], None] | None = None  # called with the number of steps just made
+after_update: Callable[[], None] | None = None
+before_the_end: list[Callable[[], None]] = []  # called while the clock still runs
+at_the_end: list[Callable[[], None]] = []  # called once the clock has stopped
+
+
+def finish() -> None:
+    """Do what had to wait until the clock had stopped."""
+    while at_the_end:
+        at_the_end.pop()()
