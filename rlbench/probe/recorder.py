@@ -152,7 +152,7 @@ def _watched(kind: type[Adapter], record: Method, original: Method) -> Method:
 def _watched_step(kind: type[Adapter], original: Method) -> Method:
     """The usual step, with a number as its action, is written out here: each call would show."""
     any_step = _watched(kind, _step, original)
-    if kind.step_result is not Adapter.outcome or kind.action is not Adapter.action:
+    if kind.step_result is not Adapter.step_result or kind.action is not Adapter.action:
         return any_step
     stopped, write, find = state.clock.stopped, state.log.write_step, by_id.get
 
