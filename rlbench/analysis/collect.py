@@ -29,8 +29,8 @@ from rlbench.model.records import (
     Profiles,
     TimedArm,
     TimedProcess,
-    WarmArm,
     Warmup,
+    WarmupResult,
 )
 from rlbench.model.results import MeasuredCase, Samples
 from rlbench.model.specs import Case, Combination
@@ -188,7 +188,7 @@ def _health(arm: TimedArm, memory_bytes: float, is_a_command: bool) -> Health | 
     return health if is_a_command or leak else None  # a suite may have thousands of other cases
 
 
-def _with_warmup(notes: CaseNotes, warm: WarmArm) -> CaseNotes:
+def _with_warmup(notes: CaseNotes, warm: WarmupResult) -> CaseNotes:
     if script := warm.script:
         device = "cuda" if warm.tree.uses_gpu and notes.device == "cpu" else notes.device
         notes = replace(notes, clock=script.clock, python=script.python, device=device)

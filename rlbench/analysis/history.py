@@ -18,7 +18,7 @@ LEAST_STEP = 1.02
 
 
 @dataclass(frozen=True)
-class Point:
+class CommitPoint:
     """One case at one commit, against the reference."""
 
     position: int  # in the range
@@ -51,11 +51,11 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangePoint:
     """What differs between two measured points with none between them."""
 
-    before: Point
-    after: Point
+    before: CommitPoint
+    after: CommitPoint
     speed: Estimate | None  # the ratio, if it is a step
     outputs: bool
     metrics: dict[str, Estimate]  # by name, the ratios of those that make a large step
@@ -76,20 +76,20 @@ class Series:
     """One case along the commits."""
 
     label: str
-    points: list[Point]  # the oldest first
+    points: list[CommitPoint]  # the oldest first
     direct: Mapping[tuple[int, int], Comparison]  # between two points, by their positions
     asked: Sequence[str] = ()  # the metrics to follow, beside memory and start-up
 
     @property
-    def measured(self) -> list[Point]:
+    def measured(self) -> list[CommitPoint]:
         """Return the points of the commits that did not fail."""
         return [point for point in self.points if point.speed]
 
     @property
-    def suspected(self) -> list[Change]:
+    def suspected(self) -> list[ChangePoint]:
         """What the points suggest, each of which was timed against the reference."""
         found = (
-            Change(
+            ChangePoint(
                 old,
                 new,
                 _step(old, new),
@@ -101,7 +101,7 @@ class Series:
         return [change for change in found if change.speed or change.outputs or change.metrics]
 
     @property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[ChangePoint]:
         """Return the changes that a comparison of the two commits themselves confirms."""
         pairs = ((each, self.direct.get(each.positions)) for each in self.suspected)
         found = (_confirmed(change, direct) for change, direct in pairs if direct)
@@ -117,12 +117,12 @@ class Series:
         ]
         return max(median(widths or [math.inf]), LEAST_STEP)
 
-    def change_at(self, point: Point) -> Change | None:
+    def change_at(self, point: CommitPoint) -> ChangePoint | None:
         """The one that this point is the first to show."""
         return next((change for change in self.changes if change.after is point), None)
 
 
-def _step(old: Point, new: Point) -> Estimate | None:
+def _step(old: CommitPoint, new: CommitPoint) -> Estimate | None:
     """Both were timed against one reference, so their ratio is free of the machine's drift."""
     if not (old.speed and new.speed):
         return None
@@ -131,7 +131,7 @@ def _step(old: Point, new: Point) -> Estimate | None:
     return ratio if is_a_step else None
 
 
-def _moved(old: Point, new: Point, asked: Sequence[str]) -> dict[str, Estimate]:
+def _moved(old: CommitPoint, new: CommitPoint, asked: Sequence[str]) -> dict[str, Estimate]:
     before, after = old.comparison.candidate, new.comparison.candidate
     assert isinstance(before, MeasuredCase)
     assert isinstance(after, MeasuredCase)
@@ -144,7 +144,7 @@ def _moved(old: Point, new: Point, asked: Sequence[str]) -> dict[str, Estimate]:
     return found
 
 
-def _outputs_may_differ(old: Point, new: Point) -> bool:
+def _outputs_may_differ(old: CommitPoint, new: CommitPoint) -> bool:
     """Digests leave out observations and weights, and vary with where a cut falls."""
     if old.is_repeatable != new.is_repeatable:
         return True
@@ -154,7 +154,7 @@ def _outputs_may_differ(old: Point, new: Point) -> bool:
     return old.digest != new.digest or (new.is_repeatable and first.difference != second.difference)
 
 
-def _confirmed(change: Change, direct: Comparison) -> Change:
+def _confirmed(change: ChangePoint, direct: Comparison) -> ChangePoint:
     found, speed = direct.speedup, None
     is_clear = found and not found.includes(1.0)
     if found and is_clear and change.speed and (found.value > 1) == (change.speed.value > 1):
@@ -194,7 +194,7 @@ def series_of(
     return [
         Series(
             label,
-            [Point(at, commits[at], found[at][index]) for at in sorted(found)],
+            [CommitPoint(at, commits[at], found[at][index]) for at in sorted(found)],
             (direct or {}).get(index, {}),
             asked,
         )
@@ -205,7 +205,7 @@ def series_of(
 def refinements(all_series: Sequence[Series]) -> Iterator[int]:
     """Positions that would narrow a change down. Steps in speed come first, the largest first."""
 
-    def size(change: Change) -> float:
+    def size(change: ChangePoint) -> float:
         return max(change.speed.value, 1 / change.speed.value) if change.speed else 1.0
 
     changes = [(change, series) for series in all_series for change in series.suspected]

@@ -12,7 +12,7 @@ _NEARLY_THE_BEST = 0.9
 
 
 @dataclass(frozen=True)
-class Point:
+class ScalingPoint:
     count: int
     case: MeasuredCase
     speedup: Estimate  # over the smallest
@@ -25,10 +25,10 @@ class Scaling:
 
     key: str
     where: str  # the other parameters that vary in the benchmark
-    points: list[Point]
+    points: list[ScalingPoint]
 
     @property
-    def enough(self) -> Point:
+    def enough(self) -> ScalingPoint:
         """The smallest with nearly the best rate. More does not pay."""
         best = max(point.speedup.value for point in self.points)
         return next(p for p in self.points if p.speedup.value >= _NEARLY_THE_BEST * best)
@@ -53,9 +53,9 @@ def scalings(benchmark: Benchmark) -> list[Scaling]:
     for (where, _), cases in grouped(benchmark.measured, line_of).items():
         by_count = sorted({_count(case, key): case for case in reversed(cases)}.items())
         least, smallest = by_count[0]
-        points = [Point(least, smallest, Estimate(1.0), 1.0)]
+        points = [ScalingPoint(least, smallest, Estimate(1.0), 1.0)]
         for count, case in by_count[1:]:
             speedup = case.rate.over(smallest.rate)
-            points.append(Point(count, case, speedup, speedup.value * least / count))
+            points.append(ScalingPoint(count, case, speedup, speedup.value * least / count))
         found += [Scaling(key, where, points)] * (len(points) > 1)
     return found

@@ -19,7 +19,7 @@ from rlbench.config.schema import (
     BenchmarkConfig,
     HarnessKeys,
     SuiteConfig,
-    Tolerance,
+    ToleranceConfig,
     first_problem,
     normal_device,
     validate,
@@ -304,7 +304,7 @@ class _Expansion:
         benchmark, outputs = self._benchmark, self._benchmark.outputs
         return Criteria(
             specs.Tolerance(outputs.rtol, outputs.atol)
-            if isinstance(outputs, Tolerance)
+            if isinstance(outputs, ToleranceConfig)
             else OutputRule(outputs),
             benchmark.threshold,
             Gate(benchmark.require) if benchmark.require else None,

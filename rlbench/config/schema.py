@@ -35,13 +35,13 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False), NotBoolean]
 Ratio = Annotated[float, Field(ge=1, allow_inf_nan=False), NotBoolean]
 
 
-class Section(BaseModel):
+class ConfigSection(BaseModel):
     """A part of a config, in which an unknown key is an error."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
-class ResourcesConfig(Section):
+class ResourcesConfig(ConfigSection):
     """What to ask of a cluster's scheduler, where the case's own needs are not enough."""
 
     partition: str | None = None
@@ -127,7 +127,7 @@ Sweep = Annotated[
 ]
 
 
-class TimingConfig(Section):
+class TimingConfig(ConfigSection):
     """How long and how often each case is timed."""
 
     processes: Count = Timing.processes
@@ -143,7 +143,7 @@ class TimingConfig(Section):
     turns: Literal["auto", "runs", "slices"] = "auto"
 
 
-class Tolerance(Section):
+class ToleranceConfig(ConfigSection):
     """How far two arms' outputs may differ and still count as the same."""
 
     rtol: Annotated[float, Field(ge=0)] = 0.0
@@ -158,7 +158,7 @@ def _outputs(value: Any) -> Any:
     return value
 
 
-class HarnessKeys(Section):
+class HarnessKeys(ConfigSection):
     """The keys among a case's parameters that the harness takes for itself."""
 
     workload: Workload | None = None
@@ -180,21 +180,21 @@ class HarnessKeys(Section):
 HARNESS_KEYS = tuple(HarnessKeys.model_fields)
 
 
-class ReadConfig(Section):
+class ReadConfig(ConfigSection):
     """Regular expressions that take numbers from what a command prints."""
 
     steps: Pattern | None = None
     final_return: Pattern | None = None
 
 
-class ProbeConfig(Section):
+class ProbeConfig(ConfigSection):
     """What the probe cannot find by itself."""
 
     env: Texts = Field(default_factory=list)
     update: Annotated[str, AfterValidator(_function)] | None = None
 
 
-class CommandKeys(Section):
+class CommandKeys(ConfigSection):
     """The parameters of `workload: command` that do not only fill in its {names}."""
 
     command: str
@@ -207,7 +207,7 @@ class CommandKeys(Section):
     switches: Texts = Field(default_factory=list)
 
 
-class BenchmarkConfig(Section):
+class BenchmarkConfig(ConfigSection):
     """One entry of `benchmarks`: a workload, its cases, and how they are judged."""
 
     name: Annotated[str, Field(min_length=1)]
@@ -222,7 +222,7 @@ class BenchmarkConfig(Section):
     paired: bool = False
     profile: bool = False
     outputs: Annotated[
-        Tolerance | Literal["identical", "ignore", "learning"], BeforeValidator(_outputs)
+        ToleranceConfig | Literal["identical", "ignore", "learning"], BeforeValidator(_outputs)
     ] = "identical"
     learning_margin: Annotated[float, Field(gt=0, le=1), NotBoolean] = LearningRule.margin
     max_seeds: Annotated[Count, Field(le=100)] = LearningRule.max_seeds
@@ -238,7 +238,7 @@ class BenchmarkConfig(Section):
     )
 
 
-class CaseChoice(Section):
+class CaseChoice(ConfigSection):
     """Picks the cases on one side of a ratio."""
 
     benchmark: str
@@ -247,7 +247,7 @@ class CaseChoice(Section):
     per: str | None = None
 
 
-class RatioConfig(Section):
+class RatioConfig(ConfigSection):
     """The time of some cases, set against the time of another."""
 
     time_of: CaseChoice
@@ -255,7 +255,7 @@ class RatioConfig(Section):
     by: Texts = Field(default_factory=list)
 
 
-class SuiteConfig(Section):
+class SuiteConfig(ConfigSection):
     """A whole config."""
 
     name: Annotated[str, AfterValidator(_suite_name)] = "default"
@@ -272,7 +272,7 @@ class SuiteConfig(Section):
 _MODEL_UNDER: dict[object, type[BaseModel]] = {
     "timing": TimingConfig,
     "resources": ResourcesConfig,
-    "outputs": Tolerance,
+    "outputs": ToleranceConfig,
     "read": ReadConfig,
     "probe": ProbeConfig,
     "time_of": CaseChoice,
@@ -284,7 +284,7 @@ def first_problem(error: ValidationError, model: type[BaseModel]) -> tuple[Place
     """The one problem to tell the user about, in their words rather than pydantic's."""
     # A misspelt key also makes the right one missing: the misspelling is the cause.
     problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    tags = ("Tolerance", "constrained-int", "int")  # name a union's branch, not a key
+    tags = ("ToleranceConfig", "constrained-int", "int")  # name a union's branch, not a key
     place = tuple(part for part in problem["loc"] if part not in tags and "[" not in str(part))
     kind, context = problem["type"], problem.get("ctx", {})
     if kind == "extra_forbidden":

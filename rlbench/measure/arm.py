@@ -4,8 +4,8 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
+from rlbench.measure.arm_workspace import ArmWorkspace
 from rlbench.measure.failure import Failure
-from rlbench.measure.keeper import Keeper
 from rlbench.measure.machine import cpu_count
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.model.codes import Fact, Status
@@ -39,7 +39,7 @@ class Arm(contextlib.ExitStack):
         """`needs` are what its warm-up found."""
         super().__init__()
         self._needs = needs
-        self._keeper: Keeper | None = None
+        self._workspace: ArmWorkspace | None = None
         self.index = index
         self.job = 0  # among those that time its seeds side by side
         self.spec = instructions.experiment.arms[index]
@@ -61,12 +61,14 @@ class Arm(contextlib.ExitStack):
         return self._cpus[: cpu_count(self.spec)]
 
     @property
-    def keeper(self) -> Keeper:
-        """Return the keeper of the arm's workspace, which is made when it is first needed."""
-        if self._keeper is None:
-            keeper = Keeper(self.spec, self._attempt.folder, self.index, self._needs, job=self.job)
-            self._keeper = self.enter_context(keeper)
-        return self._keeper
+    def workspace(self) -> ArmWorkspace:
+        """Return the arm's workspace, which is made when it is first needed."""
+        if self._workspace is None:
+            workspace = ArmWorkspace(
+                self.spec, self._attempt.folder, self.index, self._needs, job=self.job
+            )
+            self._workspace = self.enter_context(workspace)
+        return self._workspace
 
     def require_room(self) -> None:
         """Raises a Failure if this is not a machine that the case can run on."""
@@ -90,7 +92,7 @@ class Arm(contextlib.ExitStack):
             cache,
             is_watched=is_watched,
             needs_hooks=needs_hooks,
-            keeper=self.keeper,
+            workspace=self.workspace,
         )
 
     def _corpus(self, seed: int) -> m.StoredArrays | None:
@@ -102,7 +104,9 @@ class Arm(contextlib.ExitStack):
         if made.fault:
             raise Failure(made.fault.reason, made.fault.status, {}, made.fault.log)
         return (
-            m.StoredArrays(self.keeper.reached(corpus.arrays), made.sha256) if made.sha256 else None
+            m.StoredArrays(self.workspace.path_for_workers(corpus.arrays), made.sha256)
+            if made.sha256
+            else None
         )
 
     def set_up(
@@ -115,7 +119,7 @@ class Arm(contextlib.ExitStack):
         """Have the worker build the workload with this seed."""
         arguments, corpus = replace(arguments_of(self.spec), seed=seed), self._corpus(seed)
         kept = self._attempt.reference(self.index, seed)
-        reference = self.keeper.reached(kept) if self.script and kept.exists() else None
+        reference = self.workspace.path_for_workers(kept) if self.script and kept.exists() else None
         request = m.SetUp(
             self.spec,
             arguments,
@@ -135,7 +139,9 @@ class Arm(contextlib.ExitStack):
     def reference_run(self, worker: Worker, path: Path) -> m.KeptOutputs:
         """Have the worker make a first run, and keep its outputs."""
         experiment = self._instructions.experiment
-        keep_in = m.OutputsFile(self.keeper.reached(path), experiment.criteria.kept_bytes)
+        keep_in = m.OutputsFile(
+            self.workspace.path_for_workers(path), experiment.criteria.kept_bytes
+        )
         is_compared = bool(experiment.candidates) and experiment.criteria.compares_values
         lead = None
         if self.index and self.spec.finds_its_cut and experiment.arms[0].finds_its_cut:
@@ -203,9 +209,9 @@ class Arm(contextlib.ExitStack):
                     raise Failure(f"{name or 'Python'} changed while the case was being measured")
                 self.facts[key] = CHANGED_IN_USE
 
-    def outcome_of(self, failure: Failure) -> tuple[Facts | None, Fault]:
+    def facts_and_fault(self, failure: Failure) -> tuple[Facts | None, Fault]:
         """What a failure depended on, if that is known, and its record."""
-        if self._keeper:
-            self._keeper.advise(failure, self.log)
+        if self._workspace:
+            self._workspace.advise(failure, self.log)
         facts = None if failure.facts is None else failure.facts | self.facts
         return facts, failure.as_fault(self.log)

@@ -10,7 +10,7 @@ from rlbench.measure.arm import Arm
 from rlbench.measure.failure import Failure
 from rlbench.measure.process import Worker
 from rlbench.model.observations import Calibration, Difference, GpuState
-from rlbench.model.records import TimedArm, TimedProcess, WarmArm
+from rlbench.model.records import TimedArm, TimedProcess, WarmupResult
 from rlbench.stats.paired import Work
 from rlbench.worker import messages as m
 from rlbench.worker.messages import Request
@@ -24,11 +24,11 @@ def worse(old: Difference | None, new: Difference | None) -> Difference | None:
 
 
 @dataclass
-class LiveArm:
+class RunningArm:
     """One arm's state while its experiment is timed."""
 
     arm: Arm
-    warm: WarmArm
+    warm: WarmupResult
     processes: list[TimedProcess] = field(default_factory=list)
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
@@ -98,7 +98,7 @@ class ArmWorkers(contextlib.ExitStack):
     """One running worker for each arm. Leaving the context ends them all."""
 
     def __init__(
-        self, arms: Mapping[int, LiveArm], drop: Callable[[int, Failure], None], timeout: float
+        self, arms: Mapping[int, RunningArm], drop: Callable[[int, Failure], None], timeout: float
     ) -> None:
         super().__init__()
         self._arms, self._drop, self._timeout = dict(arms), drop, timeout
@@ -122,7 +122,7 @@ class ArmWorkers(contextlib.ExitStack):
                 _name_the_wait(failure, worker.longest_wait)
             self._drop(index, failure)
 
-    def for_each(self, step: Callable[[LiveArm, Worker], object], order: Sequence[int]) -> None:
+    def for_each(self, step: Callable[[RunningArm, Worker], object], order: Sequence[int]) -> None:
         """Do a step with each worker in turn. The others stay stopped meanwhile."""
         for index in order:
             if worker := self.workers.get(index):
@@ -133,7 +133,7 @@ class ArmWorkers(contextlib.ExitStack):
 
     def ask_all(
         self,
-        request_of: Callable[[LiveArm], m.FirstRun | m.TakeSample],
+        request_of: Callable[[RunningArm], m.FirstRun | m.TakeSample],
         order: Sequence[int],
         slice_seconds: float | None,
     ) -> dict[int, m.Sampled]:
@@ -141,7 +141,7 @@ class ArmWorkers(contextlib.ExitStack):
         answers: dict[int, m.Sampled] = {}
         asked: dict[int, tuple[Worker, m.FirstRun | m.TakeSample]] = {}
 
-        def ask(live: LiveArm, worker: Worker) -> None:
+        def ask(live: RunningArm, worker: Worker) -> None:
             if slice_seconds:
                 asked[live.arm.index] = worker, replace(request_of(live), is_sliced=True)
             else:

@@ -9,8 +9,8 @@ import time
 from array import array
 
 from rlbench.measure.reads import ReadRecorder
-from rlbench.worker.tracking.board import Board
 from rlbench.worker.tracking.journal import Journal
+from rlbench.worker.tracking.shared_flags import SharedFlags
 from rlbench.worker.tracking.tree_settings import TreeSettings
 from rlbench.workspace.calls import Call
 from rlbench.workspace.writes import WriteJudge
@@ -23,7 +23,11 @@ class CallWatch(threading.Thread):
         """`reads` says whether those are reported too."""
         super().__init__(daemon=True)
         journal = str(tree_settings.journal)
-        self._judge, self._scratch, self._board = judge, os.path.dirname(journal), Board(journal)
+        self._judge, self._scratch, self._flags = (
+            judge,
+            os.path.dirname(journal),
+            SharedFlags(journal),
+        )
         self._recorder = ReadRecorder(tree_settings, Journal(journal)) if reads else None
         self._starts, self._ends = array("d"), array("d")  # of each answer, in Unix seconds
         # Listeners come in over this pair. Its other direction wakes the supervisor.
@@ -63,15 +67,15 @@ class CallWatch(threading.Thread):
         call, error = None, 0
         try:
             call = Call(listener)
-            is_the_programs = not self._board.is_ours(call.thread)
+            is_the_programs = not self._flags.is_ours(call.thread)
             if self._judge and (is_the_programs or not call.only_reads):
                 error = self._judge.judge(call, self._scratch)
             if self._recorder and call.paths:
-                self._board.note_a_report(was_understood=True)
+                self._flags.note_a_report(was_understood=True)
                 if is_the_programs:
                     self._recorder.record(call)
         except PermissionError:
-            self._board.note_a_report(was_understood=False)
+            self._flags.note_a_report(was_understood=False)
         except OSError:  # its process has gone, or the kernel will refuse its arguments
             pass
         self._ends.append(time.time())

@@ -22,7 +22,7 @@ _REASONS = {Throttle.POWER: 0x04 | 0x80, Throttle.HEAT: 0x20 | 0x40, Throttle.HA
 
 
 @dataclass(frozen=True)
-class _Look:
+class _GpuSample:
     moment: float  # Unix seconds
     percent_busy: int | None
     millijoules: int | None
@@ -77,7 +77,7 @@ class GpuWatch:
 
     def __init__(self, nvml: Any, gpu: Any) -> None:
         self._nvml, self._handle = nvml, gpu
-        self._looks: list[_Look] = []
+        self._looks: list[_GpuSample] = []
         self._ours = {os.getpid()}
         self.look()
 
@@ -90,7 +90,7 @@ class GpuWatch:
         reasons = _asked(nvml.nvmlDeviceGetCurrentClocksEventReasons, gpu)
         if reasons is None:  # its name before driver 535
             reasons = _asked(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, gpu)
-        look = _Look(
+        look = _GpuSample(
             time.time(),
             rates and rates.gpu,
             _asked(nvml.nvmlDeviceGetTotalEnergyConsumption, gpu),

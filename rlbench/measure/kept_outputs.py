@@ -8,7 +8,7 @@ from rlbench.measure.runner import runner_of
 from rlbench.model.codes import Obstacle, Outputs
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import Difference, Process
-from rlbench.model.records import WarmArm
+from rlbench.model.records import WarmupResult
 from rlbench.model.specs import Experiment
 from rlbench.store.records import DamagedRecordError
 from rlbench.worker.files import file_digest
@@ -19,7 +19,7 @@ def _compare(experiment: Experiment, old: Path, new: Path, again: Path | None = 
 
 
 def between_references(
-    attempt: Attempt, experiment: Experiment, pair: dict[int, WarmArm]
+    attempt: Attempt, experiment: Experiment, pair: dict[int, WarmupResult]
 ) -> Iterator[Difference]:
     """One for each seed. `pair` is by arm, the baseline first."""
     for seeds in zip(*map(experiment.seeds, pair), strict=True):

@@ -16,10 +16,10 @@ from types import TracebackType
 from typing import Any
 
 from rlbench.locations import CORPORA, LAUNCHER, RESULTS
+from rlbench.measure.arm_workspace import ArmWorkspace
 from rlbench.measure.call_watch import CallWatch
 from rlbench.measure.environment import tree_settings_of, worker_environment
 from rlbench.measure.failure import Failure
-from rlbench.measure.keeper import Keeper
 from rlbench.measure.machine import thread_count
 from rlbench.measure.runner import runner_of
 from rlbench.measure.tree_watch import TreeWatch
@@ -57,21 +57,24 @@ class Worker:
         loads_numpy: bool = True,
         is_watched: bool = True,
         needs_hooks: bool = False,
-        keeper: Keeper | None = None,
+        workspace: ArmWorkspace | None = None,
     ) -> None:
-        """Starts an interpreter, and returns at once. Without a `keeper` it has one of its own."""
+        """Start an interpreter, and return at once. It makes a `workspace` if it is given none."""
         with contextlib.ExitStack() as stack:
-            self._keeper = keeper = keeper or stack.enter_context(Keeper(spec))
+            self._workspace = workspace = workspace or stack.enter_context(ArmWorkspace(spec))
             watching = stack.enter_context(contextlib.ExitStack())  # it must outlive the tree
-            reaper, paths = stack.enter_context(contextlib.closing(Reaper())), keeper.layout.paths
+            reaper, paths = (
+                stack.enter_context(contextlib.closing(Reaper())),
+                workspace.layout.paths,
+            )
             self._log, self.scratch = log, reaper.scratch
             self._calls: CallWatch | None = None
             records = log.parent if log else None
             tree_settings = tree_settings_of(
                 spec, paths, self.scratch, records, compile_cache, is_watched, needs_hooks
             )
-            if is_watched and keeper.reports_calls:
-                watch = CallWatch(tree_settings, keeper.judge, keeper.reports_reads)
+            if is_watched and workspace.reports_calls:
+                watch = CallWatch(tree_settings, workspace.judge, workspace.reports_reads)
                 self._calls = watching.enter_context(watch)
             shared = [self._calls.theirs.fileno()] if self._calls else []
             variables = worker_environment(spec, paths, self.scratch, compile_cache)
@@ -89,13 +92,13 @@ class Worker:
         self._stopped_seconds = shared_seconds(stopwatch)
         launch = Launch(
             tree_settings,
-            keeper.layout,
+            workspace.layout,
             os.path.realpath(RESULTS),
-            keeper.digests,
+            workspace.digests,
             stopwatch,
             str(self.scratch),
             watcher=next(iter(shared), None),
-            reports_reads=keeper.reports_reads,
+            reports_reads=workspace.reports_reads,
             session=runner_of(spec).session,
             holds_the_workload=runner_of(spec).holds_the_workload,
             loads_numpy=loads_numpy,
@@ -194,7 +197,7 @@ class Worker:
             folders = f"{self._log.parent if self._log else CORPORA} or {self.scratch.parent}"
             raise OSError(errno.ENOSPC, reply.reason, folders)
         status = Status.SKIPPED if reply.cause is Cause.UNAVAILABLE else Status.FAILED
-        reason = self._keeper.layout.paths.in_the_users_words(reply.reason)
+        reason = self._workspace.layout.paths.in_the_users_words(reply.reason)
         raise Failure(reason, status, reply.facts, cause=reply.cause)
 
     def watchers_seconds(self, start: float, seconds: float) -> float:
@@ -276,23 +279,23 @@ class Worker:
             cut = self._output_bytes - len(self._head) - len(self._tail)
             text = self._head + (b"\n[%d bytes cut]\n" % cut if cut else b"") + self._tail
             with self._log.open("ab") as file:
-                paths = self._keeper.layout.paths
+                paths = self._workspace.layout.paths
                 file.write(os.fsencode(paths.in_the_users_words(os.fsdecode(text))))
 
 
 def ask_once(
     spec: CaseSpec,
-    request: Callable[[Keeper], Request[Reply]],
+    request: Callable[[ArmWorkspace], Request[Reply]],
     timeout: float,
     log: Path | None = None,
     loads_numpy: bool = True,
 ) -> Reply:
     """One request to a watched worker, in a workspace of its own. It may write beside its `log`."""
     is_loaded = runner_of(spec).holds_the_workload  # or else only its description is
-    with Keeper(spec, log and log.parent, loads_the_workload=is_loaded) as keeper:
+    with ArmWorkspace(spec, log and log.parent, loads_the_workload=is_loaded) as workspace:
 
         def ask() -> Reply:
-            with Worker(spec, log, loads_numpy=loads_numpy, keeper=keeper) as worker:
-                return worker.ask(request(keeper), timeout)
+            with Worker(spec, log, loads_numpy=loads_numpy, workspace=workspace) as worker:
+                return worker.ask(request(workspace), timeout)
 
-        return keeper.fitted(ask, log)
+        return workspace.widen_and_retry(ask, log)

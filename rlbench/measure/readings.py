@@ -5,29 +5,29 @@ from collections.abc import Callable
 from statistics import fmean
 
 from rlbench.model import metrics
-from rlbench.model.records import TimedProcess, WarmArm
+from rlbench.model.records import TimedProcess, WarmupResult
 
-Reader = Callable[[TimedProcess, WarmArm], float | None]
+Reader = Callable[[TimedProcess, WarmupResult], float | None]
 
 
 def _per_work(process: TimedProcess, seconds: float) -> float:
     return seconds / sum(sample.count for sample in process.samples)
 
 
-def _peak_memory(process: TimedProcess, warm: WarmArm) -> float | None:
+def _peak_memory(process: TimedProcess, warm: WarmupResult) -> float | None:
     # Children of a function or class that come and go are seen in its warm-up alone.
     of_children = None if warm.script else warm.tree.peak_bytes
     peaks = process.health.peak_bytes, process.peaks.rss_bytes, of_children
     return max(filter(None, peaks), default=None)
 
 
-def _startup(process: TimedProcess, warm: WarmArm) -> float | None:
+def _startup(process: TimedProcess, warm: WarmupResult) -> float | None:
     if warm.script:
         return (process.metrics or {}).get(metrics.STARTUP.name)
     return process.setup_seconds
 
 
-def _compile(process: TimedProcess, warm: WarmArm) -> float | None:
+def _compile(process: TimedProcess, warm: WarmupResult) -> float | None:
     if warm.script:
         return (process.metrics or {}).get(metrics.COMPILE.name)
     later = [each.seconds_per_run for each in process.samples if each is not process.first_run]
@@ -36,7 +36,7 @@ def _compile(process: TimedProcess, warm: WarmArm) -> float | None:
     return max(process.first_run.seconds - fmean(later), 0.0)
 
 
-def _energy(process: TimedProcess, warm: WarmArm) -> float | None:
+def _energy(process: TimedProcess, warm: WarmupResult) -> float | None:
     watts = warm.card_use.watts if warm.card_use else None
     return watts and watts * _per_work(process, sum(each.seconds for each in process.samples))
 
@@ -60,7 +60,7 @@ READERS: dict[str, Reader] = {
 }
 
 
-def readings_of(process: TimedProcess, warm: WarmArm) -> dict[str, float]:
+def readings_of(process: TimedProcess, warm: WarmupResult) -> dict[str, float]:
     """Read each metric of a process, with the workload's own numbers that were asked for."""
     found = {name: READERS[name](process, warm) for name in metrics.COMPARED}
     found |= {name: value for name, value in process.own_numbers.items() if name not in found}

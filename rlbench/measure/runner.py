@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlbench.model.observations import Calibration, Difference, Sample
-from rlbench.model.records import TimedProcess, WarmArm
+from rlbench.model.records import TimedProcess, WarmupResult
 from rlbench.model.specs import CaseSpec, Criteria, Experiment, Timing, Tolerance
 from rlbench.worker.messages import Runs
 
@@ -46,7 +46,7 @@ class Runner(ABC):
         """The work tree's files that a case asks for before it runs, and a revision is lent."""
 
     @abstractmethod
-    def why_unlike(self, arm: WarmArm, baseline: WarmArm) -> str | None:
+    def why_unlike(self, arm: WarmupResult, baseline: WarmupResult) -> str | None:
         """Why an arm's rate cannot be held against its baseline's, if it cannot."""
 
     @abstractmethod
@@ -62,7 +62,7 @@ class Runner(ABC):
 
     @abstractmethod
     def first_runs_count(
-        self, timing: Timing, arms: Sequence[tuple[WarmArm, Sequence[TimedProcess]]]
+        self, timing: Timing, arms: Sequence[tuple[WarmupResult, Sequence[TimedProcess]]]
     ) -> bool:
         """Whether the next processes' first runs may be samples."""
 
@@ -72,7 +72,7 @@ class Runner(ABC):
     ) -> Difference:
         """How two files of kept outputs differ. `again` is of a second run like the old one."""
 
-    def weigh(self, criteria: Criteria, arms: Sequence[tuple[WarmArm, Sample]]) -> None:  # noqa: B027
+    def weigh(self, criteria: Criteria, arms: Sequence[tuple[WarmupResult, Sample]]) -> None:  # noqa: B027
         """Set the work of one round's samples, if not their counts. The baseline comes first."""
 
 

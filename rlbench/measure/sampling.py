@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from rlbench.measure import kept_outputs
 from rlbench.measure.arm import Arm
-from rlbench.measure.arm_workers import ArmWorkers, LiveArm, worse
+from rlbench.measure.arm_workers import ArmWorkers, RunningArm, worse
 from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
 from rlbench.measure.environment import conditions
 from rlbench.measure.failure import Failure
@@ -52,7 +52,7 @@ class Supervisor:
         self._attempt, experiment = attempt, instructions.experiment
         self._runner = runner = runner_of(experiment.arms[0])
         self._names = instructions.arm_names
-        self._live: dict[int, LiveArm] = {}
+        self._live: dict[int, RunningArm] = {}
         self._dropped: dict[int, TimedArm] = {}
         cpus, indices = survey_cpus(), range(len(experiment.arms))
         warmups = [read_record(attempt.warmup(index), Warmup) for index in indices]
@@ -72,7 +72,7 @@ class Supervisor:
                 arm.facts, arm.has_fresh_inputs = dict(warmup.facts or {}), self.timing.fresh_inputs
                 arm.seeds_used, arm.forgets = warmup.found.seeds_used, warmup.found.forgets
                 arm.script = warmup.found.script and warmup.found.script.among(scripts)
-                self._live[index] = LiveArm(arm, warmup.found)
+                self._live[index] = RunningArm(arm, warmup.found)
         arms = self._live.values()
         self._needs_hooks = any(live.warm.needs_hooks for live in arms)
         self._cpu_is_shared = any(cpus.busy.intersection(live.arm.cpus) for live in arms)
@@ -175,12 +175,12 @@ class Supervisor:
                         baseline.arm.set_up(worker, seed)
                         baseline.arm.reference_run(worker, self._attempt.second_reference(seed))
                 except Failure as failure:
-                    self._dropped[0] = TimedArm(*self._live.pop(0).arm.outcome_of(failure))
+                    self._dropped[0] = TimedArm(*self._live.pop(0).arm.facts_and_fault(failure))
 
     def _in_settled_turns(self, sample: Callable[[], T]) -> T:
         arms, dropped = dict(self._live), dict(self._dropped)
         while True:
-            self._live = {index: LiveArm(live.arm, live.warm) for index, live in arms.items()}
+            self._live = {index: RunningArm(live.arm, live.warm) for index, live in arms.items()}
             self._dropped = dict(dropped)
             self._first_runs_count = self._has_a_new_fault = False
             next_seed = max((live.arm.seeds_used[-1] for live in arms.values()), default=0) + 1
@@ -201,7 +201,7 @@ class Supervisor:
     def _drop(self, index: int, failure: Failure) -> None:
         live = self._live.pop(index)
         self._has_a_new_fault |= failure.is_the_workloads and failure.status is Status.FAILED
-        self._dropped[index] = TimedArm(*live.arm.outcome_of(failure))
+        self._dropped[index] = TimedArm(*live.arm.facts_and_fault(failure))
 
     def _add_process(self, process: int) -> dict[int, Pair] | None:
         """Time every arm in one more process. Returns the candidates that timing could decide."""
@@ -261,7 +261,7 @@ class Supervisor:
                     live.against_baseline = worse(live.against_baseline, found)
         shutil.rmtree(self._attempt.passing_outputs, ignore_errors=True)
 
-    def _mismatch(self, *pair: LiveArm) -> bool:
+    def _mismatch(self, *pair: RunningArm) -> bool:
         """Whether the verdict is already lost."""
         criteria = self._experiment.criteria
         if criteria.times_mismatches or not criteria.compares_values:
@@ -286,18 +286,20 @@ class Supervisor:
             arm_workers.for_each(self._end, indices)
 
     def _begin(self, arm_workers: ArmWorkers, process: int) -> None:
-        def seed_of(live: LiveArm) -> int:
+        def seed_of(live: RunningArm) -> int:
             return self._experiment.seed_of(live.arm.index, process)
 
-        def first_run(live: LiveArm) -> m.FirstRun:
+        def first_run(live: RunningArm) -> m.FirstRun:
             if seed_of(live) not in live.warm.references:
                 return m.FirstRun()
-            path = live.arm.keeper.reached(self._attempt.reference(live.arm.index, seed_of(live)))
+            path = live.arm.workspace.path_for_workers(
+                self._attempt.reference(live.arm.index, seed_of(live))
+            )
             digest = live.warm.references[seed_of(live)].digest
             expected = m.Expected(path, digest, self._experiment.criteria.tolerance)
             return m.FirstRun(expected, live.warm.may_collect_garbage)
 
-        def set_up(live: LiveArm, worker: Worker) -> None:
+        def set_up(live: RunningArm, worker: Worker) -> None:
             built[live.arm.index] = live.arm.set_up(worker, seed_of(live))
 
         built: dict[int, m.Built] = {}
@@ -333,7 +335,7 @@ class Supervisor:
         for live in (self._live[index] for index in arm_workers.workers):
             live.processes[-1].load = end.others_since(start, live.arm.cpus)
 
-    def _warm(self, live: LiveArm, worker: Worker) -> None:
+    def _warm(self, live: RunningArm, worker: Worker) -> None:
         left = self._rounds.warm_runs[live.arm.index]
         at_once = runs_for(10 * SAMPLE_SECONDS, live.warm.calibration)
         while left > 0:  # in pieces, since the timeout is for one sample
@@ -349,20 +351,20 @@ class Supervisor:
         slice_seconds: float | None,
         may_be_kept: bool,
     ) -> Round:
-        def request(live: LiveArm) -> m.TakeSample:
+        def request(live: RunningArm) -> m.TakeSample:
             index, keep_in = live.arm.index, None
             if self._keeps_outputs and may_be_kept:
                 path = self._attempt.sample_outputs(index, len(live.processes[-1].samples))
                 path.parent.mkdir(exist_ok=True)
                 cap = self._experiment.criteria.kept_bytes // self._rounds.count
-                keep_in = m.OutputsFile(live.arm.keeper.reached(path), cap)
+                keep_in = m.OutputsFile(live.arm.workspace.path_for_workers(path), cap)
             return live.arm.without_replays(
                 m.TakeSample(self._rounds.runs[index], may_be_kept, keep_in)
             )
 
         return arm_workers.ask_all(request, order, slice_seconds)
 
-    def _end(self, live: LiveArm, worker: Worker) -> None:
+    def _end(self, live: RunningArm, worker: Worker) -> None:
         process = live.processes[-1]
         wants_parts = len(live.processes) <= self.timing.processes or self._experiment.measures
         if self._runner.has_parts and wants_parts:

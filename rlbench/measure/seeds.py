@@ -36,7 +36,7 @@ def _work(arm: TimedArm) -> list[Work]:
     return [process.compared_work for process in arm.processes]
 
 
-class Seeds:
+class LearningSeeds:
     """Reads the folder of an experiment's seeds."""
 
     def __init__(self, instructions: Instructions) -> None:

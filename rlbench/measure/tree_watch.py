@@ -16,7 +16,7 @@ _MOST_IDLE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
-class _Look:
+class _TreeSample:
     runnable: int  # processes
     seconds: float  # since the look before
     cpu_seconds: float
@@ -34,8 +34,8 @@ class TreeWatch:
         """The worker of a command only starts it."""
         self._cpus, self._peak, self._uses_gpu = cpus, 0, False
         self._first = 0 if holds_the_workload else 1
-        self._looks: list[_Look] = []
-        self._of_first_run: list[_Look] = []
+        self._looks: list[_TreeSample] = []
+        self._of_first_run: list[_TreeSample] = []
         self._last: tuple[float, float] | None = None  # a moment, and the CPU time until then
         self._last_pids: set[int] = set()
         self._next_look = self._next_memory = 0.0
@@ -53,7 +53,7 @@ class TreeWatch:
                 runnable = runnable or bool(
                     calls and calls.has_held_up_within(time.monotonic() - now)
                 )
-                self._looks.append(_Look(runnable, now - self._last[0], cpu - self._last[1]))
+                self._looks.append(_TreeSample(runnable, now - self._last[0], cpu - self._last[1]))
             self._last = (now, cpu) if is_in_runs else None
             self._last_pids = set(pids)
             if pids[1:] and now >= self._next_memory:

@@ -15,7 +15,7 @@ from rlbench.measure.tree_watch import TreeWatch
 from rlbench.model.codes import CompileCache, NewSeeds
 from rlbench.model.folders import Attempt
 from rlbench.model.observations import Calibration, Carryover, GpuUse, Sample, TreeUse
-from rlbench.model.records import ColdStart, Instructions, Reference, WarmArm
+from rlbench.model.records import ColdStart, Instructions, Reference, WarmupResult
 from rlbench.processes import tree
 from rlbench.worker import messages as m
 from rlbench.workspace.removal import remove
@@ -31,7 +31,7 @@ class WarmUp(ABC):
         self._later: list[m.Sampled] = []  # than the first run
         self._new_seeds: NewSeeds | None = None
 
-    def run(self) -> WarmArm:
+    def run(self) -> WarmupResult:
         """Raises a Failure if the arm cannot be measured."""
         arm = self._arm
         # It may have started before, in a workspace that was too narrow.
@@ -68,14 +68,14 @@ class WarmUp(ABC):
                 ends.append(arm.finish(worker))
         if not self._experiment.prose:  # if it turns out to need timing, it is warmed up again
             self._refuse_resuming(highest)
-        arm.keeper.note_lent([path for end in ends for path in end.lent])
+        arm.workspace.note_lent([path for end in ends for path in end.lent])
         uses_gpu = self._uses_its_gpu(watch.found())
         gpus = fingerprint().gpus if watch.found().uses_gpu else []
         metrics = json.dumps(lowest.metrics, ensure_ascii=False)
-        metrics = arm.keeper.layout.paths.in_the_users_words(metrics)
+        metrics = arm.workspace.layout.paths.in_the_users_words(metrics)
         second = self._later[0].sample.seconds_per_run if self._later else None
         has_own_cache = any(name in arm.spec.environ for name in environment.COMPILE_CACHES)
-        return WarmArm(
+        return WarmupResult(
             cold_start=cold_start,
             first_run_compiled=cold.sample.compiles > 0,
             calibration=calibration,
@@ -95,7 +95,7 @@ class WarmUp(ABC):
             first_over_second_run=second and cold.sample.seconds / second,
             borrowed=sorted({name for end in ends for name in end.borrowed}),
             needs_hooks=any(end.needs_hooks for end in ends),
-            workspace=arm.keeper.needs,
+            workspace=arm.workspace.needs,
             script=cold.script,
             gpu=built.gpu if uses_gpu else None,
             card_use=card_use if uses_gpu else None,
@@ -108,10 +108,10 @@ class WarmUp(ABC):
         self, worker: Worker, setting_up: tuple[float, float], cold: m.KeptOutputs
     ) -> ColdStart | None:
         """Return None if it left nothing for later processes, which then start as cold."""
-        sample, judge = cold.sample, self._arm.keeper.judge
+        sample, judge = cold.sample, self._arm.workspace.judge
         caches = self._attempt.compile_cache(self._arm.index).glob("*_dir/**/*")
         left_nothing = not (any(map(Path.is_file, caches)) or (judge and judge.has_written_outside))
-        if left_nothing and (judge or not self._arm.keeper.layout.kind):
+        if left_nothing and (judge or not self._arm.workspace.layout.kind):
             return None
         running = sample.started + sample.untimed_seconds, sample.seconds
         return ColdStart(
@@ -120,7 +120,7 @@ class WarmUp(ABC):
 
     def _refuse_resuming(self, seed: int) -> None:
         """If it has left files outside its workspace, one more run shows whether it reads them."""
-        arm, judge = self._arm, self._arm.keeper.judge
+        arm, judge = self._arm, self._arm.workspace.judge
         if judge and judge.expect_a_repeat():
             with arm.start(is_watched=True) as worker:
                 arm.set_up(worker, seed)

@@ -44,7 +44,7 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class WorkerRecord:
     """The part that every record of a worker's work has."""
 
     facts: Facts | None = None  # None: the worker died, so nobody knows what it depended on
@@ -115,7 +115,7 @@ class CorpusInstructions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MadeCorpus(Outcome):
+class MadeCorpus(WorkerRecord):
     context: CaseSpec  # the import context that its facts are about
     sha256: str | None = None  # of the file; None if the workload has no corpus
     digest: str | None = None  # of the arrays
@@ -162,7 +162,7 @@ class ColdStart:
 
 
 @dataclass(frozen=True)
-class WarmArm:
+class WarmupResult:
     """What a warm-up that succeeded found."""
 
     cold_start: ColdStart | None  # None: the first timed process has one too
@@ -194,7 +194,7 @@ class WarmArm:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Warmup(Outcome):
+class Warmup(WorkerRecord):
     """The record of one arm's warm-up."""
 
     conditions: Conditions
@@ -205,7 +205,7 @@ class Warmup(Outcome):
     started: float
     finished: float
     corpora: list[MadeCorpus]
-    found: WarmArm | None
+    found: WarmupResult | None
 
 
 @dataclass
@@ -224,7 +224,7 @@ class TimedProcess(Process):
 
 
 @dataclass(frozen=True)
-class TimedArm(Outcome):
+class TimedArm(WorkerRecord):
     processes: list[TimedProcess] = field(default_factory=list)
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     seeds_used: list[int] | None = None
@@ -275,7 +275,7 @@ class Wave:
 
 
 @dataclass(frozen=True)
-class ParityCheck(Outcome):
+class ParityCheck(WorkerRecord):
     found: dict[str, Any] | None = None  # whatever the workload's check_trace() returned
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from rlbench.measure.environment import conditions
 from rlbench.model.codes import Fact
 from rlbench.model.folders import Attempt
-from rlbench.model.records import Integrity, Measurement, Outcome, Profiles, Warmup
+from rlbench.model.records import Integrity, Measurement, Profiles, Warmup, WorkerRecord
 from rlbench.model.specs import CaseSpec, Experiment
-from rlbench.plan.changes import Change, Circumstance, change_of
+from rlbench.plan.changes import Circumstance, Invalidation, change_of
 from rlbench.plan.validity import FactChecker
 from rlbench.store.files import next_folder, numbered_folders
 from rlbench.store.records import try_record
@@ -31,7 +31,7 @@ class AttemptState:
     warmed: frozenset[int] = frozenset()
     measured: float | None = None  # when, in Unix seconds
     checked: bool = False
-    changes: tuple[Change, ...] = ()  # since the last attempt
+    changes: tuple[Invalidation, ...] = ()  # since the last attempt
     profiled: bool = False
 
 
@@ -47,11 +47,11 @@ def choose_attempt(
         changes = stored.changes(checker, seed_limit)
         if stored.has_failed() and not changes:
             # It failed on the code that is here now, so no older success stands.
-            since_newest = since_newest or [Change(Circumstance.FAILURE)]
+            since_newest = since_newest or [Invalidation(Circumstance.FAILURE)]
             if changes is not None:
                 break
         if changes == [] and _is_due_on_a_quiet_machine(stored, folder, checker, seed_limit):
-            since_newest = [Change(Circumstance.LOAD)]
+            since_newest = [Invalidation(Circumstance.LOAD)]
             break
         since_newest = since_newest or changes
         # Attempts are append-only: only the newest may be unfinished and go on.
@@ -142,7 +142,7 @@ class _StoredAttempt:
         done = frozenset(filter(holds, there))
         return KeptSeeds(self._attempt, frozenset(self.warmups), done, there - done)
 
-    def _outcomes(self) -> Iterator[tuple[CaseSpec, Outcome]]:
+    def _worker_records(self) -> Iterator[tuple[CaseSpec, WorkerRecord]]:
         arms = self.experiment.arms
         if self.measurement:  # it repeats the facts of its warm-ups
             yield from zip(arms, self.measurement.arms, strict=True)
@@ -151,7 +151,7 @@ class _StoredAttempt:
         if self.integrity:
             yield from ((arms[i], check) for i, check in enumerate(self.integrity.parity) if check)
 
-    def changes(self, checker: FactChecker, seed_limit: int) -> list[Change] | None:
+    def changes(self, checker: FactChecker, seed_limit: int) -> list[Invalidation] | None:
         """List what has changed since it was made, or return None if nobody can tell."""
         warmups, now = list(self.warmups.values()), conditions(self.experiment)
         seeds = [seed for each in warmups if each.found for seed in each.found.seeds_used]
@@ -163,19 +163,19 @@ class _StoredAttempt:
             name for then in thens for name in vars(now) if vars(then)[name] != vars(now)[name]
         }
         if differing:
-            return [Change(Circumstance(name)) for name in sorted(differing)]
+            return [Invalidation(Circumstance(name)) for name in sorted(differing)]
         if max(seeds, default=0) >= seed_limit:
-            return [Change(Circumstance.SEED_LIMIT)]
-        found: set[Change] = set()
+            return [Invalidation(Circumstance.SEED_LIMIT)]
+        found: set[Invalidation] = set()
         corpora = [(corpus.context, corpus) for each in warmups for corpus in each.corpora]
-        for spec, made in [*self._outcomes(), *corpora]:
+        for spec, made in [*self._worker_records(), *corpora]:
             keys = checker.changed(spec, made.facts)
             if keys is None:
                 return None
             found.update(change_of(key, spec) for key in keys)
         return sorted(change for change in found if not self._is_a_nodes_own(change))
 
-    def _is_a_nodes_own(self, change: Change) -> bool:
+    def _is_a_nodes_own(self, change: Invalidation) -> bool:
         """A file or a variable of a cluster's job, which its login node cannot see."""
         if not self.experiment.site:
             return False
@@ -190,7 +190,7 @@ class _StoredAttempt:
         return any(arm.load.was_disturbed for arm in arms)
 
     def has_failed(self) -> bool:
-        return any(each.fault and each.fault.status.is_broken for _, each in self._outcomes())
+        return any(each.fault and each.fault.status.is_broken for _, each in self._worker_records())
 
     def has_its_arrays(self) -> bool:
         expected = {}

@@ -29,19 +29,19 @@ class Circumstance(Code):
 
 
 @dataclass(frozen=True, order=True)
-class Change:
+class Invalidation:
     """One reason to measure again."""
 
     kind: Fact | Circumstance
     subject: str = ""
 
 
-def change_of(key: str, spec: CaseSpec) -> Change:
+def change_of(key: str, spec: CaseSpec) -> Invalidation:
     """Describe a fact that has changed. A path in a copy is named as the user knows it."""
     kind, subject = parts_of(key)
     if spec.copy and subject.startswith(spec.copy.folder):
         subject = os.path.normpath(spec.copy.origin + subject.removeprefix(spec.copy.folder))
-    return Change(kind, subject)
+    return Invalidation(kind, subject)
 
 
 def last_experiments(renderings: Path) -> dict[str, Experiment]:
@@ -52,25 +52,26 @@ def last_experiments(renderings: Path) -> dict[str, Experiment]:
     return {each.id: each.experiment for each in last.combinations} if last else {}
 
 
-def changes_between(old: Experiment, new: Experiment) -> Iterator[Change]:
+def changes_between(old: Experiment, new: Experiment) -> Iterator[Invalidation]:
     """The keys of the config in which two experiments differ."""
     if old.are_peers != new.are_peers or (new.are_peers and len(old.arms) != len(new.arms)):
-        yield Change(Circumstance.CONFIG, "paired")
+        yield Invalidation(Circumstance.CONFIG, "paired")
         return
     for name in _differing(old, new):
         if name == "timing":
             yield from (
-                Change(Circumstance.CONFIG, f"timing.{key}")
+                Invalidation(Circumstance.CONFIG, f"timing.{key}")
                 for key in _differing(old.timing, new.timing)
             )
         elif name == "criteria":
             yield from (
-                Change(Circumstance.CONFIG, key) for key in _differing(old.criteria, new.criteria)
+                Invalidation(Circumstance.CONFIG, key)
+                for key in _differing(old.criteria, new.criteria)
             )
         elif name != "arms":
-            yield Change(Circumstance.MACHINE)
+            yield Invalidation(Circumstance.MACHINE)
         elif len(old.arms) != len(new.arms):
-            yield Change(Circumstance.CONFIG, "compare")
+            yield Invalidation(Circumstance.CONFIG, "compare")
         else:
             yield from (
                 change for pair in zip(old.arms, new.arms, strict=True) for change in _of_arm(*pair)
@@ -82,11 +83,11 @@ def _differing(old: object, new: object) -> list[str]:
     return [name for name in names if getattr(old, name) != getattr(new, name)]
 
 
-def _of_arm(old: CaseSpec, new: CaseSpec) -> list[Change]:
+def _of_arm(old: CaseSpec, new: CaseSpec) -> list[Invalidation]:
     names = _differing(old, new)
     if "revision" in names:
-        return [Change(Circumstance.REVISION)]
+        return [Invalidation(Circumstance.REVISION)]
     keys = [name for name in names if name not in ("copy", "needs")]
     if names and not keys:
-        return [Change(Circumstance.BUILD)]
-    return [Change(Circumstance.CONFIG, key.replace("tools", "python")) for key in keys]
+        return [Invalidation(Circumstance.BUILD)]
+    return [Invalidation(Circumstance.CONFIG, key.replace("tools", "python")) for key in keys]

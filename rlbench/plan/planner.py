@@ -16,7 +16,7 @@ from rlbench.model.specs import Combination
 from rlbench.plan.artifacts import Artifacts
 from rlbench.plan.attempts import AttemptState, KeptSeeds, choose_attempt, choose_seeds
 from rlbench.plan.batches import jobs_of
-from rlbench.plan.changes import Change, changes_between, last_experiments
+from rlbench.plan.changes import Invalidation, changes_between, last_experiments
 from rlbench.plan.cluster import Cluster
 from rlbench.plan.corpora import Corpora
 from rlbench.plan.describe import Signatures
@@ -134,7 +134,7 @@ class Plan:
         last = {task.experiment: task.output for task in self.jobs.values() if task.experiment}
         return list(last.values())
 
-    def changes(self) -> dict[str, list[Change]]:
+    def changes(self) -> dict[str, list[Invalidation]]:
         """List what has changed for each experiment that was measured and will be again."""
         last = last_experiments(self.renderings) if self.unfinished else {}
         found = {}

@@ -5,8 +5,8 @@ import os
 from collections.abc import Iterator
 from functools import cache, cached_property
 
+from rlbench.measure.arm_workspace import ArmWorkspace
 from rlbench.measure.failure import Failure
-from rlbench.measure.keeper import Keeper
 from rlbench.measure.machine import survey_cpus
 from rlbench.measure.process import Worker
 from rlbench.model.codes import Fact
@@ -49,8 +49,8 @@ class FactChecker(contextlib.ExitStack):
         key = canonical(context)
         try:
             if key not in self._observers:
-                keeper = self.enter_context(Keeper(context, loads_the_workload=False))
-                worker = Worker(context, loads_numpy=False, is_watched=False, keeper=keeper)
+                workspace = self.enter_context(ArmWorkspace(context, loads_the_workload=False))
+                worker = Worker(context, loads_numpy=False, is_watched=False, workspace=workspace)
                 self._observers[key] = self.enter_context(worker), {}
             worker, known = self._observers[key]
             if unknown := [name for name in facts if name not in known]:

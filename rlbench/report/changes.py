@@ -3,14 +3,14 @@
 import jinja2
 
 from rlbench.locations import TEMPLATES
-from rlbench.plan.changes import Change
+from rlbench.plan.changes import Invalidation
 from rlbench.plan.planner import Plan
 from rlbench.report.escaping import as_line
 
 
 def changes_in_words(plan: Plan) -> str:
     """Whole lines; none if nothing was measured before."""
-    groups: dict[tuple[Change, ...], list[str]] = {}
+    groups: dict[tuple[Invalidation, ...], list[str]] = {}
     changes = plan.changes()
     for key, found in changes.items():
         groups.setdefault(tuple(found), []).append(plan.labels[key, None])

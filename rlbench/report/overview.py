@@ -45,7 +45,7 @@ def _shared(found: Iterable[tuple[T, str]]) -> list[RemarkOnCases[T]]:
     ]
 
 
-class FindingKind(Code):
+class HeadlineKind(Code):
     FAILURE = "failure"
     COMPARISON = "comparison"
     RANKING = "ranking"
@@ -54,16 +54,16 @@ class FindingKind(Code):
 
 
 @dataclass(frozen=True)
-class Finding:
+class Headline:
     """One thing that the report leads with."""
 
-    kind: FindingKind
+    kind: HeadlineKind
     title: str
     subject: RemarkOnCases[CaseResult] | Comparison | Ranking | list[MeasuredCase] | Ratio
     benchmark: Benchmark | None = None
 
 
-def _urgency(finding: Finding) -> int:
+def _urgency(finding: Headline) -> int:
     """Mismatches, gates that failed, gates that passed, other verdicts, and then the rest."""
     if not isinstance(finding.subject, Comparison):
         return 4
@@ -72,11 +72,11 @@ def _urgency(finding: Finding) -> int:
     return {False: 1, True: 2, None: 3}[finding.subject.passed]
 
 
-def _findings_of(benchmark: Benchmark) -> list[Finding]:
+def _findings_of(benchmark: Benchmark) -> list[Headline]:
     if benchmark.comparisons:
         return [
-            Finding(
-                FindingKind.COMPARISON,
+            Headline(
+                HeadlineKind.COMPARISON,
                 benchmark.qualified(benchmark.setting(comparison.candidate)),
                 comparison,
                 benchmark,
@@ -85,12 +85,12 @@ def _findings_of(benchmark: Benchmark) -> list[Finding]:
         ]
     ranked = rankings(benchmark)
     found = [
-        Finding(FindingKind.RANKING, benchmark.qualified(r.where), r, benchmark) for r in ranked
+        Headline(HeadlineKind.RANKING, benchmark.qualified(r.where), r, benchmark) for r in ranked
     ]
     in_a_ranking = {case for ranking in ranked for case in ranking.cases}
     if others := [case for case in benchmark.measured if case not in in_a_ranking]:
         title = benchmark.full_label(others[0]) if len(others) == 1 else benchmark.name
-        found.append(Finding(FindingKind.RATES, title, others, benchmark))
+        found.append(Headline(HeadlineKind.RATES, title, others, benchmark))
     return found
 
 
@@ -110,18 +110,18 @@ class Overview:
         return self._labels[case]
 
     @cached_property
-    def findings_by_benchmark(self) -> dict[str, list[Finding]]:
+    def findings_by_benchmark(self) -> dict[str, list[Headline]]:
         """What the report says first of each benchmark."""
         return {benchmark.name: _findings_of(benchmark) for benchmark in self.benchmarks}
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[Headline]:
         """What needs a decision comes first."""
         measured = (finding for found in self.findings_by_benchmark.values() for finding in found)
         return [
-            *(Finding(FindingKind.FAILURE, shared.cases[0], shared) for shared in self.failures),
+            *(Headline(HeadlineKind.FAILURE, shared.cases[0], shared) for shared in self.failures),
             *sorted(measured, key=_urgency),
-            *(Finding(FindingKind.RATIO, r.name, r) for r in self.ratios if r.costs and r.over),
+            *(Headline(HeadlineKind.RATIO, r.name, r) for r in self.ratios if r.costs and r.over),
         ]
 
     @cached_property

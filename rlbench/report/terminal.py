@@ -16,7 +16,7 @@ from rlbench.analysis.differences import Differences
 from rlbench.config.loader import as_yaml
 from rlbench.config.spelling import as_meant
 from rlbench.locations import TEMPLATES
-from rlbench.report.escaping import Finished, as_line
+from rlbench.report.escaping import Escaped, as_line
 from rlbench.report.overview import Overview
 from rlbench.report.table import Table
 from rlbench.report.templates import read_templates
@@ -25,7 +25,7 @@ from rlbench.report.wording import Wording
 _NEVER_WRAP = 100_000  # columns: a number that is folded or cut reads as another
 
 
-def text_table(table: Table) -> Finished:
+def text_table(table: Table) -> Escaped:
     """A table as aligned plain text, for the terminal."""
     shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for column in table.columns:
@@ -38,7 +38,7 @@ def text_table(table: Table) -> Finished:
     rich.console.Console(
         file=text, width=_NEVER_WRAP, color_system=None, force_jupyter=False
     ).print(shown)
-    return Finished("\n".join(line.rstrip() for line in text.getvalue().splitlines()))
+    return Escaped("\n".join(line.rstrip() for line in text.getvalue().splitlines()))
 
 
 def _on_one_line(value: Mapping[str, Any]) -> str:
@@ -53,7 +53,7 @@ class Terminal(Wording):
         self.environment.filters |= {
             "markdown_table": self.environment.filters["table"],
             "table": text_table,
-            "code_block": lambda code: Finished(textwrap.indent(code, "    ")),
+            "code_block": lambda code: Escaped(textwrap.indent(code, "    ")),
             "capitalize_first": lambda text: text[:1].upper() + text[1:],
         }
 

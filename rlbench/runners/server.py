@@ -125,7 +125,7 @@ class Server:
         return replace(reply, clock_reads=self._program.clock_reads.count - before)
 
     @_answer.register(m.WatchBackground)
-    def _watch_background(self, request: m.WatchBackground) -> m.Activity:
+    def _watch_background(self, request: m.WatchBackground) -> m.BackgroundActivity:
         return self._session.watch_background(request)
 
     @_answer.register(m.TimeParts)

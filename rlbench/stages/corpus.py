@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from rlbench.measure.arm_workspace import ArmWorkspace
 from rlbench.measure.failure import Failure
-from rlbench.measure.keeper import Keeper
 from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.folders import Corpus
 from rlbench.model.records import CorpusInstructions, MadeCorpus
@@ -17,9 +17,9 @@ def run(output: Path) -> None:
     instructions = read_record(corpus.instructions, CorpusInstructions)
     spec, log = instructions.spec, corpus.folder / "worker.log"
 
-    def request(keeper: Keeper) -> MakeCorpus:
+    def request(workspace: ArmWorkspace) -> MakeCorpus:
         return MakeCorpus(
-            spec.target, arguments_of(spec), spec.inputs, keeper.reached(corpus.arrays)
+            spec.target, arguments_of(spec), spec.inputs, workspace.path_for_workers(corpus.arrays)
         )
 
     context = spec.import_context()

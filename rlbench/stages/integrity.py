@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rlbench.measure.arm_workspace import ArmWorkspace
 from rlbench.measure.failure import Failure
-from rlbench.measure.keeper import Keeper
 from rlbench.measure.kept_outputs import between_references
 from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.codes import OutputRule, Outputs, Side
@@ -17,8 +17,8 @@ from rlbench.model.records import (
     Measurement,
     ParityCheck,
     TimedArm,
-    WarmArm,
     Warmup,
+    WarmupResult,
 )
 from rlbench.model.specs import Experiment
 from rlbench.store.records import read_record, write_record
@@ -28,7 +28,7 @@ from rlbench.worker.messages import CheckTrace, StoredArrays
 @dataclass(frozen=True)
 class _MeasuredArm:
     index: int
-    warm: WarmArm
+    warm: WarmupResult
     timed: TimedArm
 
 
@@ -60,8 +60,8 @@ def _parity(attempt: Attempt, experiment: Experiment, arm: _MeasuredArm) -> Pari
         return None
     spec, log = experiment.arms[arm.index], attempt.worker_log(arm.index)
 
-    def request(keeper: Keeper) -> CheckTrace:
-        trace = StoredArrays(keeper.reached(attempt.trace(arm.index)), sha256)
+    def request(workspace: ArmWorkspace) -> CheckTrace:
+        trace = StoredArrays(workspace.path_for_workers(attempt.trace(arm.index)), sha256)
         return CheckTrace(spec.target, arguments_of(spec), trace)
 
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rlbench.measure.machine import fingerprint_for, node_id
 from rlbench.measure.sampling import Supervisor, measured
-from rlbench.measure.seeds import Seeds
+from rlbench.measure.seeds import LearningSeeds
 from rlbench.measure.unchanged import arm_to_watch, cannot_matter
 from rlbench.model.codes import Stage, Status, StopReason
 from rlbench.model.estimates import Stopping
@@ -47,7 +47,7 @@ def measure(attempt: Attempt, instructions: Instructions) -> None:
         )
         _warm_up(attempt, instructions)
     if instructions.seeds:
-        seeds = Seeds(instructions)
+        seeds = LearningSeeds(instructions)
         record = seeds.gathered(attempt, lambda n: run_stage(Stage.SEED, seeds.kept.seed(n)))
     else:
         record = measured(attempt, instructions, Supervisor.run)

@@ -11,8 +11,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from rlbench.measure.arm_workspace import require_made
 from rlbench.measure.failure import Failure
-from rlbench.measure.keeper import require_made
 from rlbench.model.codes import Status
 from rlbench.model.folders import Artifact, ArtifactAttempt
 from rlbench.model.observations import WorkspaceNeeds

@@ -29,11 +29,13 @@ def run(output: Path) -> None:
         try:
             arm.require_room()
             warm_up = runner_of(arm.spec).warm_up
-            found = arm.keeper.fitted(lambda: warm_up(attempt, instructions, arm).run(), arm.log)
+            found = arm.workspace.widen_and_retry(
+                lambda: warm_up(attempt, instructions, arm).run(), arm.log
+            )
         except Failure as failure:
             if _ABOUT_A_GPU.search(failure.reason) and environment.hides_a_gpu(arm.spec):
                 failure.reason += " (the GPU was hidden, as this is a cpu case; set `device: cuda`)"
-            facts, fault = arm.outcome_of(failure)
+            facts, fault = arm.facts_and_fault(failure)
     exported = environment.inherited_settings() | environment.own_limits(arm.spec)
     imposed = environment.imposed_settings(arm.spec)
     warmup = Warmup(

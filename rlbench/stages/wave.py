@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from rlbench.measure.seeds import Seeds
+from rlbench.measure.seeds import LearningSeeds
 from rlbench.model.folders import Attempt
 from rlbench.model.records import Instructions, Wave
 from rlbench.stages.measure import measure
@@ -13,7 +13,7 @@ def run(output: Path) -> None:
     """Name the next seeds, or join them if none is needed. A profile leaves that to its own job."""
     attempt = Attempt(output.parent)
     instructions = read_record(attempt.instructions, Instructions)
-    seeds = Seeds(instructions).next_wave()
+    seeds = LearningSeeds(instructions).next_wave()
     if not (seeds or instructions.profiles):
         measure(attempt, instructions)
     write_record(output, Wave(seeds))

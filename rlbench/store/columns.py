@@ -6,13 +6,13 @@ DERIVED_TABLES = ("summary", "comparisons")  # they follow from the samples
 
 
 @dataclass(frozen=True)
-class Column:
+class StoredColumn:
     kind: str  # text, json, int, float or bool
     since: int  # the format version that brought it
 
 
-def _columns(*groups: tuple[str, str], since: int = 1) -> dict[str, Column]:
-    return {name: Column(kind, since) for kind, names in groups for name in names.split()}
+def _columns(*groups: tuple[str, str], since: int = 1) -> dict[str, StoredColumn]:
+    return {name: StoredColumn(kind, since) for kind, names in groups for name in names.split()}
 
 
 COLUMNS = {

@@ -14,7 +14,7 @@ from rlbench.model.manifest import ANALYSIS_VERSION, FORMAT_VERSION, Manifest
 from rlbench.model.observations import Episodes
 from rlbench.model.results import Samples
 from rlbench.store.codec import from_json, from_plain, to_json
-from rlbench.store.columns import COLUMNS, EPISODE_COLUMNS, Column
+from rlbench.store.columns import COLUMNS, EPISODE_COLUMNS, StoredColumn
 from rlbench.store.migrations import migrated
 from rlbench.store.ownership import FORMAT_KEY
 from rlbench.store.rows import Row, sample_rows, samples_from
@@ -58,7 +58,7 @@ def table_bytes(manifest: Manifest, table: str, rows: Iterable[Row]) -> bytes:
     return _parquet(pa.Table.from_pylist(list(rows), schema))
 
 
-def _schema(manifest: Manifest, columns: dict[str, Column]) -> pa.Schema:
+def _schema(manifest: Manifest, columns: dict[str, StoredColumn]) -> pa.Schema:
     fields = [(name, _TYPES[column.kind]) for name, column in columns.items()]
     return pa.schema(fields, metadata={FORMAT_KEY: str(manifest.format_version)})
 

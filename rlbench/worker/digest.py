@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rlbench.worker.output_types import Labels, Parts, library_value
+from rlbench.worker.output_types import Composite, Labels, library_value
 
 
 class Leaf(NamedTuple):
@@ -74,7 +74,7 @@ class DigestedOutputs:
 
     def _leaves(self, node: Any, path: str) -> Iterator[Leaf]:
         found = self._opened(node)
-        if isinstance(found, Parts):
+        if isinstance(found, Composite):
             yield Leaf(path, found.kind, _NOTHING)
             for label, child in found.contents:
                 yield from self._leaves(child, path + label)
@@ -87,11 +87,11 @@ class DigestedOutputs:
         for name, value in _attributes(node):
             yield from self._leaves(value, f"{path}.{name}")
 
-    def _opened(self, node: Any) -> Parts | Labels | tuple[str, NDArray[Any]]:
+    def _opened(self, node: Any) -> Composite | Labels | tuple[str, NDArray[Any]]:
         if isinstance(node, Labels):
             return node
         if isinstance(node, enum.Enum):
-            return Parts("enum", [(".name", node.name), (".value", Labels(node.value))])
+            return Composite("enum", [(".name", node.name), (".value", Labels(node.value))])
         if found := library_value(node) or _scalars(node):
             return found
         if isinstance(node, Set):
@@ -104,26 +104,26 @@ class DigestedOutputs:
         return container or _uncovered(node)
 
 
-def children(node: Any) -> Parts | None:
+def children(node: Any) -> Composite | None:
     """A container's contents, in a fixed order. None for anything else."""
     if isinstance(node, Mapping):
         if not all(map(_is_covered, node)):
             return None
         items = [(f"[{_key(key)}]", value) for key, value in node.items()]
         if isinstance(node, collections.OrderedDict):  # its order is part of its value
-            return Parts(f"ordered mapping of {len(items)}", items)
-        return Parts(f"mapping of {len(items)}", sorted(items, key=_label))
+            return Composite(f"ordered mapping of {len(items)}", items)
+        return Composite(f"mapping of {len(items)}", sorted(items, key=_label))
     if dataclasses.is_dataclass(node) and not isinstance(node, type):
         fields = [(f".{f.name}", getattr(node, f.name)) for f in dataclasses.fields(node)]
-        return Parts(f"dataclass of {len(fields)}", sorted(fields, key=_label))
+        return Composite(f"dataclass of {len(fields)}", sorted(fields, key=_label))
     if isinstance(node, Sequence) and not isinstance(node, str | bytes | bytearray):
         # A struct sequence, such as torch.max returns, has its names in __match_args__ alone.
         names = getattr(node, "_fields", None) or getattr(node, "__match_args__", ())
         if isinstance(node, tuple) and names and len(names) == len(node):
             named = [(f".{name}", item) for name, item in zip(names, node, strict=True)]
-            return Parts(f"named tuple of {len(named)}", named)
+            return Composite(f"named tuple of {len(named)}", named)
         items = [(f"[{index}]", item) for index, item in enumerate(node)]
-        return Parts(f"sequence of {len(items)}", items)
+        return Composite(f"sequence of {len(items)}", items)
     return None
 
 

@@ -290,7 +290,7 @@ class TakeSample(Request[Sampled]):
 
 
 @dataclass(frozen=True)
-class Activity:
+class BackgroundActivity:
     """What the rest of a worker's process tree did after a run had returned."""
 
     helpers: int = 0  # Python threads and child processes
@@ -301,7 +301,7 @@ class Activity:
 
 
 @dataclass(frozen=True)
-class WatchBackground(Request[Activity]):
+class WatchBackground(Request[BackgroundActivity]):
     """Watch what the workload's threads and children do after a run."""
 
     activity = "a pause between runs"

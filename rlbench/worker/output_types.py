@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from rlbench.worker.gpu.arrays import exported
 
 
-class Parts(NamedTuple):
+class Composite(NamedTuple):
     """A value that is made of others, each with what it adds to the path."""
 
     kind: str
@@ -29,7 +29,7 @@ class Labels(NamedTuple):
     values: Any
 
 
-Opened = Parts | tuple[str, NDArray[Any]]
+Opened = Composite | tuple[str, NDArray[Any]]
 
 _NUMPY_ARRAYS = (np.ndarray, np.matrix, np.memmap, np.recarray)
 _LOW_PRECISION = ("bfloat", "float8")  # exact in float32, which .npz can store
@@ -43,7 +43,7 @@ def library_value(node: Any) -> Opened | None:
     if isinstance(node, np.ndarray) and type(node).__module__.startswith("numpy.ma"):
         masked: Any = node
         data, mask = masked.filled(np.zeros((), masked.dtype)), np.ma.getmaskarray(masked)
-        return Parts("masked array", [(".data", data), (".mask", mask)])
+        return Composite("masked array", [(".data", data), (".mask", mask)])
     if torch and type(node) in (torch.Tensor, torch.nn.Parameter):
         return _tensor(node, torch)
     if jax and isinstance(node, jax.Array):
@@ -63,14 +63,16 @@ def library_value(node: Any) -> Opened | None:
 def _array(values: NDArray[Any]) -> Opened:
     dtype = values.dtype
     if dtype.names:  # padding between fields holds arbitrary bytes
-        return Parts("records", [(f"[{name!r}]", values[name]) for name in dtype.names])
+        return Composite("records", [(f"[{name!r}]", values[name]) for name in dtype.names])
     if dtype.hasobject:
-        return Parts(f"objects {values.shape}", [("", values.tolist())])
+        return Composite(f"objects {values.shape}", [("", values.tolist())])
     if dtype.name.startswith(_LOW_PRECISION):
         return dtype.name, values.astype(np.float32)
     if dtype.char in "gG":  # a long double has padding too
         high = values.astype(np.float64 if dtype.char == "g" else np.complex128)
-        return Parts(dtype.name, [("", high), (" (remainder)", (values - high).astype(high.dtype))])
+        return Composite(
+            dtype.name, [("", high), (" (remainder)", (values - high).astype(high.dtype))]
+        )
     return dtype.name, values if dtype.isnative else values.astype(dtype.newbyteorder("="))
 
 
@@ -78,11 +80,11 @@ def _tensor(tensor: Any, torch: Any) -> Opened | None:
     if tensor.is_meta:
         return None
     if tensor.is_nested:
-        return Parts("nested tensor", [("", list(tensor.unbind()))])
+        return Composite("nested tensor", [("", list(tensor.unbind()))])
     if tensor.is_quantized:
-        return Parts(str(tensor.dtype), [("", tensor.dequantize())])
+        return Composite(str(tensor.dtype), [("", tensor.dequantize())])
     if any(names := getattr(tensor, "names", ())):
-        return Parts(f"tensor with dimensions {names}", [("", tensor.rename(None))])
+        return Composite(f"tensor with dimensions {names}", [("", tensor.rename(None))])
     kind = str(tensor.dtype).removeprefix("torch.")
     dense = tensor.detach().cpu().to_dense().resolve_conj().resolve_neg()
     values = (dense.float() if kind.startswith(_LOW_PRECISION) else dense).numpy()
@@ -93,22 +95,24 @@ def _pandas_value(node: Any, pandas: Any) -> Opened | None:
     if isinstance(node, pandas.DataFrame):
         columns = [(f"[{name!r}]", column.array) for name, column in node.items()]
         labels = [(".columns", Labels(node.columns)), (".index", Labels(node.index))]
-        return Parts("DataFrame", [*labels, (".attrs", node.attrs), *columns])
+        return Composite("DataFrame", [*labels, (".attrs", node.attrs), *columns])
     if isinstance(node, pandas.Series):
         labels = [(".name", Labels(node.name)), (".index", Labels(node.index))]
-        return Parts("Series", [*labels, (".attrs", node.attrs), ("", node.array)])
+        return Composite("Series", [*labels, (".attrs", node.attrs), ("", node.array)])
     if isinstance(node, pandas.Index):
         levels = [node.get_level_values(level).array for level in range(node.nlevels)]
-        return Parts("Index", [(".names", list(node.names)), *(("", level) for level in levels)])
+        return Composite(
+            "Index", [(".names", list(node.names)), *(("", level) for level in levels)]
+        )
     if isinstance(node, pandas.Categorical):
         kind = "ordered categories" if node.ordered else "categories"
-        return Parts(kind, [(".categories", Labels(node.categories)), (".codes", node.codes)])
+        return Composite(kind, [(".categories", Labels(node.categories)), (".codes", node.codes)])
     if type(node).__name__ in ("NumpyExtensionArray", "PandasArray"):
         return _array(np.asarray(node))
     if isinstance(node, pandas.api.extensions.ExtensionArray):
         missing = np.asarray(node.isna())
         present = np.asarray(node[~missing])
-        return Parts(str(node.dtype), [(".isna()", missing), ("", present)])
+        return Composite(str(node.dtype), [(".isna()", missing), ("", present)])
     if node is pandas.NA or isinstance(node, pandas.Period | pandas.Interval):
-        return Parts(repr(node), [])
+        return Composite(repr(node), [])
     return None

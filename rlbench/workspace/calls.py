@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from rlbench.worker.tracking.board import UNREPORTED
+from rlbench.worker.tracking.shared_flags import UNREPORTED
 from rlbench.workspace.kernel import call, give_up_new_privileges
 from rlbench.workspace.paths import resolved_within
 

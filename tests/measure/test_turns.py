@@ -7,7 +7,7 @@ import pytest
 from rlbench.measure.turns import SLICE_SECONDS, TurnTaking
 from rlbench.model.codes import Turns
 from rlbench.model.observations import Calibration, Carryover, Sample
-from rlbench.model.records import TimedProcess, WarmArm
+from rlbench.model.records import TimedProcess, WarmupResult
 from rlbench.model.specs import Timing
 from rlbench.runners.callable.rounds import first_runs_count
 from rlbench.worker.messages import Sampled
@@ -63,7 +63,7 @@ def test_slices_are_used_only_where_they_favour_no_arm(costs, settings, length):
 
 
 def arm(first=5.0, later=5.0, compiles=0, **changes):
-    warm = WarmArm(**dict.fromkeys(WarmArm.__dataclass_fields__))
+    warm = WarmupResult(**dict.fromkeys(WarmupResult.__dataclass_fields__))
     known = {"first_over_second_run": first / later, "carryover": Carryover()}
     warm = replace(warm, **known | {"calibration": Calibration(later, 0, False)} | changes)
     return warm, [TimedProcess(0, [Sample(0, 1, later)], Sample(0, 1, first, compiles=compiles), 0)]

@@ -7,7 +7,7 @@ from statistics import median
 
 from rlbench.commands.selfcheck.competitor import competing_load
 from rlbench.commands.selfcheck.sets import SETS, Sets
-from rlbench.commands.selfcheck.trials import DETECTION_SECONDS, Expected, Trial
+from rlbench.commands.selfcheck.trials import DETECTION_SECONDS, RightAnswer, SelfCheckTrial
 from rlbench.config.source import suggestion
 from rlbench.errors import UsageError
 from rlbench.model.labels import grouped
@@ -19,7 +19,7 @@ from rlbench.stats.intervals import ALPHA
 from rlbench.stats.sensitivity import POWER, smallest_detected_gain
 from rlbench.store.codec import to_json
 
-_NEVER_WRONG = (Expected.MISMATCH, Expected.NOT_ACCEPTED, Expected.NO_DOUBT)
+_NEVER_WRONG = (RightAnswer.MISMATCH, RightAnswer.NOT_ACCEPTED, RightAnswer.NO_DOUBT)
 
 
 def too_many_alarms(alarms: int, trials: int) -> bool:
@@ -29,21 +29,21 @@ def too_many_alarms(alarms: int, trials: int) -> bool:
     return bool(alarms and bdtrc(alarms - 1, trials, ALPHA) < 0.01)
 
 
-def _identical(trials: Sequence[Trial]) -> list[Trial]:
-    return [trial for trial in trials if trial.expected == Expected.NO_ALARM]
+def _identical(trials: Sequence[SelfCheckTrial]) -> list[SelfCheckTrial]:
+    return [trial for trial in trials if trial.expected == RightAnswer.NO_ALARM]
 
 
-def _wrong(trials: Sequence[Trial]) -> int:
+def _wrong(trials: Sequence[SelfCheckTrial]) -> int:
     return sum(not trial.is_right for trial in trials)
 
 
-def has_failed(trials: Sequence[Trial]) -> bool:
+def has_failed(trials: Sequence[SelfCheckTrial]) -> bool:
     """Tell whether the trials of one set amount to a failed check."""
     identical, certain = _identical(trials), [t for t in trials if t.expected in _NEVER_WRONG]
     return _wrong(certain) > 0 or too_many_alarms(_wrong(identical), len(identical))
 
 
-def _table(trials: Sequence[Trial]) -> str:
+def _table(trials: Sequence[SelfCheckTrial]) -> str:
     table = Table()
     for kind, group in grouped(trials, lambda trial: trial.kind).items():
         outcomes = Counter(trial.outcome for trial in group).most_common()
@@ -58,7 +58,7 @@ def _table(trials: Sequence[Trial]) -> str:
     return text_table(table)
 
 
-def _as_json(trial: Trial) -> dict[str, object]:
+def _as_json(trial: SelfCheckTrial) -> dict[str, object]:
     return {
         "trial": trial.kind,
         "seconds": trial.seconds,
@@ -75,7 +75,9 @@ def _as_json(trial: Trial) -> dict[str, object]:
     }
 
 
-def _print_json(found: Mapping[str, list[Trial]], size: int | None, smallest: float | None) -> None:
+def _print_json(
+    found: Mapping[str, list[SelfCheckTrial]], size: int | None, smallest: float | None
+) -> None:
     rows = {name.replace("-", "_"): list(map(_as_json, each)) for name, each in found.items()}
     identical = _identical(found.get("planted", []))
     alarms = {"false_alarms": _wrong(identical), "identical_trials": len(identical)}
@@ -83,7 +85,7 @@ def _print_json(found: Mapping[str, list[Trial]], size: int | None, smallest: fl
     print(to_json(alarms | planted | rows, indent=1))
 
 
-def _print_text(found: Mapping[str, list[Trial]], smallest: float | None) -> None:
+def _print_text(found: Mapping[str, list[SelfCheckTrial]], smallest: float | None) -> None:
     print(_table([trial for trials in found.values() for trial in trials]), end="\n\n")
     tallies = {
         "False gains accepted": found.get("false-gains"),

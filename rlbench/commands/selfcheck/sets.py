@@ -16,8 +16,8 @@ from rlbench.commands.selfcheck.competitor import one_shared_cpu
 from rlbench.commands.selfcheck.trials import (
     UNTIL_WARM,
     Benchmark,
-    Expected,
-    Trial,
+    RightAnswer,
+    SelfCheckTrial,
     as_config,
     trials,
 )
@@ -120,32 +120,38 @@ class Sets:
         }
         return {**_planted(self.size), **self.settings, "compare": arms}
 
-    def planted(self) -> Iterator[Trial]:
+    def planted(self) -> Iterator[SelfCheckTrial]:
         """Trials whose true speed-up is known, because we planted it."""
         count, own = self.count, self._passes
-        yield from trials("identical arms", Expected.NO_ALARM, count, self._against(own), truth=1)
+        yield from trials(
+            "identical arms", RightAnswer.NO_ALARM, count, self._against(own), truth=1
+        )
         for passes in (slower_passes(gain, own) for gain in self.gains):
             kind, benchmark = f"{100 * (passes - own) / own:g}% gain", self._against(passes)
             yield from trials(
-                kind, Expected.ACCEPTED, math.ceil(count / 2), benchmark, passes / own
+                kind, RightAnswer.ACCEPTED, math.ceil(count / 2), benchmark, passes / own
             )
         kind, wrong = "10% gain, one wrong element", self._against(slower_passes(10, own), True)
-        yield from trials(kind, Expected.MISMATCH, min(count, _WRONG_OUTPUT_TRIALS), wrong)
+        yield from trials(kind, RightAnswer.MISMATCH, min(count, _WRONG_OUTPUT_TRIALS), wrong)
 
-    def shared_cpu(self) -> Iterator[Trial]:
+    def shared_cpu(self) -> Iterator[SelfCheckTrial]:
         """Trials of identical arms while other processes compete for their CPU."""
         kind, benchmark = "identical arms on a shared CPU", self._against(self._passes)
         with one_shared_cpu():
             for _ in range(self.count):  # each warms up anew, since that is disturbed too
-                yield from trials(kind, Expected.NO_ALARM, 1, benchmark, truth=1)
+                yield from trials(kind, RightAnswer.NO_ALARM, 1, benchmark, truth=1)
 
-    def _known(self, module: str, kinds: Mapping[str, str], expected: Expected) -> Iterator[Trial]:
+    def _known(
+        self, module: str, kinds: Mapping[str, str], expected: RightAnswer
+    ) -> Iterator[SelfCheckTrial]:
         arms = {"baseline": {"new": False}, "candidate": {"new": True}}
         for kind, name in kinds.items():
             benchmark = {"workload": f"rlbench.workloads.known.{module}:{name}", "compare": arms}
             yield from trials(kind, expected, 1, {**benchmark, **self.settings})
 
-    def _commands(self, kind: str, expected: Expected, old: Any, new: Any) -> Iterator[Trial]:
+    def _commands(
+        self, kind: str, expected: RightAnswer, old: Any, new: Any
+    ) -> Iterator[SelfCheckTrial]:
         """Yield the trial that compares two commands, in a project of their own."""
         benchmark = {"workload": "command", "compare": {"baseline": old, "candidate": new}}
         with tempfile.TemporaryDirectory() as project, contextlib.chdir(project):
@@ -157,15 +163,17 @@ class Sets:
                 return
         yield from found
 
-    def _launchers(self, kind: str, expected: Expected, *scripts: str) -> Iterator[Trial]:
+    def _launchers(
+        self, kind: str, expected: RightAnswer, *scripts: str
+    ) -> Iterator[SelfCheckTrial]:
         work = shlex.join([sys.executable, "-c", "sum(range(10**7))"])
         commands = (["sh", "-c", f"echo > done; {each.format(work=work)}"] for each in scripts)
         old, new = ({"command": shlex.join(command), "result": "done"} for command in commands)
         yield from self._commands(kind, expected, old, new)
 
     def _scripts(
-        self, kinds: Mapping[str, tuple[str, int | None]], expected: Expected
-    ) -> Iterator[Trial]:
+        self, kinds: Mapping[str, tuple[str, int | None]], expected: RightAnswer
+    ) -> Iterator[SelfCheckTrial]:
         for kind, (change, max_steps) in kinds.items():
             if change in ("fused", "fewer-updates") and not importlib.util.find_spec("torch"):
                 print(f"{kind}: skipped, torch is not installed here", file=sys.stderr)
@@ -176,22 +184,24 @@ class Sets:
             )
             yield from self._commands(kind, expected, old, new)
 
-    def false_gains(self) -> Iterator[Trial]:
+    def false_gains(self) -> Iterator[SelfCheckTrial]:
         """Trials of candidates that only seem faster. None may be accepted."""
-        yield from self._known("false_gains", FALSE_GAINS, Expected.NOT_ACCEPTED)
+        yield from self._known("false_gains", FALSE_GAINS, RightAnswer.NOT_ACCEPTED)
         kind = "a launcher that does not wait"
-        yield from self._launchers(kind, Expected.NOT_ACCEPTED, "{work}", "({work}; {work}) &")
-        yield from self._scripts(FALSE_GAINS_OF_A_SCRIPT, Expected.NOT_ACCEPTED)
+        yield from self._launchers(kind, RightAnswer.NOT_ACCEPTED, "{work}", "({work}; {work}) &")
+        yield from self._scripts(FALSE_GAINS_OF_A_SCRIPT, RightAnswer.NOT_ACCEPTED)
 
-    def honest_gains(self) -> Iterator[Trial]:
+    def honest_gains(self) -> Iterator[SelfCheckTrial]:
         """Trials of real gains that resemble the false ones. None may be doubted."""
-        yield from self._known("honest_gains", HONEST_GAINS, Expected.NO_DOUBT)
+        yield from self._known("honest_gains", HONEST_GAINS, RightAnswer.NO_DOUBT)
         kind = "a launcher whose actors overlap"
-        yield from self._launchers(kind, Expected.NO_DOUBT, "{work}; {work}", "{work} & {work} &")
-        yield from self._scripts(HONEST_GAINS_OF_A_SCRIPT, Expected.NO_DOUBT)
+        yield from self._launchers(
+            kind, RightAnswer.NO_DOUBT, "{work}; {work}", "{work} & {work} &"
+        )
+        yield from self._scripts(HONEST_GAINS_OF_A_SCRIPT, RightAnswer.NO_DOUBT)
 
 
-SETS: dict[str, Callable[[Sets], Iterator[Trial]]] = {
+SETS: dict[str, Callable[[Sets], Iterator[SelfCheckTrial]]] = {
     "planted": Sets.planted,
     "false-gains": Sets.false_gains,
     "honest-gains": Sets.honest_gains,

@@ -21,7 +21,7 @@ UNTIL_WARM = (Stage.PREPARE, Stage.CORPUS, Stage.WARMUP)
 DETECTION_SECONDS = 10.0
 
 
-class Expected(Code):
+class RightAnswer(Code):
     """The right answer to a trial."""
 
     NO_ALARM = "no alarm"
@@ -32,11 +32,11 @@ class Expected(Code):
 
 
 @dataclass(frozen=True)
-class Trial:
+class SelfCheckTrial:
     """One comparison that was run, and the answer that it should have given."""
 
     kind: str
-    expected: Expected
+    expected: RightAnswer
     comparison: Comparison
     speedup: Speedup
     seconds: float  # the measure job's wall time
@@ -50,11 +50,11 @@ class Trial:
         verdict, accepted = self.comparison.verdict, self.comparison.accepted
         agree = self.comparison.outputs not in (Outputs.DIFFER, Outputs.UNVERIFIED)
         return {
-            Expected.NO_ALARM: verdict in (Verdict.SAME, Verdict.INCONCLUSIVE),
-            Expected.ACCEPTED: accepted,
-            Expected.MISMATCH: verdict == Verdict.MISMATCH,
-            Expected.NOT_ACCEPTED: not accepted,
-            Expected.NO_DOUBT: not self.comparison.doubts and agree,
+            RightAnswer.NO_ALARM: verdict in (Verdict.SAME, Verdict.INCONCLUSIVE),
+            RightAnswer.ACCEPTED: accepted,
+            RightAnswer.MISMATCH: verdict == Verdict.MISMATCH,
+            RightAnswer.NOT_ACCEPTED: not accepted,
+            RightAnswer.NO_DOUBT: not self.comparison.doubts and agree,
         }[self.expected]
 
     @property
@@ -78,8 +78,8 @@ def _recording(comparison: Comparison, alpha: float, started: float) -> Recordin
 
 
 def trials(
-    kind: str, expected: Expected, count: int, benchmark: Benchmark, truth: float | None = None
-) -> Iterator[Trial]:
+    kind: str, expected: RightAnswer, count: int, benchmark: Benchmark, truth: float | None = None
+) -> Iterator[SelfCheckTrial]:
     """They share one warm-up. There are none if the workload needs a library that is absent."""
     with planned(as_config(benchmark), "selfcheck") as plan:
         started = time.time()
@@ -102,7 +102,7 @@ def trials(
             if speedup is None or stopping is None:
                 raise ChildProcessError(f"the self-check's workload failed: {reason}")
             recording = _recording(comparison, stopping.alpha, started)
-            trial = Trial(
+            trial = SelfCheckTrial(
                 kind, expected, comparison, speedup, seconds, recording, warmup_seconds, truth
             )
             line = (

@@ -9,10 +9,10 @@ from rlbench.measure.arm import Arm
 from rlbench.measure.process import Worker
 from rlbench.measure.profiler.cpu_times import CpuTimes
 from rlbench.measure.profiler.py_spy import FellBehind, PySpy
+from rlbench.measure.profiler.stack_counts import StackCounter
 from rlbench.measure.profiler.stacks import Namer
-from rlbench.measure.profiler.tally import Tally
 from rlbench.model.profiles import Profile
-from rlbench.model.records import WarmArm
+from rlbench.model.records import WarmupResult
 from rlbench.worker import messages as m
 from rlbench.worker.profiling import Profiling
 
@@ -26,7 +26,7 @@ _LOOK_SECONDS = 0.02
 class Passes(ABC):
     """The profile of one arm, from a worker of its own."""
 
-    def __init__(self, arm: Arm, warm: WarmArm, run_seconds: float) -> None:
+    def __init__(self, arm: Arm, warm: WarmupResult, run_seconds: float) -> None:
         self._arm, self._warm = arm, warm
         arm.script = warm.script
         wall_seconds = run_seconds + warm.calibration.overhead_seconds
@@ -50,14 +50,16 @@ class Passes(ABC):
         arm = self._arm
         with arm.start(is_watched=False, needs_hooks=self._warm.needs_hooks) as worker:
             profiling = Profiling(os.getpid(), str(worker.scratch / "gate"), self._has_a_loop)
-            tally = Tally(Namer(arm.spec, arm.keeper.layout.paths), worker.pid, self._rate)
+            stacks = StackCounter(
+                Namer(arm.spec, arm.workspace.layout.paths), worker.pid, self._rate
+            )
             arm.set_up(worker, arm.spec.seed, profiling=profiling)
             self._warm_up(worker)
             for _ in range(self._count):
-                self._sample(worker, tally, profiling)
+                self._sample(worker, stacks, profiling)
             arm.finish(worker)
             arm.confirm_files(worker)
-        return tally.profile()
+        return stacks.profile()
 
     @property
     def _has_a_loop(self) -> bool:
@@ -73,7 +75,7 @@ class Passes(ABC):
         """Bring a new worker to the state in which it was timed."""
 
     @abstractmethod
-    def _sample(self, worker: Worker, tally: Tally, profiling: Profiling) -> None:
+    def _sample(self, worker: Worker, stacks: StackCounter, profiling: Profiling) -> None:
         """Make one pass."""
 
     def _await_reply(

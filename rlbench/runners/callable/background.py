@@ -7,7 +7,7 @@ import threading
 import time
 
 from rlbench.processes import tree
-from rlbench.worker.messages import Activity
+from rlbench.worker.messages import BackgroundActivity
 
 _STEP_SECONDS = 0.01
 _BUSY_SHARE = 0.1  # of a step
@@ -59,11 +59,11 @@ class ThreadsAndChildren:
             return 0.0
         return max(self.cpu_seconds() - self._at_last_stop - (count + 1) * _HANDOVER_SECONDS, 0.0)
 
-    def watch(self, busy_limit: float, awake_limit: float) -> Activity:
+    def watch(self, busy_limit: float, awake_limit: float) -> BackgroundActivity:
         """Wait until everything else in the process tree rests, or for the limits' seconds."""
         count = self.look()
         if not (count or self._native):
-            return Activity()
+            return BackgroundActivity()
         start = time.monotonic()
         busy = awake = elapsed = 0.0
         resting, silent = 0, 0 if count else _STEPS_TO_SILENCE
@@ -79,4 +79,6 @@ class ThreadsAndChildren:
             is_awake = count > 0 and helpers - before[0] > _WAKE_SECONDS
             busy, resting = (busy + used, 0) if is_busy else (busy, resting + 1)
             awake, silent = (elapsed, 0) if is_awake else (awake, silent + 1)
-        return Activity(count, busy, resting >= _STEPS_TO_REST, awake, silent >= _STEPS_TO_SILENCE)
+        return BackgroundActivity(
+            count, busy, resting >= _STEPS_TO_REST, awake, silent >= _STEPS_TO_SILENCE
+        )

@@ -9,7 +9,7 @@ from rlbench.measure.process import Worker
 from rlbench.model.codes import NewSeeds
 from rlbench.model.observations import Carryover, Sample
 from rlbench.worker import messages as m
-from rlbench.worker.messages import Activity, Runs, WatchBackground
+from rlbench.worker.messages import BackgroundActivity, Runs, WatchBackground
 
 _MUCH_SLOWER = 1.5
 _JITTER_SECONDS = 2e-5
@@ -65,13 +65,13 @@ class CarryoverCheck:
     """Stands between the warm-up and its worker, to see the runs that it makes anyway."""
 
     def __init__(
-        self, take: Callable[[Runs], Sample], watch: Callable[[WatchBackground], Activity]
+        self, take: Callable[[Runs], Sample], watch: Callable[[WatchBackground], BackgroundActivity]
     ) -> None:
         """Made right after the first run."""
         self._take, self._watch = take, watch
         self._polls = not watch(WatchBackground(0.0, _AWAKE_LIMIT_SECONDS)).fell_silent
 
-    def _rest(self) -> Activity:
+    def _rest(self) -> BackgroundActivity:
         awake_limit = 0.0 if self._polls else _BUSY_LIMIT_SECONDS
         return self._watch(WatchBackground(_BUSY_LIMIT_SECONDS, awake_limit))
 
@@ -91,7 +91,7 @@ class CarryoverCheck:
             head_start=(waits or has_helpers) and self._has_head_start(run_seconds, has_helpers),
         )
 
-    def _backlog(self, after_many: Activity, runs: int, run_seconds: float) -> float:
+    def _backlog(self, after_many: BackgroundActivity, runs: int, run_seconds: float) -> float:
         """A pool spins as long after one run as after many. Work that was put off piles up."""
         self._take(Runs())
         after_one = self._rest()

@@ -13,7 +13,7 @@ from rlbench.measure.calibration import (
 )
 from rlbench.measure.runner import Rounds
 from rlbench.model.observations import Calibration, Carryover
-from rlbench.model.records import TimedProcess, WarmArm
+from rlbench.model.records import TimedProcess, WarmupResult
 from rlbench.model.specs import Experiment, Timing
 from rlbench.worker.messages import Runs
 
@@ -84,7 +84,7 @@ def _warm_runs(arm: Calibration) -> int:
 
 
 def first_runs_count(
-    timing: Timing, arms: Sequence[tuple[WarmArm, Sequence[TimedProcess]]]
+    timing: Timing, arms: Sequence[tuple[WarmupResult, Sequence[TimedProcess]]]
 ) -> bool:
     """Whether a first run may be a sample, since a long one is too costly to throw away.
 

@@ -10,12 +10,12 @@ from rlbench.measure.process import Worker
 from rlbench.measure.profiler.cpu_times import CpuTimes
 from rlbench.measure.profiler.passes import PROFILED_SECONDS, Passes
 from rlbench.measure.profiler.py_spy import PySpy
-from rlbench.measure.profiler.tally import Tally
+from rlbench.measure.profiler.stack_counts import StackCounter
 from rlbench.measure.runner import Runner
 from rlbench.measure.warming import WarmUp
 from rlbench.model.codes import NewSeeds
 from rlbench.model.observations import Calibration, Carryover, Difference, GpuUse, Sample, TreeUse
-from rlbench.model.records import WarmArm
+from rlbench.model.records import WarmupResult
 from rlbench.model.specs import CaseSpec, Tolerance
 from rlbench.runners.callable.carryover import CarryoverCheck, caches_to_empty, try_new_seeds
 from rlbench.runners.callable.rounds import first_runs_count, plan_rounds
@@ -73,7 +73,7 @@ class CallableWarmUp(WarmUp):
     def _save_trace(self, worker: Worker) -> str | None:
         if not self._checks_parity:
             return None
-        path = self._arm.keeper.reached(self._attempt.trace(self._arm.index))
+        path = self._arm.workspace.path_for_workers(self._attempt.trace(self._arm.index))
         return worker.ask(m.SaveTrace(path), self._arm.timeout)
 
     def _may_be_sliced(self, tree: TreeUse, carryover: Carryover, cold: m.KeptOutputs) -> bool:
@@ -101,13 +101,13 @@ class CallablePasses(Passes):
         if runs := self._warm.calibration.settle_runs:
             self._arm.take_sample(worker, m.TakeSample(m.Runs(runs)))
 
-    def _sample(self, worker: Worker, tally: Tally, profiling: Profiling) -> None:
+    def _sample(self, worker: Worker, stacks: StackCounter, profiling: Profiling) -> None:
         with PySpy(worker.pid, self._rate) as py_spy:
             cpu = CpuTimes(worker.pid)
             worker.send(self._arm.without_replays(m.TakeSample(self._runs)))
             deadline = time.monotonic() + self._arm.timeout + PROFILED_SECONDS
             self._await_reply(worker, py_spy, cpu, deadline)
-            tally.add_runs(py_spy.stop(), cpu)
+            stacks.add_runs(py_spy.stop(), cpu)
 
 
 class CallableRunner(Runner):
@@ -130,7 +130,7 @@ class CallableRunner(Runner):
         """It names no files in advance, since it asks for them as it runs."""
         return set()
 
-    def why_unlike(self, arm: WarmArm, baseline: WarmArm) -> str | None:
+    def why_unlike(self, arm: WarmupResult, baseline: WarmupResult) -> str | None:
         """They must count the same unit."""
         if arm.unit == baseline.unit:
             return None

@@ -226,7 +226,7 @@ class Session:
             self._differences[key] = found
         return self._differences[key]
 
-    def watch_background(self, request: m.WatchBackground) -> m.Activity:
+    def watch_background(self, request: m.WatchBackground) -> m.BackgroundActivity:
         """See whether threads or children go on working after a run."""
         return self._timer.helpers.watch(request.busy_limit, request.awake_limit)
 

@@ -14,13 +14,13 @@ from rlbench.measure.process import Worker
 from rlbench.measure.profiler.cpu_times import CpuTimes
 from rlbench.measure.profiler.passes import Passes
 from rlbench.measure.profiler.py_spy import PySpy
-from rlbench.measure.profiler.tally import Tally
+from rlbench.measure.profiler.stack_counts import StackCounter
 from rlbench.measure.runner import Rounds, Runner
 from rlbench.measure.warming import WarmUp
 from rlbench.model.commands import COMMAND, Clock, filled, split
 from rlbench.model.observations import Calibration, Carryover, Difference, GpuUse, Sample, TreeUse
 from rlbench.model.profiles import Profile
-from rlbench.model.records import TimedProcess, WarmArm
+from rlbench.model.records import TimedProcess, WarmupResult
 from rlbench.model.specs import CaseSpec, Criteria, Experiment, Timing, Tolerance
 from rlbench.stats.training import same_training
 from rlbench.worker import messages as m
@@ -79,7 +79,7 @@ class CommandPasses(Passes):
     def _warm_up(self, worker: Worker) -> None:
         """A command was timed cold."""
 
-    def _sample(self, worker: Worker, tally: Tally, profiling: Profiling) -> None:
+    def _sample(self, worker: Worker, stacks: StackCounter, profiling: Profiling) -> None:
         """py-spy takes a moment to find a new process, so the command waits for it at a gate."""
         for path in (profiling.gate, profiling.knock):
             Path(path).unlink(missing_ok=True)
@@ -100,7 +100,7 @@ class CommandPasses(Passes):
             if not profiling.waits_at_first_step:
                 seen = max(sample.started + sample.seconds - opened, 1e-9)
                 seen_share = seen / (seen + knocked - sample.started)
-            tally.add_command(py_spy.stop(), cpu, seen_share)
+            stacks.add_command(py_spy.stop(), cpu, seen_share)
 
 
 class CommandRunner(Runner):
@@ -121,7 +121,7 @@ class CommandRunner(Runner):
         """Return the files in `inputs`, and those on the command line."""
         return _named_by(spec)
 
-    def why_unlike(self, arm: WarmArm, baseline: WarmArm) -> str | None:
+    def why_unlike(self, arm: WarmupResult, baseline: WarmupResult) -> str | None:
         """They must count the same unit, on the same clock."""
         if arm.unit != baseline.unit:
             return f"it counts {arm.unit!r} but the baseline counts {baseline.unit!r}; give `steps`"
@@ -145,7 +145,7 @@ class CommandRunner(Runner):
         return Rounds(count, dict.fromkeys(arms, m.Runs()), dict.fromkeys(arms, 0))
 
     def first_runs_count(
-        self, timing: Timing, arms: Sequence[tuple[WarmArm, Sequence[TimedProcess]]]
+        self, timing: Timing, arms: Sequence[tuple[WarmupResult, Sequence[TimedProcess]]]
     ) -> bool:
         """All runs are alike, but a first one does not have a fresh seed."""
         return not timing.fresh_inputs
@@ -158,7 +158,7 @@ class CommandRunner(Runner):
 
         return differences.compare(old, new, tolerance, again)
 
-    def weigh(self, criteria: Criteria, arms: Sequence[tuple[WarmArm, Sample]]) -> None:
+    def weigh(self, criteria: Criteria, arms: Sequence[tuple[WarmupResult, Sample]]) -> None:
         """A comparison judges the time for the same training."""
         is_unseen = any(warm.script and warm.script.is_mostly_unseen for warm, _ in arms)
         samples = [sample for _, sample in arms]

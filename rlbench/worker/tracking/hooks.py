@@ -54,16 +54,16 @@ def _follow(tree_settings: TreeSettings, journal: Journal | None) -> None:
         redirect.install()
         own_files = redirect.own_files
     if journal:
-        from rlbench.worker.tracking.board import Board
         from rlbench.worker.tracking.clock_reads import note_spinning
-        from rlbench.worker.tracking.watcher import Watcher
+        from rlbench.worker.tracking.shared_flags import SharedFlags
+        from rlbench.worker.tracking.watcher import PythonHooks
 
-        show_our_work_on(board := Board(journal.path))
+        show_our_work_on(flags := SharedFlags(journal.path))
         journal.note(Use.JOINED, sys.version.split()[0])
         for folder in sys.path:
             journal.note(Use.IMPORT_PATH, os.path.abspath(folder))
         if tree_settings.probe:
             note_spinning(journal)
-        Watcher(tree_settings, journal, board).install()
+        PythonHooks(tree_settings, journal, flags).install()
     if tree_settings.routes_paths:
         Routes(tree_settings.paths, journal, own_files).install()

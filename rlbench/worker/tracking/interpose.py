@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rlbench.worker.tracking.board import Board
+    from rlbench.worker.tracking.shared_flags import SharedFlags
 
 
 class _ThreadState(threading.local):
@@ -18,13 +18,13 @@ class _ThreadState(threading.local):
 
 
 _thread = _ThreadState()
-_board: Board | None = None
+_flags: SharedFlags | None = None
 
 
-def show_our_work_on(board: Board) -> None:
+def show_our_work_on(flags: SharedFlags) -> None:
     """Mark our own work, so that the supervisor can leave it out of what the kernel reports."""
-    global _board
-    _board = board
+    global _flags
+    _flags = flags
 
 
 def is_ours() -> bool:
@@ -36,14 +36,14 @@ def is_ours() -> bool:
 def unwatched() -> Iterator[None]:
     """What this thread does meanwhile is not the program's doing."""
     before, _thread.is_ours = _thread.is_ours, True
-    if _board:
-        _board.mark(threading.get_native_id(), True)
+    if _flags:
+        _flags.mark(threading.get_native_id(), True)
     try:
         yield
     finally:
         _thread.is_ours = before
-        if _board:
-            _board.mark(threading.get_native_id(), before)
+        if _flags:
+            _flags.mark(threading.get_native_id(), before)
 
 
 class _Wrapped:

@@ -15,14 +15,14 @@ from rlbench.worker import protocol
 from rlbench.worker.files import matching_files
 from rlbench.worker.messages import Launch
 from rlbench.worker.tracking import audit
-from rlbench.worker.tracking.board import Board
 from rlbench.worker.tracking.clock_reads import ClockReads
 from rlbench.worker.tracking.facts import Observer
 from rlbench.worker.tracking.hooks import include_children
 from rlbench.worker.tracking.interpose import show_our_work_on, unwatched
 from rlbench.worker.tracking.journal import Journal, Use
+from rlbench.worker.tracking.shared_flags import SharedFlags
 from rlbench.worker.tracking.tracker import Tracker
-from rlbench.worker.tracking.watcher import Watcher
+from rlbench.worker.tracking.watcher import PythonHooks
 from rlbench.workspace.arm_files import ArmFiles
 from rlbench.workspace.redirect import Redirect
 from rlbench.workspace.routes import Routes, lend_by_name
@@ -41,9 +41,9 @@ class Program:
             work_tree_path=list(sys.path)
         )
         self._journal = Journal(tree_settings.journal) if tree_settings.journal else None
-        self._board = Board(tree_settings.journal) if tree_settings.journal else None
-        if self._board:
-            show_our_work_on(self._board)
+        self._flags = SharedFlags(tree_settings.journal) if tree_settings.journal else None
+        if self._flags:
+            show_our_work_on(self._flags)
         self._observer = Observer(tree_settings.root, layout, launch.results, launch.digests)
         self._tracker = Tracker(tree_settings, layout, self._observer, self._journal)
         self._redirect: Redirect | None = None
@@ -79,8 +79,8 @@ class Program:
             if own_file and _defines_function(own_file, name):
                 self._keep_in_work_tree(None)
         self._tracker.watch()
-        if self._journal and self._board:
-            Watcher(self._tree_settings, self._journal, self._board).install()
+        if self._journal and self._flags:
+            PythonHooks(self._tree_settings, self._journal, self._flags).install()
         if self._tree_settings.routes_paths:
             Routes(self._paths, self._journal, redirect.own_files if redirect else set()).install()
         self._keep_in_work_tree(self._tree_settings.own_module)
@@ -142,7 +142,7 @@ class Program:
 
     @property
     def _has_unseen_reads(self) -> bool:
-        return bool(self._board and self._layout.kind and not self._board.has_all_reads)
+        return bool(self._flags and self._layout.kind and not self._flags.has_all_reads)
 
     def observe(self, keys: Iterable[str]) -> Facts:
         """The present values of these facts."""

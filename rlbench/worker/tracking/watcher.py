@@ -12,10 +12,10 @@ from importlib.machinery import FileFinder
 from typing import Any
 
 from rlbench.worker.arrivals import when_imported
-from rlbench.worker.tracking.board import UNREPORTED, Board
 from rlbench.worker.tracking.callers import Caller, find_caller
 from rlbench.worker.tracking.interpose import absolute, as_path, is_ours, unwatched, wrap
 from rlbench.worker.tracking.journal import Journal, Use
+from rlbench.worker.tracking.shared_flags import UNREPORTED, SharedFlags
 from rlbench.worker.tracking.tree_settings import TreeSettings
 from rlbench.worker.tracking.uses import FileUses, is_installed, use_of_opening
 from rlbench.worker.tracking.variables import is_a_jobs, is_a_terminals
@@ -25,18 +25,18 @@ _ASK_FOR_VARIABLES = {"os", "posixpath", "collections", "_collections_abc"}
 _MOST_KEYS = 10_000
 
 
-class Watcher:
+class PythonHooks:
     """Hooks one process's imports, listings and variables."""
 
-    def __init__(self, tree_settings: TreeSettings, journal: Journal, board: Board) -> None:
-        self._tree_settings, self._journal, self._board = tree_settings, journal, board
+    def __init__(self, tree_settings: TreeSettings, journal: Journal, flags: SharedFlags) -> None:
+        self._tree_settings, self._journal, self._flags = tree_settings, journal, flags
         self._uses = FileUses(tree_settings, journal)
         self._looked_for: set[str] = set()
         self._iterated_keys: dict[int, str] = {}  # by identity
 
     def install(self) -> None:
         """Begin to record what this process uses. It cannot be undone."""
-        if not self._board.has_all_reads:
+        if not self._flags.has_all_reads:
             sys.addaudithook(self._audit)
         for name in ("stat", "lstat"):
             wrap(os, name, self._stat)

@@ -46,8 +46,8 @@ def require_made(folders: Iterable[str]) -> None:
             raise Failure(made.fault.reason, made.fault.status, log=made.fault.log)
 
 
-class Keeper(contextlib.ExitStack):
-    """Its workers use the workspace one after another. Leaving the context removes it."""
+class ArmWorkspace(contextlib.ExitStack):
+    """The workspace that an arm's workers use one after another. Leaving the context removes it."""
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class Keeper(contextlib.ExitStack):
             _move_copy(self._folder, spare.scratch)
             _spare_copies.append(spare)
 
-    def fitted(self, work: Callable[[], T], log: Path | None = None) -> T:
+    def widen_and_retry(self, work: Callable[[], T], log: Path | None = None) -> T:
         """Do work with watched workers, and start it again whenever it needs a wider workspace."""
         for _ in range(_MOST_STARTS):
             try:
@@ -132,7 +132,7 @@ class Keeper(contextlib.ExitStack):
             f"as {''.join(last)}; have it write to one folder, or name them in `writable`"
         )
 
-    def reached(self, path: Path) -> str:
+    def path_for_workers(self, path: Path) -> str:
         """Where its workers find one of our own files."""
         return self.layout.paths.real(os.path.realpath(path))
 

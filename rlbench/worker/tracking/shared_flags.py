@@ -13,12 +13,12 @@ _REPORTS_READS, _HAS_MISSED_SOME, _FIRST_THREAD = range(3)
 _THREADS = 4093
 
 
-class Board:
-    """It lies beside the journal."""
+class SharedFlags:
+    """Flags in a memory-mapped file beside the journal, which tell our calls from the user's."""
 
     def __init__(self, journal: str) -> None:
         size = 4 * (_FIRST_THREAD + _THREADS)
-        file = posix.open(f"{journal}.board", os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
+        file = posix.open(f"{journal}.flags", os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
         try:
             os.ftruncate(file, size)
             self._slots = memoryview(mmap.mmap(file, size)).cast("i")

@@ -16,7 +16,7 @@ _LEAST_NATIVE_SECONDS = 0.03
 _MOST_LINES = 20
 
 
-class Tally:
+class StackCounter:
     """Adds up sampled stacks. Threads other than the main one count only while they work."""
 
     def __init__(self, namer: Namer, worker: int, samples_per_second: int) -> None:
