@@ -1,12 +1,14 @@
 """Reads attempts into a suite's samples, and the manifest's notes on cases and comparisons."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean, median
 
 from rlbench.analysis.doubts import leaves_work_queued
 from rlbench.analysis.summarise import case_result
 from rlbench.analysis.usage import Usage, digest_of
+from rlbench.model import metrics
 from rlbench.model.built_in import version_of
 from rlbench.model.codes import Doubt, Status, Turns
 from rlbench.model.commands import Clock
@@ -60,9 +62,11 @@ def collect(
             warmup = read_record(attempt.warmup(case.index), Warmup)
             notes = _case_notes(combination, case, warmup, measured, checked)
             notes = replace(notes, profile=profiles.arms[case.index]) if profiles else notes
-            samples[case.id] = _with_episodes(
-                attempt, case.index, measured.arms[case.index].processes
-            )
+            processes, asked = measured.arms[case.index].processes, combination.experiment.measures
+            samples[case.id] = [
+                _as_stored(each, attempt.episodes(case.index, number), asked or [])
+                for number, each in enumerate(processes)
+            ]
             if case.index in combination.experiment.candidates:
                 pins = combination.cases[0].pins, case.pins
                 untried = untried_pins(*pins, cases[first].libraries, notes.libraries)
@@ -91,13 +95,17 @@ def collect(
     return with_valid_text(manifest), samples
 
 
-def _with_episodes(attempt: Attempt, arm: int, processes: Sequence[TimedProcess]) -> list[Process]:
-    return [
-        replace(process, episodes=read_record(attempt.episodes(arm, number), Episodes))
-        if process.episodes_file
-        else process
-        for number, process in enumerate(processes)
-    ]
+def _as_stored(process: TimedProcess, episodes: Path, asked: Sequence[str]) -> Process:
+    """Keep what the tables hold of a process: of its readings, those compared or `asked` for."""
+    kept = (*metrics.COMPARED, *(each for each in process.readings if each in asked))
+    return Process(
+        process.seed,
+        process.samples,
+        episodes=read_record(episodes, Episodes) if process.episodes_file else None,
+        readings={
+            metric: process.readings[metric] for metric in kept if metric in process.readings
+        },
+    )
 
 
 def _libraries(cases: Sequence[CaseNotes]) -> dict[str, str]:
@@ -170,6 +178,7 @@ def _case_notes(
         firsts = (ColdStart(p.setup_seconds, p.first_run.seconds) for p in arm.processes)
         if cold := warmup.found.cold_start or next(firsts, None):
             notes = replace(notes, **vars(cold))
+        notes = _with_readings(notes, warmup.found, arm.processes)
     if not arm.processes:
         return notes
     health = _health(arm, measured.machine.memory_gib * 2**30, bool(notes.clock))
@@ -214,42 +223,50 @@ def _with_warmup(notes: CaseNotes, warm: WarmupResult) -> CaseNotes:
         card_use=warm.card_use,
         numerics=warm.numerics or None,
         wished_for_a_gpu=warm.wished_for_a_gpu or None,
-        peak_device_bytes=warm.device_bytes or None,
         borrowed=warm.borrowed or None,
-        peak_memory_bytes=warm.tree.peak_bytes or None,
         crowd=warm.tree.crowd,
         corpus=[reference.corpus for reference in warm.references.values()],
     )
 
 
-def _highest(values: Iterable[int | None]) -> int | None:
-    return max(filter(None, values), default=None)
+def _with_readings(
+    notes: CaseNotes, warm: WarmupResult, processes: Sequence[TimedProcess]
+) -> CaseNotes:
+    by_process = [process.readings for process in processes] or [warm.readings]
+    # Only a warm-up asks the driver, which also sees libraries that have no allocator of their own.
+    on_the_device = int(warm.readings.get(metrics.PEAK_DEVICE_MEMORY, 0)) or None
+
+    def values(metric: metrics.Metric) -> list[float]:
+        return [each[metric] for each in by_process if metric in each]
+
+    def peak(metric: metrics.Metric) -> int | None:
+        return int(max(values(metric), default=0)) or None
+
+    def usual(metric: metrics.Metric) -> float | None:
+        return median(found) if (found := values(metric)) else None
+
+    if notes.clock:
+        usuals = ((key, usual(metric)) for key, metric in metrics.OF_A_TRAINING.items())
+        notes = replace(notes, metrics={key: value for key, value in usuals if value is not None})
+    return replace(
+        notes,
+        peak_rss_bytes=peak(metrics.PEAK_RSS),
+        peak_memory_bytes=peak(metrics.PEAK_MEMORY),
+        peak_device_bytes=peak(metrics.PEAK_DEVICE_MEMORY) or on_the_device,
+        call_seconds_median=usual(metrics.CALL_P50),
+        call_seconds_p95=usual(metrics.CALL_P95),
+    )
 
 
 def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> CaseNotes:
-    calls = [process.parts.calls for process in processes if process.parts.calls]
-    profiles = [process.parts.phases for process in processes if process.parts.phases]
+    profiles = [process.phases for process in processes if process.phases]
     names = dict.fromkeys(name for profile in profiles for name in profile.inside)
-    rss = _highest(process.peaks.rss_bytes for process in processes)
-    if timed := [process.metrics for process in processes if process.metrics]:
-        # A command's warm-up is watched, which slows it.
-        keys = dict.fromkeys(key for each in timed for key in each)
-        metrics = {key: median(each[key] for each in timed if key in each) for key in keys}
-        notes = replace(notes, metrics=metrics)
     return replace(
         notes,
         course=processes[0].course,
         is_bare=processes[0].is_bare or None,
         episodes=any(process.episodes_file for process in processes) or None,
         warm_first_run_seconds=median(process.first_run.seconds for process in processes),
-        peak_rss_bytes=rss,
-        peak_memory_bytes=_highest(
-            [rss, notes.peak_memory_bytes, *(p.health.peak_bytes for p in processes)]
-        ),
-        peak_device_bytes=_highest(process.peaks.device_bytes for process in processes)
-        or notes.peak_device_bytes,
-        call_seconds_median=median(times.median for times in calls) if calls else None,
-        call_seconds_p95=median(times.p95 for times in calls) if calls else None,
         outside_phases=fmean(profile.outside for profile in profiles) if profiles else None,
         phases={name: fmean(p.inside.get(name, 0.0) for p in profiles) for name in names} or None,
     )

@@ -15,8 +15,8 @@ _LARGE_WITH_NO_INTERVAL = 2.0
 
 def estimates_of(processes: Sequence[Process]) -> dict[str, Estimate]:
     """Estimate each metric over the processes."""
-    names = dict.fromkeys(name for process in processes for name in process.readings)
-    return {name: metrics.estimate(metric_named(name), processes) for name in names}
+    read = dict.fromkeys(metric for process in processes for metric in process.readings)
+    return {metric: metrics.estimate(metric, processes) for metric in read}
 
 
 def is_large(metric: Metric, ratio: Estimate, old: Estimate, new: Estimate) -> bool:

@@ -156,22 +156,10 @@ def tree_settings_of(
 @cache
 def measuring_code() -> str:
     """A digest of the part of rlbench that can affect a measurement."""
-    parts = [
-        "launch.py",
-        "worker",
-        "workspace",
-        "probe",
-        "processes",
-        "runners",
-        "measure",
-        "stats",
-    ]
-    parts += [
-        f"model/{name}.py" for name in ("specs", "observations", "records", "built_in", "commands")
-    ]
-    parts += ["model/timeline.py", "model/metrics.py", "model/health.py"]
-    parts += [f"stages/{name}.py" for name in ("corpus", "warmup", "seed", "measure", "integrity")]
-    parts += ["model/profiles.py", "stages/profile.py"]
+    parts = ["launch.py", "worker", "workspace", "probe", "processes", "runners", "measure"]
+    parts += ["stats", "model"]
+    stages = ("corpus", "warmup", "seed", "measure", "integrity", "profile")
+    parts += [f"stages/{name}.py" for name in stages]
     return tree_digest(PACKAGE / part for part in parts)[:16]
 
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import TypeVar
 
 from rlbench.measure import kept_outputs
@@ -21,16 +20,16 @@ from rlbench.measure.interim import log_estimates
 from rlbench.measure.load import CpuCounters
 from rlbench.measure.machine import fingerprint_for, node_id, survey_cpus
 from rlbench.measure.process import Worker
-from rlbench.measure.readings import readings_of
+from rlbench.measure.readings import completed_readings
 from rlbench.measure.runner import runner_of
 from rlbench.measure.turns import Round, TurnTaking, takes_long
 from rlbench.model.codes import NewSeeds, Outputs, Part, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
-from rlbench.model.observations import Difference, ScriptRun
+from rlbench.model.observations import Difference
 from rlbench.model.records import Instructions, Measurement, TimedArm, TimedProcess, Warmup
+from rlbench.model.run import RunSummary
 from rlbench.stats import metrics
-from rlbench.stats.health import memory_health
 from rlbench.stats.stopping import Budget, Pair, balanced_orders, look_alpha, sample_until_settled
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
@@ -308,19 +307,25 @@ class Supervisor:
         self._start = CpuCounters.now()
         firsts = arm_workers.ask_all(first_run, order, self.turns.slice_seconds)
         for index, first in firsts.items():
-            live, samples = self._live[index], [first.sample] if self._first_runs_count else []
-            setup = first.sample.untimed_seconds if first.script else built[index].seconds
-            live.processes.append(TimedProcess(seed_of(live), samples, first.sample, setup))
-            live.processes[-1].own_numbers = first.own_numbers
-            live.note_difference(first.difference)
-            if first.script:
-                self._keep(first.script, live.processes[-1], self._attempt.episodes(index, process))
-                live.processes[-1].course = None if process else first.script.course
+            self._add_first_run(self._live[index], process, first.run, built[index].seconds)
+            self._live[index].note_difference(first.difference)
 
-    def _keep(self, run: ScriptRun, process: TimedProcess, path: Path) -> None:
-        process.metrics, process.is_bare, process.health = run.metrics, run.is_bare, run.health
+    def _add_first_run(self, live: RunningArm, number: int, run: RunSummary, setup: float) -> None:
+        """Begin a process's record. With no `setup` in the worker, the run has its own start-up."""
+        index, samples = live.arm.index, [run.sample] if self._first_runs_count else []
+        process = TimedProcess(
+            self._experiment.seed_of(index, number),
+            samples,
+            run.sample,
+            setup or run.sample.untimed_seconds,
+            readings=run.readings,
+            health=run.health,
+            course=None if number else run.course,
+            is_bare=bool(live.arm.script and live.arm.script.is_bare),
+        )
+        live.processes.append(process)
         if run.episodes.steps:
-            write_record(path, run.episodes)
+            write_record(path := self._attempt.episodes(index, number), run.episodes)
             process.episodes_file = file_digest(path)
 
     def _sample(self, arm_workers: ArmWorkers, next_order: Callable[[], list[int]]) -> None:
@@ -368,15 +373,15 @@ class Supervisor:
         process = live.processes[-1]
         wants_parts = len(live.processes) <= self.timing.processes or self._experiment.measures
         if self._runner.has_parts and wants_parts:
-            process.parts = worker.ask(m.TimeParts(), live.arm.timeout)
-        peaks = live.arm.finish(worker).peaks
-        process.peaks = replace(peaks, health=None)
-        if seen := peaks.health:
-            process.health = replace(memory_health(seen.memory), peak_bytes=seen.peak_bytes)
+            process.phases, of_calls = worker.ask(m.TimeParts(), live.arm.timeout)
+            process.readings |= of_calls
+        last = live.arm.finish(worker).process
+        process.readings |= last.readings
+        process.health = last.health or process.health
         live.arm.confirm_files(worker)
         if not any(sample.count for sample in process.samples):
             raise Failure(f"counts() reported 0 {live.warm.unit}, so there is no rate")
-        process.samples[0].readings = readings_of(process, live.warm)
+        process.readings = completed_readings(process, live.warm)
 
 
 def measured(

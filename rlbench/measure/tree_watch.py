@@ -7,10 +7,10 @@ from statistics import median_low
 from rlbench.measure.call_watch import CallWatch
 from rlbench.model.observations import TreeUse
 from rlbench.processes import tree
-from rlbench.processes.memory import memory_bytes
+from rlbench.processes.memory import MemorySampler
 
 _PERIOD_SECONDS = 0.005
-_MEMORY_SHARE = 0.1  # of the time: reading a large process's pages takes milliseconds
+_MEMORY_SHARE = 0.1  # of the time; no rate comes from a warm-up, so it can afford more
 _LEAST_LOOKS = 3
 _MOST_IDLE_SHARE = 0.01
 
@@ -31,14 +31,14 @@ class TreeWatch:
     """Collects readings of a process tree's memory and use of CPUs."""
 
     def __init__(self, cpus: int, holds_the_workload: bool = True) -> None:
-        """The worker of a command only starts it."""
-        self._cpus, self._peak, self._uses_gpu = cpus, 0, False
-        self._first = 0 if holds_the_workload else 1
+        """A worker that does not hold the workload is idle, and samples its children's memory."""
+        self._cpus, self._holds_the_workload, self._uses_gpu = cpus, holds_the_workload, False
+        self.memory = MemorySampler(_MEMORY_SHARE)
         self._looks: list[_TreeSample] = []
         self._of_first_run: list[_TreeSample] = []
         self._last: tuple[float, float] | None = None  # a moment, and the CPU time until then
         self._last_pids: set[int] = set()
-        self._next_look = self._next_memory = 0.0
+        self._next_look = self._next_children = 0.0
 
     def look(self, pid: int, is_in_runs: bool, calls: CallWatch | None = None) -> float:
         """Look at the tree if it is time to, and return the seconds until the next look."""
@@ -56,27 +56,28 @@ class TreeWatch:
                 self._looks.append(_TreeSample(runnable, now - self._last[0], cpu - self._last[1]))
             self._last = (now, cpu) if is_in_runs else None
             self._last_pids = set(pids)
-            if pids[1:] and now >= self._next_memory:
-                self.read_memory(pids)
-                self._next_memory = now + (time.monotonic() - now) / _MEMORY_SHARE
+            if pids[1:] and now >= self._next_children:
+                self.sample_children(pids)
+                self._next_children = now + (time.monotonic() - now) / _MEMORY_SHARE
         return max(self._next_look - time.monotonic(), 0.0)
 
-    def read_memory(self, pids: list[int]) -> None:
-        """The worker comes first."""
-        self._peak = max(self._peak, memory_bytes(pids[self._first :]))
-        if self._first and not self._uses_gpu:
-            self._uses_gpu = any(map(tree.uses_a_gpu, pids))
+    def sample_children(self, pids: list[int]) -> None:
+        """Note what the worker, which is first in `pids`, cannot see of its children."""
+        if self._holds_the_workload:
+            self.memory.sample(pids)
+        else:
+            self._uses_gpu = self._uses_gpu or any(map(tree.uses_a_gpu, pids))
 
     def first_run_ended(self) -> None:
-        """It may load files and start children, so it counts only if there is no other."""
+        """A first run loads files and starts children, so it counts only if no other follows."""
         self._of_first_run, self._looks = self._looks, []
 
     def found(self) -> TreeUse:
         """What the looks say of the whole tree's use of the machine."""
         looks = self._looks if len(self._looks) >= _LEAST_LOOKS else self._of_first_run
         if len(looks) < _LEAST_LOOKS:
-            return TreeUse(self._peak, uses_gpu=self._uses_gpu)
+            return TreeUse(uses_gpu=self._uses_gpu)
         usual = median_low([look.runnable for look in looks if look.runnable] or [0])
         idle_share = sum(look.idle_seconds for look in looks) / sum(look.seconds for look in looks)
         crowd = usual if usual > self._cpus else None
-        return TreeUse(self._peak, crowd, idle_share <= _MOST_IDLE_SHARE, self._uses_gpu)
+        return TreeUse(crowd, idle_share <= _MOST_IDLE_SHARE, self._uses_gpu)

@@ -58,7 +58,7 @@ class WarmUp(ABC):
                 worker.tree_watch = None
                 card_use = self._gpu_use(gpu, worker, cold, calibration) if gpu else None
             if descendants := tree.descendants_of(worker.pid):
-                watch.read_memory([worker.pid, *descendants])
+                watch.sample_children([worker.pid, *descendants])
             trace = self._save_trace(worker)
             ends = [arm.finish(worker)]
         for seed in others:
@@ -84,7 +84,8 @@ class WarmUp(ABC):
             forgets=arm.forgets,
             unit=next(iter(lowest.sample.counts)),
             metrics=json.loads(metrics),
-            device_name=ends[0].device.name or [*gpus, fingerprint().cpu][0].partition(",")[0],
+            device_name=ends[0].process.device_name
+            or [*gpus, fingerprint().cpu][0].partition(",")[0],
             compile_cache=CompileCache.USERS if has_own_cache else CompileCache.COLD,
             trace=trace,
             references=self._references,
@@ -99,9 +100,10 @@ class WarmUp(ABC):
             script=cold.script,
             gpu=built.gpu if uses_gpu else None,
             card_use=card_use if uses_gpu else None,
-            device_bytes=ends[0].peaks.device_bytes,
-            numerics=ends[0].device.numerics,
-            wished_for_a_gpu=ends[0].device.wished_for_a_gpu,
+            readings=lowest.run.readings | ends[0].process.readings,
+            peak_tree_bytes=watch.memory.peak_bytes,
+            numerics=ends[0].process.numerics,
+            wished_for_a_gpu=ends[0].process.wished_for_a_gpu,
         )
 
     def _cold_start(

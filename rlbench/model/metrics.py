@@ -1,64 +1,81 @@
-"""What is measured beside the rate."""
+"""What is measured beside the rate. Each metric is declared once, and keys its readings."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 
-@dataclass(frozen=True)
-class Metric:
-    """The declaration of one measure."""
+class Metric(str):
+    """A metric's declaration. It is equal to its name, so readings can be stored as JSON."""
 
-    name: str
-    unit: Literal["seconds", "share", "return", "bytes", "joules", "number"]
-    better: Literal["lower", "higher"] | None
-    is_per_work: bool = False  # for each of the rate's units
-    is_signed: bool = False  # so its interval is not one of logarithms
-    resolution: float = 0.0  # in a whole run. A ratio takes anything less for this much.
+    unit: Literal["seconds", "share", "return", "bytes", "joules", "number"] = "number"
+    better: Literal["lower", "higher"] | None = "lower"
+    is_per_work = False  # it is given for each of the rate's units
+    is_signed = False  # it may be negative, so its interval is not one of logarithms
+    resolution = 0.0  # in a whole run; a ratio takes any smaller value for this much
     notable: float | None = None  # a change of this size is named without being asked for
-    costs_runs: bool = False  # in some cases, so it is measured there only if it is asked for
+    costs_runs = False  # it may need runs of its own, which are made only if it is asked for
+
+    def __new__(cls, name: str, **properties: Any) -> Metric:
+        """The keywords replace the defaults above."""
+        metric = super().__new__(cls, name)
+        vars(metric).update(properties)
+        return metric
+
+    @property
+    def name(self) -> str:
+        """The name as plain text."""
+        return str(self)
 
 
-_MIB = 2.0**20
+Readings = dict[Metric, float]
 
-# Those that are compared and gated. Each has its reader in measure/readings.py.
-COMPARED = {
-    metric.name: metric
-    for metric in (
-        Metric("peak_memory", "bytes", "lower", notable=16 * _MIB),
-        Metric("peak_device_memory", "bytes", "lower", notable=64 * _MIB),
-        Metric("memory_growth", "bytes", "lower", True, is_signed=True, resolution=8 * _MIB),
-        Metric("startup", "seconds", "lower", resolution=1e-3, notable=0.25),
-        Metric("compile", "seconds", "lower", resolution=1e-3),
-        Metric("cpu", "seconds", "lower", is_per_work=True),
-        Metric("energy", "joules", "lower", is_per_work=True),
-        Metric("step_p50", "seconds", "lower", costs_runs=True),
-        Metric("step_p99", "seconds", "lower", costs_runs=True),
-        Metric("reset", "seconds", "lower", costs_runs=True),
-        Metric("call_p99", "seconds", "lower", costs_runs=True),
-    )
+_MIB = 2.0**20  # Allocators grow in steps of megabytes, so smaller changes are noise.
+PEAK_MEMORY = Metric("peak_memory", unit="bytes", notable=16 * _MIB)
+PEAK_DEVICE_MEMORY = Metric("peak_device_memory", unit="bytes", notable=64 * _MIB)
+MEMORY_GROWTH = Metric(
+    "memory_growth", unit="bytes", is_per_work=True, is_signed=True, resolution=8 * _MIB
+)
+STARTUP = Metric("startup", unit="seconds", resolution=1e-3, notable=0.25)
+COMPILE = Metric("compile", unit="seconds", resolution=1e-3)
+CPU = Metric("cpu", unit="seconds", is_per_work=True)
+ENERGY = Metric("energy", unit="joules", is_per_work=True)
+STEP_P50 = Metric("step_p50", unit="seconds", costs_runs=True)
+STEP_P99 = Metric("step_p99", unit="seconds", costs_runs=True)
+RESET = Metric("reset", unit="seconds", costs_runs=True)
+CALL_P99 = Metric("call_p99", unit="seconds", costs_runs=True)
+
+# These are compared between arms, may be gated, and have rows in metrics.parquet, in this order.
+COMPARED = (
+    *(PEAK_MEMORY, PEAK_DEVICE_MEMORY, MEMORY_GROWTH, STARTUP, COMPILE),
+    *(CPU, ENERGY, STEP_P50, STEP_P99, RESET, CALL_P99),
+)
+
+ENV_SHARE = Metric("env_share", unit="share", better=None)
+FINAL_RETURN = Metric("final_return", unit="return", better="higher")
+EVAL_RETURN = Metric("eval_return", unit="return", better="higher")
+
+# What the summary's column `metrics` holds for a training, by its key there.
+OF_A_TRAINING = {
+    f"{metric}_seconds" if metric.unit == "seconds" else str(metric): metric
+    for metric in (STARTUP, COMPILE, ENV_SHARE, FINAL_RETURN, EVAL_RETURN)
 }
+
+# These only fill columns of the summary. The prefix keeps them apart from a workload's own numbers.
+PEAK_RSS = Metric("harness.peak_rss", unit="bytes")  # of the largest single process
+CALL_P50 = Metric("harness.call_p50", unit="seconds")
+CALL_P95 = Metric("harness.call_p95", unit="seconds")
 
 
 def metric_named(name: str) -> Metric:
-    """One of ours, or else a number that the workload reports by itself."""
-    return COMPARED.get(name) or Metric(name, "number", None, is_signed=True, costs_runs=True)
+    """Return the compared metric of that name, or else one for a workload's own number."""
+    if name in COMPARED:
+        return COMPARED[COMPARED.index(name)]
+    return Metric(name, better=None, is_signed=True, costs_runs=True)
 
 
-# What a command's row in the summary has under `metrics`. runners/command/ gives their values.
-STARTUP = Metric("startup_seconds", "seconds", "lower")
-COMPILE = Metric("compile_seconds", "seconds", "lower")
-ENV_SHARE = Metric("env_share", "share", None)
-FINAL_RETURN = Metric("final_return", "return", "higher")
-EVAL_RETURN = Metric("eval_return", "return", "higher")
-
-METRICS = (STARTUP, COMPILE, ENV_SHARE, FINAL_RETURN, EVAL_RETURN)
-
-
-def by_name(values: Mapping[Metric, float | None]) -> dict[str, float]:
-    """Return the metrics that a run has, under the names that the summary gives them."""
-    found = ((metric.name, values.get(metric)) for metric in METRICS)
-    return {name: float(v) for name, v in found if v is not None and math.isfinite(v)}
+def readings_of(values: Mapping[Metric, float | None]) -> Readings:
+    """Keep the values that were measured and are finite."""
+    return {m: float(v) for m, v in values.items() if v is not None and math.isfinite(v)}

@@ -9,8 +9,8 @@ from itertools import compress
 from rlbench.model.codes import Obstacle, Outputs, Part, Side, Throttle
 from rlbench.model.commands import Clock
 from rlbench.model.fields import UserText, optional
-from rlbench.model.health import Health
-from rlbench.model.timeline import Compared, Course, Training
+from rlbench.model.metrics import Readings
+from rlbench.model.timeline import Compared, Training
 
 # What a result depended on, as statements that can be checked again: see worker/tracking/facts.py.
 Facts = dict[str, str | None]
@@ -41,7 +41,6 @@ class Sample:
     # What a comparison of commands judges: an amount of the training, and the time that it took.
     work: float | None = optional()
     work_seconds: float | None = optional()
-    readings: dict[str, float] | None = optional()  # its process's, by metric, in the first sample
 
     @property
     def count(self) -> float:
@@ -95,15 +94,6 @@ class Script:
         return replace(self, is_bare=self.is_compiled or all(arm.is_bare for arm in arms))
 
 
-@dataclass(frozen=True)
-class ScriptRun:
-    metrics: dict[str, float]
-    episodes: Episodes
-    course: Course | None
-    is_bare: bool = False
-    health: Health = field(default_factory=Health)
-
-
 @dataclass
 class Process:
     """The samples of one fresh process."""
@@ -111,16 +101,12 @@ class Process:
     seed: int
     samples: list[Sample]
     episodes: Episodes | None = field(default=None, kw_only=True)  # of its first run
+    readings: Readings = field(default_factory=dict, kw_only=True)
 
     @property
     def work(self) -> list[tuple[float, float]]:
         """Each round's count and seconds, as the statistics take them."""
         return [(sample.count, sample.seconds) for sample in self.samples]
-
-    @property
-    def readings(self) -> dict[str, float]:
-        """Return the process's value of each metric."""
-        return (self.samples[0].readings if self.samples else None) or {}
 
     @property
     def compared_work(self) -> list[tuple[float, float]]:
@@ -190,28 +176,6 @@ class Phases:
 
 
 @dataclass(frozen=True)
-class CallTimes:
-    """Seconds per call, from a pass of the workload's `calls`."""
-
-    median: float
-    p95: float
-    p99: float
-
-
-@dataclass(frozen=True)
-class Parts:
-    phases: Phases | None = None
-    calls: CallTimes | None = None
-
-
-@dataclass(frozen=True)
-class Peaks:
-    rss_bytes: int | None = None
-    device_bytes: int | None = None
-    health: Health | None = None  # of a function or a class, over all of its runs
-
-
-@dataclass(frozen=True)
 class WorkspaceNeeds:
     """What a warm-up showed that its arm's workspace must provide. All paths are real ones."""
 
@@ -226,7 +190,6 @@ class WorkspaceNeeds:
 class TreeUse:
     """What a worker and its descendants took together."""
 
-    peak_bytes: int = 0  # 0: it had no descendants
     crowd: int | None = None  # how many processes usually wanted a CPU, if there were too few
     keeps_busy: bool = False  # in its runs, it never waited for anything but a CPU
     uses_gpu: bool = False

@@ -9,6 +9,7 @@ from rlbench.model.codes import CompileCache, NewSeeds, Stage, Status
 from rlbench.model.estimates import Stopping
 from rlbench.model.fields import optional
 from rlbench.model.health import Health
+from rlbench.model.metrics import Readings
 from rlbench.model.observations import (
     Calibration,
     Carryover,
@@ -18,8 +19,7 @@ from rlbench.model.observations import (
     GpuUse,
     Load,
     Machine,
-    Parts,
-    Peaks,
+    Phases,
     Process,
     Repeatability,
     Sample,
@@ -188,7 +188,8 @@ class WarmupResult:
     script: Script | None = None
     gpu: str | None = None  # the bus id of the GPU that it used
     card_use: GpuUse | None = None
-    device_bytes: int | None = None
+    readings: Readings = field(default_factory=dict)
+    peak_tree_bytes: int = 0  # with children that come and go, which timed runs do not look for
     numerics: dict[str, bool] = field(default_factory=dict)
     wished_for_a_gpu: bool = False  # that was hidden from it
 
@@ -213,13 +214,10 @@ class TimedProcess(Process):
     first_run: Sample
     setup_seconds: float
     load: Load = field(default_factory=Load)
-    parts: Parts = field(default_factory=Parts)
-    peaks: Peaks = field(default_factory=Peaks)
-    metrics: dict[str, float] | None = None  # of a command's first run
+    phases: Phases | None = None
     is_bare: bool = False  # its runs took their counts and digest from the watched one
     course: Course | None = None  # of the first process alone
     health: Health = field(default_factory=Health)
-    own_numbers: dict[str, float] = field(default_factory=dict)  # those that were asked for
     episodes_file: str | None = None  # the SHA-256 of the record that has its episodes
 
 

@@ -15,7 +15,7 @@ from rlbench.analysis.profiles import breakdown
 from rlbench.analysis.rankings import plateaus, policy_shares
 from rlbench.analysis.scaling import scalings
 from rlbench.model.labels import show
-from rlbench.model.metrics import METRICS, metric_named
+from rlbench.model.metrics import OF_A_TRAINING, Metric, metric_named
 from rlbench.model.results import CaseWarning
 from rlbench.report import escaping, numbers, typesetting
 from rlbench.report.table import Table
@@ -23,6 +23,7 @@ from rlbench.report.templates import TemplateFailure, own_pages, read_templates
 from rlbench.report.typesetting import Language
 
 _PLAIN = ".txt.j2"
+METRICS = [Metric(key, **vars(metric)) for key, metric in OF_A_TRAINING.items()]
 _MARKDOWN = Language(escaping.as_markdown, escaping.markdown_table)  # of any other template
 _LANGUAGES = {
     _PLAIN: Language(escaping.as_line, escaping.markdown_table),

@@ -17,7 +17,7 @@ from dataclasses import replace
 from functools import singledispatchmethod
 from typing import Any, NoReturn
 
-from rlbench.model.observations import Facts, Parts
+from rlbench.model.observations import Facts
 from rlbench.processes import lifetime
 from rlbench.worker import exceptions, protocol
 from rlbench.worker import messages as m
@@ -129,7 +129,7 @@ class Server:
         return self._session.watch_background(request)
 
     @_answer.register(m.TimeParts)
-    def _time_parts(self, request: m.TimeParts) -> Parts:
+    def _time_parts(self, request: m.TimeParts) -> object:
         return self._session.time_parts()
 
     @_answer.register(m.SaveTrace)
@@ -150,10 +150,8 @@ class Server:
     def _finish(self, request: m.Finish) -> m.Finished:
         program = self._program
         borrowed = program.borrowed()  # while its children are alive
-        peaks, device = self._session.finish()
-        return m.Finished(
-            peaks, device, program.facts(), borrowed, program.lent(), program.needs_hooks()
-        )
+        process = self._session.finish()
+        return m.Finished(process, program.facts(), borrowed, program.lent(), program.needs_hooks())
 
 
 def requests_from(channel: socket.socket) -> Iterator[Any]:

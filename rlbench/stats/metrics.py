@@ -12,7 +12,7 @@ from rlbench.stats.intervals import ALPHA, geometric_estimate, t_quantile
 
 def estimate(metric: Metric, processes: Sequence[Process]) -> Estimate:
     """Estimate a metric over those processes that have a reading of it."""
-    values = [each.readings[metric.name] for each in processes if metric.name in each.readings]
+    values = [each.readings[metric] for each in processes if metric in each.readings]
     if not metric.is_signed and min(values) > 0:
         return geometric_estimate(values)
     if len(values) < 2:
@@ -22,7 +22,7 @@ def estimate(metric: Metric, processes: Sequence[Process]) -> Estimate:
 
 
 def _at_its_resolution(metric: Metric, process: Process) -> float:
-    value, least = process.readings[metric.name], metric.resolution
+    value, least = process.readings[metric], metric.resolution
     work = sum(sample.count for sample in process.samples) if metric.is_per_work else 1
     return max(value, least / work) if least else value
 
@@ -34,7 +34,7 @@ def ratio(
     pairs = [
         [_at_its_resolution(metric, process) for process in pair]
         for pair in zip(baseline, candidate, strict=True)
-        if all(metric.name in process.readings for process in pair)
+        if all(metric in process.readings for process in pair)
     ]
     if not pairs or any(min(pair) <= 0 and pair[0] != pair[1] for pair in pairs):
         return None

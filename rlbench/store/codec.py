@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from rlbench.model.fields import stored_form
+from rlbench.model.metrics import metric_named
 
 T = TypeVar("T")
 
@@ -46,7 +47,8 @@ def to_plain(value: Any) -> Any:
 def from_plain(plain: Any, kind: type[T]) -> T:
     """Raises a ValueError that names the place where `plain` is no `kind`."""
     try:
-        return msgspec.convert(plain, kind, str_keys=True)
+        # A Metric is the only class of the model that msgspec does not know.
+        return msgspec.convert(plain, kind, str_keys=True, dec_hook=lambda _, n: metric_named(n))
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
 

@@ -9,7 +9,7 @@ from rlbench.store.files import write_atomically
 
 T = TypeVar("T")
 
-_RECORD_VERSION = 2  # a record of any other is made again
+_RECORD_VERSION = 3  # a record of any other is made again
 
 
 class DamagedRecordError(Exception):

@@ -1,12 +1,12 @@
 """Results as the rows of the tables, and samples back from theirs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 from rlbench.model.codes import Side
-from rlbench.model.manifest import Manifest
-from rlbench.model.metrics import metric_named
+from rlbench.model.manifest import CaseNotes, Manifest
+from rlbench.model.metrics import COMPILE, STARTUP, Readings, metric_named
 from rlbench.model.observations import Difference, Process, Sample
 from rlbench.model.profiles import Function
 from rlbench.model.results import (
@@ -35,35 +35,27 @@ def sample_rows(manifest: Manifest, samples: Samples) -> Iterator[Row]:
     return _in_columns(manifest, "samples", _sample_rows(manifest, samples))
 
 
+# The columns that hold a field of a Sample as it is, with that field's name.
+_SAMPLE_FIELDS = {f.name: f.name for f in fields(Sample) if f.name in COLUMNS["samples"]}
+_SAMPLE_FIELDS |= {"judged_count": "work", "judged_seconds": "work_seconds"}
+del _SAMPLE_FIELDS["counts"]
+
+
 def _sample_rows(manifest: Manifest, samples: Samples) -> Iterator[Row]:
     for notes in manifest.cases:
         for number, process in enumerate(samples.get(notes.case, [])):
             for round_number, sample in enumerate(process.samples):
-                yield {
+                readings = None if round_number else process.readings or None
+                yield {column: getattr(sample, name) for column, name in _SAMPLE_FIELDS.items()} | {
                     "case": notes.case,
                     "comparison": notes.comparison,
                     "process": number,
                     "round": round_number,
-                    "position": sample.position,
                     "seed": process.seed,
-                    "started": sample.started,
-                    "seconds": sample.seconds,
-                    "runs": sample.runs,
                     "count": sample.count,
-                    "digest": sample.digest,
                     "counts": to_json(sample.counts),
-                    "cpu_seconds": sample.cpu_seconds,
-                    "cpu_wall_seconds": sample.cpu_wall_seconds,
-                    "compiles": sample.compiles,
-                    "untimed_seconds": sample.untimed_seconds,
-                    "background_seconds": sample.background_seconds,
-                    "run_seed": sample.run_seed,
-                    "first_return": sample.first_return,
-                    "final_return": sample.final_return,
-                    "judged_count": sample.work,
-                    "judged_seconds": sample.work_seconds,
                     "of_the_timeline": sample.training and to_json(sample.training),
-                    "readings": sample.readings and to_json(sample.readings),
+                    "readings": readings and to_json(readings),
                 }
 
 
@@ -71,65 +63,33 @@ def samples_from(rows: Iterable[Row]) -> Samples:
     """The samples of each case, by process, from the rows of the samples table."""
     found: dict[str, dict[int, Process]] = {}
     for row in rows:
-        sample = Sample(
-            started=row["started"],
-            runs=row["runs"],
-            seconds=row["seconds"],
-            cpu_seconds=row["cpu_seconds"],
-            cpu_wall_seconds=row["cpu_wall_seconds"],
-            counts=from_json(row["counts"]),
-            digest=row["digest"],
-            compiles=row["compiles"],
-            position=row["position"],
-            untimed_seconds=row.get("untimed_seconds", 0.0),
-            background_seconds=row.get("background_seconds", 0.0),
-            run_seed=row.get("run_seed"),
-            first_return=row.get("first_return"),
-            final_return=row.get("final_return"),
-            work=row.get("judged_count"),
-            work_seconds=row.get("judged_seconds"),
-        )
-        if found_in_it := row.get("of_the_timeline"):
-            sample.training = from_plain(from_json(found_in_it), Training)
-        sample.readings = from_json(row["readings"]) if row.get("readings") else None
+        stored = {name: row[column] for column, name in _SAMPLE_FIELDS.items() if column in row}
+        sample = Sample(**stored, counts=from_json(row["counts"]))
+        if training := row.get("of_the_timeline"):
+            sample.training = from_plain(from_json(training), Training)
         processes = found.setdefault(row["case"], {})
-        processes.setdefault(row["process"], Process(row["seed"], [])).samples.append(sample)
+        process = processes.setdefault(row["process"], Process(row["seed"], []))
+        if row.get("readings") and not process.samples:
+            process.readings = from_plain(from_json(row["readings"]), Readings)
+        process.samples.append(sample)
     return {case: list(processes.values()) for case, processes in found.items()}
+
+
+# The summary's columns that repeat a field of the case's notes.
+_FROM_THE_NOTES = {f.name for f in fields(CaseNotes)} & COLUMNS["summary"].keys()
+_FROM_THE_NOTES -= {"params", "phases", "parity", "metrics"}
 
 
 def _summary_row(case: CaseResult, sentence: Sentence) -> Row:
     notes = case.notes
-    row: Row = {
-        "case": case.id,
-        "benchmark": notes.benchmark,
-        "arm": notes.arm,
-        "comparison": notes.comparison,
+    row: Row = {name: getattr(notes, name) for name in _FROM_THE_NOTES} | {
         "params": to_json(notes.params),
-        "status": notes.status,
-        "reason": notes.reason,
-        "unit": notes.unit,
-        "call_seconds_median": notes.call_seconds_median,
-        "call_seconds_p95": notes.call_seconds_p95,
         "phases": notes.phases and to_json(notes.phases),
         "samples": case.sample_count,
         "processes": len(case.processes),
-        "setup_seconds": notes.setup_seconds,
-        "first_run_seconds": notes.first_run_seconds,
-        "peak_rss_bytes": notes.peak_rss_bytes,
-        "peak_device_bytes": notes.peak_device_bytes,
         "parity": case.parity,
         "warnings": to_json([sentence(warning) for warning in case.warnings]),
         "warning_codes": to_json([warning.code for warning in case.warnings]),
-        "machine": notes.machine,
-        "device_name": notes.device_name,
-        "workload": notes.workload,
-        "device": notes.device,
-        "threads": notes.threads,
-        "cpus": notes.cpus,
-        "commit": notes.commit,
-        "peak_memory_bytes": notes.peak_memory_bytes,
-        "compile_cache": notes.compile_cache,
-        "log": notes.log,
     }
     if isinstance(case, MeasuredCase):
         row |= {
@@ -138,18 +98,14 @@ def _summary_row(case: CaseResult, sentence: Sentence) -> Row:
             "per_second": case.rate.value,
             "per_second_low": case.rate.low,
             "per_second_high": case.rate.high,
-            "seconds_median": case.seconds.median,
-            "seconds_mean": case.seconds.mean,
-            "seconds_std": case.seconds.std,
-            "seconds_p95": case.seconds.p95,
-            "seconds_max": case.seconds.max,
+            **{f"seconds_{name}": value for name, value in vars(case.seconds).items()},
             "cpu_per_wall": case.cpu_per_wall,
             "device_busy": notes.card_use.busy if notes.card_use else None,
             "joules_per_unit": case.joules_per_unit,
             **{
-                f"{name}_seconds": case.metrics[name].value
-                for name in ("startup", "compile")
-                if name in case.metrics
+                f"{m}_seconds": case.metrics[m].value
+                for m in (STARTUP, COMPILE)
+                if m in case.metrics
             },
             "digest": case.integrity.digest,
             "deterministic": case.integrity.deterministic,
@@ -208,7 +164,7 @@ def _metric_rows(results: Results) -> Iterator[Row]:
         for name in {**case.metrics, **ratios.get(case, {})}:
             metric, found = metric_named(name), ratios.get(case, {}).get(name)
             unit = f"{metric.unit}/{case.unit}" if metric.is_per_work else metric.unit
-            row: Row = {"case": case.id, "metric": name, "unit": unit}
+            row: Row = {"case": case.id, "metric": str(name), "unit": unit}
             row |= vars(case.metrics[name]) if name in case.metrics else {}
             if found:
                 row |= {"limit": found.limit, "passed": found.passed}

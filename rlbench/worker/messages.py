@@ -14,7 +14,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
-from rlbench.model.observations import Difference, Facts, Parts, Peaks, Sample, Script, ScriptRun
+from rlbench.model.health import Health
+from rlbench.model.metrics import Readings
+from rlbench.model.observations import Difference, Facts, Phases, Sample, Script
+from rlbench.model.run import RunSummary
 from rlbench.model.specs import CaseSpec, Tolerance
 from rlbench.worker.profiling import Profiling
 from rlbench.worker.tracking.tree_settings import TreeSettings
@@ -199,23 +202,30 @@ class SetUp(Request[Built]):
 
 
 @dataclass(frozen=True)
-class Sampled:
-    sample: Sample
-    can_share_clock: bool
-    difference: Difference | None = None  # from the reference
-    clock_reads: int = 0  # by the workload, in a warm-up
-    promotes: bool = False  # objects reached the garbage collector's oldest generation
-    script: ScriptRun | None = None
-    own_numbers: dict[str, float] = field(default_factory=dict)  # of a first run, if asked for
+class RunReply:
+    """A worker's answer to a request for runs."""
+
+    run: RunSummary
+    clock_reads: int = field(default=0, kw_only=True)  # by the workload, in a warm-up
+
+    @property
+    def sample(self) -> Sample:
+        """The time and the counts of the runs."""
+        return self.run.sample
 
 
 @dataclass(frozen=True)
-class KeptOutputs:
-    sample: Sample
+class Sampled(RunReply):
+    can_share_clock: bool
+    difference: Difference | None = None  # from the reference
+    promotes: bool = False  # objects reached the garbage collector's oldest generation
+
+
+@dataclass(frozen=True)
+class KeptOutputs(RunReply):
     sha256: str | None
-    metrics: Any
     uncovered: str | None  # an output that no digest can cover
-    clock_reads: int = 0
+    metrics: Any = None  # what the workload's metrics() returned
     script: Script | None = None
     uses_the_seed: bool = False  # one that can change from run to run
     filled_caches: tuple[str, ...] = ()  # by function, those that this run filled with answers
@@ -309,7 +319,7 @@ class WatchBackground(Request[BackgroundActivity]):
     awake_limit: float
 
 
-class TimeParts(Request[Parts]):
+class TimeParts(Request[tuple[Phases | None, Readings]]):
     """Time the workload's phases and calls."""
 
     activity = "profile or calls"
@@ -340,16 +350,19 @@ class CheckTrace(Request[CheckedTrace]):
 
 
 @dataclass(frozen=True)
-class DeviceNotes:
-    name: str | None = None
+class ProcessSummary:
+    """What a workload used over all the runs of one process."""
+
+    readings: Readings
+    health: Health | None = None  # None: that of its first run stands
+    device_name: str | None = None
     numerics: dict[str, bool] = field(default_factory=dict)
     wished_for_a_gpu: bool = False
 
 
 @dataclass(frozen=True)
 class Finished:
-    peaks: Peaks
-    device: DeviceNotes
+    process: ProcessSummary
     facts: Facts
     borrowed: list[str]  # files of the work tree that the revision lacks
     lent: list[str]  # those that it was given only because it asked for them

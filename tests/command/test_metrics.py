@@ -8,8 +8,6 @@ from scripts import PYTHON, benchmark, sentence, stable_baselines
 
 import rlbench
 from rlbench.config.source import ConfigError
-from rlbench.measure.readings import READERS
-from rlbench.model.metrics import COMPARED
 from rlbench.oneoff.direct import write_report
 
 TRACK = """
@@ -56,10 +54,6 @@ def against_a_sound_one(project, faults, **keys):
     return measure(
         benchmark(f"{PYTHON} track.py", PROBE, compare=arms, **{"timing": THREE, **keys})
     )
-
-
-def test_every_metric_has_one_reader():
-    assert READERS.keys() == COMPARED.keys()
 
 
 @pytest.mark.slow

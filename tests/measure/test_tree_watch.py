@@ -22,7 +22,7 @@ def test_a_child_that_sleeps_is_idle_and_one_that_ends_is_not(monkeypatch, aslee
     )
     monkeypatch.setattr(tree_watch, "tree", readings)
     monkeypatch.setattr(tree_watch, "time", SimpleNamespace(monotonic=lambda: now.seconds))
-    monkeypatch.setattr(tree_watch, "memory_bytes", lambda pids: 0)
+    monkeypatch.setattr(tree_watch.MemorySampler, "sample", lambda self, pids: 0)
     watch = tree_watch.TreeWatch(cpus=1)
     for look in range(48):
         now.is_runnable = look not in asleep

@@ -8,6 +8,7 @@ from rlbench.measure.turns import SLICE_SECONDS, TurnTaking
 from rlbench.model.codes import Turns
 from rlbench.model.observations import Calibration, Carryover, Sample
 from rlbench.model.records import TimedProcess, WarmupResult
+from rlbench.model.run import RunSummary
 from rlbench.model.specs import Timing
 from rlbench.runners.callable.rounds import first_runs_count
 from rlbench.worker.messages import Sampled
@@ -22,7 +23,7 @@ def chosen(costs, seconds=1.0, may_be=True, commands=False, **timing):
         if may_be_kept:
             kept.append(length)
         times = (seconds * (cost(length) if length else 1) for cost in costs)
-        return {i: Sampled(Sample(0, 1, time), False) for i, time in enumerate(times)}
+        return {i: Sampled(RunSummary(Sample(0, 1, time)), False) for i, time in enumerate(times)}
 
     turns.round(take)
     assert kept[-1] == turns.slice_seconds

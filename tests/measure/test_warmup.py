@@ -2,6 +2,7 @@ import pytest
 
 from rlbench.measure.calibration import calibrate, runs_for
 from rlbench.model.observations import Calibration, Sample
+from rlbench.model.run import RunSummary
 from rlbench.model.specs import CaseSpec, Experiment, Timing
 from rlbench.runners.callable.rounds import plan_rounds
 from rlbench.worker.messages import Sampled
@@ -19,7 +20,9 @@ class Scripted:
         seconds = sum(map(self.cost, runs))
         self.now, self.runs = self.now + seconds, self.runs + count
         compiles = sum(map(self.compiles, runs))
-        return Sampled(Sample(0, count, seconds, compiles=compiles), can_share_clock=True)
+        return Sampled(
+            RunSummary(Sample(0, count, seconds, compiles=compiles)), can_share_clock=True
+        )
 
     def calibrate(self, fixed=None):
         return calibrate(self.sample, self.cost(0), fixed, lambda: self.now)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rlbench.model.health import MemoryPoint
-from rlbench.model.metrics import COMPARED
-from rlbench.model.observations import Process, Sample
+from rlbench.model.metrics import STEP_P50
+from rlbench.model.observations import Process
 from rlbench.model.timeline import Mark, Timeline
 from rlbench.runners.command.durations import Histogram, split_of
 from rlbench.runners.command.timelines import UPDATE
@@ -87,11 +87,8 @@ def test_a_gate_passes_identical_arms_and_seldom_one_at_its_limit(factor, least,
     generator, passed = np.random.default_rng(0), 0
     for _ in range(300):
         values = generator.lognormal(0, 0.03, (2, 12)) * [[1], [factor]]
-        arms = [[Process(0, [Sample(0, readings={"step_p50": v})]) for v in arm] for arm in values]
-        ratios = (
-            metrics.ratio(COMPARED["step_p50"], arms[0][:n], arms[1][:n], 0.01)
-            for n in range(3, 13)
-        )
+        arms = [[Process(0, [], readings={STEP_P50: v}) for v in arm] for arm in values]
+        ratios = (metrics.ratio(STEP_P50, arms[0][:n], arms[1][:n], 0.01) for n in range(3, 13))
         passed += next(
             (e for e in (metrics.is_within(r, 1.1) for r in ratios) if e is not None), False
         )

@@ -1,5 +1,6 @@
 import pytest
 
+from rlbench.model.metrics import CALL_P50, CALL_P95
 from rlbench.model.observations import Phases
 from rlbench.runners.callable.parts import time_calls, time_phases
 
@@ -43,7 +44,7 @@ def test_calls_are_timed_without_the_clocks_own_cost_or_the_generators():
             yield lambda index=index: clock.spend(9e-7 if index < 10 else 2e-7)
 
     found = time_calls(calls, lambda: None, None, clock)
-    assert (found.median, found.p95) == pytest.approx((2e-7, 9e-7))
+    assert (found[CALL_P50], found[CALL_P95]) == pytest.approx((2e-7, 9e-7))
 
 
 def test_no_calls_is_an_error():

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rlbench.model.observations import CallTimes, Phases
+from rlbench.model.metrics import CALL_P50, CALL_P95, CALL_P99, Readings
+from rlbench.model.observations import Phases
 
 Clock = Callable[[], float]
 Wait = Callable[[Any], None] | None  # for the device, given a result; None if nothing can lag
@@ -85,7 +86,7 @@ def time_calls(
     prepare: Callable[[], object],
     wait: Wait,
     clock: Clock = time.perf_counter,
-) -> CallTimes:
+) -> Readings:
     """The median and the tail of single calls, less what reading the clock costs."""
 
     def one_pass() -> list[tuple[float, float]]:
@@ -106,4 +107,5 @@ def time_calls(
 
     seconds, clock_costs = np.concatenate(_warm_passes(prepare, one_pass, clock)).T
     own_seconds = np.maximum(seconds - np.median(clock_costs), 0)
-    return CallTimes(*map(float, np.percentile(own_seconds, [50, 95, 99])))
+    percentiles = np.percentile(own_seconds, [50, 95, 99]).tolist()
+    return dict(zip((CALL_P50, CALL_P95, CALL_P99), percentiles, strict=True))

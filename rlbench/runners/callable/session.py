@@ -14,15 +14,17 @@ from typing import Any
 
 import numpy as np
 
+from rlbench.model import metrics
 from rlbench.model.codes import ParityStatus
-from rlbench.model.health import Health, MemoryPoint
-from rlbench.model.observations import Difference, Parts, Peaks, Sample
+from rlbench.model.observations import Difference, Phases, Sample
+from rlbench.model.run import RunSummary
 from rlbench.processes import tree
-from rlbench.processes.memory import memory_bytes, memory_of
+from rlbench.processes.memory import MemorySampler
 from rlbench.runners.callable import parts, reference
 from rlbench.runners.callable.caches import cache_sizes
 from rlbench.runners.callable.clock import RunTimer
 from rlbench.runners.callable.generators import Generators
+from rlbench.stats.health import memory_health
 from rlbench.worker import messages as m
 from rlbench.worker import protocol
 from rlbench.worker.devices import Device
@@ -113,8 +115,8 @@ class Session:
         seeds = [seed, *(_seed_span(workload.seeds_used()) if hasattr(cls, "seeds_used") else [])]
         self.built = m.Built(seconds, min(seeds), max(seeds), device.bus_id())
         self._expected: m.Expected | None = None
-        self._own_names = set(request.measures or ())
-        self._memory: list[MemoryPoint] = []  # after each sample
+        self._own_names = set(request.measures or ()).difference(metrics.COMPARED)
+        self._memory, self._work = MemorySampler(), 0.0
         self._differences: dict[str | None, Difference] = {}
         if is_watched and (inputs := self._method("inputs")):
             program.declare(inputs())
@@ -148,8 +150,8 @@ class Session:
         sample, outputs = self._timer.sample(runs)
         sample.compiles = self._compiles.total() - compiled_before
         self._device.read_memory()
-        work = (self._memory[-1].work if self._memory else 0) + sample.count
-        self._memory.append(MemoryPoint(work, *memory_of(os.getpid())[:2]))
+        self._work += sample.count
+        self._memory.sample([os.getpid()], at=self._work)
         return sample, outputs
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
@@ -163,15 +165,14 @@ class Session:
             name for name, size in sizes if size >= _MANY_ANSWERS and not before.get(name)
         )
         self._device.require_use()
-        reading, metrics = self._read(sample, outputs, request.keep_in), self._method("metrics")
-        found = _plain(metrics(outputs)) if metrics else {}
+        reading, own = self._read(sample, outputs, request.keep_in), self._own_metrics(outputs)
         self._after_first_run(collects_garbage=False)  # the samples that follow only calibrate
         sha256, uses_the_seed = file_digest(request.keep_in.path), self._timer.uses_the_seed
         return m.KeptOutputs(
-            sample,
+            RunSummary(sample),
             sha256,
-            found,
             reading.uncovered,
+            own,
             uses_the_seed=uses_the_seed,
             filled_caches=filled,
         )
@@ -181,15 +182,20 @@ class Session:
         self._expected = request.expected
         sample, outputs = self._take(m.Runs(), request.is_sliced)
         difference = self._against_reference(self._read(sample, outputs))
-        own = self._own_numbers(outputs)
+        readings = self._own_readings(outputs) | {metrics.STARTUP: self.built.seconds}
         self._after_first_run(request.collects_garbage)
-        return m.Sampled(sample, self._timer.can_share_clock, difference, own_numbers=own)
+        return m.Sampled(RunSummary(sample, readings), self._timer.can_share_clock, difference)
 
-    def _own_numbers(self, outputs: Any) -> dict[str, float]:
-        metrics = self._method("metrics")
-        found = _plain(metrics(outputs)) if metrics and self._own_names else None
+    def _own_metrics(self, outputs: Any) -> Any:
+        method = self._method("metrics")
+        return _plain(method(outputs)) if method else {}
+
+    def _own_readings(self, outputs: Any) -> metrics.Readings:
+        """Return those of the workload's own numbers that the config asks for."""
+        found = self._own_metrics(outputs) if self._own_names else None
         named = found.items() if isinstance(found, dict) else ()
-        return {n: v for n, v in named if n in self._own_names and type(v) in (int, float)}
+        asked = ((name, value) for name, value in named if name in self._own_names)
+        return {metrics.metric_named(n): float(v) for n, v in asked if type(v) in (int, float)}
 
     def _after_first_run(self, collects_garbage: bool) -> None:
         self._device.compile_fence()
@@ -209,7 +215,7 @@ class Session:
             sample.untimed_seconds += (
                 DigestedOutputs(outputs, self._stopwatch).lazy_seconds * sample.runs
             )
-        return m.Sampled(sample, self._timer.can_share_clock, difference, promotes=promotes)
+        return m.Sampled(RunSummary(sample), self._timer.can_share_clock, difference, promotes)
 
     def _against_reference(self, reading: DigestedOutputs) -> Difference | None:
         expected = self._expected
@@ -230,14 +236,14 @@ class Session:
         """See whether threads or children go on working after a run."""
         return self._timer.helpers.watch(request.busy_limit, request.awake_limit)
 
-    def time_parts(self) -> Parts:
+    def time_parts(self) -> tuple[Phases | None, metrics.Readings]:
         """Time the phases and calls that the workload declares."""
         profile, calls = self._method("profile"), self._method("calls")
         prepare = self._timer.prepare
         wait = self._device.await_result if self._device.waiter() else None
-        return Parts(
+        return (
             parts.time_phases(profile, prepare, wait) if profile else None,
-            parts.time_calls(calls, prepare, wait) if calls else None,
+            parts.time_calls(calls, prepare, wait) if calls else {},
         )
 
     def save_trace(self, path: str) -> str | None:
@@ -247,15 +253,17 @@ class Session:
         trace = self._workload.trace()
         return None if trace is None else save_arrays(path, trace, "trace")[0]
 
-    def finish(self) -> tuple[Peaks, m.DeviceNotes]:
-        """Read before the workload lets go of its memory and its device."""
+    def finish(self) -> m.ProcessSummary:
+        """Take the last readings, and then let the workload release its memory and its device."""
         wished = bool(self._gpu_wish and self._gpu_wish.was_seen())
-        children = tree.own_descendants()
-        peak = memory_bytes([os.getpid(), *children]) if children else None
-        health = Health(peak, self._memory)  # the supervisor draws the conclusions
-        found = (
-            Peaks(peak_rss_bytes(), self._device.peak_bytes(), health),
-            m.DeviceNotes(self._device.model(), numerics(), wished),
+        self._memory.sample([os.getpid(), *tree.own_descendants()])
+        peaks = {
+            metrics.PEAK_RSS: peak_rss_bytes(),
+            metrics.PEAK_DEVICE_MEMORY: self._device.peak_bytes() or None,
+        }
+        health = replace(memory_health(self._memory.points), peak_bytes=self._memory.peak_bytes)
+        found = m.ProcessSummary(
+            metrics.readings_of(peaks), health, self._device.model(), numerics(), wished
         )
         if close := self._method("close"):
             close()

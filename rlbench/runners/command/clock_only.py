@@ -10,7 +10,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from rlbench.model import metrics
-from rlbench.model.observations import Episodes, Sample, ScriptRun
+from rlbench.model.observations import Episodes, Sample
+from rlbench.model.run import RunSummary
 from rlbench.model.timeline import Mark, Steady, Timeline, Training
 from rlbench.runners.command.clock import RunClock
 from rlbench.runners.command.reading import Reading
@@ -19,7 +20,7 @@ from rlbench.stats.training import course_of, cycle_ends, steady_part
 _STEP_SECONDS, _BATCH_SECONDS = 2e-6, 30e-6  # about what recording one call costs
 _MOST_SHARE, _MOST_SECONDS = 0.05, 0.02  # of the watched run, which is slower than any timed one
 _MOST_UNSTEADY = 0.15  # of its time, in the partial cycles at both ends
-_TIMES = (metrics.STARTUP.name, metrics.COMPILE.name, metrics.ENV_SHARE.name)
+_TIMES = (metrics.STARTUP, metrics.COMPILE, metrics.ENV_SHARE)
 
 
 def recording_seconds(reading: Reading) -> float:
@@ -52,14 +53,14 @@ class Counted:
 
     sample: Sample
     episodes: Episodes
-    metrics: dict[str, float]
+    metrics: metrics.Readings
     beats: list[tuple[int, int]]  # the training's steps and the updates, at each
 
     @staticmethod
-    def of(sample: Sample, details: ScriptRun, beats: list[tuple[int, int]]) -> Counted:
+    def of(sample: Sample, details: RunSummary, beats: list[tuple[int, int]]) -> Counted:
         """Take the counts from a watched run."""
         training = sample.training and replace(sample.training, steady=None, queued_seconds=None)
-        kept = {name: value for name, value in details.metrics.items() if name not in _TIMES}
+        kept = {name: value for name, value in details.readings.items() if name not in _TIMES}
         return Counted(replace(sample, training=training), details.episodes, kept, beats)
 
     def plain(self) -> Any:
@@ -77,7 +78,7 @@ class Counted:
 
     def timed_by(
         self, clock: RunClock, reading: Reading, started: float, queued_seconds: float | None
-    ) -> tuple[Sample, ScriptRun]:
+    ) -> tuple[Sample, RunSummary]:
         """A bare run's sample and details."""
         own, training, course = clock.sample(started), self.sample.training, None
         if training and training.is_cut:
@@ -97,8 +98,9 @@ class Counted:
         episodes = replace(
             self.episodes, seconds=[round(t * scale, 6) for t in self.episodes.seconds]
         )
-        details = ScriptRun(metrics.by_name(clock.metrics()) | self.metrics, episodes, course, True)
-        return replace(self.sample, **times, training=training), details
+        sample = replace(self.sample, **times, training=training)
+        readings = metrics.readings_of(clock.metrics()) | self.metrics
+        return sample, RunSummary(sample, readings, episodes=episodes, course=course)
 
     def _timeline(self, clock: RunClock, reading: Reading) -> Timeline:
         """Build the timeline. Once updates have begun, a cycle is from one beat to the next."""

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from rlbench.model import metrics
 from rlbench.model.health import Health
-from rlbench.model.observations import Sample, ScriptRun
+from rlbench.model.observations import Sample
+from rlbench.model.run import RunSummary
 from rlbench.model.timeline import Timeline, Training
 from rlbench.runners.command.clock import RunClock
 from rlbench.runners.command.clock_only import recording_seconds
@@ -123,7 +124,7 @@ class RunFigures:
             split=split_of(events, numbers, envs, self._seconds, resets),
         )
 
-    def details(self, memory: MemoryWatch) -> ScriptRun:
+    def details(self, sample: Sample, memory: MemoryWatch) -> RunSummary:
         """What is kept of a process's first run alone."""
         in_envs = self._reading.env_seconds if self._reading.first_step else None
         found = self.clock.metrics() | {
@@ -132,8 +133,8 @@ class RunFigures:
             metrics.EVAL_RETURN: self._returns.final_eval,
         }
         course = course_of(self._timeline, self._reading.cut is not None)
-        return ScriptRun(
-            metrics.by_name(found), self._episodes, course, health=self._health(memory)
+        return RunSummary(
+            sample, metrics.readings_of(found), self._health(memory), self._episodes, course
         )
 
     def beats(self) -> list[tuple[int, int]]:

@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from rlbench.model.codes import Outputs
-from rlbench.model.observations import Difference, Peaks, Sample, Script, ScriptRun
+from rlbench.model.metrics import PEAK_RSS, readings_of
+from rlbench.model.observations import Difference, Sample, Script
+from rlbench.model.run import RunSummary
 from rlbench.probe import detach
 from rlbench.probe.settings import Detail, ProbeSettings
 from rlbench.runners.command import clock_only, differences
@@ -53,7 +55,7 @@ class _Ran:
 @dataclass(frozen=True)
 class _Run:
     sample: Sample
-    details: ScriptRun
+    details: RunSummary
     reading: Reading
     script: Script
 
@@ -104,7 +106,7 @@ class CommandSession:
         if self._script is None and script.is_bare and not request.only_looks:
             script = self._checked(run, path)
         sha256, opaque = file_digest(path), run.reading.tally.opaque
-        return m.KeptOutputs(run.sample, sha256, run.details.metrics, opaque, script=script)
+        return m.KeptOutputs(run.details, sha256, opaque, script=script)
 
     def _checked(self, watched: _Run, path: str) -> Script:
         """A bare run's counts are the watched run's, so one more run must show that it repeats."""
@@ -137,14 +139,16 @@ class CommandSession:
                 details.health, step_times=seen.step_times, reset_seconds=seen.reset_seconds
             )
             details = replace(details, health=health)
-        return m.Sampled(sample, False, difference, script=details)
+        return m.Sampled(details, False, difference)
 
     def sample(self, request: m.TakeSample) -> m.Sampled:
         """Time one run. It is checked here unless it has a fresh seed."""
         seed, keep_in = request.runs.fresh_seed, request.keep_in.path if request.keep_in else None
         sample = self._timed(self._seed if seed is None else seed, keep_in)[0]
         sample.run_seed = seed
-        return m.Sampled(sample, False, self._against_reference(sample) if seed is None else None)
+        return m.Sampled(
+            RunSummary(sample), False, self._against_reference(sample) if seed is None else None
+        )
 
     def _against_reference(self, sample: Sample) -> Difference | None:
         expected = self._expected
@@ -162,7 +166,7 @@ class CommandSession:
         with open(expected.path, "rb") as file:
             return differences.of_files(Stored(file).index.files, self._files, expected.tolerance)
 
-    def _timed(self, seed: int, keep_in: str | None = None) -> tuple[Sample, ScriptRun]:
+    def _timed(self, seed: int, keep_in: str | None = None) -> tuple[Sample, RunSummary]:
         if not (self._script and self._script.is_bare):
             run = self._recorded(seed, Detail.TIMED, keep_in)
             return run.sample, run.details
@@ -202,7 +206,8 @@ class CommandSession:
                 command, ran.ended, reading, known.is_mostly_unseen if known else None
             )
             index = reading.index(ran.files, figures.is_mostly_unseen)
-            sample, details = figures.sample(ran.started, index.digest), figures.details(ran.memory)
+            sample = figures.sample(ran.started, index.digest)
+            details = figures.details(sample, ran.memory)
             is_compiled = bool(reading.compiled_env and reading.tally.steps)
             # Only recorded steps can show how a rate falls.
             is_bare = is_compiled or (
@@ -292,6 +297,6 @@ class CommandSession:
             files |= dict(zip(names, map(read_result, paths), strict=True))
         return files
 
-    def finish(self) -> tuple[Peaks, m.DeviceNotes]:
+    def finish(self) -> m.ProcessSummary:
         """The peak memory over its runs."""
-        return Peaks(self._peak_rss_bytes or None), m.DeviceNotes()
+        return m.ProcessSummary(readings_of({PEAK_RSS: self._peak_rss_bytes or None}))
