@@ -13,9 +13,10 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rlbench.config.spelling import as_values
 from rlbench.errors import UsageError
 from rlbench.model.codes import Status
-from rlbench.model.commands import COMMAND, names_in
+from rlbench.model.commands import COMMAND
 from rlbench.model.results import Results
 from rlbench.oneoff import configs
 from rlbench.oneoff.configs import Config
@@ -122,13 +123,14 @@ def time(subject: Subject | None = None, /, **flags: Any) -> Outcome:
     if subject is None and COMMAND not in flags:
         raise UsageError('name an env or a workload first, or give --command "CMD"')
     with _named([COMMAND if subject is None else subject]) as ((name,), context):
-        config = configs.timing_config(name, flags, context)
+        given = configs.flags_for_time(name, flags)
+        tunes_a_command = name == COMMAND and as_values(given.take("tune"))
+        config = configs.timing_config(name, given, context)
         (benchmark,) = config["benchmarks"]
-        is_ours = "tune" not in names_in(str(flags.get(COMMAND)))
-        if benchmark["workload"] == COMMAND and is_ours and benchmark["params"].pop("tune", False):
+        if tunes_a_command:
             return _tuned(tune_a_command(benchmark))
         # To any other workload, `tune` is a parameter.
-        if benchmark["workload"] == "steps" and benchmark["params"].pop("tune", False):
+        if benchmark["workload"] == "steps" and as_values(benchmark["params"].pop("tune", False)):
             tuned = tune(benchmark, context)
             results = tuned.results
         else:
@@ -159,15 +161,21 @@ def compare(*subjects: Subject, base: str | None = None, **flags: Any) -> Outcom
 
     The keywords are the flags of `rlbench compare`. Bad usage raises a ValueError.
     """
-    command = flags.pop("harness.command", "rlbench.compare()")
+    given = flags if base is None else {"base": base, **flags}
+    return compare_with(subjects, given, "rlbench.compare()")
+
+
+def compare_with(subjects: Sequence[Subject], given: Mapping[str, Any], command: str) -> Outcome:
+    """`compare`, for the command line too. `command` tells a report how it was asked for."""
+    flags = configs.flags_for_compare([str(each) for each in subjects if not callable(each)], given)
+    base = flags.take_text("base", "a revision, as in --base main")
+    report = flags.take_text("report", "a folder, as in --report results/compare")
+    folder = None if report is None else require_unpublished(Path(report))
+    cluster = configs.take_cluster(flags)
     with _named(subjects, base) as (names, context):
         _require_arms(names, base)
-        folder = configs.take_flag("report", flags, names)
-        if folder is True:  # what a flag with no value reads as
-            raise UsageError("--report needs a folder, as in --report results/compare")
-        if folder is not None:
-            require_room(folder := require_unpublished(Path(folder)), NAME_ANOTHER_FOLDER)
-        cluster = configs.take_cluster(flags, names)
+        if folder:
+            require_room(folder, NAME_ANOTHER_FOLDER)
         if cluster and context.get("source"):
             raise UsageError("a cluster's nodes can only run what is in a module of the project")
         arms = {base: {"revision": base}, configs.WORK_TREE: {}} if base else None

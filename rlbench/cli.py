@@ -12,11 +12,12 @@ from typing import Any
 import click
 
 from rlbench import __version__
+from rlbench.commands import options
+from rlbench.commands.options import Given
 from rlbench.errors import UsageError, in_words
 from rlbench.report.notes import show_notes
 
 _PATH = click.Path(path_type=Path)
-_TAKES_ANY_OPTION = {"ignore_unknown_options": True}
 
 _folder = click.argument("folder", type=_PATH, metavar="DIR")
 _template = click.option(
@@ -24,39 +25,10 @@ _template = click.option(
     type=_PATH,
     help="NAME.tex.j2, NAME.html.j2, a file to use as report.md.j2, or a folder.",
 )
-_outputs = click.option(
-    "--outputs", metavar="RULE", help='identical (default), learning, ignore or "{atol: 1e-6}".'
-)
 
 
 def _words(metavar: str) -> Any:
     return click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar=metavar)
-
-
-def _subject_of_time(command: Any) -> Any:
-    """The arguments that `time` and `profile` share."""
-    options = [
-        _words("[ENV] [--name VALUE ...]"),
-        click.option("--command", metavar="CMD", help="A command, in place of ENV."),
-        click.option("--num-envs", metavar="VALUES", help="Envs in the batch (default: 1)."),
-        click.option(
-            "--backend", metavar="VALUES", help="See `rlbench list` (default: the first with ENV)."
-        ),
-        click.option(
-            "--policy",
-            metavar="VALUES",
-            help="random (default), zero, constant, mlp, controller or module:factory.",
-        ),
-        click.option("--device", metavar="VALUES", help="cpu (default), cuda, cuda:N or mps."),
-        click.option("--threads", metavar="VALUES", help="A number (default: 1) or all."),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
-
-
-def _given(options: dict[str, str | None]) -> dict[str, str]:
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def _positive(text: str) -> float:
@@ -87,24 +59,29 @@ def init() -> int:
     return write_starter()
 
 
-@rlbench.command(context_settings=_TAKES_ANY_OPTION, options_metavar="")
-@_words("[CONFIG] [--fresh [BENCHMARK ...]] [--verbose] [Snakemake options]")
-def run(words: Sequence[str]) -> int:
+@rlbench.command(cls=options.RunsSnakemake)
+@_words("[CONFIG] [Snakemake options]")
+@click.option(
+    "--fresh",
+    multiple=True,
+    metavar="[BENCHMARK ...]",
+    help="Measure the named benchmarks again, or all of them.",
+)
+def run(words: Sequence[str], fresh: Sequence[str]) -> int:
     """Run the pipeline in the working directory.
 
-    CONFIG is a .yaml or .json file, by default config/config.yaml. --fresh measures the named
-    benchmarks again, or all of them. --verbose shows Snakemake's log in place of the progress.
-    Other options go to Snakemake, such as -n for a dry run.
+    CONFIG is a .yaml or .json file, by default config/config.yaml. Other options go to Snakemake,
+    such as -n for a dry run, or --verbose for its log in place of the progress.
     """
     from rlbench.pipeline.launching import run
 
-    run(words)
+    run(words, list(filter(None, fresh)) if fresh else None)
 
 
-@rlbench.command(context_settings=_TAKES_ANY_OPTION)
-@_subject_of_time
-@click.option("--json", "as_json", is_flag=True, help="Print the summary's rows as JSON.")
-def time(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
+@rlbench.command(cls=options.TakesParameters)
+@options.of_time
+@options.as_json("the summary's rows")
+def time(words: Sequence[str], flags: Given, as_json: bool) -> int:
     """Measure an env, a workload or a command once, with no config.
 
     ENV is an env's id, module:factory, module:function or module:Class. Any other --name VALUE is
@@ -121,24 +98,16 @@ def time(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
     """
     from rlbench.commands.one_off import time_once
 
-    return time_once(words, _given(flags), as_json)
+    return time_once(words, flags, as_json)
 
 
-@rlbench.command(context_settings=_TAKES_ANY_OPTION)
-@_words('("CMD A" "CMD B" | "CMD" | CONFIG) [--name VALUE ...]')
-@click.option("--base", metavar="REV", help="Compare the work tree with this git revision.")
-@click.option("--require", metavar="GATE", help="faster or not-slower; otherwise the status is 1.")
-@_outputs
-@click.option("--json", "as_json", is_flag=True, help="Print the comparisons' rows as JSON.")
-def compare(words: Sequence[str], base: str | None, as_json: bool, **criteria: str | None) -> int:
+@rlbench.command(cls=options.TakesParameters)
+@options.of_compare
+@options.as_json("the comparisons' rows")
+def compare(words: Sequence[str], flags: Given, as_json: bool) -> int:
     """Say whether a command is faster than another, and still does the same.
 
-    --quick cuts a long training once it has shown a few steady cycles.
-
-    With --base, one command, or every case of a suite, runs in that revision and in the work
-    tree. --report DIR also writes the full report there, and --profile names the functions whose
-    time changed. --cluster PROFILE sends the work to a cluster, as it does for bisect and history.
-    Any other --name VALUE is a parameter, or a key such as --timing.max-seconds 600.
+    With --base, one command, or every case of a suite, runs in that revision and in the work tree.
 
     \b
     rlbench compare --base main "python ppo.py" --quick
@@ -146,13 +115,13 @@ def compare(words: Sequence[str], base: str | None, as_json: bool, **criteria: s
     """
     from rlbench.commands.one_off import compare
 
-    return compare(words, base, _given(criteria), as_json)
+    return compare(words, flags, as_json)
 
 
-@rlbench.command(context_settings=_TAKES_ANY_OPTION)
-@_subject_of_time
-@click.option("--json", "as_json", is_flag=True, help="Print the functions' rows as JSON.")
-def profile(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
+@rlbench.command(cls=options.TakesParameters)
+@options.of_profile
+@options.as_json("the functions' rows")
+def profile(words: Sequence[str], flags: Given, as_json: bool) -> int:
     """Show where the time of an env, a workload or a command goes.
 
     It takes the arguments of `rlbench time`, and writes a flame graph to results/profiles/.
@@ -163,11 +132,11 @@ def profile(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
     """
     from rlbench.commands.one_off import profile
 
-    return profile(words, _given(flags), as_json)
+    return profile(words, flags, as_json)
 
 
-@rlbench.command(context_settings=_TAKES_ANY_OPTION)
-@_words('GOOD..BAD ("CMD" | CONFIG) [--name VALUE ...]')
+@rlbench.command(cls=options.TakesParameters)
+@options.of_commits
 @click.option(
     "--find",
     "sought",
@@ -176,9 +145,8 @@ def profile(words: Sequence[str], as_json: bool, **flags: str | None) -> int:
     show_default=True,
     help="slower, faster, outputs, or a metric that grew, such as peak_memory.",
 )
-@_outputs
-@click.option("--json", "as_json", is_flag=True, help="Print the answer as one JSON object.")
-def bisect(words: Sequence[str], sought: str, as_json: bool, **criteria: str | None) -> int:
+@options.as_json("the answer")
+def bisect(words: Sequence[str], flags: Given, sought: str, as_json: bool) -> int:
     """Find the first commit that made a program slower, faster or different.
 
     Your work tree, index and HEAD are left alone. If it is interrupted, the same command goes on
@@ -190,11 +158,11 @@ def bisect(words: Sequence[str], sought: str, as_json: bool, **criteria: str | N
     """
     from rlbench.commands.bisect import bisect
 
-    return bisect(words, sought.replace("-", "_"), _given(criteria), as_json)
+    return bisect(words, flags, sought.replace("-", "_"), as_json)
 
 
-@rlbench.command(context_settings=_TAKES_ANY_OPTION)
-@_words('RANGE ("CMD" | CONFIG) [--name VALUE ...]')
+@rlbench.command(cls=options.TakesParameters)
+@options.of_commits
 @click.option(
     "--reference", metavar="REV", help="What each commit is timed against (default: as last time)."
 )
@@ -205,14 +173,13 @@ def bisect(words: Sequence[str], sought: str, as_json: bool, **criteria: str | N
     show_default=True,
     help="About how many commits to measure, before refining round each change.",
 )
-@_outputs
-@click.option("--json", "as_json", is_flag=True, help="Print a row for each commit as JSON.")
+@options.as_json("a row for each commit")
 def history(
-    words: Sequence[str], reference: str | None, points: int, as_json: bool, **criteria: str | None
+    words: Sequence[str], flags: Given, reference: str | None, points: int, as_json: bool
 ) -> int:
     """Draw speed along the commits, and mark where it or the outputs change.
 
-    RANGE is OLD..NEW, or one revision for all that leads up to it. The figure goes to
+    One revision in place of OLD..NEW stands for all that leads up to it. The figure goes to
     results/history/. Commits that were measured before are not measured again.
 
     \b
@@ -220,7 +187,7 @@ def history(
     """
     from rlbench.commands.history import history
 
-    return history(words, _given(criteria), reference, points, as_json)
+    return history(words, flags, reference, points, as_json)
 
 
 @rlbench.command("list")
@@ -279,16 +246,16 @@ def list_workloads() -> int:
 @click.option(
     "--device", metavar="DEVICE", help="Instead, check the paths that only this device can run."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print every trial as JSON.")
-def selfcheck(device: str | None, **options: Any) -> int:
+@options.as_json("every trial")
+def selfcheck(device: str | None, **settings: Any) -> int:
     """Check the verdicts on changes whose answer is known."""
     if device:
         from rlbench.commands.selfcheck.device import selfcheck_device
 
-        return selfcheck_device(device, options["as_json"])
+        return selfcheck_device(device, settings["as_json"])
     from rlbench.commands.selfcheck.command import selfcheck
 
-    return selfcheck(**options)
+    return selfcheck(**settings)
 
 
 @rlbench.command()
@@ -346,7 +313,7 @@ def regenerate(
     return regenerate(folder, template, output, figures, figure_width)
 
 
-@rlbench.command(context_settings=_TAKES_ANY_OPTION, options_metavar="")
+@rlbench.command(context_settings={"ignore_unknown_options": True}, options_metavar="")
 @_folder
 @_words("[CONFIG] [Snakemake options]")
 @click.option("--work-tree", is_flag=True, help="Measure today's code, and not the commit's.")

@@ -2,12 +2,13 @@
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from rlbench.analysis.bisection import CHANGED_SHARE, Bounds, bisect_positions
 from rlbench.commands.commit_pairs import CommitPairs
+from rlbench.commands.options import Given
 from rlbench.errors import UsageError
 from rlbench.model.codes import Outputs, Side, Turns, Verdict
 from rlbench.model.commits import Commit
@@ -151,12 +152,12 @@ def _as_json(commits: Sequence[Commit], search: _Search | None, bounds: Bounds |
     return to_json(answer, indent=1)
 
 
-def bisect(words: Sequence[str], sought: str, options: Mapping[str, str], as_json: bool) -> int:
+def bisect(words: Sequence[str], flags: Given, sought: str, as_json: bool) -> int:
     """Confirm that the ends differ, search between them, and print the commit or the range."""
     timing = _timing_for_outputs if sought == _OUTPUTS else _timing_for_speed
     is_a_metric = sought not in (_OUTPUTS, *_OF_SPEED)
-    options = {**options, "harness.measure": sought} if is_a_metric else options
-    pairs, terminal = CommitPairs("bisect", words, options, timing), Terminal()
+    flags = {**flags, "harness.measure": sought} if is_a_metric else flags
+    pairs, terminal = CommitPairs("bisect", words, flags, timing), Terminal()
     commits = pairs.range.commits
     if len(commits) < 2:
         raise UsageError("bisect needs a range of at least two commits, as GOOD..BAD")

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from rlbench.commands.flags import flag_values, parse_parameters
+from rlbench.commands.flags import flag_values
+from rlbench.commands.options import Given
 from rlbench.config.expand import Suite
 from rlbench.errors import UsageError
 from rlbench.model.commits import Commit
 from rlbench.model.results import Results
 from rlbench.model.specs import Combination, Timing
-from rlbench.oneoff.configs import Config, comparison_config, take_cluster
+from rlbench.oneoff.configs import Config, comparison_config, flags_for_compare, take_cluster
 from rlbench.oneoff.direct import on_a_cluster, results_of, run_tasks, suite_from
 from rlbench.pipeline.lock import keep_the_cache_from_git, lock_results
 from rlbench.pipeline.signals import supervise
@@ -35,22 +36,20 @@ class CommitPairs:
         self,
         origin: str,
         words: Sequence[str],
-        options: Mapping[str, str],
+        given: Given,
         adjust_timing: Callable[[Timing], Timing],
     ) -> None:
-        """`words` are RANGE, "CMD" or CONFIG, and flags."""
+        """`words` are a range, and a command or config."""
         self._origin, self._adjust_timing = origin, adjust_timing
-        targets: list[str] = []
-        given = parse_parameters(words, targets)
-        if len(targets) != 2:
+        if len(words) != 2:
             raise UsageError(
                 f"give a range of commits and one command or config, as in `rlbench {origin} "
-                f'v1.0..main "python train.py"`; found {len(targets)} such words'
+                f'v1.0..main "python train.py"`; found {len(words)} such words'
             )
-        range_text, self.target = targets
+        range_text, self.target = words
         arms: Config = {"old": {"revision": "HEAD"}, "new": {"revision": "HEAD"}}
-        flags = flag_values({**options, **given}, True)
-        self.cluster = take_cluster(flags, [self.target])
+        flags = flags_for_compare([self.target], flag_values(given, [self.target]))
+        self.cluster = take_cluster(flags)
         self._config = comparison_config([self.target], arms, flags)
         suite = self._suite(arms)
         self.experiments = [each.experiment for each in suite.combinations]

@@ -1,7 +1,7 @@
 """`rlbench history`: speed and digests along the commits, against one fixed reference."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from rlbench.analysis.benchmarks import benchmarks_of
 from rlbench.analysis.history import Series, refinements, series_of, thinned
 from rlbench.commands.commit_pairs import CommitPairs, Pair
+from rlbench.commands.options import Given
 from rlbench.locations import REFERENCES, RESULTS
 from rlbench.model.commits import Commit
 from rlbench.model.keys import key_of, slug
@@ -107,13 +108,13 @@ def _is_a_history(folder: Path) -> bool:
 
 def history(
     words: Sequence[str],
-    options: Mapping[str, str],
+    flags: Given,
     reference_name: str | None,
     points: int,
     as_json: bool,
 ) -> int:
     """Measure about `points` commits of a range, and more round each change that they show."""
-    pairs, terminal = CommitPairs("history", words, options, _with_fixed_processes), Terminal()
+    pairs, terminal = CommitPairs("history", words, flags, _with_fixed_processes), Terminal()
     commits = pairs.range.commits
     grid = thinned(len(commits), pairs.range.depth, points)
     folder = RESULTS / "history" / slug(pairs.target, 60)

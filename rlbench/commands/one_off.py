@@ -2,15 +2,17 @@
 
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 from rlbench import api
-from rlbench.commands.flags import flag_values, parse_parameters
+from rlbench.commands.flags import flag_values
+from rlbench.commands.options import Given
 from rlbench.errors import UsageError
 from rlbench.locations import RESULTS
-from rlbench.model.commands import COMMAND
+from rlbench.model.commands import COMMAND, HARNESS
 from rlbench.model.keys import slug
-from rlbench.oneoff.configs import Flags, is_a_python_name, timing_config
+from rlbench.oneoff.configs import flags_for_time, timing_config
 from rlbench.oneoff.direct import measure, write_report
 from rlbench.pipeline.signals import supervise
 from rlbench.report.notes import interim_estimates
@@ -25,15 +27,21 @@ def _command_line() -> str:
     return shlex.join(["rlbench", *sys.argv[1:]])
 
 
-def _subject_and_flags(words: Sequence[str], options: Mapping[str, str]) -> tuple[str, Flags]:
-    """The first word names the subject, unless there is a `--command`."""
-    if words and not words[0].startswith("-") and (COMMAND not in options or "=" not in words[0]):
+def _subject_and_flags(words: Sequence[str], flags: Given) -> tuple[str, dict[str, Any]]:
+    """The first word names the subject, unless there is a `--command`. Others are `name=value`."""
+    flags = {name.replace(f"{HARNESS}.{COMMAND}", COMMAND): text for name, text in flags.items()}
+    if words and (COMMAND not in flags or "=" not in words[0]):
         subject, *words = words
-    elif COMMAND in options:
+    elif COMMAND in flags:
         subject = COMMAND
     else:
         raise UsageError('name an env or a workload first, or give --command "CMD"')
-    return subject, flag_values({**options, **parse_parameters(words)}, subject == COMMAND)
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not (name and equals):
+            raise UsageError(f"cannot read {word!r}; write a parameter as --name VALUE")
+        flags[name.replace("-", "_")] = text
+    return subject, flag_values(flags, [str(flags.get(COMMAND))] if subject == COMMAND else [])
 
 
 def _print(outcome: api.Outcome, table: str | None) -> int:
@@ -61,26 +69,19 @@ def _print(outcome: api.Outcome, table: str | None) -> int:
     return int(not outcome.passed)
 
 
-def time_once(words: Sequence[str], options: Mapping[str, str], as_json: bool) -> int:
+def time_once(words: Sequence[str], flags: Given, as_json: bool) -> int:
     """Measure what the words name, and print its rate."""
     supervise()
-    subject, flags = _subject_and_flags(words, options)
-    return _print(api.time(subject, **flags), "summary" if as_json else None)
+    subject, values = _subject_and_flags(words, flags)
+    return _print(api.time(subject, **values), "summary" if as_json else None)
 
 
-def compare(
-    words: Sequence[str], base: str | None, options: Mapping[str, str], as_json: bool
-) -> int:
-    """Time what the words name in turns, and print the verdicts."""
+def compare(subjects: Sequence[str], flags: Given, as_json: bool) -> int:
+    """Time the subjects in turns, and print the verdicts."""
     supervise()
-    subjects: list[str] = []
-    given = {**options, **parse_parameters(words, subjects)}
-    flags = flag_values(given, is_a_command=not all(map(is_a_python_name, subjects)))
     with interim_estimates() as so_far:
         try:
-            outcome = api.compare(
-                *subjects, base=base, **flags, **{"harness.command": _command_line()}
-            )
+            outcome = api.compare_with(subjects, flag_values(flags, subjects), _command_line())
         except SystemExit:
             known = (
                 f"{so_far[-1]} Outputs and doubts were not judged."
@@ -92,15 +93,16 @@ def compare(
     return _print(outcome, "comparisons" if as_json else None)
 
 
-def profile(words: Sequence[str], options: Mapping[str, str], as_json: bool) -> int:
+def profile(words: Sequence[str], flags: Given, as_json: bool) -> int:
     """Time it briefly, sample it, print the result and keep it in results/profiles/."""
     from rlbench.report.files import all_derived_rows, profile_files
 
     supervise()
-    config = timing_config(*_subject_and_flags(words, options), {})
+    subject, values = _subject_and_flags(words, flags)
+    config = timing_config(subject, flags_for_time(subject, values), {})
     (benchmark,) = config["benchmarks"]
     benchmark |= {"profile": True, "timing": {"processes": 1, **benchmark["timing"]}}
-    folder = RESULTS / "profiles" / slug(options.get(COMMAND, benchmark["name"]), 60)
+    folder = RESULTS / "profiles" / slug(str(values.get(COMMAND, benchmark["name"])), 60)
     require_room(folder, MOVE_THE_RESULTS)
     results = measure({"name": "profile", **config}, "profile", command=_command_line())
     overview, terminal, files = Overview(results), Terminal(), profile_files(results.cases)

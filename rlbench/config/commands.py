@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from rlbench.config.schema import HARNESS_KEYS, CommandKeys, first_problem
 from rlbench.config.source import suggestion
-from rlbench.model.commands import AUTO, HARNESS, SETTINGS, names_in, settings_in, split
+from rlbench.model.commands import AUTO, COMMAND, HARNESS, SETTINGS, names_in, settings_in, split
 from rlbench.model.specs import CaseSpec
 from rlbench.probe.switches import SWITCHES
 
@@ -57,6 +57,8 @@ def problems_of(spec: CaseSpec, needs_seed: bool) -> Iterator[Problem]:
     for name in (each for each in ours if each not in SETTINGS) if isinstance(ours, dict) else ():
         yield HARNESS, f"it has no {name!r} here; {suggestion(name, SETTINGS)}"
     known = _OFFERED | {name for name, value in spec.args.items() if value is not None}
+    if COMMAND in names_in(keys.command):
+        yield COMMAND, "cannot fill in {command}, which is itself; use another name, or {{command}}"
     for match in filter(None, map(_WHOLE_VALUE.fullmatch, words)):
         if match[1] not in known:
             yield (

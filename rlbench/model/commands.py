@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from rlbench.model.codes import Code
@@ -41,6 +41,14 @@ def split(command: str) -> tuple[dict[str, str], list[str]]:
 def names_in(text: str) -> set[str]:
     """The {names} in a command that are to be filled in."""
     return {name for _, name in _NAME.findall(text) if name}
+
+
+def users_names(commands: str, flags: Collection[str]) -> set[str]:
+    """The names of flags that are the user's, since a command fills them in.
+
+    A name that gets its value as `args.NAME` leaves the plain flag to us.
+    """
+    return {name for name in names_in(commands) - {COMMAND} if f"args.{name}" not in flags}
 
 
 def settings_in(parameters: Mapping[str, Any]) -> dict[str, Any]:

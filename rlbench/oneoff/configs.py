@@ -1,7 +1,4 @@
-"""Makes the config that a call of `time` or `compare` stands for.
-
-Flags are by name, as `num_envs` or `timing.seconds`. A list of values is a sweep.
-"""
+"""Makes the config that a call of `time` or `compare` stands for."""
 
 import logging
 import os
@@ -20,26 +17,24 @@ from rlbench.measure.failure import Failure
 from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS
 from rlbench.model.codes import Doubt
-from rlbench.model.commands import AUTO, COMMAND, PYTHON_NAME, names_in
+from rlbench.model.commands import AUTO, COMMAND, PYTHON_NAME, users_names
 from rlbench.model.keys import canonical
 from rlbench.model.labels import grouped
 from rlbench.model.results import flattened
 from rlbench.model.specs import Case, CaseSpec, Timing
+from rlbench.oneoff.flags import Flags
 from rlbench.plan.pythons import python_for
 from rlbench.worker.messages import Cause, Describe, MakesEnv, Signature
 
 Config = dict[str, Any]
-Flags = dict[str, Any]
 
 MOST_ARMS = len(ascii_uppercase)
 WORK_TREE = "work tree"
-# A list is one value of these. To sweep one, give a list of lists.
-TAKE_A_LIST = ("result", "inputs", "writable", "source", "allow", "probe.env", "switches")
 
 _MAX_SECONDS, _QUICK_SECONDS = 150, 60
 _BENCHMARK_KEYS = (
-    *("threshold", "margin", "allow", "learning_margin", "max_seeds", "target_return"),
-    *("profile", "undecided", "at_most", "measure"),
+    *("require", "outputs", "threshold", "margin", "allow", "learning_margin", "max_seeds"),
+    *("target_return", "profile", "undecided", "at_most", "measure"),
 )
 _ARRANGEMENT = ("params", "cases", "sweep", "exclude", "compare", "paired")
 _log = logging.getLogger(__name__)
@@ -56,68 +51,46 @@ def is_a_python_name(word: str) -> bool:
     return bool(re.fullmatch(PYTHON_NAME, word))
 
 
-def take_flag(key: str, flags: Flags, commands: Sequence[str]) -> Any:
-    """Takes one of our flags out of `flags`. A name that a command fills in stays the user's."""
-    value = flags.pop(f"harness.{key}", None)
-    return value if key in names_in(" ".join(commands)) else flags.pop(key, value)
+def flags_for_time(subject: str, given: Mapping[str, Any]) -> Flags:
+    """The flags of `time` or `profile`. To a function, `quick` and `measure` may be parameters."""
+    if subject != COMMAND:
+        return Flags(given, ("quick", "measure"))
+    return Flags(given, users_names(" ".join(_texts(given.get(COMMAND))), given))
 
 
-def take_cluster(flags: Flags, commands: Sequence[str]) -> str | None:
+def flags_for_compare(subjects: Sequence[str], given: Mapping[str, Any]) -> Flags:
+    """The flags of `compare`, `bisect` or `history`."""
+    return Flags(given, users_names(" ".join(subjects), given))
+
+
+def take_cluster(flags: Flags) -> str | None:
     """The Snakemake profile that `--cluster` names."""
-    profile = take_flag("cluster", flags, commands)
-    if profile is True:  # what a flag with no value reads as
-        raise UsageError("--cluster needs a profile, as in --cluster slurm")
-    return profile and os.fspath(profile)
+    return flags.take_text("cluster", "a profile, as in --cluster slurm")
 
 
-def without_quick(flags: Flags, subjects: Sequence[str], are_commands: bool) -> Flags:
-    """Replace `--quick` by what it stands for. The user's own values hold against it."""
-    flags = dict(flags)
-    is_quick = take_flag("quick", flags, subjects)
+def _benchmark_keys(flags: Flags, names: Sequence[str], are_commands: bool) -> Config:
+    """Use up the flags. Those with these `names` are keys of the benchmark itself."""
+    own = {name: value for name in names if (value := flags.take(name)) is not None}
+    is_quick = as_values(flags.take("quick"))
     if not isinstance(is_quick, bool | None):
         raise UsageError(f"--quick takes no value, and was given {is_quick!r}")
-    quick: Flags = {"max_steps": AUTO} if are_commands else {}
-    return {**quick, "timing.max_seconds": _QUICK_SECONDS, **flags} if is_quick else flags
-
-
-def _benchmark_keys(flags: Flags) -> Config:
-    """`params`, `timing`, and `sweep` if there is one."""
-    keys: Config = {"params": {}, "timing": {}}
-    for name, value in flags.items():
-        is_one_list = name in TAKE_A_LIST and not (value and isinstance(value[0], list | tuple))
-        if name == "timing" and isinstance(value, Mapping):
-            keys["timing"] |= value
-        elif name.startswith("timing."):
-            keys["timing"][name.removeprefix("timing.")] = value
-        elif not isinstance(value, list) or is_one_list:
-            keys["params"][name] = _with_lists(value)
-        elif len(value) == 1:
-            keys["params"][name] = _with_lists(value[0])
-        else:
-            keys.setdefault("sweep", {})[name] = _with_lists(value)
-    return keys
-
-
-def _with_lists(value: Any) -> Any:
-    """A Python value as a config file would give it."""
-    if isinstance(value, Mapping):
-        return {key: _with_lists(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return list(map(_with_lists, value))
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value.tolist() if hasattr(value, "tolist") else value
+    keys = flags.benchmark_keys()
+    if is_quick:  # the user's own values hold against it
+        keys["timing"] = {"max_seconds": _QUICK_SECONDS, **keys["timing"]}
+        if are_commands and "max_steps" not in keys.get("sweep", {}):
+            keys["params"] = {"max_steps": AUTO, **keys["params"]}
+    return keys | own
 
 
 def timing_config(subject: str, flags: Flags, context: Config) -> Config:
     """A suite of one benchmark. `context` has the keys of a `CaseSpec` that no label shows."""
-    # To a function or a class, `quick` and `measure` may be parameters.
-    names = _texts(flags.get(COMMAND, "")) if subject == COMMAND else ["{quick} {measure}"]
-    flags = without_quick(flags, names, are_commands=subject == COMMAND)
-    measure = take_flag("measure", flags, names)
-    keys = _benchmark_keys(flags) | ({"measure": measure} if measure else {})
+    is_a_command = subject == COMMAND
+    keys = _benchmark_keys(
+        flags, ["measure", "allow"] if is_a_command else ["measure"], is_a_command
+    )
     benchmark = {"name": subject.rpartition(":")[2] if context else subject, "workload": subject}
-    if keys["params"].get("allow") in (Doubt.BACKGROUND_WORK, [Doubt.BACKGROUND_WORK]):
+    allow = None if is_a_command else keys["params"].get("allow")
+    if allow in (Doubt.BACKGROUND_WORK, [Doubt.BACKGROUND_WORK]):
         benchmark["allow"] = keys["params"].pop("allow")  # any other is the workload's own
     firsts = {name: options[0] for name, options in keys.get("sweep", {}).items() if options}
     if _is_env(subject, as_values(keys["params"] | firsts), context):
@@ -178,15 +151,9 @@ def _wants_env_options(function: Signature, params: Mapping[str, Any]) -> bool:
 
 def comparison_config(subjects: Sequence[str], arms: Config | None, flags: Flags) -> Config:
     """A suite that compares commands or workloads, or one of those or a config between `arms`."""
-    flags = without_quick(flags, subjects, not all(map(is_a_python_name, subjects)))
-    keys = {key: flags.pop(key, None) for key in ("require", "outputs")}
-    keys |= {key: take_flag(key, flags, subjects) for key in _BENCHMARK_KEYS}
-    for name in [name for name in flags if name.removeprefix("harness.").startswith("at_most.")]:
-        keys["at_most"] = {
-            **(keys["at_most"] or {}),
-            name.partition("at_most.")[2]: flags.pop(name),
-        }
-    keys = _benchmark_keys(flags) | {key: value for key, value in keys.items() if value is not None}
+    at_most = flags.take_mapping("at_most")
+    keys = _benchmark_keys(flags, _BENCHMARK_KEYS, not all(map(is_a_python_name, subjects)))
+    keys |= {"at_most": at_most} if at_most else {}
     if not is_a_config(subjects[0]):
         config = _for_subjects(subjects, arms, keys)
     elif arms:

@@ -8,9 +8,10 @@ import logging
 from dataclasses import dataclass
 from typing import Any
 
+from rlbench.config.expand import MergedParameters
 from rlbench.errors import UsageError
 from rlbench.model.codes import Code, Outputs, Stage, Status
-from rlbench.model.commands import AUTO
+from rlbench.model.commands import AUTO, COMMAND, HARNESS, names_in, settings_in
 from rlbench.model.records import Warmup
 from rlbench.model.results import Comparison, Results
 from rlbench.oneoff.configs import Config
@@ -21,8 +22,7 @@ from rlbench.store.records import read_record
 _log = logging.getLogger(__name__)
 _AS_IT_IS, _TUNED = "the script", "the tuned script"
 _WORTH_CONFIRMING = 1.02
-_TRIALS = {"processes": 2, "max_processes": 2, "max_seconds": 600}
-_CONFIRMING_SECONDS = 90
+_TRIAL_PROCESSES, _TRIAL_SECONDS, _CONFIRMING_SECONDS = 2, 600, 90
 _HANGS_AFTER, _LEAST_TIMEOUT = 5, 20  # times the script's own watched run; seconds
 
 
@@ -111,9 +111,11 @@ def tune_a_command(benchmark: Config) -> Switched:
     for key in benchmark.get("sweep", {}):
         raise UsageError(f"--tune does the sweeping, so give one value for {key}")
     params, timing = dict(benchmark["params"]), benchmark["timing"]
-    if not (params.get("result") or "read.steps" in params or params.get("read")):
+    settings = settings_in(MergedParameters().updated(params, ()).values)
+    if not (settings.get("result") or settings.get("read")):
         params.setdefault("max_steps", AUTO)
-    own = params.get("switches") or []
+    own = settings.get("switches") or []
+    key = f"{HARNESS}.switches" if "switches" in names_in(params[COMMAND]) else "switches"
     own = [own] if isinstance(own, str) else own
 
     _log.info("Watching it, to see which switches apply.")
@@ -131,19 +133,22 @@ def tune_a_command(benchmark: Config) -> Switched:
     timeout = max(_HANGS_AFTER * (warmup.finished - warmup.started), _LEAST_TIMEOUT)
 
     def compare(candidates: dict[str, list[str]], budget: Config) -> Results:
-        arms = {name: {"switches": [*own, *each]} for name, each in candidates.items()}
+        """The user's own `timing` holds against the budget."""
+        arms = {name: {key: [*own, *each]} for name, each in candidates.items()}
         keys = {"params": params, "compare": {_AS_IT_IS: {}, **arms}}
-        keys["timing"] = {"timeout": round(timeout), **budget}
+        keys["timing"] = {"timeout": round(timeout), **budget, **timing}
         return measure({"benchmarks": [{**benchmark, **keys}]}, "time")
 
     names = [name for name in SWITCHES if name in script.switches]
     _log.info("Trying %s.", ", ".join(names))
-    results = compare({name: [name] for name in names}, _TRIALS)
+    processes = timing.get("processes", _TRIAL_PROCESSES)
+    budget = {"processes": processes, "max_processes": processes, "max_seconds": _TRIAL_SECONDS}
+    results = compare({name: [name] for name in names}, budget)
     if results.cases[0].status != Status.OK:
         return Switched(results, [])
     trials = [Trial(str(each.candidate.notes.arm), each) for each in results.comparisons]
     if not (winners := _winners(trials)):
         return Switched(results, trials)
     _log.info("Confirming %s, in new runs.", " with ".join(winners))
-    results = compare({_TUNED: winners}, {"max_seconds": _CONFIRMING_SECONDS, **timing})
+    results = compare({_TUNED: winners}, {"max_seconds": _CONFIRMING_SECONDS})
     return Switched(results, trials, results.comparisons[0])

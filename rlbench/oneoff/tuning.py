@@ -35,8 +35,8 @@ def _measure(benchmark: Params, context: Params) -> Results:
     return measure(config, "time", context)
 
 
-def _offers(params: Params, context: Params) -> Params:
-    once = {"processes": 1, "samples": 1, "warmup": 0}
+def _offers(params: Params, timing: Params, context: Params) -> Params:
+    once = timing | {"processes": 1, "samples": 1, "warmup": 0}
     (case,) = _measure({"workload": _OFFERS, "params": params, "timing": once}, context).cases
     if not isinstance(case, MeasuredCase):
         raise UsageError(case.notes.reason or "")
@@ -56,8 +56,8 @@ def _ways(offers: Params, given: Params) -> list[Params]:
 class _Search:
     """Climbs through batch sizes. Its figures are rough, and only pick what to time in turns."""
 
-    def __init__(self, params: Params, context: Params) -> None:
-        self._context = context
+    def __init__(self, params: Params, timing: Params, context: Params) -> None:
+        self._timing, self._context = timing | _ROUGHLY, context
         self._params, self._observation_size = params, None
         self.reason = "nothing could be measured"
 
@@ -78,7 +78,7 @@ class _Search:
 
     def _timed(self, setting: Params) -> MeasuredCase | None:
         (case,) = _measure(
-            {"params": self._params | setting, "timing": _ROUGHLY}, self._context
+            {"params": self._params | setting, "timing": self._timing}, self._context
         ).cases
         words = ", ".join(f"{key}={value}" for key, value in setting.items())
         if not isinstance(case, MeasuredCase):
@@ -120,26 +120,26 @@ class Tuned(NamedTuple):
 
 def tune(benchmark: Params, context: Params) -> Tuned:
     """Search for a vector env's best setting."""
-    params = as_values(benchmark["params"])
+    params, timing = as_values(benchmark["params"]), benchmark["timing"]
     for key in benchmark.get("sweep", {}):
         raise UsageError(f"--tune does the sweeping, so give one value for {key}")
-    offers = _offers(params, context)
+    offers = _offers(params, timing, context)
     params = {
         "backend": offers["backend"],
         **({} if "total_steps" in params else {"steps": 64}),
     } | params
     _log.info("Tuning %s on %s.", params["env"], params["backend"])
-    search, ways = _Search(params, context), _ways(offers, params)
+    search, ways = _Search(params, timing, context), _ways(offers, params)
     points = [point for way in ways for point in search.climb(way, _SEARCH_SECONDS / len(ways))]
     if not points:
         raise UsageError(search.reason)
 
     settings = _contenders(points, "num_envs" not in params)
-    timing = {"seconds": 0.4, "warmup": 2, "max_seconds": 20, **benchmark["timing"]}
+    timing = {"seconds": 0.4, "warmup": 2, "max_seconds": 20, **timing}
     keys = {"params": params, "cases": settings, "timing": timing, "paired": len(settings) > 1}
     overview = Overview(results := _measure(keys, context))
     if not overview.measured:
         raise UsageError(overview.cases[0].notes.reason or search.reason)
     advice = recommendations(overview.benchmarks[0])
     chosen = advice[0].case if advice else overview.measured[0]
-    return Tuned(results, chosen, _offers(chosen.notes.params, context)["code"])
+    return Tuned(results, chosen, _offers(chosen.notes.params, timing, context)["code"])

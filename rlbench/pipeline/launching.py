@@ -20,11 +20,16 @@ _MAY_PICK_AN_EXECUTOR = ("--profile", "--executor", "-e")
 _MAY_CHANGE_THE_CONFIG = ("--config", "-C")
 
 
+def is_a_config(word: str) -> bool:
+    """Whether a word has the suffix of a config file."""
+    return word.lower().endswith(_CONFIG_SUFFIXES)
+
+
 def split_configs(words: Sequence[str]) -> tuple[list[str], list[str]]:
     """The config files, wherever they stand, and the words that are meant for Snakemake."""
     configs, others = [], []
     for previous, word in zip([None, *words], words, strict=False):
-        named = word.lower().endswith(_CONFIG_SUFFIXES) and "=" not in word
+        named = is_a_config(word) and "=" not in word
         is_config = (named and previous not in _TAKE_A_YAML_FILE) or previous in _CONFIG_OPTIONS
         if not word.startswith("-") and (is_config or previous is None):
             configs.append(word)
@@ -71,22 +76,6 @@ def snakemake_call(
     return [*command, *options], {**os.environ, RUN_VARIABLE: request}
 
 
-def split_fresh(words: Sequence[str]) -> tuple[list[str] | None, list[str]]:
-    """The benchmarks named after --fresh, if it is there, and the other words."""
-    fresh: list[str] | None = None
-    others, is_after_fresh = [], False
-    for word in words:
-        flag, _, name = word.partition("=")
-        if flag == "--fresh":
-            fresh, is_after_fresh = [name] if name else [], not name
-        elif word.startswith("-") or not is_after_fresh or fresh is None:
-            others.append(word)
-            is_after_fresh = False
-        else:  # `--fresh suite.yaml` names a config
-            (others if word.lower().endswith(_CONFIG_SUFFIXES) else fresh).append(word)
-    return fresh, others
-
-
 def refuse_past_a_limit(configs: Sequence[str], options: Sequence[str]) -> None:
     """Raise LimitError at once for an oversized config, without the wait for Snakemake."""
     files = [Path(config) for config in configs] or [DEFAULT_CONFIG]
@@ -102,9 +91,8 @@ def refuse_past_a_limit(configs: Sequence[str], options: Sequence[str]) -> None:
         source.check_limits()
 
 
-def run(words: Sequence[str]) -> NoReturn:
-    """Become Snakemake, with the words that followed `rlbench run`."""
-    fresh, words = split_fresh(words)
+def run(words: Sequence[str], fresh: list[str] | None) -> NoReturn:
+    """Become Snakemake. `fresh` names the benchmarks to measure again, and is empty for all."""
     configs, options = split_configs(words)
     refuse_past_a_limit(configs, options)
     os.execve(sys.executable, *snakemake_call(configs, options, fresh))

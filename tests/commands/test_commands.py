@@ -13,7 +13,7 @@ from rlbench.commands.selfcheck.sets import (
     HONEST_GAINS,
     HONEST_GAINS_OF_A_SCRIPT,
 )
-from rlbench.pipeline.launching import split_configs, split_fresh
+from rlbench.pipeline import launching
 from rlbench.workloads.envs.steps.shipped_backends import SHIPPED
 
 BRIEF = ("--timing.samples", "2", "--timing.warmup", "0", "--timing.processes", "2")
@@ -36,7 +36,11 @@ def test_each_command_has_help_that_names_its_options_and_is_in_the_manual(name,
     assert command.help.splitlines()[0] in text
     flags = [flag for option in command.params for flag in option.opts if flag[:2] == "--"]
     manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("commands", "publishing"))
-    assert [flag for flag in flags if flag not in text or flag not in manual] == []
+    assert [flag for flag in flags if flag not in text] == []
+    keys = "".join((ROOT / page).read_text() for page in ("config/README.md", "docs/scripts.md"))
+    for flag in (each for each in flags if each not in manual):  # then it stands for a key
+        for part in flag[2:].removesuffix(".NAME").replace("-", "_").split("."):
+            assert f"`{part}`" in keys
 
 
 @pytest.mark.parametrize(
@@ -66,8 +70,11 @@ def test_usage(words, status, text, capsys):
         ("--fresh=x summary", ["x"], "summary"),
     ],
 )
-def test_fresh_takes_the_names_that_follow_it(words, fresh, others):
-    assert split_fresh(words.split()) == (fresh, others.split())
+def test_fresh_takes_the_names_that_follow_it(words, fresh, others, monkeypatch):
+    monkeypatch.setattr(launching, "run", lambda *given: calls.append(given))
+    calls = []
+    cli.main(["run", *words.split()])
+    assert calls == [(tuple(others.split()), fresh)]
 
 
 def test_time_prints_phases_and_a_shared_traceback_once(project):
@@ -108,7 +115,7 @@ def test_init_never_overwrites(project):
     ],
 )
 def test_run_finds_its_config_among_snakemakes_options(words, configs, others):
-    assert split_configs(words.split()) == (configs.split(), others.split())
+    assert launching.split_configs(words.split()) == (configs.split(), others.split())
 
 
 def test_time_sweeps_an_env_and_leaves_nothing_behind(project):

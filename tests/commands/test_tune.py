@@ -1,6 +1,9 @@
 import json
 
 import pytest
+from scripts import PYTHON
+
+import rlbench
 
 pytestmark = pytest.mark.slow
 
@@ -18,6 +21,13 @@ class Latent:
     def step(self, actions):
         time.sleep(0.002 * max(len(actions) / 32, 1) ** 1.2)
         return self.zeros[:, None], self.zeros, self.zeros > 0, self.zeros > 0
+"""
+VECTOR = """
+import sys, gymnasium
+envs = gymnasium.vector.SyncVectorEnv([lambda: gymnasium.make("CartPole-v1")] * int(sys.argv[1]))
+envs.reset(seed=0)
+for step in range(5):
+    envs.step(envs.action_space.start)
 """
 
 
@@ -42,3 +52,14 @@ def test_the_code_that_it_prints_makes_the_env_that_it_recommends(project):
     exec(run.out.rpartition("\n\n")[2], made := {})
     assert (made["envs"].num_envs, run.err.count("steps/s")) == (8, 3), run.text
     assert project.rlbench("time", "CartPole-v1", "--tune", "--threads", "1,2").status == 2
+
+
+def test_the_trials_of_switches_keep_the_users_timing_and_a_command_keeps_its_switches(project):
+    project.write("train.py", VECTOR)
+    timing = {"resident": "one", "processes": 1, "samples": 1}
+    outcome = rlbench.time(
+        command=f"{PYTHON} train.py {{switches}}", switches=3, tune=True, timing=timing
+    )
+    assert "async-envs" in str(outcome)
+    for case in outcome.manifest["cases"]:
+        assert (case["status"], timing.items() <= case["timing"].items()) == ("ok", True)

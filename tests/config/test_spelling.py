@@ -10,6 +10,7 @@ from rlbench.config.loader import as_yaml
 from rlbench.model.commands import filled
 from rlbench.oneoff.configs import comparison_config, timing_config
 from rlbench.oneoff.direct import suite_from
+from rlbench.oneoff.flags import Flags
 from rlbench.plan.provenance import planned_header
 
 SPELLINGS = {
@@ -42,12 +43,14 @@ def test_in_a_config_in_its_published_form_and_against_a_revision(project):
     assert (spec.args["max_steps"], spec.seed) == (1000, 10)
     stored = json.loads(json.dumps(planned_header(suite, "").config))
     assert filled_in(load_suite([project.write("again.yaml", as_yaml(stored))])) == TEXTS
-    against = comparison_config(["c.yaml"], {"old": {}, "new": {}}, {})
+    against = comparison_config(["c.yaml"], {"old": {}, "new": {}}, Flags({}, ()))
     assert filled_in(suite_from(against, "compare")) == TEXTS
 
 
 def test_on_a_command_line(project):
-    flags = flag_values({"command": "echo {x}", "x": ",".join(SPELLINGS)}, is_a_command=True)
+    flags = Flags(
+        flag_values({"command": "echo {x}", "x": ",".join(SPELLINGS)}, ["echo {x}"]), ["x"]
+    )
     assert filled_in(suite_from(timing_config("command", flags, {}), "time")) == TEXTS
 
 
