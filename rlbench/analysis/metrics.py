@@ -16,7 +16,7 @@ _LARGE_WITH_NO_INTERVAL = 2.0
 def estimates_of(processes: Sequence[Process]) -> dict[str, Estimate]:
     """Estimate each metric over the processes."""
     read = dict.fromkeys(metric for process in processes for metric in process.readings)
-    return {metric: metrics.estimate(metric, processes) for metric in read}
+    return {metric.name: metrics.estimate(metric, processes) for metric in read}
 
 
 def is_large(metric: Metric, ratio: Estimate, old: Estimate, new: Estimate) -> bool:

@@ -25,7 +25,7 @@ class FunctionTime:
 
 
 class Breakdown:
-    """Where the time of one case's run goes. Published templates read its names."""
+    """Where the time of one case's run goes."""
 
     def __init__(self, case: MeasuredCase, profile: Profile) -> None:
         self.case, self.profile, self.run_seconds = case, profile, case.seconds.mean

@@ -13,6 +13,7 @@ from rlbench.analysis.trainings import doubts_about_training, one_off_costs, ste
 from rlbench.analysis.warnings import warnings_for
 from rlbench.model.codes import Gate, Outputs, Status, StopReason, Verdict
 from rlbench.model.estimates import Speedup
+from rlbench.model.findings import Finding, Severity
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
 from rlbench.model.observations import Process
 from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results, RunTimes, Samples
@@ -65,7 +66,7 @@ def case_result(notes: CaseNotes, processes: list[Process]) -> CaseResult:
         integrity=notes.integrity,
         metrics=estimates_of(processes),
     )
-    return replace(case, warnings=list(warnings_for(case)))
+    return replace(case, findings=list(warnings_for(case)))
 
 
 def _work_per_run(case: CaseResult) -> list[float]:
@@ -111,17 +112,24 @@ def _comparison(
     speedup = paired.speedup(old, new, alpha)
     verdict = paired.verdict(speedup, outputs, rules.threshold)
     passed = needed = None
+    undecided = paired.is_undecided(verdict, outputs, speedup, rules)
     if rules.require:
         passed = paired.passes(rules.require, verdict, outputs, speedup.low, rules.margin)
-    undecided = paired.is_undecided(verdict, outputs, speedup, rules)
-    passed = passed or bool(undecided and rules.passes_undecided) if rules.require else None
+        passed = passed or bool(undecided and rules.passes_undecided)
     found = doubts_about(baseline, candidate, speedup, verdict, passed, rules.margin)
     if verdict != Verdict.MISMATCH:
         found += doubts_about_training((baseline, candidate), difference, speedup, rules.threshold)
-    doubts = [doubt for doubt in found if doubt not in (notes.allow or ())]
+    findings = [
+        Finding(code, severity=Severity.WARNING if code in (notes.allow or ()) else Severity.DOUBT)
+        for code in found
+    ]
+    is_in_doubt = any(each.severity is Severity.DOUBT for each in findings)
+    if difference and difference.note and outputs == Outputs.UNVERIFIED:
+        findings.append(Finding(difference.note, about=difference.path, severity=Severity.OBSTACLE))
     if verdict == Verdict.INCONCLUSIVE:
         needed = paired.processes_to_decide(speedup, rules.threshold, alpha)
-    ratios, speed_passed = ratios_between(baseline, candidate, rules, alpha), passed and not doubts
+    ratios = ratios_between(baseline, candidate, rules, alpha)
+    speed_passed = passed and not is_in_doubt
     gates = [e for e in (speed_passed, *(each.passed for each in ratios.values())) if e is not None]
     same_work = np.allclose(_work_per_run(baseline), _work_per_run(candidate), _WORK_TOLERANCE, 0)
     return Comparison(
@@ -137,8 +145,7 @@ def _comparison(
         difference=difference,
         same_work=bool(same_work),
         processes_to_decide=needed,
-        doubts=doubts,
-        waived=[doubt for doubt in found if doubt not in doubts],
+        findings=findings,
         is_undecided=undecided,
         learning=learned,
         arrivals=arrivals,

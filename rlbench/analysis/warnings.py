@@ -7,9 +7,10 @@ from statistics import median
 from rlbench.analysis.doubts import MOST_LEFT_QUEUED, background_share, shares_queued_at_the_cut
 from rlbench.analysis.trainings import in_every_run, is_cut_short, trainings_of
 from rlbench.model.codes import NewSeeds, OutputRule, Outputs, ParityStatus, Part, WarningCode
+from rlbench.model.findings import Finding
 from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Load, Process
-from rlbench.model.results import CaseWarning, MeasuredCase
+from rlbench.model.results import MeasuredCase
 
 _NO_REPEAT_NEEDED = (OutputRule.IGNORE, OutputRule.LEARNING)
 _CPU_SLACK = 1.15
@@ -19,85 +20,85 @@ _WIDE_INTERVAL = 2.0  # high over low
 _THROTTLED_SHARE = 0.01  # of the wall time
 
 
-def warnings_for(case: MeasuredCase) -> Iterator[CaseWarning]:
+def warnings_for(case: MeasuredCase) -> Iterator[Finding]:
     """Every reason that the samples and notes of a case give to distrust its rate."""
     notes, rate = case.notes, case.rate
     if notes.calibration and notes.calibration.steady is False:
-        yield CaseWarning(WarningCode.UNSTEADY)
+        yield Finding(WarningCode.UNSTEADY)
     if drift := _drift(case.processes):
-        yield CaseWarning(WarningCode.DRIFT, drift)
+        yield Finding(WarningCode.DRIFT, drift)
     if notes.health and (slowing := notes.health.slowing):
-        yield CaseWarning(WarningCode.SLOWS_DOWN, slowing.last, slowing.first)
+        yield Finding(WarningCode.SLOWS_DOWN, slowing.last, slowing.first)
     if notes.health and (leak := notes.health.leak):
         is_cut = any(run.is_cut for run in trainings_of(case))
-        yield CaseWarning(WarningCode.MEMORY_GROWS, limit=is_cut, about=case.unit, leak=leak)
+        yield Finding(WarningCode.MEMORY_GROWS, limit=is_cut, about=case.unit, leak=leak)
     if any(sample.compiles for process in case.processes for sample in process.samples):
-        yield CaseWarning(WarningCode.COMPILED)
+        yield Finding(WarningCode.COMPILED)
     cpus = notes.cpus or notes.threads
     if case.cpu_per_wall > cpus * _CPU_SLACK:
-        yield CaseWarning(WarningCode.CPU_ABOVE_THREADS, case.cpu_per_wall, cpus)
+        yield Finding(WarningCode.CPU_ABOVE_THREADS, case.cpu_per_wall, cpus)
     if notes.crowd:
-        yield CaseWarning(WarningCode.TOO_FEW_CPUS, notes.crowd, cpus)
+        yield Finding(WarningCode.TOO_FEW_CPUS, notes.crowd, cpus)
     if notes.load:
         yield from _of_the_cpus(case, notes.load, cpus)
     if background_share(case) > MOST_LEFT_QUEUED:
-        yield CaseWarning(WarningCode.LEFT_RUNNING if notes.clock else WarningCode.BACKGROUND_WORK)
+        yield Finding(WarningCode.LEFT_RUNNING if notes.clock else WarningCode.BACKGROUND_WORK)
     if notes.new_seeds == NewSeeds.SLOWER:
-        yield CaseWarning(WarningCode.FRESH_INPUTS)
+        yield Finding(WarningCode.FRESH_INPUTS)
     if notes.emptied_caches:
-        yield CaseWarning(WarningCode.EMPTIED_CACHES, about=", ".join(notes.emptied_caches))
+        yield Finding(WarningCode.EMPTIED_CACHES, about=", ".join(notes.emptied_caches))
     if rate.low is None or rate.high is None:
-        yield CaseWarning(WarningCode.ONE_PROCESS)
+        yield Finding(WarningCode.ONE_PROCESS)
     elif rate.high > _WIDE_INTERVAL * rate.low and not notes.comparison:
-        yield CaseWarning(WarningCode.WIDE_INTERVAL)
+        yield Finding(WarningCode.WIDE_INTERVAL)
     if case.parity == ParityStatus.DIFFERS:
-        yield CaseWarning(WarningCode.OTHER_TASK)
+        yield Finding(WarningCode.OTHER_TASK)
     if code := _repeatability(case):
         found, is_a_member = case.integrity.difference, code == WarningCode.UNREPEATABLE_MEMBER
         atol = found.covering_atol if found else None
         about = found.path if found and is_a_member else case.integrity.uncovered
-        yield CaseWarning(code, limit=atol, about=about)
+        yield Finding(code, limit=atol, about=about)
     yield from _of_the_training(case)
     yield from _of_the_gpu(notes)
 
 
-def _of_the_training(case: MeasuredCase) -> Iterator[CaseWarning]:
+def _of_the_training(case: MeasuredCase) -> Iterator[Finding]:
     if case.notes.mostly_unseen:
-        yield CaseWarning(WarningCode.MOSTLY_UNSEEN)
+        yield Finding(WarningCode.MOSTLY_UNSEEN)
     unseen = case.notes.mostly_unseen or not trainings_of(case)
     if unseen and (classes := case.notes.classes_that_step):
-        yield CaseWarning(WarningCode.UNNAMED_ENV, about=" ".join(classes))
+        yield Finding(WarningCode.UNNAMED_ENV, about=" ".join(classes))
     if in_every_run(case, lambda run: run.given_steps):
         run = trainings_of(case)[0]
-        yield CaseWarning(WarningCode.COUNT_DISAGREES, run.given_steps, run.seen_steps)
+        yield Finding(WarningCode.COUNT_DISAGREES, run.given_steps, run.seen_steps)
     if case.notes.comparison is None:  # an arm's are doubts
         if is_cut_short(case):
-            yield CaseWarning(WarningCode.CUT_SHORT)
+            yield Finding(WarningCode.CUT_SHORT)
         if min(shares_queued_at_the_cut(case)) > MOST_LEFT_QUEUED:
-            yield CaseWarning(WarningCode.QUEUED_AT_THE_CUT)
+            yield Finding(WarningCode.QUEUED_AT_THE_CUT)
 
 
-def _of_the_cpus(case: MeasuredCase, load: Load, cpus: int) -> Iterator[CaseWarning]:
+def _of_the_cpus(case: MeasuredCase, load: Load, cpus: int) -> Iterator[Finding]:
     if load.was_disturbed:
-        yield CaseWarning(WarningCode.LOAD)
+        yield Finding(WarningCode.LOAD)
     # A command gets every CPU unless it asks for fewer, and most use only one or two.
     is_a_command = case.notes.clock is not None
     if load.shared_cores and (not is_a_command or case.cpu_per_wall > load.shared_cores):
-        yield CaseWarning(WarningCode.SHARED_CORES, cpus, load.shared_cores)
+        yield Finding(WarningCode.SHARED_CORES, cpus, load.shared_cores)
     if load.throttled and load.throttled > _THROTTLED_SHARE * load.seconds:
-        yield CaseWarning(WarningCode.CPU_THROTTLED, limit=load.quota)
+        yield Finding(WarningCode.CPU_THROTTLED, limit=load.quota)
 
 
-def _of_the_gpu(notes: CaseNotes) -> Iterator[CaseWarning]:
+def _of_the_gpu(notes: CaseNotes) -> Iterator[Finding]:
     if notes.wished_for_a_gpu and "device" not in notes.params:
-        yield CaseWarning(WarningCode.GPU_HIDDEN)
+        yield Finding(WarningCode.GPU_HIDDEN)
     if notes.card_use and notes.card_use.busy is not None and notes.card_use.busy < _IDLE_GPU:
-        yield CaseWarning(WarningCode.GPU_IDLE, limit=_IDLE_GPU)
+        yield Finding(WarningCode.GPU_IDLE, limit=_IDLE_GPU)
     if state := notes.card_state:
         for reason in state.throttled:
-            yield CaseWarning(WarningCode.GPU_THROTTLED, about=reason)
+            yield Finding(WarningCode.GPU_THROTTLED, about=reason)
         if state.other_processes:
-            yield CaseWarning(WarningCode.GPU_SHARED, state.other_processes)
+            yield Finding(WarningCode.GPU_SHARED, state.other_processes)
 
 
 def _drift(processes: Sequence[Process]) -> float | None:

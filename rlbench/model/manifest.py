@@ -1,6 +1,6 @@
 """manifest.json. With the samples, it is all that tables and reports are made from.
 
-Folders that are published read these names from their own templates, so none may go.
+These classes are the stored format: a field may be added, but never renamed or removed.
 """
 
 from __future__ import annotations

@@ -1,7 +1,4 @@
-"""What the samples say: rates, warnings and verdicts.
-
-Folders that are published read these names from their own templates, so none may go.
-"""
+"""What the samples say: rates, findings and verdicts."""
 
 from __future__ import annotations
 
@@ -9,31 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlbench.model.codes import (
-    Doubt,
-    Outputs,
-    ParityStatus,
-    Status,
-    StopReason,
-    Verdict,
-    WarningCode,
-)
+from rlbench.model.codes import Doubt, Outputs, ParityStatus, Status, StopReason, Verdict
 from rlbench.model.estimates import Arrival, Estimate, Learning, OneOff, Speedup
-from rlbench.model.health import Leak
+from rlbench.model.findings import Finding, Severity
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
 from rlbench.model.metrics import Metric
 from rlbench.model.observations import Difference, Process, Repeatability
 
 Samples = dict[str, list[Process]]  # by case
-
-
-@dataclass(frozen=True)
-class CaseWarning:
-    code: WarningCode
-    seen: float | None = None  # the figure that raised it
-    limit: float | None = None
-    about: str | None = None  # the thing that it concerns
-    leak: Leak | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +34,7 @@ class CaseResult:
 
     notes: CaseNotes
     processes: list[Process]
-    warnings: list[CaseWarning] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
     @property
     def id(self) -> str:
@@ -126,8 +106,7 @@ class Comparison:
     difference: Difference | None = None
     same_work: bool | None = None
     processes_to_decide: int | None = None
-    doubts: Sequence[Doubt] = ()
-    waived: Sequence[Doubt] = ()  # by the config's `allow`
+    findings: Sequence[Finding] = ()
     metrics: dict[str, MetricRatio] = field(default_factory=dict)  # by name
     speed_passed: bool | None = None  # the gate of `require` by itself
     is_undecided: bool = False  # its gate on speed, for lack of time
@@ -142,10 +121,22 @@ class Comparison:
         return bool(self.notes.stopping and self.notes.stopping.reason == StopReason.UNCHANGED)
 
     @property
+    def doubts(self) -> list[str]:
+        """The codes of the doubts that stand."""
+        return [each.code for each in self.findings if each.severity is Severity.DOUBT]
+
+    @property
+    def waived(self) -> list[str]:
+        """The codes of the doubts that the config's `allow` has lowered to warnings."""
+        warnings = (each for each in self.findings if each.severity is Severity.WARNING)
+        return [each.code for each in warnings if isinstance(each.code, Doubt)]
+
+    @property
     def accepted(self) -> bool:
         """Whether the candidate is faster, computes the same, and is in no doubt."""
         agree = self.outputs in (Outputs.IDENTICAL, Outputs.CLOSE, Outputs.LEARNS_ALIKE)
-        return self.verdict == Verdict.FASTER and agree and not self.doubts
+        stands = all(each.severity is Severity.WARNING for each in self.findings)
+        return self.verdict == Verdict.FASTER and agree and stands
 
     @property
     def is_refused(self) -> bool:

@@ -1,7 +1,7 @@
 """The files that follow from a suite's results: tables, pages, figures and profiles."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from rlbench.report.drawing import draw_all
 from rlbench.report.flame_graph import flame_graph, speedscope_file
 from rlbench.report.overview import Overview
 from rlbench.report.plotting import Canvas
-from rlbench.report.table import Table
+from rlbench.report.view import ProfileFiles, Section
 from rlbench.report.wording import Wording
 from rlbench.store.codec import to_plain
 from rlbench.store.folder import episode_rows, table_bytes
@@ -31,27 +31,6 @@ class _Rows(Sequence[Row]):
 
     def __len__(self) -> int:
         return len(self._rows())
-
-
-@dataclass(frozen=True)
-class Section:
-    """One benchmark, under the names that docs/publishing.md gives to users' templates."""
-
-    benchmark: Benchmark
-    findings: list[str]
-    figures: dict[str, str]  # paths, by kind
-    speed: Table
-    cost: Table
-    verdicts: Table
-    profiles: dict[str, "ProfileFiles"]  # by case
-
-
-@dataclass(frozen=True)
-class ProfileFiles:
-    """Paths within a report's folder."""
-
-    flame_graph: str
-    speedscope: str
 
 
 def profile_files(cases: Iterable[CaseResult]) -> dict[str, ProfileFiles]:
@@ -149,7 +128,7 @@ class Report:
         return files
 
     def _section(self, benchmark: Benchmark) -> Section:
-        wording, findings = self.wording, self.overview.findings_by_benchmark[benchmark.name]
+        wording, findings = self.wording, self.overview.headlines_by_benchmark[benchmark.name]
         return Section(
             benchmark,
             [wording.phrase("findings", "in_its_section", finding) for finding in findings],

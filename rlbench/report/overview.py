@@ -1,7 +1,4 @@
-"""What templates are given: a suite's results, in the order that a reader needs them.
-
-Folders that are published read these names from their own templates, so none may go.
-"""
+"""A suite's results, in the order that a reader needs them."""
 
 import re
 from collections import Counter
@@ -16,10 +13,11 @@ from rlbench.analysis.parity import ParitySummary, parity_summaries
 from rlbench.analysis.rankings import Ranking, rankings
 from rlbench.analysis.ratios import Ratio, ratios_of
 from rlbench.model.codes import Code, OutputRule, Outputs, Status, Verdict
+from rlbench.model.findings import Finding
 from rlbench.model.labels import grouped
 from rlbench.model.manifest import Moved
 from rlbench.model.observations import Difference, Machine
-from rlbench.model.results import CaseResult, CaseWarning, Comparison, MeasuredCase, Results
+from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results
 
 T = TypeVar("T")
 
@@ -63,16 +61,16 @@ class Headline:
     benchmark: Benchmark | None = None
 
 
-def _urgency(finding: Headline) -> int:
+def _urgency(headline: Headline) -> int:
     """Mismatches, gates that failed, gates that passed, other verdicts, and then the rest."""
-    if not isinstance(finding.subject, Comparison):
+    if not isinstance(headline.subject, Comparison):
         return 4
-    if finding.subject.verdict == Verdict.MISMATCH:
+    if headline.subject.verdict == Verdict.MISMATCH:
         return 0
-    return {False: 1, True: 2, None: 3}[finding.subject.passed]
+    return {False: 1, True: 2, None: 3}[headline.subject.passed]
 
 
-def _findings_of(benchmark: Benchmark) -> list[Headline]:
+def _headlines_of(benchmark: Benchmark) -> list[Headline]:
     if benchmark.comparisons:
         return [
             Headline(
@@ -110,14 +108,16 @@ class Overview:
         return self._labels[case]
 
     @cached_property
-    def findings_by_benchmark(self) -> dict[str, list[Headline]]:
+    def headlines_by_benchmark(self) -> dict[str, list[Headline]]:
         """What the report says first of each benchmark."""
-        return {benchmark.name: _findings_of(benchmark) for benchmark in self.benchmarks}
+        return {benchmark.name: _headlines_of(benchmark) for benchmark in self.benchmarks}
 
     @cached_property
     def findings(self) -> list[Headline]:
         """What needs a decision comes first."""
-        measured = (finding for found in self.findings_by_benchmark.values() for finding in found)
+        measured = (
+            headline for found in self.headlines_by_benchmark.values() for headline in found
+        )
         return [
             *(Headline(HeadlineKind.FAILURE, shared.cases[0], shared) for shared in self.failures),
             *sorted(measured, key=_urgency),
@@ -135,9 +135,9 @@ class Overview:
         return [RemarkOnCases(cases[0], list(map(self.label, cases))) for cases in groups.values()]
 
     @property
-    def warnings(self) -> list[RemarkOnCases[CaseWarning]]:
+    def warnings(self) -> list[RemarkOnCases[Finding]]:
         """Each warning once, with the cases that have it."""
-        return _shared((w, self.label(case)) for case in self.measured for w in case.warnings)
+        return _shared((w, self.label(case)) for case in self.measured for w in case.findings)
 
     @property
     def skipped(self) -> list[RemarkOnCases[str | None]]:
@@ -207,7 +207,7 @@ class Overview:
     def backend_wins(self) -> list[tuple[str | None, int]]:
         """How many rankings of backends each leads alone, the most first. None is a tie."""
         wins: Counter[str | None] = Counter()
-        for ranking in (finding.subject for finding in self.findings):
+        for ranking in (headline.subject for headline in self.findings):
             if isinstance(ranking, Ranking) and "backend" in ranking.way_keys:
                 names = {ranking.benchmark.describe(case, ["backend"]) for case in ranking.leaders}
                 wins[names.pop() if len(names) == 1 else None] += 1

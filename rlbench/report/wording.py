@@ -7,23 +7,14 @@ from typing import Any
 
 from jinja2 import DictLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from rlbench.analysis.envs import by_env, recommendations
-from rlbench.analysis.function_changes import function_changes
-from rlbench.analysis.profiles import breakdown
-from rlbench.analysis.rankings import plateaus, policy_shares
-from rlbench.analysis.scaling import scalings
-from rlbench.model.labels import show
-from rlbench.model.metrics import OF_A_TRAINING, Metric, metric_named
-from rlbench.model.results import CaseWarning
-from rlbench.report import escaping, numbers, typesetting
+from rlbench.model.findings import Finding
+from rlbench.report import escaping, typesetting, view
 from rlbench.report.table import Table
 from rlbench.report.templates import TemplateFailure, own_pages, read_templates
 from rlbench.report.typesetting import Language
 
 _PLAIN = ".txt.j2"
-METRICS = [Metric(key, **vars(metric)) for key, metric in OF_A_TRAINING.items()]
 _MARKDOWN = Language(escaping.as_markdown, escaping.markdown_table)  # of any other template
 _LANGUAGES = {
     _PLAIN: Language(escaping.as_line, escaping.markdown_table),
@@ -40,30 +31,6 @@ def _language(context: Context) -> Language:
 @pass_context
 def _table(context: Context, table: Table) -> str:
     return _language(context).table(table)
-
-
-# Folders that are published use these from their own templates, so none may change.
-_FILTERS = {
-    "table": _table,
-    "fenced": escaping.fenced,
-    "prose": escaping.prose,
-    "lines": escaping.as_lines,
-    "rate": numbers.rate,
-    "ratio": numbers.ratio,
-    "duration": numbers.duration,
-    "size": numbers.size,
-    "plural": numbers.plural,
-    "singular": numbers.singular,
-    "show": show,
-    "plateaus": plateaus,
-    "recommendations": recommendations,
-    "metric": metric_named,
-    "scalings": scalings,
-    "by_env": by_env,
-    "policy_shares": policy_shares,
-    "breakdown": breakdown,
-    "function_changes": function_changes,
-}
 
 
 @pass_context
@@ -91,7 +58,7 @@ class Wording:
     def __init__(self, templates: Mapping[str, str] | None = None) -> None:
         templates = read_templates() if templates is None else templates
         self.own_pages = own_pages(templates)
-        self.environment = ImmutableSandboxedEnvironment(
+        self.environment = view.ViewSandbox(
             loader=DictLoader(templates),
             extensions=["jinja2.ext.do"],
             undefined=StrictUndefined,
@@ -100,8 +67,8 @@ class Wording:
             lstrip_blocks=True,
             keep_trailing_newline=True,
         )
-        self.environment.filters |= _FILTERS
-        self.environment.globals |= {"filled": self.table, "new_table": Table, "METRICS": METRICS}
+        self.environment.filters |= view.FILTERS | {"table": _table}
+        self.environment.globals |= view.GLOBALS | {"filled": self.table}
 
     def page(self, template: str, **names: Any) -> str:
         """Render a whole template. An error in it names its line."""
@@ -120,6 +87,6 @@ class Wording:
         self.phrase("tables", macro, table, *arguments)
         return table
 
-    def warning(self, warning: CaseWarning) -> str:
+    def warning(self, warning: Finding) -> str:
         """A stored warning as a sentence."""
         return self.phrase("warnings", "sentence", warning)

@@ -5,13 +5,13 @@ from dataclasses import fields, replace
 from typing import Any
 
 from rlbench.model.codes import Side
+from rlbench.model.findings import Finding
 from rlbench.model.manifest import CaseNotes, Manifest
 from rlbench.model.metrics import COMPILE, STARTUP, Readings, metric_named
 from rlbench.model.observations import Difference, Process, Sample
 from rlbench.model.profiles import Function
 from rlbench.model.results import (
     CaseResult,
-    CaseWarning,
     Comparison,
     MeasuredCase,
     Results,
@@ -22,7 +22,7 @@ from rlbench.store.codec import from_json, from_plain, to_json
 from rlbench.store.columns import COLUMNS
 
 Row = dict[str, Any]
-Sentence = Callable[[CaseWarning], str]
+Sentence = Callable[[Finding], str]
 
 
 def _in_columns(manifest: Manifest, table: str, rows: Iterable[Row]) -> Iterator[Row]:
@@ -88,8 +88,8 @@ def _summary_row(case: CaseResult, sentence: Sentence) -> Row:
         "samples": case.sample_count,
         "processes": len(case.processes),
         "parity": case.parity,
-        "warnings": to_json([sentence(warning) for warning in case.warnings]),
-        "warning_codes": to_json([warning.code for warning in case.warnings]),
+        "warnings": to_json([sentence(warning) for warning in case.findings]),
+        "warning_codes": to_json([warning.code for warning in case.findings]),
     }
     if isinstance(case, MeasuredCase):
         row |= {
@@ -164,7 +164,7 @@ def _metric_rows(results: Results) -> Iterator[Row]:
         for name in {**case.metrics, **ratios.get(case, {})}:
             metric, found = metric_named(name), ratios.get(case, {}).get(name)
             unit = f"{metric.unit}/{case.unit}" if metric.is_per_work else metric.unit
-            row: Row = {"case": case.id, "metric": str(name), "unit": unit}
+            row: Row = {"case": case.id, "metric": name, "unit": unit}
             row |= vars(case.metrics[name]) if name in case.metrics else {}
             if found:
                 row |= {"limit": found.limit, "passed": found.passed}

@@ -24,6 +24,7 @@ RESULTS, PUBLISHED, FORMAT_2 = (
 )
 # These have what the others lack: a command's episodes, a profile and paired rankings.
 WITH_A_COMMAND = {2: FIXTURES / "command-v2", 3: FIXTURES / "command-v3"}
+WITH_FINDINGS = FIXTURES / "findings-v3"  # mismatches, doubts, warnings, gates and a failure
 
 
 def reseal(folder):
@@ -117,7 +118,7 @@ def test_a_folder_with_a_command_opens_whole(version, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("folder", WITH_A_COMMAND.values(), ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", [*WITH_A_COMMAND.values(), WITH_FINDINGS], ids=lambda f: f.name)
 def test_a_folder_with_a_command_verifies_and_gives_its_own_bytes_back(project, folder):
     shutil.copytree(folder, project.folder / "copy")
     verified = project.rlbench("verify", "copy")

@@ -11,8 +11,8 @@ from rlbench.analysis.benchmarks import benchmarks_of
 from rlbench.analysis.rankings import rankings
 from rlbench.model.codes import Gate, Outputs, Verdict, WarningCode
 from rlbench.model.estimates import Speedup
+from rlbench.model.findings import Finding
 from rlbench.model.health import Leak
-from rlbench.model.results import CaseWarning
 from rlbench.publishing.derived import read_results
 from rlbench.report.files import Report
 from rlbench.report.overview import Overview
@@ -119,13 +119,13 @@ def test_a_case_whose_task_differs_is_not_ranked():
     ],
 )
 def test_warnings_follow_from_the_samples(change, code, words):
-    assert edited().cases[0].warnings == []
-    (warning,) = edited(sample=change).cases[0].warnings
+    assert edited().cases[0].findings == []
+    (warning,) = edited(sample=change).cases[0].findings
     assert (warning.code, words in Wording().warning(warning)) == (code, True)
 
 
 def test_every_warning_has_a_sentence_of_its_own():
     sentences = {
-        Wording().warning(CaseWarning(code, 2.0, 1, "a", Leak(9, 2, 1, 9))) for code in WarningCode
+        Wording().warning(Finding(code, 2.0, 1, "a", Leak(9, 2, 1, 9))) for code in WarningCode
     }
     assert len(sentences - {""}) == len(WarningCode)
