@@ -8,10 +8,10 @@ from statistics import fmean, median
 from rlbench.analysis.doubts import leaves_work_queued
 from rlbench.analysis.summarise import case_result
 from rlbench.analysis.usage import Usage, digest_of
+from rlbench.measure.runner import runner_of
 from rlbench.model import metrics
 from rlbench.model.built_in import version_of
 from rlbench.model.codes import Doubt, Status, Turns
-from rlbench.model.commands import Clock
 from rlbench.model.folders import Attempt
 from rlbench.model.health import Health
 from rlbench.model.manifest import (
@@ -169,23 +169,20 @@ def _case_notes(
     fault = arm.fault
     if parity and parity.fault and parity.fault.status.is_broken:
         fault = parity.fault
-    if fault:
-        notes = replace(
-            notes, status=fault.status, reason=fault.reason, log=fault.log, log_tail=fault.log_tail
-        )
-    if warmup.found:
-        notes = _with_warmup(notes, warmup.found)
-        firsts = (ColdStart(p.setup_seconds, p.first_run.seconds) for p in arm.processes)
-        if cold := warmup.found.cold_start or next(firsts, None):
-            notes = replace(notes, **vars(cold))
-        notes = _with_readings(notes, warmup.found, arm.processes)
-    if not arm.processes:
+    notes = replace(notes, **vars(fault)) if fault else notes
+    if not (warm := warmup.found):
         return notes
-    health = _health(arm, measured.machine.memory_gib * 2**30, bool(notes.clock))
-    return _with_processes(replace(notes, load=arm.load, health=health), arm.processes)
+    notes = _with_readings(_with_warmup(notes, warm), warm, arm.processes)
+    firsts = (ColdStart(each.setup_seconds, each.first_run.seconds) for each in arm.processes)
+    if cold := warm.cold_start or next(firsts, None):
+        notes = replace(notes, **vars(cold))
+    if arm.processes:
+        health = _health(arm, measured.machine.memory_gib * 2**30)
+        notes = _with_processes(replace(notes, load=arm.load, health=health), arm.processes)
+    return runner_of(spec).with_own_notes(notes, warm, arm.processes)
 
 
-def _health(arm: TimedArm, memory_bytes: float, is_a_command: bool) -> Health | None:
+def _health(arm: TimedArm, memory_bytes: float) -> Health:
     """A busy machine can make one run slow down, but not every one in the same way."""
     found, first = [process.health for process in arm.processes], arm.processes[0]
     leak = found[0].leak if all(each.leak for each in found) else None
@@ -193,22 +190,10 @@ def _health(arm: TimedArm, memory_bytes: float, is_a_command: bool) -> Health | 
         per_second = leak.bytes_per_unit * rate(first.work)
         leak = replace(leak, seconds_left=max(memory_bytes - leak.resident, 0) / per_second)
     is_sure = all(each.slowing for each in found) and (found[1:] or not arm.load.was_disturbed)
-    health = replace(found[0], leak=leak, slowing=found[0].slowing if is_sure else None)
-    return health if is_a_command or leak else None  # a suite may have thousands of other cases
+    return replace(found[0], leak=leak, slowing=found[0].slowing if is_sure else None)
 
 
 def _with_warmup(notes: CaseNotes, warm: WarmupResult) -> CaseNotes:
-    if script := warm.script:
-        device = "cuda" if warm.tree.uses_gpu and notes.device == "cpu" else notes.device
-        notes = replace(notes, clock=script.clock, python=script.python, device=device)
-        saw_little = script.is_mostly_unseen or script.clock == Clock.WHOLE
-        notes = replace(
-            notes,
-            cut_at=script.max_steps,
-            switches=script.switches or None,
-            mostly_unseen=script.is_mostly_unseen or None,
-            classes_that_step=(saw_little and script.classes_that_step) or None,
-        )
     return replace(
         notes,
         unit=warm.unit,
@@ -245,9 +230,6 @@ def _with_readings(
     def usual(metric: metrics.Metric) -> float | None:
         return median(found) if (found := values(metric)) else None
 
-    if notes.clock:
-        usuals = ((key, usual(metric)) for key, metric in metrics.OF_A_TRAINING.items())
-        notes = replace(notes, metrics={key: value for key, value in usuals if value is not None})
     return replace(
         notes,
         peak_rss_bytes=peak(metrics.PEAK_RSS),
@@ -263,8 +245,6 @@ def _with_processes(notes: CaseNotes, processes: Sequence[TimedProcess]) -> Case
     names = dict.fromkeys(name for profile in profiles for name in profile.inside)
     return replace(
         notes,
-        course=processes[0].course,
-        is_bare=processes[0].is_bare or None,
         episodes=any(process.episodes_file for process in processes) or None,
         warm_first_run_seconds=median(process.first_run.seconds for process in processes),
         outside_phases=fmean(profile.outside for profile in profiles) if profiles else None,

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from statistics import median
 
 from rlbench.analysis.trainings import trainings_of
+from rlbench.measure.runner import runner_of
 from rlbench.model.codes import Doubt, NewSeeds, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.observations import Sample
@@ -152,15 +153,18 @@ def doubts_about(
     room = (
         _EXPLAINS * (1 - 1 / speedup.value) if verdict == Verdict.FASTER else max(margin - 1, 0.01)
     )
-    hidden = {Doubt.BACKGROUND_WORK: _background_shares, Doubt.UNTIMED_WORK: _untimed_shares}
-    if candidate.notes.clock:  # all that a command does outside its clock is in its whole run
-        is_cut = any(run.is_cut for run in trainings_of(candidate))
-        hidden = {Doubt.BACKGROUND_WORK: shares_queued_at_the_cut if is_cut else _background_shares}
-    doubts = [
-        doubt
-        for doubt, shares in hidden.items()
-        if _explains(shares(baseline), shares(candidate), speedup.value, room)
-    ]
-    if candidate.notes.clock and _moved_to_startup(baseline, candidate, verdict, room, margin):
-        doubts.append(Doubt.STARTUP_WORK)
+
+    def explains(shares: Callable[[MeasuredCase], list[float]]) -> bool:
+        return _explains(shares(baseline), shares(candidate), speedup.value, room)
+
+    is_cut = any(run.is_cut for run in trainings_of(candidate))
+    symptoms = {
+        Doubt.BACKGROUND_WORK: lambda: explains(
+            shares_queued_at_the_cut if is_cut else _background_shares
+        ),
+        Doubt.UNTIMED_WORK: lambda: explains(_untimed_shares),
+        Doubt.STARTUP_WORK: lambda: _moved_to_startup(baseline, candidate, verdict, room, margin),
+    }
+    possible = Doubt.BACKGROUND_WORK, runner_of(candidate.notes).off_the_clock_doubt
+    doubts = [doubt for doubt in possible if symptoms[doubt]()]
     return (doubts or [Doubt.REMEMBERED] * _remembers(baseline, candidate)) + untried

@@ -6,6 +6,7 @@ from statistics import median
 
 from rlbench.analysis.doubts import MOST_LEFT_QUEUED, background_share, shares_queued_at_the_cut
 from rlbench.analysis.trainings import in_every_run, is_cut_short, trainings_of
+from rlbench.measure.runner import runner_of
 from rlbench.model.codes import NewSeeds, OutputRule, Outputs, ParityStatus, Part, WarningCode
 from rlbench.model.findings import Finding
 from rlbench.model.manifest import CaseNotes
@@ -13,15 +14,20 @@ from rlbench.model.observations import Load, Process
 from rlbench.model.results import MeasuredCase
 
 _NO_REPEAT_NEEDED = (OutputRule.IGNORE, OutputRule.LEARNING)
-_CPU_SLACK = 1.15
-_DRIFT = 1.2
+_CPU_SLACK = 1.15  # CPU time over wall time and CPUs; the two clocks are not read at one moment
+_DRIFT = 1.2  # a process's last third over its first; less is within a shared machine's noise
 _IDLE_GPU = 0.01  # of the time; NVML counts in whole percents
 _WIDE_INTERVAL = 2.0  # high over low
 _THROTTLED_SHARE = 0.01  # of the wall time
 
 
 def warnings_for(case: MeasuredCase) -> Iterator[Finding]:
-    """Every reason that the samples and notes of a case give to distrust its rate."""
+    """Yield every reason that the samples and notes of a case give to distrust its rate."""
+    runner = runner_of(case.notes)
+    return filter(None, (runner.adapted(warning, case) for warning in _symptoms(case)))
+
+
+def _symptoms(case: MeasuredCase) -> Iterator[Finding]:
     notes, rate = case.notes, case.rate
     if notes.calibration and notes.calibration.steady is False:
         yield Finding(WarningCode.UNSTEADY)
@@ -40,9 +46,9 @@ def warnings_for(case: MeasuredCase) -> Iterator[Finding]:
     if notes.crowd:
         yield Finding(WarningCode.TOO_FEW_CPUS, notes.crowd, cpus)
     if notes.load:
-        yield from _of_the_cpus(case, notes.load, cpus)
+        yield from _of_the_cpus(notes.load, cpus)
     if background_share(case) > MOST_LEFT_QUEUED:
-        yield Finding(WarningCode.LEFT_RUNNING if notes.clock else WarningCode.BACKGROUND_WORK)
+        yield Finding(WarningCode.BACKGROUND_WORK)
     if notes.new_seeds == NewSeeds.SLOWER:
         yield Finding(WarningCode.FRESH_INPUTS)
     if notes.emptied_caches:
@@ -78,12 +84,10 @@ def _of_the_training(case: MeasuredCase) -> Iterator[Finding]:
             yield Finding(WarningCode.QUEUED_AT_THE_CUT)
 
 
-def _of_the_cpus(case: MeasuredCase, load: Load, cpus: int) -> Iterator[Finding]:
+def _of_the_cpus(load: Load, cpus: int) -> Iterator[Finding]:
     if load.was_disturbed:
         yield Finding(WarningCode.LOAD)
-    # A command gets every CPU unless it asks for fewer, and most use only one or two.
-    is_a_command = case.notes.clock is not None
-    if load.shared_cores and (not is_a_command or case.cpu_per_wall > load.shared_cores):
+    if load.shared_cores:
         yield Finding(WarningCode.SHARED_CORES, cpus, load.shared_cores)
     if load.throttled and load.throttled > _THROTTLED_SHARE * load.seconds:
         yield Finding(WarningCode.CPU_THROTTLED, limit=load.quota)
@@ -120,22 +124,11 @@ def _repeatability(case: MeasuredCase) -> WarningCode | None:
     within_tolerance = integrity.difference and integrity.difference.outputs == Outputs.CLOSE
     if case.notes.outputs in _NO_REPEAT_NEEDED or within_tolerance or integrity.deterministic:
         return None
-    if case.notes.clock and integrity.deterministic is None:
-        if integrity.uncovered:
-            return WarningCode.OPAQUE_ENV
-        return None if "updates" in case.counts else WarningCode.NOTHING_SEEN
-    if (found := integrity.difference) and found.part == Part.MEMBER and found.elements == 1:
-        return WarningCode.UNREPEATABLE_MEMBER
-    if (
-        case.notes.device != "cpu"
-        and integrity.deterministic is False
-        and not integrity.first_runs_agree
-    ):
-        return WarningCode.UNREPEATABLE_ON_GPU
-    if case.notes.clock:
-        return WarningCode.UNREPEATABLE_COMMAND
     if integrity.deterministic is None:
         return WarningCode.UNCOVERED_OUTPUTS if integrity.uncovered else WarningCode.NO_OUTPUTS
+    if (found := integrity.difference) and found.part == Part.MEMBER and found.elements == 1:
+        return WarningCode.UNREPEATABLE_MEMBER
     if integrity.first_runs_agree:
         return WarningCode.STATE_CARRIES_OVER
-    return WarningCode.UNREPEATABLE
+    is_on_the_cpu = case.notes.device == "cpu"
+    return WarningCode.UNREPEATABLE if is_on_the_cpu else WarningCode.UNREPEATABLE_ON_GPU

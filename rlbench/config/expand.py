@@ -10,10 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from rlbench.config import commands
 from rlbench.config.characters import places_of_broken_text
 from rlbench.config.limits import Place
 from rlbench.config.loader import LONGEST_NUMBER
+from rlbench.config.parameters import rules_for
 from rlbench.config.peers import with_peers
 from rlbench.config.schema import (
     BenchmarkConfig,
@@ -28,8 +28,8 @@ from rlbench.config.source import Source, deep_merge, parse_value, read_source, 
 from rlbench.config.spelling import as_a_label
 from rlbench.model import specs
 from rlbench.model.codes import Gate, OutputRule, Turns
-from rlbench.model.commands import COMMAND
 from rlbench.model.keys import canonical, key_of, slug
+from rlbench.model.labels import grouped
 from rlbench.model.metrics import COMPARED, metric_named
 from rlbench.model.resources import Resources
 from rlbench.model.specs import Case, CaseSpec, Combination, Criteria, Experiment, Timing
@@ -167,28 +167,30 @@ class _Expansion:
 
     def combinations(self) -> list[Combination]:
         found = list(self._each_by_itself())
-        self._check_commands(found)
+        self._check_together(found)
         return with_peers(found) if self._benchmark.paired else found
 
-    def _check_commands(self, found: Sequence[Combination]) -> None:
+    def _check_together(self, found: Sequence[Combination]) -> None:
         benchmark = self._benchmark
         arms = {case.id: each.experiment.arms[case.index] for each in found for case in each.cases}
-        own = [spec for spec in arms.values() if spec.is_a_command]
-        if len(own) < len(arms):
-            if own and (benchmark.compare or benchmark.paired):
-                message = "a command can only take turns with other commands"
-                raise self._source.error((*self._place, "workload"), message)
-            if benchmark.outputs == "learning" or benchmark.target_return is not None:
-                key = "outputs" if benchmark.outputs == "learning" else "target_return"
-                raise self._source.error((*self._place, key), "this needs `workload: command`")
-        if problem := commands.unused_parameter(own):
-            name, message = problem
-            places = next(self._places[case] for case, spec in arms.items() if name in spec.args)
-            raise self._source.error(places.get(name, self._place), message)
+        by_rules = grouped(arms.values(), lambda spec: rules_for(spec.workload))
+        if len(by_rules) > 1 and (benchmark.compare or benchmark.paired):
+            message = "a command can only take turns with other commands"
+            raise self._source.error((*self._place, "workload"), message)
+        needs_episodes = benchmark.outputs == "learning" or benchmark.target_return is not None
+        if needs_episodes and not all(rules.has_episodes for rules in by_rules):
+            key = "outputs" if benchmark.outputs == "learning" else "target_return"
+            raise self._source.error((*self._place, key), "this needs `workload: command`")
+        for rules, specs_alike in by_rules.items():
+            if problem := rules.unused_parameter(specs_alike):
+                name, message = problem
+                places = next(self._places[case] for case in arms if name in arms[case].args)
+                raise self._source.error(places.get(name, self._place), message)
 
     def _timing_of(self, spec: CaseSpec) -> Timing:
-        """Every run of a command is a fresh process, and under `learning` has a fresh seed."""
-        timing = replace(self._timing, warmup=None) if spec.is_a_command else self._timing
+        """Under `outputs: learning` every process has a fresh seed already."""
+        warms_up = rules_for(spec.workload).takes_warm_up_runs
+        timing = self._timing if warms_up else replace(self._timing, warmup=None)
         is_learning = self._benchmark.outputs == "learning"
         return replace(timing, fresh_inputs=False, seeds=1) if is_learning else timing
 
@@ -228,7 +230,7 @@ class _Expansion:
 
     def _labelled(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Parameters as results show them."""
-        if values.get("workload", self._benchmark.workload) != COMMAND:
+        if not rules_for(values.get("workload", self._benchmark.workload)).are_text:
             return dict(values)
 
         def label(value: Any) -> Any:
@@ -292,9 +294,9 @@ class _Expansion:
 
     def _measures(self, spec: CaseSpec) -> list[str] | None:
         """Any other name than ours may be a number of a class, which only a run can tell."""
-        benchmark = self._benchmark
+        benchmark, has_own = self._benchmark, rules_for(spec.workload).has_own_metrics
         for key, names in (("at_most", benchmark.at_most), ("measure", benchmark.measure)):
-            for name in (each for each in names if spec.is_a_command and each not in COMPARED):
+            for name in (each for each in names if not has_own and each not in COMPARED):
                 message = f"a command has no metric {name!r}; {suggestion(name, COMPARED)}"
                 raise self._source.error((*self._place, key), message)
         asked = {*benchmark.at_most, *benchmark.measure}
@@ -365,8 +367,7 @@ class _Expansion:
         theirs = {key: value for key, value in values.items() if key not in ours}
         others = keys.model_dump(exclude={"workload", "args", "seed"})
         spec = CaseSpec(workload, deep_merge(theirs, keys.args), seed, **others)
-        if not spec.is_a_command:
-            return spec
-        for key, message in commands.problems_of(spec, needs_seed=is_learning):
+        rules = rules_for(workload)
+        for key, message in rules.problems_of(spec, needs_seed=is_learning):
             raise self._source.error(merged.places.get(key, self._place), message)
-        return commands.as_from_a_shell(spec, values)
+        return rules.with_defaults(spec, values)

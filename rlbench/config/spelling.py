@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rlbench.config.loader import Written
-from rlbench.model.commands import COMMAND
+from rlbench.config.parameters import rules_for
 
 # These keys are the harness's and the command's own, so they stay numbers and booleans.
 _NEVER_TEXT = (
@@ -37,7 +37,9 @@ def as_meant(config: Mapping[str, Any]) -> dict[str, Any]:
 def _benchmark(benchmark: dict[str, Any]) -> dict[str, Any]:
     arms = benchmark.get("compare")
     layers = [benchmark, benchmark.get("params"), *(arms.values() if type(arms) is dict else [])]
-    is_a_command = any(type(each) is dict and each.get("workload") == COMMAND for each in layers)
+    are_text = any(
+        rules_for(each.get("workload")).are_text for each in layers if type(each) is dict
+    )
 
     def spelt(values: Any, key: str = "", has_choices: bool = False) -> Any:
         """`values` are parameters or a list of them, or the value of the parameter `key`."""
@@ -45,7 +47,7 @@ def _benchmark(benchmark: dict[str, Any]) -> dict[str, Any]:
             return {name: spelt(item, name, has_choices) for name, item in values.items()}
         if isinstance(values, list) and (has_choices or not key):
             return [spelt(item, key, has_choices and not key) for item in values]
-        is_text = key == "revision" or (is_a_command and key.partition(".")[0] not in _NEVER_TEXT)
+        is_text = key == "revision" or (are_text and key.partition(".")[0] not in _NEVER_TEXT)
         if is_text and isinstance(values, Written):
             return values.text
         return str(values) if key == "revision" and type(values) in (int, float) else values

@@ -8,6 +8,7 @@ from rlbench.measure.arm_workspace import ArmWorkspace
 from rlbench.measure.failure import Failure
 from rlbench.measure.machine import cpu_count
 from rlbench.measure.process import Worker, arguments_of
+from rlbench.measure.runner import runner_of
 from rlbench.model.codes import Fact, Status
 from rlbench.model.folders import Attempt, Corpus
 from rlbench.model.observations import Facts, Script, WorkspaceNeeds
@@ -144,7 +145,8 @@ class Arm(contextlib.ExitStack):
         )
         is_compared = bool(experiment.candidates) and experiment.criteria.compares_values
         lead = None
-        if self.index and self.spec.finds_its_cut and experiment.arms[0].finds_its_cut:
+        finds_its_cut = runner_of(self.spec).finds_its_cut
+        if self.index and finds_its_cut(self.spec) and finds_its_cut(experiment.arms[0]):
             lead = try_record(self._attempt.warmup(0), Warmup)
         request = m.ReferenceRun(
             keep_in,

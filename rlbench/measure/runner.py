@@ -3,13 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rlbench.model.built_in import runner_package
+from rlbench.model.codes import Doubt
+from rlbench.model.findings import Finding
+from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Calibration, Difference, Sample
 from rlbench.model.records import TimedProcess, WarmupResult
+from rlbench.model.results import MeasuredCase
 from rlbench.model.specs import CaseSpec, Criteria, Experiment, Timing, Tolerance
 from rlbench.worker.messages import Runs
 
@@ -34,6 +38,7 @@ class Runner(ABC):
     holds_the_workload: bool  # whether it runs in the worker itself, and not in a child
     has_parts: bool  # whether it may declare phases and calls, which have a pass of their own
     digest_covers_all: bool  # of the outputs that arms are compared by
+    off_the_clock_doubt: Doubt  # for work that a candidate has moved to where the clock is off
     warm_up: "type[WarmUp]"
     passes: "type[Passes]"
 
@@ -75,12 +80,21 @@ class Runner(ABC):
     def weigh(self, criteria: Criteria, arms: Sequence[tuple[WarmupResult, Sample]]) -> None:  # noqa: B027
         """Set the work of one round's samples, if not their counts. The baseline comes first."""
 
+    def finds_its_cut(self, spec: CaseSpec) -> bool:
+        """Whether the baseline's warm-up must choose where the runs of all arms end."""
+        return False
 
-def runner_of(spec: CaseSpec) -> Runner:
-    """The arms of an experiment all have the same one."""
-    return _runner("command" if spec.is_a_command else "callable")
+    @abstractmethod
+    def with_own_notes(
+        self, notes: CaseNotes, warm: WarmupResult, processes: Sequence[TimedProcess]
+    ) -> CaseNotes:
+        """Complete a case's notes in the manifest with what only this kind has."""
+
+    def adapted(self, warning: Finding, case: MeasuredCase) -> Finding | None:
+        """Return a warning under the code whose advice suits this kind, or None to drop it."""
+        return warning
 
 
-@cache
-def _runner(kind: str) -> Runner:
-    return import_module(f"rlbench.runners.{kind}.runner").RUNNER
+def runner_of(case: CaseSpec | CaseNotes) -> Runner:
+    """Return a case's runner. The arms of an experiment all have the same one."""
+    return import_module(f"{runner_package(case.workload)}.runner").RUNNER

@@ -26,6 +26,11 @@ def target_of(workload: str) -> str:
     return BUILT_IN_WORKLOADS.get(workload, workload)
 
 
+def runner_package(workload: object) -> str:
+    """The package that runs a config's `workload`. Nothing else asks which kind a case is."""
+    return "rlbench.runners.command" if workload == "command" else "rlbench.runners.callable"
+
+
 def version_of(workload: str) -> int:
     """The version of a workload's outputs. Digests of different versions cannot be compared."""
     return _VERSIONS.get(target_of(workload), 1)

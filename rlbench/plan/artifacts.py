@@ -13,6 +13,7 @@ from pathlib import Path
 from rlbench.config.expand import Suite
 from rlbench.locations import RESULTS
 from rlbench.measure.environment import with_the_shells_limits
+from rlbench.measure.runner import runner_of
 from rlbench.model.folders import Artifact, ArtifactAttempt
 from rlbench.model.keys import canonical, key_of
 from rlbench.model.records import Build, GitTree, MadeArtifact, Recipe, SourceRecipe
@@ -102,7 +103,7 @@ class Artifacts:
             if spec.python:
                 python, needs = self._interpreter(spec.python, spec.source[0], spec.revision)
                 spec = replace(spec, python=python, needs=needs)
-            if spec.is_a_command:  # its worker only starts it, and so needs no more than our own
+            if not runner_of(spec).holds_the_workload:  # so its worker needs only our own Python
                 own = spec.python or self._python or self.pythons.for_a_command()
                 spec = replace(spec, python=self._python, tools=own and os.path.dirname(own))
             elif spec.python and not spec.needs and (problem := self._why_no_worker(spec.python)):
@@ -175,10 +176,11 @@ class Artifacts:
         if identity not in self._copies:
             self._copies[identity] = self._plan_copy(spec)
         source, artifact = self._copies[identity]
+        is_elsewhere = not runner_of(spec).holds_the_workload
         return replace(
             spec,
             revision=source.trees[0].id if source.trees else None,
-            copy=ProjectCopy(source.origin, str(artifact.copy), spec.is_a_command or None),
+            copy=ProjectCopy(source.origin, str(artifact.copy), is_elsewhere or None),
             needs=[*spec.needs, str(artifact.folder)],
         )
 

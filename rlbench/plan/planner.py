@@ -8,6 +8,7 @@ from pathlib import Path
 from rlbench.config.expand import Suite
 from rlbench.errors import UsageError
 from rlbench.locations import CACHE, CORPORA, PREPARED, RESULTS, RESULTS_VARIABLE, renderings_for
+from rlbench.measure.runner import runner_of
 from rlbench.model.codes import Stage
 from rlbench.model.folders import Attempt, Corpus
 from rlbench.model.labels import labels_of
@@ -94,7 +95,8 @@ class Plan:
             cold = {} if experiment.prose else cold  # one watched run may be all that it needs
             for arm, output in cold.items():
                 # All arms are cut where the baseline's warm-up has found enough cycles.
-                lead = [cold[0]] if arm and 0 in cold and experiment.arms[arm].finds_its_cut else []
+                follows = runner_of(spec := experiment.arms[arm]).finds_its_cut(spec)
+                lead = [cold[0]] if arm and 0 in cold and follows else []
                 yield Task(Stage.WARMUP, output, [*lead, *self._materials(key, [arm])], key, [arm])
             inputs = [*cold.values(), *self._materials(key, arms)]
             yield Task(Stage.MEASURE, attempt.measure, inputs, key, arms)

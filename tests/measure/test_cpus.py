@@ -10,7 +10,6 @@ from harness import ONCE, measure
 from rlbench.analysis.warnings import warnings_for
 from rlbench.measure import cores, machine, quota
 from rlbench.measure.load import CpuCounters
-from rlbench.model.commands import Clock
 
 two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 
@@ -96,7 +95,7 @@ def test_the_report_says_when_threads_share_a_core(with_cores, project):
     assert "shared-cores" not in one["warning_codes"]
     assert "Its 2 CPUs are hardware threads of 1 physical core," in two["warnings"]
     shared = results.typed.cases[1]
-    command = replace(shared, notes=replace(shared.notes, clock=next(iter(Clock))))
+    command = replace(shared, notes=replace(shared.notes, workload="command"))
     for cpu_per_wall, is_warned in ((0.9, False), (1.8, True)):
         codes = [
             warning.code for warning in warnings_for(replace(command, cpu_per_wall=cpu_per_wall))

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rlbench.measure.calibration import calibrate
@@ -13,9 +15,10 @@ from rlbench.measure.profiler.py_spy import PySpy
 from rlbench.measure.profiler.stack_counts import StackCounter
 from rlbench.measure.runner import Runner
 from rlbench.measure.warming import WarmUp
-from rlbench.model.codes import NewSeeds
+from rlbench.model.codes import Doubt, NewSeeds
+from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Calibration, Carryover, Difference, GpuUse, Sample, TreeUse
-from rlbench.model.records import WarmupResult
+from rlbench.model.records import TimedProcess, WarmupResult
 from rlbench.model.specs import CaseSpec, Tolerance
 from rlbench.runners.callable.carryover import CarryoverCheck, caches_to_empty, try_new_seeds
 from rlbench.runners.callable.rounds import first_runs_count, plan_rounds
@@ -115,6 +118,7 @@ class CallableRunner(Runner):
 
     session = "rlbench.runners.callable.session:Session"
     holds_the_workload = has_parts = digest_covers_all = True
+    off_the_clock_doubt = Doubt.UNTIMED_WORK
     warm_up, passes = CallableWarmUp, CallablePasses
     plan_rounds = staticmethod(plan_rounds)
     first_runs_count = staticmethod(first_runs_count)
@@ -146,6 +150,12 @@ class CallableRunner(Runner):
         from rlbench.runners.callable import reference  # planning must not wait for NumPy
 
         return reference.compare(reference.load(old), reference.load(new), tolerance)
+
+    def with_own_notes(
+        self, notes: CaseNotes, warm: WarmupResult, processes: Sequence[TimedProcess]
+    ) -> CaseNotes:
+        """Keep the memory along a run only if it leaks, as a suite may have thousands of cases."""
+        return notes if notes.health and notes.health.leak else replace(notes, health=None)
 
 
 RUNNER = CallableRunner()

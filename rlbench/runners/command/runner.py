@@ -17,11 +17,13 @@ from rlbench.measure.profiler.py_spy import PySpy
 from rlbench.measure.profiler.stack_counts import StackCounter
 from rlbench.measure.runner import Rounds, Runner
 from rlbench.measure.warming import WarmUp
-from rlbench.model.commands import COMMAND, Clock, filled, split
+from rlbench.model.codes import Doubt
+from rlbench.model.commands import AUTO, COMMAND, Clock, filled, split
 from rlbench.model.observations import Calibration, Carryover, Difference, GpuUse, Sample, TreeUse
 from rlbench.model.profiles import Profile
 from rlbench.model.records import TimedProcess, WarmupResult
 from rlbench.model.specs import CaseSpec, Criteria, Experiment, Timing, Tolerance
+from rlbench.runners.command import notes
 from rlbench.stats.training import same_training
 from rlbench.worker import messages as m
 from rlbench.worker.profiling import Profiling
@@ -108,7 +110,13 @@ class CommandRunner(Runner):
 
     session = "rlbench.runners.command.session:CommandSession"
     holds_the_workload = has_parts = digest_covers_all = False
+    off_the_clock_doubt = Doubt.STARTUP_WORK
     warm_up, passes = CommandWarmUp, CommandPasses
+    with_own_notes, adapted = staticmethod(notes.with_own_notes), staticmethod(notes.adapted)
+
+    def finds_its_cut(self, spec: CaseSpec) -> bool:
+        """It does under `max_steps: auto`."""
+        return str(spec.args.get("max_steps")).lower() == AUTO
 
     def variables(self, spec: CaseSpec, compile_cache: Path) -> dict[str, str]:
         """`uv run` would change the user's own environment to suit the arm."""

@@ -7,13 +7,12 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
+from rlbench.config.parameters import ParameterRules, Problem
 from rlbench.config.schema import HARNESS_KEYS, CommandKeys, first_problem
 from rlbench.config.source import suggestion
 from rlbench.model.commands import AUTO, COMMAND, HARNESS, SETTINGS, names_in, settings_in, split
 from rlbench.model.specs import CaseSpec
 from rlbench.probe.switches import SWITCHES
-
-Problem = tuple[str, str]  # the parameter at fault, and why
 
 _OFFERED = {"seed", "device", "threads", "cpus"}
 _SHELL_OPERATOR = re.compile(r"\|\|?|&&?|;|\d?>>?.*|<.*|&>.*")
@@ -89,3 +88,16 @@ def unused_parameter(specs: Sequence[CaseSpec]) -> Problem | None:
             hint = suggestion(name, [*CommandKeys.model_fields, *HARNESS_KEYS])
             return name, f"the command has no {{{name}}}; add it, or else {hint}"
     return None
+
+
+class CommandRules(ParameterRules):
+    """Every run of a command is a fresh process, whose words are filled in from its parameters."""
+
+    are_text = has_episodes = True
+    has_own_metrics = takes_warm_up_runs = False
+    problems_of = staticmethod(problems_of)
+    unused_parameter = staticmethod(unused_parameter)
+    with_defaults = staticmethod(as_from_a_shell)
+
+
+RULES = CommandRules()
