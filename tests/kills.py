@@ -5,25 +5,33 @@ import os
 import random
 import re
 import signal
+import tempfile
 import time
 from pathlib import Path
 
 import psutil
-from harness import wait_until
-from precious import state_of
+from harness import Project, wait_until
+from precious import shared_with_runs, state_of
 
 from rlbench.workspace.kinds import why_not_covered
 
+_FIXED_FOLDERS = "/tmp", "/var/tmp", "/dev/shm"
+
 # Each run adds a byte to a file outside the project, so that a kill can be aimed at a run.
-# It also spoils the project, and each process leaves a child behind.
+# It also spoils the project and the places beyond it, and each process leaves a child behind.
 SPOILING = """
-import subprocess
+import os, subprocess
 
 def start():
     subprocess.Popen(["sleep", "600"], start_new_session=True)
     subprocess.call("git -c user.name=a -c user.email=a@a commit -qam a --allow-empty".split())
 
 def mark():
+    for folder in os.environ["SPOILED"].split():
+        os.makedirs(f"{folder}/runs", exist_ok=True)
+        open(f"{folder}/runs/model.ckpt", "w").write("new")
+        if os.environ["RLBENCH_WORKSPACE"] == "overlay":  # a copy would fail the case
+            open(f"{folder}/old.ckpt", "w").write("new")
     subprocess.call(["sh", "-c", 'echo new > model.ckpt; rm -rf logs; printf . >> "$RUNS_FILE"'])
 """
 LEARNER = """
@@ -49,11 +57,18 @@ class Trial:
 
     def __init__(self, project, outside, seed, env=os.environ):
         self.project, self.chance = project, random.Random(seed)
-        self.runs, self.temporary = outside / "runs", outside / "tmp"
+        self.runs, self.temporary = outside / "signs/runs", outside / "tmp"
+        self.runs.parent.mkdir()
         self.runs.touch()
         self.temporary.mkdir()
         kinds = ["copy"] if why_not_covered([str(project.folder)]) else ["overlay", "copy"]
         self.env = {**env, "RUNS_FILE": str(self.runs), "TMPDIR": str(self.temporary)}
+        self._fixed = [tempfile.TemporaryDirectory(dir=each) for each in _FIXED_FOLDERS]
+        self.spoiled = [outside / "home/.cache/agent", *(Path(each.name) for each in self._fixed)]
+        for folder in self.spoiled:
+            Project(folder).write("old.ckpt", "mine")
+        self.env |= shared_with_runs(self.runs.parent)
+        self.env["SPOILED"] = " ".join(map(str, self.spoiled))
         self.env["RLBENCH_WORKSPACE"] = self.chance.choice(kinds)
         project.write(".gitignore", "run.log\nresults/\n.snakemake/\nlogs/\n*.ckpt\n")
         project.write("spoil.py", SPOILING)
@@ -79,9 +94,10 @@ class Trial:
 
     @contextlib.contextmanager
     def changing_nothing(self):
-        before = state_of(self.project.folder)
+        folders = self.project.folder, *self.spoiled
+        before = list(map(state_of, folders))
         yield
-        assert state_of(self.project.folder) == before
+        assert list(map(state_of, folders)) == before
 
     def _kill_the_watcher(self, process):
         found = []

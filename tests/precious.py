@@ -5,6 +5,9 @@ import os
 
 from harness import Project
 
+# As root, a user namespace makes us an ordinary user who owns root's files.
+ANOTHER_USER = ["unshare", "--map-user=1000", "--map-group=1000"] * (os.geteuid() == 0)
+
 # Every run checks that it has been given the files as they were.
 VANDAL = """
 import mmap, os, pathlib, shutil, subprocess, sys, time
@@ -67,6 +70,11 @@ def make_lab(folder, as_a_linked_worktree=False):
 
 def variables_for(lab):
     return {"ABSOLUTE": str(lab.folder / "other.ckpt")}
+
+
+def shared_with_runs(folder):
+    """The variable that makes a folder pass for a library's, so that runs can leave signs in it."""
+    return {"WARP_CACHE_PATH": str(folder)}
 
 
 def state_of(folder, ours=("results", ".snakemake", "run.log")):

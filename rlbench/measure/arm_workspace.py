@@ -20,17 +20,18 @@ from rlbench.processes.reaper import Reaper
 from rlbench.store.cache_entries import is_our_cache
 from rlbench.worker.places import is_code
 from rlbench.workspace.calls import CAN_BE_REPORTED
-from rlbench.workspace.kinds import kind_asked_for, needs_a_workspace
+from rlbench.workspace.guard import landlock_version
+from rlbench.workspace.kinds import guards_by_mounts, kind_asked_for, needs_a_workspace
 from rlbench.workspace.layout import Kind
 from rlbench.workspace.planning import Planner, without_a_workspace
 from rlbench.workspace.removal import remove
 from rlbench.workspace.sources.reuse import last_made
 from rlbench.workspace.view import NOTES
-from rlbench.workspace.writes import Stop, WriteJudge
+from rlbench.workspace.writes import TooNarrow, WriteJudge
 
 T = TypeVar("T")
 
-_MOST_STARTS = 12
+_MOST_STARTS = 20
 _PARTS_OF_A_COPY = ("view", NOTES)
 # Copies that no arm is using. Bringing one up to date is quicker than making another.
 _spare_copies: list[Reaper] = []
@@ -57,6 +58,7 @@ class ArmWorkspace(contextlib.ExitStack):
         needs: WorkspaceNeeds | None = None,
         loads_the_workload: bool = True,
         job: int = 0,
+        has_a_view: bool = True,
     ) -> None:
         """`records` is the folder that its workers may write to. An `arm` of it keeps one path.
 
@@ -65,6 +67,7 @@ class ArmWorkspace(contextlib.ExitStack):
         super().__init__()
         require_made(spec.needs)
         self.spec, self._needs = spec, needs or WorkspaceNeeds()
+        self._may_widen = needs is None
         self.judge: WriteJudge | None = None
         self.digests = os.path.realpath(DIGESTS) if is_our_cache() and DIGESTS.is_dir() else None
         # Reports, like the guard, disable setuid programs, which is what `plain` is for.
@@ -81,7 +84,8 @@ class ArmWorkspace(contextlib.ExitStack):
             self._folder = stack.enter_context(contextlib.closing(Reaper(name))).scratch
             ours = [os.path.realpath(path) for path in (records, self.digests) if path]
             named = runner_of(spec).named_files(spec) if spec.copy else set()
-            self._planner = Planner(spec, str(self._folder), ours, [*named, *self._needs.lent])
+            lent = [*named, *self._needs.lent]
+            self._planner = Planner(spec, str(self._folder), ours, lent, has_a_view)
             self._lay_out()
             stack.callback(self._spare_the_copy)
             self.enter_context(stack.pop_all())
@@ -91,10 +95,15 @@ class ArmWorkspace(contextlib.ExitStack):
         """All that its runs have been seen to need."""
         return self.judge.needs if self.judge else self._needs
 
+    @property
+    def judges_every_run(self) -> bool:
+        """Whether runs may make files outside, so that even a timed one's writes are judged."""
+        return bool(self.layout.granted if self._may_widen else self.needs.granted)
+
     def _lay_out(self) -> None:
         self.layout = self._planner.layout(self.needs)
         if self.reports_calls:
-            self.judge = WriteJudge(self._planner, self.layout, self.needs)
+            self.judge = WriteJudge(self._planner, self.layout, self.needs, self._may_widen)
         if self._is_a_copy and _spare_copies and not (self._folder / NOTES).exists():
             with contextlib.closing(_spare_copies.pop()) as spare:
                 atexit.unregister(spare.close)
@@ -102,7 +111,7 @@ class ArmWorkspace(contextlib.ExitStack):
 
     @property
     def _is_a_copy(self) -> bool:
-        return self.layout.kind is not Kind.OVERLAY
+        return self.layout.kind is not Kind.OVERLAY and bool(self.layout.paths.view)
 
     def _spare_the_copy(self) -> None:
         if self._is_a_copy and (self._folder / NOTES).exists():
@@ -116,9 +125,7 @@ class ArmWorkspace(contextlib.ExitStack):
         for _ in range(_MOST_STARTS):
             try:
                 return work()
-            except Stop as stop:
-                if stop.reason:
-                    raise Failure(stop.reason) from None
+            except TooNarrow:
                 self._lay_out()
             except Failure as failure:
                 # A signal can make a call fail while it waits for us, as it otherwise never would.
@@ -126,7 +133,7 @@ class ArmWorkspace(contextlib.ExitStack):
                 if not (self.reports_reads and os.strerror(errno.EINTR) in text):
                     raise
                 self.reports_reads = False
-        last = [*self.needs.written, *self.needs.outside][-1:]
+        last = [*self.needs.written, *self.needs.outside, *self.needs.granted][-1:]
         raise Failure(
             f"it writes to more than {_MOST_STARTS} places that its workspace had to take in, such "
             f"as {''.join(last)}; have it write to one folder, or name them in `writable`"
@@ -153,10 +160,25 @@ class ArmWorkspace(contextlib.ExitStack):
                 f" (the work tree has {lacking}, which this revision or build lacks; to lend it, "
                 "name it in `inputs`)"
             )
-        elif "Permission denied" in text and self.layout.kind is not Kind.PLAIN:
-            failure.reason += (
-                " (to let it write outside its workspace, name the path in `writable`)"
+        elif self.layout.kind is not Kind.PLAIN:
+            failure.reason += self.advice_on(text)
+
+    def advice_on(self, errors: str) -> str:
+        """Say in brackets how to get past the guard, if a program's errors look like its doing."""
+        if (
+            os.strerror(errno.EXDEV) in errors
+            and landlock_version() == 1
+            and not guards_by_mounts()
+        ):
+            return (
+                " (this kernel's Landlock lets no file move to another folder. That takes Linux "
+                "5.19, or user namespaces, or RLBENCH_WORKSPACE=plain)"
             )
+        if any(
+            os.strerror(number) in errors for number in (errno.EACCES, errno.EROFS, errno.EXDEV)
+        ):
+            return " (to let it write outside its workspace, name the path in `writable`)"
+        return ""
 
     def _withheld_among(self, words: set[str]) -> str | None:
         for path in sorted(self.layout.withheld):

@@ -1,6 +1,7 @@
-"""Answers the calls that the kernel reports of a warm-up, beside its supervisor's other work."""
+"""Answers the calls that the kernel reports of a workload, beside its supervisor's other work."""
 
 import contextlib
+import errno
 import os
 import select
 import socket
@@ -8,27 +9,29 @@ import threading
 import time
 from array import array
 
+from rlbench.measure.failure import Failure
 from rlbench.measure.reads import ReadRecorder
 from rlbench.worker.tracking.journal import Journal
 from rlbench.worker.tracking.shared_flags import SharedFlags
 from rlbench.worker.tracking.tree_settings import TreeSettings
 from rlbench.workspace.calls import Call
-from rlbench.workspace.writes import WriteJudge
+from rlbench.workspace.made import MadeFiles
+from rlbench.workspace.writes import Refused, WriteJudge
 
 
 class CallWatch(threading.Thread):
     """Watches one worker's system calls. One that ends the run is never answered."""
 
-    def __init__(self, tree_settings: TreeSettings, judge: WriteJudge | None, reads: bool) -> None:
-        """`reads` says whether those are reported too."""
+    def __init__(
+        self, scratch: str, judge: WriteJudge | None, reads_of: TreeSettings | None = None
+    ) -> None:
+        """Given a warm-up's settings as `reads_of`, it also records what the workload reads."""
         super().__init__(daemon=True)
-        journal = str(tree_settings.journal)
-        self._judge, self._scratch, self._flags = (
-            judge,
-            os.path.dirname(journal),
-            SharedFlags(journal),
-        )
-        self._recorder = ReadRecorder(tree_settings, Journal(journal)) if reads else None
+        self._judge, self._made = judge, MadeFiles(scratch)
+        self._flags = self._recorder = None
+        if reads_of and reads_of.journal:
+            self._flags = SharedFlags(reads_of.journal)
+            self._recorder = ReadRecorder(reads_of, Journal(reads_of.journal))
         self._starts, self._ends = array("d"), array("d")  # of each answer, in Unix seconds
         # Listeners come in over this pair. Its other direction wakes the supervisor.
         self._ours, self.theirs = socket.socketpair()
@@ -50,6 +53,7 @@ class CallWatch(threading.Thread):
                         message, listeners, *_ = socket.recv_fds(self._ours, 1, 1)
                         if not message:
                             return
+                        self._made.paths.clear()  # the worker has removed the last run's
                         self._listeners += listeners
                         waiting.register(listeners[0], select.POLLIN)
                     elif event & select.POLLIN:
@@ -58,24 +62,32 @@ class CallWatch(threading.Thread):
                         waiting.unregister(descriptor)
                         self._listeners.remove(descriptor)
                         os.close(descriptor)
+        except Refused as refusal:
+            self._end_the_run(Failure(str(refusal)))
         except Exception as stop:  # a fault of our own must not leave the workload waiting either
-            self.stop = stop
-            self._ours.send(b"\0")
+            self._end_the_run(stop)
+
+    def _end_the_run(self, stop: Exception) -> None:
+        self.stop = stop
+        self._ours.send(b"\0")
 
     def _answer(self, listener: int) -> None:
         self._starts.append(time.time())
         call, error = None, 0
         try:
             call = Call(listener)
-            is_the_programs = not self._flags.is_ours(call.thread)
+            is_the_programs = not (self._flags and self._flags.is_ours(call.thread))
             if self._judge and (is_the_programs or not call.only_reads):
-                error = self._judge.judge(call, self._scratch)
-            if self._recorder and call.paths:
+                # Where we stand in for the guard, a write that cannot be judged must fail.
+                error = errno.EACCES * bool(self._judge.needs.granted and not call.only_reads)
+                error = self._judge.judge(call, self._made)
+            if self._flags and self._recorder and call.paths:
                 self._flags.note_a_report(was_understood=True)
                 if is_the_programs:
                     self._recorder.record(call)
         except PermissionError:
-            self._flags.note_a_report(was_understood=False)
+            if self._flags:
+                self._flags.note_a_report(was_understood=False)
         except OSError:  # its process has gone, or the kernel will refuse its arguments
             pass
         self._ends.append(time.time())

@@ -16,7 +16,9 @@ from rlbench.model.specs import CaseSpec, Experiment
 from rlbench.store.files import tree_digest
 from rlbench.worker.gpu.driver import visible_gpus
 from rlbench.worker.tracking.tree_settings import TreeSettings
-from rlbench.workspace.paths import PathMap, moved
+from rlbench.workspace.libraries import CACHES_ALWAYS_KEPT, COMPILE_CACHES
+from rlbench.workspace.paths import PathMap, is_within_any, moved
+from rlbench.workspace.planning import real_path, variables_of
 
 THREAD_LIMITS = (
     "OMP_NUM_THREADS",
@@ -30,8 +32,6 @@ THREAD_LIMITS = (
     "RAYON_NUM_THREADS",
     "PJRT_NPROC",  # the only one that XLA's CPU client obeys
 )
-_ALWAYS_KEPT = ("NUMBA_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR")
-COMPILE_CACHES = (*_ALWAYS_KEPT, "JAX_COMPILATION_CACHE_DIR")
 _SET_BY_SHELLS = ("TMPDIR", "TMP", "TEMP", "TEMPDIR", "PWD", "OLDPWD", "SHLVL", "_")  # or Snakemake
 _LOADER_PATHS = {"LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH"}
 _AFFECTS_SPEED = (
@@ -95,11 +95,17 @@ def hides_a_gpu(spec: CaseSpec) -> bool:
     return bool(fingerprint().gpus or visible_gpus())
 
 
+def users_compile_caches(spec: CaseSpec) -> dict[str, str]:
+    """Return the variables of the compile caches that `writable` lets a case really use."""
+    writable, variables = list(map(real_path, spec.writable or [])), variables_of(spec)
+    named = {name: variables[name] for name in COMPILE_CACHES if variables.get(name)}
+    return {name: path for name, path in named.items() if is_within_any(real_path(path), writable)}
+
+
 def worker_environment(
     spec: CaseSpec, paths: PathMap, scratch: Path, compile_cache: Path | None
 ) -> Mapping[str, str]:
     """All of a worker's environment variables, with its own compile caches."""
-    # Private compile caches: a warm-up is always cold, and no stale kernel can be loaded.
     folder = Path(paths.real(os.path.realpath(compile_cache or scratch)))
     # A worker with no workload checks the facts of every runner, so it gets no runner's variables.
     caches = runner_of(spec).variables(spec, folder) if spec.workload else {}
@@ -107,10 +113,11 @@ def worker_environment(
         compile_cache.mkdir(parents=True, exist_ok=True)
         (scratch / "compiled").symlink_to(folder)
         folder = scratch / "compiled"
-    caches |= {name: str(folder / name.lower()) for name in _ALWAYS_KEPT}
+    kept = [*CACHES_ALWAYS_KEPT, *filter(variables_of(spec).get, COMPILE_CACHES)]
+    compiled = {name: str(folder / name.lower()) for name in kept} | users_compile_caches(spec)
     private = {**caches, "TMPDIR": str(scratch)}
     inherited = {name: value for name, value in os.environ.items() if name not in THREAD_LIMITS}
-    variables = {**inherited, **imposed_settings(spec), **private, **spec.environ}
+    variables = {**inherited, **imposed_settings(spec), **private, **spec.environ, **compiled}
     # The loader reads these before the worker can enter its workspace.
     for name in variables.keys() & _LOADER_PATHS if paths.is_replaced else ():
         parts = variables[name].split(os.pathsep)

@@ -73,8 +73,10 @@ class Worker:
             tree_settings = tree_settings_of(
                 spec, paths, self.scratch, records, compile_cache, is_watched, needs_hooks
             )
-            if is_watched and workspace.reports_calls:
-                watch = CallWatch(tree_settings, workspace.judge, workspace.reports_reads)
+            reports_reads = is_watched and workspace.reports_reads
+            if workspace.reports_calls and (is_watched or workspace.judges_every_run):
+                reads_of = tree_settings if reports_reads else None
+                watch = CallWatch(str(self.scratch), workspace.judge, reads_of)
                 self._calls = watching.enter_context(watch)
             shared = [self._calls.theirs.fileno()] if self._calls else []
             variables = worker_environment(spec, paths, self.scratch, compile_cache)
@@ -98,7 +100,7 @@ class Worker:
             stopwatch,
             str(self.scratch),
             watcher=next(iter(shared), None),
-            reports_reads=workspace.reports_reads,
+            reports_reads=reports_reads,
             session=runner_of(spec).session,
             holds_the_workload=runner_of(spec).holds_the_workload,
             loads_numpy=loads_numpy,

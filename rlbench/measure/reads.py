@@ -21,7 +21,7 @@ class ReadRecorder:
 
     def record(self, call: Call) -> None:
         """Note what a call will read, before the call is made."""
-        given = call.paths[0]
+        given = call.paths[-1 if call.action is Action.LINK else 0]
         if is_installed(given):  # most calls are an import's, and must be quick
             if call.action is Action.OPEN and call.only_reads:
                 self._note_if_a_file(given, call.root)
@@ -35,6 +35,9 @@ class ReadRecorder:
             for path in paths:
                 self._uses.note(Use.CHANGED, path)
             self._renamed.appendleft((paths[1], paths[0]))
+        elif call.action in (Action.MAKE, Action.MAKE_FOLDER, Action.LINK, Action.BIND):
+            if not os.path.exists(call.root + paths[-1]):
+                self._note(Use.WROTE, paths[-1], call)
         elif use := _use_of(call, paths[0]):
             self._note(use, paths[0], call)
             # The run itself may have made the link.
@@ -64,8 +67,6 @@ def _use_of(call: Call, path: str) -> Use | None:
         mode = os.stat(call.root + path).st_mode
     except OSError:
         mode = 0
-    if call.action in (Action.MAKE, Action.MAKE_FOLDER):
-        return None if mode else Use.WROTE
     if call.action is Action.START:
         return Use.READ if mode else Use.LOOKED_FOR
     if call.action is Action.LOOK or (call.action is Action.OPEN and call.flags & os.O_PATH):

@@ -34,6 +34,7 @@ from rlbench.stats.stopping import Budget, Pair, balanced_orders, look_alpha, sa
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
 from rlbench.worker.files import file_digest
+from rlbench.workspace.writes import would_meet
 
 T = TypeVar("T")
 
@@ -58,6 +59,8 @@ class Supervisor:
         self.timing = experiment.timing
         if any(each.found and each.found.new_seeds is NewSeeds.SLOWER for each in warmups):
             self.timing = replace(self.timing, fresh_inputs=True)
+        if would_meet([each.found.workspace for each in warmups if each.found]):
+            self.timing = replace(self.timing, resident="one")
         self._experiment = replace(experiment, timing=self.timing)
         baseline = warmups[0].found if self._experiment.candidates else None
         scripts = [each.found.script for each in warmups if each.found and each.found.script]

@@ -74,7 +74,7 @@ class WarmUp(ABC):
         metrics = json.dumps(lowest.metrics, ensure_ascii=False)
         metrics = arm.workspace.layout.paths.in_the_users_words(metrics)
         second = self._later[0].sample.seconds_per_run if self._later else None
-        has_own_cache = any(name in arm.spec.environ for name in environment.COMPILE_CACHES)
+        has_own_cache = bool(environment.users_compile_caches(arm.spec))
         return WarmupResult(
             cold_start=cold_start,
             first_run_compiled=cold.sample.compiles > 0,
@@ -121,7 +121,7 @@ class WarmUp(ABC):
         )
 
     def _refuse_resuming(self, seed: int) -> None:
-        """If it has left files outside its workspace, one more run shows whether it reads them."""
+        """If it has left files where it is `writable`, one more run shows whether it reads them."""
         arm, judge = self._arm, self._arm.workspace.judge
         if judge and judge.expect_a_repeat():
             with arm.start(is_watched=True) as worker:

@@ -181,6 +181,8 @@ class WorkspaceNeeds:
 
     copy: bool = False  # it does what an overlay refuses
     outside: list[str] = field(default_factory=list)  # folders that need a throwaway layer
+    granted: list[str] = field(default_factory=list)  # folders in which it really makes files
+    made: list[str] = field(default_factory=list)  # the first of those files
     linked: list[str] = field(default_factory=list)  # what links deep in the project lead to
     written: list[str] = field(default_factory=list)  # changed in place, or behind a copy's link
     lent: list[str] = field(default_factory=list)  # data that a class asked for by name

@@ -17,6 +17,7 @@ import psutil
 
 from rlbench.locations import LAUNCHER
 from rlbench.processes import tree
+from rlbench.workspace.made import remove_made
 from rlbench.workspace.removal import remove
 
 _MARKER = "RLBENCH_WORKER"
@@ -53,9 +54,10 @@ def _kill_marked(list_processes: Callable[[], Iterable[psutil.Process]], scratch
         psutil.wait_procs(marked, timeout=2)
 
 
-def _remove_scratch(scratch: Path) -> None:
+def _remove_scratch(scratch: Path, is_late: bool = False) -> None:
     """Its lock goes last, so that the next run finds whatever could not be removed now."""
     with contextlib.suppress(OSError):
+        remove_made(scratch, is_late)
         for path in sorted(scratch.iterdir(), key=lambda path: path.name == _IN_USE):
             remove(path)
         scratch.rmdir()
@@ -65,7 +67,7 @@ def _remove_if_abandoned(scratch: Path, waits: bool = False) -> None:
     with contextlib.suppress(OSError), (scratch / _IN_USE).open() as lock:
         if scratch.lstat().st_uid == os.geteuid() and not scratch.is_symlink():
             fcntl.flock(lock, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
-            _remove_scratch(scratch)
+            _remove_scratch(scratch, is_late=True)
 
 
 @cache

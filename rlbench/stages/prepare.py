@@ -2,67 +2,108 @@
 
 import contextlib
 import os
-import re
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from rlbench.measure.arm_workspace import require_made
+from rlbench.locations import LAUNCHER
+from rlbench.measure.arm_workspace import ArmWorkspace, require_made
+from rlbench.measure.call_watch import CallWatch
 from rlbench.measure.failure import Failure
 from rlbench.model.codes import Status
 from rlbench.model.folders import Artifact, ArtifactAttempt
-from rlbench.model.observations import WorkspaceNeeds
 from rlbench.model.records import Build, BuildTrace, GitTree, MadeArtifact, Recipe, SourceRecipe
 from rlbench.model.specs import CaseSpec
 from rlbench.processes.reaper import Reaper
 from rlbench.store.records import read_record, write_record
 from rlbench.worker.files import file_digest
 from rlbench.workspace.building import guarded
-from rlbench.workspace.planning import Planner
+from rlbench.workspace.removal import remove
 from rlbench.workspace.sources.builds import digests_in, traced
 from rlbench.workspace.sources.mirroring import mirror
 from rlbench.workspace.sources.reuse import adopt_outputs
 
 _TIMEOUT_SECONDS = 3600.0
-_REFUSED = re.compile("Permission denied|Read-only file system")
+_LOOK_SECONDS = 0.02
 
 
 def run(output: Path) -> None:
     """Make one artifact from its recipe, and record the result or why it failed."""
     attempt = ArtifactAttempt(output.parent)
     recipe, log = read_record(attempt.instructions, Recipe), attempt.folder / "output.log"
-    product = attempt.artifact.product.absolute()
-    shutil.rmtree(product, ignore_errors=True)
     try:
         require_made(recipe.needs)
-        if recipe.source:
-            made = _source(recipe.source, recipe.needs, attempt.artifact, log)
-        else:
-            made = _environment(str(recipe.requirements), product, log)
+        with _workspace_for(recipe, attempt.artifact) or contextlib.nullcontext() as workspace:
+
+            def make() -> MadeArtifact:
+                remove(attempt.artifact.product)
+                log.unlink(missing_ok=True)
+                if recipe.source:
+                    return _source(recipe.source, attempt.artifact, log, workspace)
+                assert workspace
+                return _environment(str(recipe.requirements), attempt.artifact, log, workspace)
+
+            made = workspace.widen_and_retry(make) if workspace else make()
     except Failure as failure:
         made = MadeArtifact(fault=failure.as_fault(log))
     write_record(output, made)
 
 
+def _workspace_for(recipe: Recipe, artifact: Artifact) -> ArmWorkspace | None:
+    """A checkout alone runs none of the user's code, so it needs no workspace."""
+    if not recipe.source:  # pip builds a local requirement in place
+        return ArmWorkspace(CaseSpec("", writable=[str(artifact.folder)], needs=recipe.needs))
+    if not (build := recipe.source.build):
+        return None
+    writable = [str(artifact.copy), *recipe.needs, *(build.writable or [])]
+    spec = CaseSpec("", environ=build.environ, source=[recipe.source.origin], writable=writable)
+    return ArmWorkspace(spec, has_a_view=False)
+
+
 def _call(
-    command: list[str], log: Path, cwd: Path | None = None, environ: Mapping[str, str] = {}
+    command: list[str],
+    log: Path,
+    cwd: Path,
+    environ: Mapping[str, str] = {},
+    workspace: ArmWorkspace | None = None,
+    shown: str | None = None,
 ) -> None:
-    shown = command[-1] if command[-3:-1] == ["sh", "-c"] else shlex.join(command)
-    with contextlib.closing(Reaper()) as reaper, log.open("ab") as output:
-        process = reaper.start(command, {**os.environ, **environ}, cwd=cwd, stdout=output)
-        try:
-            status = process.wait(_TIMEOUT_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise Failure(f"`{shown}` took longer than an hour", Status.TIMEOUT) from None
-    if status:
-        raise Failure(f"`{shown}` exited with status {status}; its output is in {log}")
+    """Run a program to its end, in the workspace if one is given. Messages call it `shown`."""
+    shown = shown or shlex.join(command)
+    with contextlib.ExitStack() as stack:
+        watching = stack.enter_context(contextlib.ExitStack())  # it must outlive the processes
+        reaper, watch = stack.enter_context(contextlib.closing(Reaper())), None
+        scratch, options = str(reaper.scratch), {"stdout": stack.enter_context(log.open("ab"))}
+        if workspace and workspace.judge:
+            watch = watching.enter_context(CallWatch(scratch, workspace.judge))
+        shared = [watch.theirs.fileno()] if watch else []
+        if workspace:
+            command = guarded(command, str(cwd), workspace.layout, scratch, *shared)
+        variables = {**os.environ, "TMPDIR": scratch, **environ}
+        start = None if workspace else cwd
+        process = reaper.start(command, variables, cwd=start, pass_fds=shared, **options)
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        while process.poll() is None:
+            if watch and watch.stop:
+                raise watch.stop
+            if time.monotonic() > deadline:
+                raise Failure(f"`{shown}` took longer than an hour", Status.TIMEOUT)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_LOOK_SECONDS)
+    if status := process.returncode:
+        failure = Failure(f"`{shown}` exited with status {status}; its output is in {log}")
+        failure.reason += workspace.advice_on(failure.as_fault(log).log_tail) if workspace else ""
+        raise failure
 
 
-def _source(recipe: SourceRecipe, needs: list[str], artifact: Artifact, log: Path) -> MadeArtifact:
+def _source(
+    recipe: SourceRecipe, artifact: Artifact, log: Path, workspace: ArmWorkspace | None
+) -> MadeArtifact:
     copy = artifact.copy.absolute()
     copy.mkdir(parents=True)
     for tree in recipe.trees:
@@ -72,7 +113,7 @@ def _source(recipe: SourceRecipe, needs: list[str], artifact: Artifact, log: Pat
         (copy / name).parent.mkdir(parents=True, exist_ok=True)
         (copy / name).symlink_to(target)
     mirror(recipe, artifact)
-    trace = _built(recipe.build, recipe.origin, needs, artifact, log) if recipe.build else None
+    trace = _built(recipe.build, artifact, log, workspace) if recipe.build else None
     following = recipe.files.keys() - set(trace.outputs if trace else [])
     files = {
         str(artifact.copy.relative_to(artifact.product) / name): digest
@@ -92,42 +133,32 @@ def _check_out(tree: GitTree, folder: Path, log: Path) -> None:
 
 
 def _built(
-    build: Build, origin: str, needs: list[str], artifact: Artifact, log: Path
+    build: Build, artifact: Artifact, log: Path, workspace: ArmWorkspace | None
 ) -> BuildTrace:
     copy, sources = artifact.copy.absolute(), digests_in(artifact.copy)
     if not (copy / build.cwd).is_dir():
         raise Failure(f"the revision has no folder {build.cwd!r} to build in")
     tools = os.path.dirname(os.path.abspath(build.python or sys.executable))
     environ = {"PATH": os.pathsep.join([tools, os.environ.get("PATH", "")]), **build.environ}
-    ours = [os.path.realpath(folder) for folder in (str(copy), *needs)]
 
     def run_the_build() -> None:
-        spec = CaseSpec("", environ=build.environ, source=[origin], writable=build.writable)
-        with contextlib.closing(Reaper()) as reaper:
-            scratch = str(reaper.scratch)
-            layout = Planner(spec, scratch, [*ours, scratch], []).layout(WorkspaceNeeds())
-            command = guarded(["sh", "-c", build.command], layout)
-            _call(command, log, copy / build.cwd, {"TMPDIR": scratch, **environ})
+        _call(["sh", "-c", build.command], log, copy / build.cwd, environ, workspace, build.command)
 
-    try:
-        return adopt_outputs(artifact, sources, build.command) or traced(
-            copy, sources, run_the_build
-        )
-    except Failure as failure:
-        if _REFUSED.search(failure.as_fault(log).log_tail):
-            failure.reason += ". To let it write outside its copy, name the path in `writable`"
-        raise
+    return adopt_outputs(artifact, sources, build.command) or traced(copy, sources, run_the_build)
 
 
-def _environment(file: str, product: Path, log: Path) -> MadeArtifact:
-    python = str(product / "bin" / "python")
+def _environment(file: str, artifact: Artifact, log: Path, workspace: ArmWorkspace) -> MadeArtifact:
+    product, paths = str(artifact.product.absolute()), workspace.layout.paths
+    python, file = os.path.join(product, "bin", "python"), paths.shown(file)
     if file.endswith(".txt"):
-        _call([sys.executable, "-m", "venv", str(product)], log)
-        _call([python, "-m", "pip", "install", "--requirement", file, "numpy"], log)
+        _call([sys.executable, "-m", "venv", product], log, Path.cwd())
+        install = [python, "-m", "pip", "install", "--requirement", file, "numpy"]
     else:
         tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
         if tool is None:
             raise Failure(f"building {file} needs micromamba, mamba or conda on PATH")
-        create = [tool, "env", "create", "--yes", "--prefix", str(product), "--file", file]
-        _call(create, log)
+        install = [tool, "env", "create", "--yes", "--prefix", product, "--file", file]
+    ours = [sys.executable, "-I", "-S", str(LAUNCHER), "rlbench.workspace.editables"]
+    command = [*ours, product, paths.view, paths.project, *install]
+    _call(command, log, Path(paths.view + os.getcwd()), {}, workspace, shlex.join(install))
     return MadeArtifact({"bin/python": file_digest(python)})

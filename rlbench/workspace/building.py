@@ -1,38 +1,31 @@
-"""Starts a build under the guard. Unlike a run, it writes to a real copy, which is kept."""
+"""Starts a build, or pip, in a workspace. Unlike a run, it has a real folder for its product."""
 
-import json
 import os
+import pickle
 import sys
 from typing import NoReturn
 
 from rlbench.locations import LAUNCHER
-from rlbench.workspace import mounts
-from rlbench.workspace.guard import guard_for
-from rlbench.workspace.layout import Kind, Layout, Rules
-from rlbench.workspace.paths import is_within_any
+from rlbench.workspace.layout import Layout
+from rlbench.workspace.workspace import Workspace
 
 
-def guarded(command: list[str], layout: Layout) -> list[str]:
-    """The command, such that it can change `layout.ours` and none of the user's files."""
-    if layout.kind is Kind.PLAIN:
-        return command
-    rules, covered = layout.rules, layout.paths.covered
-    inside = [path for path in (*layout.ours, *layout.writable) if is_within_any(path, covered)]
-    allowed = [path for path in (*rules.allowed, *layout.ours) if path not in covered]
-    settings = json.dumps([allowed, rules.protected, covered, inside])
+def guarded(
+    command: list[str], start: str, layout: Layout, scratch: str, watcher: int | None = None
+) -> list[str]:
+    """Wrap a command so that it runs in the folder `start`, under the layout's guard."""
+    with open(settings := os.path.join(scratch, "workspace"), "wb") as file:
+        pickle.dump((start, layout, scratch, watcher), file)
     return [sys.executable, "-I", "-S", str(LAUNCHER), __name__, settings, *command]
 
 
 def main(arguments: list[str]) -> NoReturn:
     """Become the command that `guarded` was given."""
-    allowed, protected, read_only, writable_inside = json.loads(arguments[0])
-    if read_only:
-        mounts.enter_namespace()
-        sources = {path: os.open(path, os.O_PATH) for path in writable_inside}
-        for folder in read_only:
-            mounts.bind_read_only(folder, folder)
-        for path, source in sources.items():
-            mounts.bind(f"/proc/self/fd/{source}", path)
-        os.chdir(os.getcwd())
-    guard_for(Rules(allowed, protected)).apply()
+    with open(arguments[0], "rb") as file:
+        start, layout, scratch, watcher = pickle.load(file)
+    workspace = Workspace(layout, scratch, watcher)
+    workspace.renew()
+    os.chdir(start)
+    with workspace.confinement() as confine:
+        confine()
     os.execvp(arguments[1], arguments[1:])

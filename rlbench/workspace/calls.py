@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import enum
+import errno
 import fcntl
 import os
 import socket
@@ -32,6 +33,8 @@ class Action(enum.Enum):
     LOOK = enum.auto()  # asks whether it is there, and what it is
     MAKE_FOLDER = enum.auto()
     MAKE = enum.auto()
+    LINK = enum.auto()  # gives its first path's file the second as another name
+    BIND = enum.auto()  # a socket, which may have a path as its address
     REMOVE = enum.auto()
     RENAME = enum.auto()
     CHANGE = enum.auto()  # its length, permissions, owner or times
@@ -64,8 +67,10 @@ _SIGNATURES = {
     "mkdir": _Signature(83, None, Action.MAKE_FOLDER, _ONE),
     "mkdirat": _Signature(258, 34, Action.MAKE_FOLDER, _AT),
     "mknodat": _Signature(259, 33, Action.MAKE, _AT),
-    "link": _Signature(86, None, Action.MAKE, [(None, 1)]),
-    "linkat": _Signature(265, 37, Action.MAKE, [(2, 3)]),
+    "mknod": _Signature(133, None, Action.MAKE, _ONE),
+    "bind": _Signature(49, 200, Action.BIND, []),
+    "link": _Signature(86, None, Action.LINK, [(None, 0), (None, 1)]),
+    "linkat": _Signature(265, 37, Action.LINK, [(0, 1), (2, 3)], flags=4),
     "symlink": _Signature(88, None, Action.MAKE, [(None, 1)]),
     "symlinkat": _Signature(266, 36, Action.MAKE, [(1, 2)]),
     "rmdir": _Signature(84, None, Action.REMOVE, _ONE),
@@ -79,6 +84,8 @@ _SIGNATURES = {
     "fchmod": _Signature(91, 52, Action.CHANGE, [(0, None)]),
     "fchmodat": _Signature(268, 53, Action.CHANGE, _AT),
     "fchmodat2": _Signature(452, 452, Action.CHANGE, _AT, flags=3),
+    "lchown": _Signature(94, None, Action.CHANGE, _ONE),
+    "fchown": _Signature(93, 55, Action.CHANGE, [(0, None)]),
     "chown": _Signature(92, None, Action.CHANGE, _ONE),
     "fchownat": _Signature(260, 54, Action.CHANGE, _AT, flags=4),
     "utime": _Signature(132, None, Action.CHANGE, _ONE),
@@ -93,17 +100,19 @@ _BY_NUMBER = {getattr(each, _CPU, None): each for each in _SIGNATURES.values()}
 
 _LOAD, _IF_EQUAL, _IF_ANY_SET, _RETURN = 0x20, 0x15, 0x45, 0x06
 _REPORT, _ALLOW = (_RETURN, 0, 0, 0x7FC00000), (_RETURN, 0, 0, 0x7FFF0000)
+_OPENAT2, _NO_SUCH_CALL = 437, (_RETURN, 0, 0, 0x50000 | errno.ENOSYS)
 _NUMBER_AT, _CPU_AT, _ARGUMENTS_AT = 0, 4, 16
 _SET_FILTER, _KEEP_SPECULATION, _NEW_LISTENER, _IGNORE_SIGNALS = 1, 4, 8, 32
 _RECEIVE, _ANSWER, _GO_AHEAD = 0xC0502100, 0xC0182101, 1
 _REPORT_FORMAT = struct.Struct("QIIiIQ6Q")
-_AT_CWD, _AT_NO_FOLLOW, _AT_EMPTY_PATH = -100, 0x100, 0x1000
+_AT_CWD, _AT_NO_FOLLOW, _AT_FOLLOW, _AT_EMPTY_PATH = -100, 0x100, 0x400, 0x1000
 _ONLY_READ = (Action.START, Action.LOOK)
 
 
 def _filter(reports_reads: bool) -> list[tuple[int, int, int, int]]:
     steps = [(_LOAD, 0, 0, _CPU_AT), (_IF_EQUAL, 1, 0, _CPUS[_CPU][0]), _ALLOW]
-    steps.append((_LOAD, 0, 0, _NUMBER_AT))
+    # A filter cannot see the flags of `openat2`. Its callers fall back on `openat`.
+    steps += [(_LOAD, 0, 0, _NUMBER_AT), (_IF_EQUAL, 0, 1, _OPENAT2), _NO_SUCH_CALL]
     for number, signature in _BY_NUMBER.items():
         then, flags = [_REPORT], (_LOAD, 0, 0, _ARGUMENTS_AT + 8 * (signature.flags or 0))
         if signature.action in _ONLY_READ and not reports_reads:
@@ -118,10 +127,10 @@ def _filter(reports_reads: bool) -> list[tuple[int, int, int, int]]:
     return [*steps, _ALLOW]
 
 
-def report_calls(watcher: socket.socket, reports_reads: bool) -> None:
+def report_calls(watcher: socket.socket, reports_reads: bool) -> bool:
     """From now on, each such call of this thread and its children waits for the watcher.
 
-    Nothing is reported where the kernel refuses, as when a container has taken the one listener.
+    Returns False where the kernel refuses, as when a container has taken the one listener.
     """
     steps = _filter(reports_reads)
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
@@ -133,13 +142,14 @@ def report_calls(watcher: socket.socket, reports_reads: bool) -> None:
             listener = call("syscall", _CPUS[_CPU][1], _SET_FILTER, flags, program)
             socket.send_fds(watcher, [b"\0"], [listener])
             os.close(listener)
-            return
+            return True
+    return False
 
 
-def _text_at(thread: int, address: int) -> bytes:
+def _bytes_at(thread: int, address: int, length: int = 4096) -> bytes:
     memory = os.open(f"/proc/{thread}/mem", os.O_RDONLY)  # a file object would take twice as long
     try:
-        return os.pread(memory, 4096, address).partition(b"\0")[0]
+        return os.pread(memory, length, address)
     finally:
         os.close(memory)
 
@@ -173,17 +183,27 @@ class Call:
         """Whether it acts on what its path's last part leads to, if that is a link."""
         if self.action is Action.OPEN:
             return not self.flags & (os.O_NOFOLLOW | os.O_EXCL)
+        if self.action is Action.LINK:
+            return bool(self.flags & _AT_FOLLOW)
         return self.action in (Action.CHANGE, Action.START) and not self.flags & _AT_NO_FOLLOW
 
     @cached_property
     def paths(self) -> list[str]:
         """Absolute, but with their links and `..` as they were given."""
-        return [self._path(folder, name) for folder, name in self._signature.paths]
+        if self.action is Action.BIND:
+            address = _bytes_at(self.thread, self._arguments[1], self._arguments[2] & 0xFF)
+            is_a_file = address[:2] == struct.pack("H", socket.AF_UNIX) and address[2:3].strip(
+                b"\0"
+            )
+            return [self._path(None, address[2:])] if is_a_file else []
+        return [self._path(folder, self._name(name)) for folder, name in self._signature.paths]
 
-    def _path(self, folder: int | None, name: int | None) -> str:
-        text = b""
-        if name is not None and self._arguments[name]:
-            text = _text_at(self.thread, self._arguments[name])
+    def _name(self, argument: int | None) -> bytes:
+        address = 0 if argument is None else self._arguments[argument]
+        return _bytes_at(self.thread, address) if address else b""
+
+    def _path(self, folder: int | None, name: bytes) -> str:
+        text = name.partition(b"\0")[0]
         if text.startswith(b"/"):
             return os.fsdecode(text)
         descriptor = _AT_CWD if folder is None else ctypes.c_int(self._arguments[folder]).value

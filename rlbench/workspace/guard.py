@@ -12,19 +12,28 @@ import sys
 from collections.abc import Iterator
 
 from rlbench.worker.places import is_within
+from rlbench.workspace import mounts
 from rlbench.workspace.kernel import call, give_up_new_privileges
 from rlbench.workspace.layout import Rules
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # the same on every CPU
 _ASK_FOR_VERSION = _PATH_BENEATH = 1
 _WRITE_FILE, _REMOVE_AND_MAKE, _MOVE, _TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
+_IS_LINUX = sys.platform == "linux"
+
+
+def landlock_version() -> int:
+    """Return the kernel's version of Landlock, or 0. The first lets no file change its folder."""
+    with contextlib.suppress(OSError):
+        return call("syscall", _CREATE_RULESET, None, 0, _ASK_FOR_VERSION) if _IS_LINUX else 0
+    return 0
 
 
 class Landlock:
     """Linux's guard. It is prepared beforehand, so that applying it takes no time."""
 
     def __init__(self, rules: Rules) -> None:
-        version = call("syscall", _CREATE_RULESET, None, 0, _ASK_FOR_VERSION)
+        version = landlock_version()
         self._on_files = _WRITE_FILE | _TRUNCATE * (version >= 3)
         self._on_folders = self._on_files | _REMOVE_AND_MAKE | _MOVE * (version >= 2)
         self._ruleset = call("syscall", _CREATE_RULESET, struct.pack("Q", self._on_folders), 8, 0)
@@ -63,6 +72,28 @@ def _all_but(path: str, protected: list[str]) -> Iterator[str]:
                 yield from _all_but(os.path.join(path, name), inside)
 
 
+class ReadOnlyMounts:
+    """The guard where Landlock does not serve: a namespace in which all else is read-only."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+
+    def apply(self) -> None:
+        """Confine this process, and all that it starts. It must have no other thread yet."""
+        rules, here = self._rules, os.getcwd()
+        mounts.enter_namespace()
+        for path in sorted({*rules.allowed, *rules.protected}, key=len):
+            if rules.allow(path) != rules.allow(os.path.dirname(path)) and os.path.exists(path):
+                mounts.bind(path, path)
+        for place, options in mounts.table().items():
+            if not rules.allow(place):
+                mounts.make_read_only(place, options)
+        os.chdir(here)  # which may lie under a new mount
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+
 class Seatbelt:
     """macOS's guard, by the call that `sandbox-exec` makes."""
 
@@ -82,6 +113,8 @@ class Seatbelt:
         """It holds nothing open."""
 
 
-def guard_for(rules: Rules) -> Landlock | Seatbelt:
+def guard_for(rules: Rules) -> Landlock | ReadOnlyMounts | Seatbelt:
     """This system's guard. Raises an OSError if it has none."""
-    return Seatbelt(rules) if sys.platform == "darwin" else Landlock(rules)
+    if rules.by_mounts:
+        return ReadOnlyMounts(rules)
+    return Landlock(rules) if _IS_LINUX else Seatbelt(rules)

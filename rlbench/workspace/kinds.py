@@ -13,6 +13,7 @@ from rlbench.locations import LAUNCHER, WORKSPACE_VARIABLE
 from rlbench.model.specs import CaseSpec
 from rlbench.worker.places import is_within
 from rlbench.workspace.layout import Kind
+from rlbench.workspace.paths import SHARED_MEMORY
 from rlbench.workspace.survey import has_a_mount_inside
 
 _OUR_WORKLOADS = "rlbench.workloads."
@@ -42,33 +43,55 @@ def _backends_of_others() -> set[str]:
 
 
 @cache
-def _problems(folders: tuple[str, ...]) -> dict[str, str]:
+def _problems(folders: tuple[str, ...]) -> dict[str, str | None]:
     with tempfile.TemporaryDirectory(prefix="rlbench-") as scratch:
         python = [sys.executable, "-I", "-S", str(LAUNCHER), "rlbench.workspace.trial"]
-        trial = subprocess.run([*python, os.path.realpath(scratch), *folders], capture_output=True)
-    if trial.returncode:  # a container's filter may kill a process that tries
-        return dict.fromkeys(("overlay", "guard"), f"a trial ended with status {trial.returncode}")
-    return json.loads(trial.stdout)
+        command = [*python, os.path.realpath(scratch), *folders]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+def _kernels_problems() -> dict[str, str | None]:
+    return _problems((SHARED_MEMORY,))  # nearly every layout asks about that folder anyway
 
 
 def why_not_covered(folders: list[str]) -> str | None:
-    """What keeps an overlay off these folders. None if nothing does."""
+    """What keeps an overlay off these folders of a project. None if nothing does."""
     scratch = os.path.realpath(tempfile.gettempdir())
     for folder in folders:
         if is_within(scratch, folder):
             return f"{folder} holds the temporary folder"
         if has_a_mount_inside(folder):
             return f"{folder} has a mount inside it"
-    return _problems(tuple(folders)).get("overlay")
+    return _problems(tuple(folders))["overlay"]
+
+
+def takes_an_overlay(folder: str) -> bool:
+    """Whether a folder beyond the project can have one. It may hold the temporary folder."""
+    return not (has_a_mount_inside(folder) or _problems((folder,))["overlay"])
+
+
+def reports_calls() -> bool:
+    """Whether the kernel lets a supervisor judge a workload's calls before they are made."""
+    return not _kernels_problems()["reports"]
+
+
+def guards_by_mounts() -> bool:
+    """Whether read-only mounts work here, and Landlock is missing or has only its first version."""
+    return not _kernels_problems().get("mounts", "they are not needed")
 
 
 def require_a_guard() -> None:
     """Raises a UsageError where the user's code could not be kept from the user's files."""
-    if kind_asked_for() is not Kind.PLAIN and (problem := _problems(()).get("guard")):
+    if kind_asked_for() is Kind.PLAIN:
+        return
+    problems = _kernels_problems()
+    if problems["landlock"] and problems["mounts"]:
         raise UsageError(
-            f"this system cannot keep a workload from changing your files, as Landlock does on "
-            f"Linux 5.13 and later ({problem}). Nothing was run. Set {WORKSPACE_VARIABLE}=plain "
-            "to run in a copy with no guard, where an absolute path or a link can reach your files"
+            f"this kernel ({os.uname().release}) cannot keep a workload from changing your files: "
+            f"it has no Landlock ({problems['landlock']}), and grants no user and mount namespace "
+            f"({problems['mounts']}). Either would do. Nothing was run. Set "
+            f"{WORKSPACE_VARIABLE}=plain to run in a copy with no guard, where an absolute path or "
+            "a link can reach your files"
         )
 
 

@@ -23,16 +23,20 @@ class Rules:
 
     allowed: list[str] = field(default_factory=list)
     protected: list[str] = field(default_factory=list)
+    by_mounts: bool = False  # the guard is read-only mounts, and not Landlock
 
     def allow(self, path: str) -> bool:
-        """Whether the guard lets a file be changed, or a folder's entries."""
-        if any(is_within_any(place, [path]) for place in self.protected):
-            return False  # a right on a folder would cover all below it
+        """Whether a file may be changed, or a folder's entries."""
         while path not in self.allowed:
             if path in self.protected or path == os.sep:
                 return False
             path = os.path.dirname(path)
         return True
+
+    def widened(self, allowed: list[str], granted: list[str]) -> Rules:
+        """Add places to those allowed. Nothing inside a `granted` one stays protected."""
+        protected = [path for path in self.protected if not is_within_any(path, granted)]
+        return Rules([*self.allowed, *allowed, *granted], protected, self.by_mounts)
 
 
 @dataclass(frozen=True)
@@ -49,5 +53,8 @@ class Layout:
     ignored: frozenset[str] = frozenset()  # by git. A copy takes these last.
     room_bytes: int = 0  # for the data in a copy
     writable: list[str] = field(default_factory=list)  # shown as they really are
+    libraries: list[str] = field(default_factory=list)  # their folders, also the missing ones
+    # The guard lets all writes to these through while a supervisor judges each beforehand.
+    granted: list[str] = field(default_factory=list)
     ours: list[str] = field(default_factory=list)  # where the worker leaves its records
     written: list[str] = field(default_factory=list)  # what a run is known to change in place

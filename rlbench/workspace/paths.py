@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rlbench.worker.places import is_environment, is_library, is_stdlib, is_within
 
+SHARED_MEMORY = "/dev/shm"
 _MOST_LINKS = 40  # as in the kernel
 
 
@@ -26,6 +27,12 @@ def with_real_folder(path: str) -> str:
     """An absolute path with the links resolved, but for one that it ends in."""
     folder, name = os.path.split(os.path.normpath(path))
     return os.path.join(os.path.realpath(folder), name)
+
+
+def scratch_folders(temporary: str) -> list[str]:
+    """List rlbench's own folders in the temporary folder. All arms share them."""
+    locks = glob.glob(os.path.join(glob.escape(temporary), "rlbench-*", "in-use-on-*"))
+    return list(map(os.path.dirname, locks))
 
 
 def resolved_within(root: str, path: str, follows_the_last: bool = True) -> str:
@@ -54,7 +61,7 @@ class PathMap(NamedTuple):
     base: str  # what replaces it; `origin` itself for the work tree
     roots: list[str]  # the project, its git folders and what its links lead to
     kept: list[str]  # rlbench's own folders, which are not the project's wherever they lie
-    view: str  # empty where there is no workspace
+    view: str  # empty where there is no workspace, and for a build
     covered: list[str]  # real folders with an overlay on them
     beneath: str  # where the real files under those overlays are, read-only
     lends_by_name: bool  # as classes and functions are lent data, and commands are not
@@ -64,9 +71,18 @@ class PathMap(NamedTuple):
         """Whether it shows a revision or a build, and not the work tree."""
         return self.base != self.origin
 
+    def is_covered(self, path: str) -> bool:
+        """Whether an overlay lies on this path. One on /tmp leaves out rlbench's own folders."""
+        temporary = os.path.dirname(os.path.dirname(self.beneath))
+        is_ours = path.startswith(f"{temporary}/rlbench-")
+        return any(
+            is_within(path, folder) and not (is_ours and is_within(temporary, folder))
+            for folder in self.covered
+        )
+
     def real(self, path: str) -> str:
         """Where a process in the workspace finds the real file at this path."""
-        return self.beneath + path if is_within_any(path, self.covered) else path
+        return self.beneath + path if self.is_covered(path) else path
 
     def uncovered(self, path: str) -> str:
         """The reverse of `real`."""
@@ -107,9 +123,9 @@ class PathMap(NamedTuple):
         """The real path that a path in the workspace shows. None if it is not in there."""
         if self.view and is_within(path, self.view):
             return moved(path, self.view, "")
-        if self.covered and not is_within_any(path, [*self.covered, self.beneath]):
+        if self.covered and not (self.is_covered(path) or is_within(path, self.beneath)):
             path = with_real_folder(path)
-        return path if is_within_any(path, self.covered) else None
+        return path if self.is_covered(path) else None
 
     def of_the_arm(self, path: str) -> str:
         """What a result that used this path depends on: a file of the revision, or a real one."""

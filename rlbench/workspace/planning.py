@@ -1,6 +1,5 @@
 """Lays out an arm's workspace: which kind, what it shows, and where a workload may write."""
 
-import contextlib
 import os
 import shutil
 import sys
@@ -8,24 +7,32 @@ from collections.abc import Iterator, Sequence
 
 from rlbench.errors import UsageError
 from rlbench.locations import PACKAGE
+from rlbench.model.commands import COMMAND, split
 from rlbench.model.observations import WorkspaceNeeds
 from rlbench.model.specs import CaseSpec
 from rlbench.store.cache_entries import our_part_of_the_cache
-from rlbench.worker.places import is_environment, is_within
+from rlbench.worker.places import is_environment, is_library, is_within
 from rlbench.workspace import kinds, survey
 from rlbench.workspace.layout import Kind, Layout, Rules
 from rlbench.workspace.lending import withheld_from
-from rlbench.workspace.paths import PathMap, is_within_any
+from rlbench.workspace.libraries import holders_of_all_kinds, library_places
+from rlbench.workspace.paths import SHARED_MEMORY, PathMap, is_within_any
 from rlbench.workspace.project import ignored_names, project_around
 
 _MOST_COPIED_BYTES = 2 * 2**30
-_DEVICES = ["/dev", "/proc"]  # multiprocessing's locks are in one, and CUDA writes to the other
-_TEMPORARY = ["/tmp", "/var/tmp"]
+_DEVICES = ["/dev", "/proc"]  # CUDA writes to both
+_TEMPORARY = ["/tmp", "/var/tmp", SHARED_MEMORY]
 
 
-def home() -> str:
-    """The user's home folder."""
-    return os.path.realpath(os.path.expanduser("~"))
+def real_path(given: str) -> str:
+    """Resolve a path that the user gave, which may start with `~`."""
+    return os.path.realpath(os.path.expanduser(given))
+
+
+def variables_of(spec: CaseSpec) -> dict[str, str]:
+    """Return the variables that the user sets for a case: in the shell, the config or a command."""
+    own = split(spec.args.get(COMMAND, ""))[0] if spec.is_a_command else {}
+    return {**os.environ, **spec.environ, **own}
 
 
 def _paths_of(spec: CaseSpec) -> PathMap:
@@ -51,10 +58,18 @@ def without_a_workspace(spec: CaseSpec) -> Layout:
 class Planner:
     """Looks at the project once, and then gives a layout for whatever a warm-up finds it needs."""
 
-    def __init__(self, spec: CaseSpec, folder: str, ours: list[str], lent: Sequence[str]) -> None:
-        """`folder` is the workspace's own, and `ours` are where its workers leave their records."""
+    def __init__(
+        self, spec: CaseSpec, folder: str, ours: list[str], lent: Sequence[str], has_a_view: bool
+    ) -> None:
+        """`folder` is the workspace's own, and `ours` are where its workers leave their records.
+
+        A build runs in a copy of its own, so it has no view, and the project is only protected.
+        """
         kinds.require_a_guard()
         self._spec, self._folder, self._ours = spec, folder, ours
+        self._view = os.path.join(folder, "view") if has_a_view else ""
+        tools = [os.path.dirname(spec.python or sys.executable), spec.tools]
+        self._environments = [os.path.dirname(os.path.abspath(each)) for each in tools if each]
         self._paths = paths = _paths_of(spec)
         if os.sep in paths.roots:
             raise UsageError("the project cannot be the whole file system; start in its own folder")
@@ -69,7 +84,7 @@ class Planner:
         searched = [*paths.roots, *[paths.base] * paths.is_replaced]
         targets = survey.link_targets(searched, paths.kept)
         of_git = (each for root in paths.roots for each in survey.git_folders(root))
-        self._others = [path for path in (*of_git, *targets) if not is_within(home(), path)]
+        self._others = [path for path in (*of_git, *targets) if not is_within(real_path("~"), path)]
         self._room_bytes = min(_MOST_COPIED_BYTES, shutil.disk_usage(folder).free // 4)
 
     def layout(self, needs: WorkspaceNeeds) -> Layout:
@@ -81,27 +96,34 @@ class Planner:
         apart += filter(is_environment, others)
         users = survey.outermost([*paths.roots, *(path for path in others if path not in apart)])
         users = [path for path in users if path not in self._writable]
-        kind, covered = self._kind(needs, users)
-        view, beneath = os.path.join(folder, "view"), os.path.join(folder, "beneath")
-        paths = paths._replace(roots=users, view=view, covered=covered, beneath=beneath)
+        kind, covered = self._kind(needs, users if self._view else [])
+        beneath = os.path.join(folder, "beneath")
+        paths = paths._replace(roots=users, view=self._view, covered=covered, beneath=beneath)
+        libraries = list(self._libraries(users + apart))
+        shared = [*self._writable, *filter(os.path.exists, libraries)]
+        # Where nobody can judge the writes to shared memory, multiprocessing still needs them.
+        is_judged = kinds.reports_calls() and not is_within_any(SHARED_MEMORY, covered + shared)
+        memory = [SHARED_MEMORY] * is_judged
         protected = [
             path
-            for path in (*users, *apart)
+            for path in (*users, *apart, *memory)
             if path not in self._writable and not is_within_any(path, covered)
         ]
-        usual = [path for path in self._usually_allowed() if not is_within_any(path, users + apart)]
-        ignored = [] if kind is Kind.OVERLAY else ignored_names(paths.project)
+        allowed = [*_DEVICES, *filter(None, [self._view]), *covered, *shared]
+        ignored = ignored_names(paths.project) if self._view and kind is not Kind.OVERLAY else []
         return Layout(
             paths,
             self._withheld,
             self._unless_named,
             kind,
             folder,
-            Rules([*_DEVICES, view, *covered, *usual, *self._writable], protected),
+            Rules(allowed, protected, kinds.guards_by_mounts()),
             frozenset(self._hidden(kind)),
             frozenset(os.path.join(paths.project, name) for name in ignored),
             self._room_bytes,
-            [*self._writable, *(path for path in usual if is_within_any(path, covered))],
+            [*self._writable, *(path for path in shared if is_within_any(path, covered))],
+            libraries,
+            [*needs.granted, *memory],
             self._ours,
             needs.written,
         )
@@ -115,7 +137,7 @@ class Planner:
         if asked in (Kind.COPY, Kind.PLAIN):
             return asked, []
         covered = [path for path in users if path in self._paths.roots]
-        if problem := kinds.why_not_covered(covered):
+        if problem := kinds.why_not_covered(covered or [SHARED_MEMORY]):
             if asked:
                 raise kinds.refuse_overlay(problem)
             return Kind.COPY, []
@@ -125,28 +147,45 @@ class Planner:
         more = [path for path in users if path not in covered and os.path.isdir(path)]
         if more and kinds.why_not_covered(more):
             more = [path for path in more if not kinds.why_not_covered([path])]
-        return Kind.OVERLAY, list(dict.fromkeys([*covered, *more, *needs.outside]))
+        is_free = not is_within_any(SHARED_MEMORY, self._writable)
+        memory = [SHARED_MEMORY] if is_free and kinds.takes_an_overlay(SHARED_MEMORY) else []
+        outside = survey.outermost([*memory, *needs.outside])
+        return Kind.OVERLAY, list(dict.fromkeys([*covered, *more, *outside]))
 
-    def can_cover(self, folder: str) -> bool:
-        """Whether this folder beyond the project could be given a throwaway layer."""
+    def cover_for(self, folder: str) -> str | None:
+        """Choose where to lay an overlay for a write to this folder. None if there can be none.
+
+        A wide one also takes the run's other writes nearby, and lets it remove the folder itself.
+        """
         if kinds.kind_asked_for() in (Kind.COPY, Kind.PLAIN):
-            return False
-        return not (kinds.why_not_covered(self._paths.roots) or kinds.why_not_covered([folder]))
+            return None
+        if kinds.why_not_covered(self._paths.roots):
+            return None
+        busy = [*_TEMPORARY, real_path("~"), *self._paths.roots, *self._environments, self._folder]
+        widest = folder
+        while not (
+            survey.is_anothers(widest)
+            or survey.is_anothers(parent := os.path.dirname(widest))
+            or any(is_within(path, parent) for path in busy)
+            or survey.has_a_mount_inside(parent)
+        ):
+            widest = parent
+        return next(filter(kinds.takes_an_overlay, [widest, folder]), None)
 
-    def _usually_allowed(self) -> Iterator[str]:
-        """Temporary folders, and those in which libraries keep their settings and caches."""
-        variables = {**os.environ, **self._spec.environ}
-        named = [variables.get(name) for name in ("XDG_CACHE_HOME", "XDG_RUNTIME_DIR")]
-        found = [*_TEMPORARY, *filter(None, [*named, self._spec.environ.get("TMPDIR")])]
-        with contextlib.suppress(OSError):
-            found += [entry.path for entry in os.scandir(home()) if entry.name.startswith(".")]
-        return filter(os.path.isdir, map(os.path.realpath, found))
+    def _libraries(self, users: list[str]) -> Iterator[str]:
+        """Leave out a library's folder if it is in the project, or holds more than its files."""
+        variables = variables_of(self._spec)
+        general = [*_TEMPORARY, real_path("~"), *self._paths.roots, self._folder]
+        general += holders_of_all_kinds(variables)
+        for place in sorted(library_places(variables, self._environments[-1])):
+            is_the_projects = is_within_any(place, users) and not is_library(place)
+            if not (is_the_projects or any(is_within(folder, place) for folder in general)):
+                yield place
 
     def _hidden(self, kind: Kind) -> Iterator[str]:
         """An overlay covers the real paths, so it must still show the parts that are in use."""
-        tools = [os.path.dirname(self._spec.python or sys.executable), self._spec.tools]
-        environments = map(os.path.dirname, filter(None, tools))
-        needed = [*self._spec.needs, *environments] if kind is Kind.OVERLAY else []
+        in_use = [*self._spec.needs, *self._environments, *self._writable]
+        needed = in_use if kind is Kind.OVERLAY else self._writable
         for path in (*map(str, our_part_of_the_cache()), ".snakemake"):
             if os.path.exists(path):
                 yield from _all_but(os.path.realpath(path), list(map(os.path.realpath, needed)))
@@ -162,7 +201,7 @@ def _all_but(path: str, needed: list[str]) -> Iterator[str]:
 
 def _made_writable(spec: CaseSpec) -> list[str]:
     """The guard can only allow what exists, so one that is missing is made, as a folder."""
-    paths = [os.path.realpath(os.path.expanduser(path)) for path in spec.writable or []]
+    paths = list(map(real_path, spec.writable or []))
     for path in paths:
         if not os.path.exists(path):
             os.makedirs(path, exist_ok=True)

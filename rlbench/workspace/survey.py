@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from rlbench.worker.places import is_environment, is_system, is_within
+from rlbench.workspace import mounts
 from rlbench.workspace.paths import is_within_any
 from rlbench.workspace.project import git
 
@@ -60,10 +61,7 @@ def _first_entries(folder: str) -> list[os.DirEntry[str]]:
 
 def has_a_mount_inside(folder: str) -> bool:
     """An overlay would not show what is mounted there."""
-    with contextlib.suppress(FileNotFoundError), open("/proc/self/mountinfo", "rb") as file:
-        places = (line.split()[4].decode("unicode_escape").encode("latin-1") for line in file)
-        return any(is_within(path, folder) and path != folder for path in map(os.fsdecode, places))
-    return False
+    return any(is_within(place, folder) and place != folder for place in mounts.table())
 
 
 def is_anothers(path: str) -> bool:

@@ -7,13 +7,14 @@ import importlib
 import os
 import socket
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from rlbench.workspace import mounts
 from rlbench.workspace.calls import report_calls
 from rlbench.workspace.guard import guard_for
 from rlbench.workspace.layout import Kind, Layout
+from rlbench.workspace.made import remove_made
 from rlbench.workspace.overlay import Overlay
+from rlbench.workspace.paths import scratch_folders
 from rlbench.workspace.view import restore_view
 
 
@@ -28,40 +29,48 @@ class Workspace:
         self._watcher = None if watcher is None else socket.socket(fileno=watcher)
         if self._watcher:
             self._watcher.set_inheritable(False)
-        self._overlay = Overlay(layout) if layout.kind is Kind.OVERLAY else None
+        self._overlay = Overlay(layout, scratch) if layout.kind is Kind.OVERLAY else None
         self._is_fresh = False
 
     def renew(self) -> None:
         """Show the arm's files as they are before any run."""
         if self._is_fresh:
             return
+        self.clean_up()
         if self._overlay:
             self._overlay.unmount()
-        restore_view(self._layout)
+        if self._layout.paths.view:
+            restore_view(self._layout)
         if self._overlay:
             self._overlay.mount()
         importlib.invalidate_caches()
         self._is_fresh = True
 
+    def clean_up(self) -> None:
+        """Remove what the last run made outside the workspace, before another arm can find it."""
+        remove_made(self._scratch)
+
     @contextlib.contextmanager
-    def confinement(self) -> Iterator[Callable[[], None]]:
+    def confinement(self) -> Iterator[Callable[[], object]]:
         """A function that puts the process that calls it under the guard, as the files are now."""
         layout, paths, self._is_fresh = self._layout, self._layout.paths, False
         if layout.kind in (None, Kind.PLAIN):
             yield self._report_calls
             return
-        allowed = [*layout.rules.allowed, *map(paths.real, layout.ours), self._scratch]
-        guard = guard_for(replace(layout.rules, allowed=list(map(os.path.realpath, allowed))))
+        ours = [*map(paths.real, layout.ours), self._scratch]
+        ours += scratch_folders(os.path.dirname(layout.folder))
+        granted = layout.granted if self._watcher else []
+        guard = guard_for(layout.rules.widened(list(map(os.path.realpath, ours)), granted))
 
         def confine() -> None:
-            if self._overlay:
-                mounts.drop_capabilities()
             guard.apply()
-            self._report_calls()
+            if self._overlay or layout.rules.by_mounts:
+                mounts.drop_capabilities()
+            if not self._report_calls() and granted:
+                raise OSError("the kernel no longer reports a workload's writes")
 
         with contextlib.closing(guard):
             yield confine
 
-    def _report_calls(self) -> None:
-        if self._watcher:
-            report_calls(self._watcher, self._reports_reads)
+    def _report_calls(self) -> bool:
+        return bool(self._watcher and report_calls(self._watcher, self._reports_reads))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import QUICK, by
+from precious import shared_with_runs
 
 from rlbench.worker.gpu.driver import SIGNATURES
 
@@ -120,8 +121,8 @@ def stub(nvidia, tmp_path_factory):
     for library in both / "libcuda.so.1", both / "libnvidia-ml.so.1", alone / "libcuda.so.1":
         subprocess.run([*build, "-o", library], check=True)
     inherited = {name: value for name, value in os.environ.items() if "CUDA" not in name}
-    gpu = {"STUB_CARD": str(tmp_path_factory.mktemp("card") / "cache" / "state")}
-    Path(gpu["STUB_CARD"]).parent.mkdir()  # or its state would pass for a checkpoint
+    card = tmp_path_factory.mktemp("card")
+    gpu = {"STUB_CARD": str(card / "state"), **shared_with_runs(card)}
     return [inherited | gpu | {"LD_LIBRARY_PATH": str(folder)} for folder in (both, alone)]
 
 

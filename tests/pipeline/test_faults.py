@@ -12,6 +12,7 @@ import time
 import psutil
 import pytest
 from harness import BIN, ONCE, measure, wait_until
+from precious import shared_with_runs
 
 from rlbench.measure.load import CpuCounters
 from rlbench.model.records import Measurement
@@ -58,9 +59,11 @@ def copy(finished, project):
 
 
 @pytest.fixture
-def hanging(tmp_path_factory):
+def hanging(tmp_path_factory, monkeypatch):
     """The file that the workload makes when it hangs."""
-    return tmp_path_factory.mktemp("signs") / "hanging"
+    signs = tmp_path_factory.mktemp("signs")
+    monkeypatch.setenv(*shared_with_runs(signs).popitem())
+    return signs / "hanging"
 
 
 def contents(folder):

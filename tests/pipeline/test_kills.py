@@ -69,6 +69,8 @@ def measured(trial):
 def kill_a_run(trial, path):
     project, only_the_watcher = trial.project, path == "the watcher"
     path = trial.chance.choice(["whole runs", "commands"]) if only_the_watcher else path
+    if path == "slices" and trial.env["RLBENCH_WORKSPACE"] == "copy":
+        trial.env["SPOILED"] = ""  # arms that really make files outside never take slices
     project.configure({"name": path, **BENCHMARKS[path]}, LONE, timing=TIMING)
     project.commit()
     within_runs = 1 if only_the_watcher else 12

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import pytest
 from harness import BIN, ONCE, measure, wait_until
-from precious import make_lab, state_of, variables_for
+from precious import ANOTHER_USER, make_lab, shared_with_runs, state_of, variables_for
 from scripts import PYTHON, benchmark
 
 TRAIN = f"{PYTHON} train.py"
-# As root, a user namespace makes us an ordinary user who owns root's files.
-ANOTHER_USER = ["unshare", "--map-user=1000", "--map-group=1000"] * (os.geteuid() == 0)
 
 
 @pytest.fixture(params=["clone"])
@@ -90,7 +88,8 @@ def test_profile_compare_bisect_and_history_change_nothing(lab):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_nor_does_a_run_that_is_ended_half_way(lab, number, tmp_path_factory):
     sign = tmp_path_factory.mktemp("signs") / "wrecked"
-    words, env = ("--command", f"{TRAIN} hang"), {**os.environ, "SIGN": str(sign)}
+    words = "--command", f"{TRAIN} hang"
+    env = {**os.environ, "SIGN": str(sign), **shared_with_runs(sign.parent)}
     with lab.started(*words, command="time", env=env) as run:
         wait_until(sign.exists)
         os.killpg(run.pid, number)

@@ -55,9 +55,10 @@ def test_writable_lets_a_write_land(project, scratch, kind):
 def test_a_run_that_resumes_from_an_earlier_one_fails(project, tmp_path_factory, kind):
     project.write("train.py", RESUMES)
     outside = tmp_path_factory.mktemp("outside")
-    assert f"it reads {outside}/step" in reason_of(f"{PYTHON} train.py {outside}/step")
+    shared = {"writable": str(outside)}
+    assert f"it reads {outside}/step" in reason_of(f"{PYTHON} train.py {outside}/step", **shared)
     (outside / "cache").mkdir()
-    assert reason_of(f"{PYTHON} train.py {outside}/cache/step") is None
+    assert reason_of(f"{PYTHON} train.py {outside}/cache/step", **shared) is None
 
 
 def test_data_that_a_copy_only_links_to_is_safe_too(project, monkeypatch):
@@ -83,7 +84,8 @@ def test_a_run_may_add_to_a_folder_that_has_too_many_files_to_copy(project, monk
 
 
 def test_without_a_guard_nothing_runs_unless_plain_is_asked_for(project, monkeypatch):
-    monkeypatch.setattr(kinds, "_problems", lambda folders: {"guard": "Function not implemented"})
+    lacking = dict.fromkeys(["overlay", "reports", "landlock", "mounts"], "not implemented")
+    monkeypatch.setattr(kinds, "_problems", lambda folders: lacking)
     with pytest.raises(UsageError, match="RLBENCH_WORKSPACE=plain"):
         reason_of("touch new")
     monkeypatch.setenv("RLBENCH_WORKSPACE", "plain")

@@ -15,6 +15,7 @@ from rlbench.probe.settings import ProbeSettings
 from rlbench.worker.tracking.journal import Journal, Use
 from rlbench.worker.tracking.program import Program
 from rlbench.worker.tracking.tree_settings import TreeSettings
+from rlbench.workspace.libraries import COMPILE_CACHES
 
 
 class CommandEnvironment:
@@ -31,6 +32,8 @@ class CommandEnvironment:
     def variables(self, own: dict[str, str], probe: ProbeSettings) -> dict[str, str]:
         """The command's environment, with the project's paths turned to the workspace."""
         spec, paths = self._spec, self._tree_settings.paths
+        # The supervisor has chosen where its compile caches lie, and told this process.
+        own = {name: path for name, path in own.items() if not (path and name in COMPILE_CACHES)}
         variables = {name: paths.shown_in(value) for name, value in {**os.environ, **own}.items()}
         path = variables.get("PATH", os.defpath)
         ours = os.path.dirname(sys.executable)
