@@ -43,7 +43,7 @@ class Benchmark:
         return {_MACHINE: case.notes.machine} if _MACHINE in self.apart else {}
 
     def params(self, case: CaseResult) -> dict[str, Any]:
-        """Nested ones under dotted names."""
+        """Return a case's parameters, with nested ones under dotted names."""
         return self._params[case.id]
 
     def describe(self, case: CaseResult, keys: Iterable[str]) -> str:

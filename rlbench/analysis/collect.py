@@ -47,7 +47,7 @@ from rlbench.worker.tracking.facts import library_versions
 def collect(
     combinations: Sequence[Combination], attempts: Mapping[str, Attempt], header: Header
 ) -> tuple[Manifest, Samples]:
-    """`attempts` is by the experiment's key."""
+    """Build a suite's manifest and samples from its `attempts`, which are keyed by experiment."""
     samples: Samples = {}
     cases: list[CaseNotes] = []
     comparisons, machines, usage = [], {}, Usage(header)

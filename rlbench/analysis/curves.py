@@ -29,7 +29,7 @@ class Curve:
 
 
 def runs_of(case: CaseResult) -> list[Episodes]:
-    """One for each seed."""
+    """Return the training's episodes for each seed of a case."""
     by_seed = {each.seed: each.episodes for each in reversed(case.processes) if each.episodes}
     return [by_seed[seed].of_the_training() for seed in sorted(by_seed)]
 

@@ -17,7 +17,7 @@ from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results
 
 
 class Change(Code):
-    """Regressions first."""
+    """How a case differs between two result sets. Regressions are listed first."""
 
     NOW_FAILS = "now fails"
     SLOWER = "slower"

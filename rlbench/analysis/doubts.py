@@ -79,7 +79,7 @@ def _untimed_shares(case: MeasuredCase) -> list[float]:
 
 
 def _explains(old: list[float], new: list[float], speedup: float, room: float) -> bool:
-    """`room` is a share of the baseline's time, and so is each side of the comparison."""
+    """Whether the candidate hides more work than the baseline, by `room` of the baseline's time."""
     theirs, ours = median(old), min(new) / speedup
     return theirs < math.inf and ours >= max(theirs + room, theirs * _CLEARLY_MORE)
 
@@ -93,7 +93,7 @@ def _steps_of(sample: Sample) -> float:
 def _moved_to_startup(
     baseline: MeasuredCase, candidate: MeasuredCase, verdict: Verdict, room: float, margin: float
 ) -> bool:
-    """Its start-up grew by enough to explain the verdict, which its whole run does not bear out."""
+    """Whether start-up grew by enough to explain a verdict that whole runs do not bear out."""
 
     def per_step(case: MeasuredCase, seconds_of: Callable[[Sample], float]) -> list[float]:
         by_process = (process.samples for process in case.processes)

@@ -31,7 +31,7 @@ class FunctionChange:
 
     @property
     def change(self) -> float:
-        """Positive if the candidate spends more."""
+        """The seconds that the candidate spends here beyond the baseline's."""
         return self.after - self.before
 
 
@@ -78,7 +78,7 @@ class _Arm:
                 self.by_path[path].append(seen)
 
     def seconds(self, path: Path, without: Path = ()) -> tuple[float, float]:
-        """Per run, and the variance of that: from sampling, or between passes if that is more."""
+        """Return a path's seconds per run, and the larger of two estimates of their variance."""
         stacks = [seen for seen in self.by_path.get(path, []) if without not in seen.paths]
         ticks = sum(self._ticks)
         counts = [sum(seen.counts[i] for seen in stacks) for i in range(len(self._ticks))]

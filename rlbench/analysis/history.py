@@ -190,7 +190,7 @@ def series_of(
     direct: Mapping[int, Mapping[tuple[int, int], Comparison]] | None = None,
     asked: Sequence[str] = (),
 ) -> list[Series]:
-    """`found` has, by position, a comparison for each label. `direct` is by the label's place."""
+    """Make a series for each label, from the comparisons that were `found` at each position."""
     return [
         Series(
             label,

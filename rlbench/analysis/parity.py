@@ -11,7 +11,7 @@ from rlbench.model.codes import ParityStatus
 
 @dataclass(frozen=True)
 class ParitySummary:
-    """Of the cases of a benchmark that differ only in batch size and policy."""
+    """The parity checks of a benchmark's cases that differ only in batch size and policy."""
 
     label: str
     status: ParityStatus

@@ -36,12 +36,12 @@ class Breakdown:
                 self.stacks[Stack.from_text(text)] += count / self.ticks * self.run_seconds
 
     def calls(self, stack: Stack) -> list[Function]:
-        """Its functions, from the outermost."""
+        """Return the functions on a stack, from the outermost."""
         return [self.profile.functions[place] for place in stack.functions]
 
     @cached_property
     def activities(self) -> dict[Activity, float]:
-        """Seconds per run in each."""
+        """The seconds per run that are spent in each activity."""
         seconds = dict.fromkeys(Activity, 0.0)
         for stack, spent in self.stacks.items():
             seconds[stack.activity] += spent

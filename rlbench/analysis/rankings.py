@@ -48,7 +48,7 @@ def _paired_lead(first: MeasuredCase, second: MeasuredCase, rivals: int) -> Spee
 
 
 def is_faster(first: MeasuredCase, second: MeasuredCase, rivals: int = 1) -> bool:
-    """Clearly. The `rivals` that a case is held against share the 5% of false alarms."""
+    """Whether `first` is clearly faster. All its `rivals` share the 5% of false alarms."""
     if not are_paired(first, second):
         return is_ahead(first.rate, second.rate)
     return speed_verdict(_paired_lead(first, second, rivals), Criteria.threshold) == Verdict.FASTER

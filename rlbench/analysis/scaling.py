@@ -39,7 +39,7 @@ def _count(case: MeasuredCase, key: str) -> int:
 
 
 def scalings(benchmark: Benchmark) -> list[Scaling]:
-    """One for each line of cases along `cpus` or `threads`. The two may rise together."""
+    """Return the scaling of each line of cases along `cpus`, `threads`, or both together."""
     swept = [key for key in _KEYS if key in benchmark.varying]
     if not swept:
         return []

@@ -17,7 +17,7 @@ _LEAST_ONE_OFF_SHARE, _LEAST_ONE_OFF_SECONDS = 0.1, 0.02  # of the steady part
 
 
 def trainings_of(case: CaseResult) -> list[Training]:
-    """One for each timed run. There are none for a function, a class or a command with no env."""
+    """Return the training of each timed run in which the probe saw an env's steps."""
     samples = (sample for process in case.processes for sample in process.samples)
     return [sample.training for sample in samples if sample.training]
 
@@ -39,7 +39,7 @@ def doubts_about_training(
     speedup: Speedup,
     threshold: float,
 ) -> list[Doubt]:
-    """They hold whichever arm looks faster."""
+    """Return the doubts that the arms' timelines raise. These hold whichever arm looks faster."""
     compared = difference and difference.compared
     found = {
         Doubt.CUT_SHORT: any(map(is_cut_short, arms)),

@@ -23,7 +23,7 @@ _HOLDS_SECRETS = re.compile(r"(^|/)(\.env[^/]*|[^/]*\.env|\.netrc)$|secret|crede
 
 
 def digest_of(facts: Facts) -> str:
-    """Equal for two runs that did the same work."""
+    """Hash the facts that decide a run's work, so that runs which did the same have one hash."""
     return key_of({k: value for k, value in facts.items() if parts_of(k)[0] in _DECIDE_THE_WORK})
 
 
@@ -40,7 +40,7 @@ class Usage:
         self.environments: list[Environment] = []
 
     def add(self, notes: CaseNotes, spec: CaseSpec, facts: Facts) -> None:
-        """One case that was measured."""
+        """Note the files and the Python that one measured case used."""
         for key, value in facts.items():
             if key.startswith(f"{Fact.FILE}:") and re.fullmatch("[0-9a-f]{64}", value or ""):
                 self._digests[key] = str(value)

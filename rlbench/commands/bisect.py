@@ -75,7 +75,7 @@ def _criteria_for(sought: str, line: float) -> dict[str, Any]:
     return {} if sought == _OUTPUTS else {"threshold": _MOST_THRESHOLD, "at_most": {sought: line}}
 
 
-class _Search:
+class _Bisection:
     """Measures the steps of a bisection, in the one case that shows the change most."""
 
     def __init__(self, pairs: CommitPairs, sought: str, ends: Results, terminal: Terminal) -> None:
@@ -137,7 +137,7 @@ def _speedup_fields(comparison: Comparison | None) -> dict[str, Any] | None:
     return bounds | {"outputs": comparison.outputs, "metrics": metrics}
 
 
-def _as_json(commits: Sequence[Commit], search: _Search | None, bounds: Bounds | None) -> str:
+def _as_json(commits: Sequence[Commit], search: _Bisection | None, bounds: Bounds | None) -> str:
     answer: dict[str, Any] = dict.fromkeys(["commit", "subject", "range", "ends", "confirmation"])
     answer["broken"] = []
     if search and bounds:
@@ -171,7 +171,7 @@ def bisect(words: Sequence[str], flags: Given, sought: str, as_json: bool) -> in
     overview, search, bounds = Overview(ends), None, None
     print(terminal.what_went_wrong(overview), end="", file=sys.stderr)
     if any(_shows(each, sought) for each in ends.comparisons):
-        search = _Search(pairs, sought, ends, terminal)
+        search = _Bisection(pairs, sought, ends, terminal)
         print(terminal.phrase("commits", "step", search.ends, sought), file=sys.stderr)
         bounds = bisect_positions(len(commits) - 1, search)
     names = {"overview": overview, "commits": commits, "search": search, "bounds": bounds}

@@ -37,7 +37,7 @@ class Arm(contextlib.ExitStack):
         cpus: list[int],
         needs: WorkspaceNeeds | None = None,
     ) -> None:
-        """`needs` are what its warm-up found."""
+        """A timed stage passes the `needs` of the workspace that the warm-up found."""
         super().__init__()
         self._needs = needs
         self._workspace: ArmWorkspace | None = None

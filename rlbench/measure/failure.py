@@ -21,14 +21,14 @@ class Failure(Exception):
         log: str | None = None,
         cause: Cause | None = None,
     ) -> None:
-        """`log` is given where the cause lies in an earlier stage."""
+        """A failure whose cause lies in an earlier stage names that stage's `log`."""
         super().__init__(reason)
         self.reason, self.status, self.cause = reason, status, cause
         self.facts, self.log = facts, log
 
     @property
     def is_the_workloads(self) -> bool:
-        """It raised, hung or died, rather than being refused by us."""
+        """Whether the workload raised, hung or died, rather than being refused by us."""
         return self.cause is not None
 
     def as_fault(self, log: Path | None) -> Fault:

@@ -47,7 +47,7 @@ def _median(values: Iterable[int | None]) -> int | None:
 
 @contextlib.contextmanager
 def watching(bus_id: str | None) -> Iterator["GpuWatch | None"]:
-    """Begin before any worker uses the GPU."""
+    """Poll a GPU in a thread. Enter this before any worker uses it, to tell others' processes."""
     gpu = None
     if bus_id:
         import pynvml

@@ -11,7 +11,7 @@ _log = logging.getLogger(INTERIM)
 
 
 def log_estimates(names: Sequence[str], pairs: Mapping[int, Pair], alpha: float) -> None:
-    """`pairs` is by candidate, and `names` by arm."""
+    """Log each candidate's speed-up so far. `pairs` is keyed by candidate, and `names` by arm."""
     if not (names and pairs and _log.isEnabledFor(logging.INFO)):
         return
     parts = []

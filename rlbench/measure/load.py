@@ -14,7 +14,7 @@ from rlbench.model.observations import Load
 
 
 def _own_cpu_seconds() -> float:
-    """Of the supervisor, its workers, and all that they started."""
+    """Sum the CPU time of the supervisor, its workers, and all that they started."""
     seconds, supervisor = 0.0, psutil.Process()
     for process in [supervisor, *supervisor.children(recursive=True)]:
         with contextlib.suppress(psutil.Error):
@@ -45,7 +45,7 @@ class CpuCounters:
         return CpuCounters(moment, own, busy, throttled_seconds())
 
     def others_since(self, start: "CpuCounters", pinned: Sequence[int]) -> Load:
-        """Seconds per CPU. All of our own time is taken off both, so they err on the low side."""
+        """Return other programs' load. Our own time is taken off in full, so this errs low."""
 
         def others(cpus: Iterable[int]) -> float:
             busy = sum(self.busy.get(cpu, 0.0) - start.busy.get(cpu, 0.0) for cpu in cpus)

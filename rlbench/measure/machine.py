@@ -36,7 +36,7 @@ def _cpu_model() -> str:
 
 
 def _gpus() -> list[str]:
-    """Each one's model, memory and driver."""
+    """Describe each GPU by its model, memory and driver."""
     import pynvml as nvml
 
     with contextlib.suppress(nvml.NVMLError):

@@ -1,25 +1,31 @@
 """All that a supervisor needs to know about a kind of workload."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol, TypeVar
 
 from rlbench.model.built_in import runner_package
 from rlbench.model.codes import Doubt
 from rlbench.model.findings import Finding
 from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Calibration, Difference, Sample
+from rlbench.model.profiles import Profile
 from rlbench.model.records import TimedProcess, WarmupResult
 from rlbench.model.results import MeasuredCase
 from rlbench.model.specs import CaseSpec, Criteria, Experiment, Timing, Tolerance
 from rlbench.worker.messages import Runs
 
-if TYPE_CHECKING:
-    from rlbench.measure.profiler.passes import Passes
-    from rlbench.measure.warming import WarmUp
+T_co = TypeVar("T_co", covariant=True)
+
+
+class Procedure(Protocol[T_co]):
+    """Several requests to an arm's workers that give one result: a warm-up, or a profile."""
+
+    def run(self) -> T_co:
+        """Return the result, or raise a Failure."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +38,15 @@ class Rounds:
 
 
 class Runner(ABC):
-    """`runners/` has one for each kind."""
+    """What differs between kinds of workload. Each runner's `runner.py` has one as `RUNNER`."""
 
     session: str  # the `module:Class` that answers a worker's requests
     holds_the_workload: bool  # whether it runs in the worker itself, and not in a child
     has_parts: bool  # whether it may declare phases and calls, which have a pass of their own
     digest_covers_all: bool  # of the outputs that arms are compared by
     off_the_clock_doubt: Doubt  # for work that a candidate has moved to where the clock is off
-    warm_up: "type[WarmUp]"
-    passes: "type[Passes]"
+    warm_up: Callable[..., Procedure[WarmupResult]]  # a subclass of WarmUp
+    passes: Callable[..., Procedure[Profile]]  # a subclass of Passes
 
     @abstractmethod
     def variables(self, spec: CaseSpec, compile_cache: Path) -> dict[str, str]:

@@ -37,7 +37,7 @@ def _work(arm: TimedArm) -> list[Work]:
 
 
 class LearningSeeds:
-    """Reads the folder of an experiment's seeds."""
+    """The seeds that have been trained for an experiment, as the stopping rule reads them."""
 
     def __init__(self, instructions: Instructions) -> None:
         self._experiment = experiment = instructions.experiment

@@ -23,7 +23,7 @@ class _TreeSample:
 
     @property
     def idle_seconds(self) -> float:
-        """Both signs must agree: processes that hand work over can all be seen asleep."""
+        """Count time as idle only if nothing was runnable and no CPU time was used either."""
         return 0.0 if self.runnable else max(self.seconds - self.cpu_seconds, 0.0)
 
 

@@ -28,7 +28,7 @@ def _path_in_the_project(name: str, spec: CaseSpec) -> str:
 
 
 def cannot_matter(experiment: Experiment, facts: Facts) -> bool:
-    """`facts` are those of the watched arm's warm-up."""
+    """Whether the `facts` of the watched warm-up show that it used none of the changed prose."""
     spec = experiment.arms[arm_to_watch(experiment)]
     root = os.path.abspath(next(arm.copy.origin for arm in experiment.arms if arm.copy))
     prose = list(map(os.path.abspath, experiment.prose or []))

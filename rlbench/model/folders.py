@@ -7,43 +7,35 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
+class _PathIn:
+    """A class attribute that gives the path of one fixed name within the instance's folder."""
+
+    name: str
+
+    def __get__(self, owner: StageFolder | Artifact, kind: type | None = None) -> Path:
+        return owner.folder / self.name
+
+
+@dataclass(frozen=True)
 class StageFolder:
     """A numbered folder. The planner leaves instructions there, and stages add their records."""
 
     folder: Path
-
-    @property
-    def instructions(self) -> Path:
-        """What the planner tells this folder's jobs to do."""
-        return self.folder / "instructions.json"
+    instructions = _PathIn("instructions.json")
 
 
 class Attempt(StageFolder):
     """One try at an experiment."""
 
+    measure = _PathIn("measure.json")
+    integrity = _PathIn("integrity.json")
+    profile = _PathIn("profile.json")
+    parts_of_its_batch = _PathIn("batch-parts.json")  # if one job times it with other experiments
+    passing_outputs = _PathIn("outputs")  # kept only until the arms' processes have been compared
+
     def warmup(self, arm: int) -> Path:
         """The record of an arm's warm-up."""
         return self.folder / f"warmup-{arm}.json"
-
-    @property
-    def measure(self) -> Path:
-        """The record of the timed runs."""
-        return self.folder / "measure.json"
-
-    @property
-    def integrity(self) -> Path:
-        """The record of the checks on outputs."""
-        return self.folder / "integrity.json"
-
-    @property
-    def profile(self) -> Path:
-        """The record of where the time went."""
-        return self.folder / "profile.json"
-
-    @property
-    def parts_of_its_batch(self) -> Path:
-        """What the job does that measures it with other small experiments."""
-        return self.folder / "batch-parts.json"
 
     def seed(self, number: int | None) -> Path:
         """Return the path of a seed's record, from 0. None stands for a cluster's warm-ups."""
@@ -61,17 +53,12 @@ class Attempt(StageFolder):
         """The baseline's outputs once more, to show which of them differ from themselves."""
         return self.folder / f"reference-again-{seed}.npz"
 
-    @property
-    def passing_outputs(self) -> Path:
-        """Kept only until the arms' processes have been compared."""
-        return self.folder / "outputs"
-
     def sample_outputs(self, arm: int, sample: int) -> Path:
         """The outputs of one sample, kept until they are compared."""
         return self.passing_outputs / f"{arm}-{sample}.npz"
 
     def episodes(self, arm: int, process: int) -> Path:
-        """Apart from the samples, which the planner reads."""
+        """A process's episodes. They are apart from its samples, so planning need not read them."""
         return self.folder / f"episodes-{arm}-{process}.json"
 
     def trace(self, arm: int) -> Path:
@@ -90,24 +77,14 @@ class Attempt(StageFolder):
 class Corpus(StageFolder):
     """One try at a set of seeded inputs."""
 
-    @property
-    def record(self) -> Path:
-        """The record of how the corpus was made."""
-        return self.folder / "corpus.json"
-
-    @property
-    def arrays(self) -> Path:
-        """The corpus itself."""
-        return self.folder / "corpus.npz"
+    record = _PathIn("corpus.json")
+    arrays = _PathIn("corpus.npz")
 
 
 class ArtifactAttempt(StageFolder):
     """One try at making an artifact."""
 
-    @property
-    def record(self) -> Path:
-        """The record of how preparing went."""
-        return self.folder / "prepared.json"
+    record = _PathIn("prepared.json")
 
     @property
     def artifact(self) -> Artifact:
@@ -120,26 +97,14 @@ class Artifact:
     """A checkout, a build or a Python environment, made once per content."""
 
     folder: Path
-
-    @property
-    def product(self) -> Path:
-        """The product lies beside the numbered tries, so that its path never changes."""
-        return self.folder / "product"
-
-    @property
-    def copy(self) -> Path:
-        """Return the folder of the project's copy, which has nothing lent to it."""
-        return self.product / "project"
+    product = _PathIn("product")  # lies beside the numbered tries, so that its path never changes
+    copy = _PathIn("product/project")  # of the project, with nothing lent to it
+    mirrored = _PathIn("mirrored.json")  # lists the files of the copy that follow the work tree
 
     def with_the_same_build(self) -> list[Artifact]:
-        """A copy's name is `source-BUILD-TREES-FILES`, with a key for each."""
+        """List the copies that share this one's build. Each is named `source-BUILD-TREES-FILES`."""
         start = "-".join(self.folder.name.split("-")[:2])
         return [Artifact(folder) for folder in sorted(self.folder.parent.glob(f"{start}-*"))]
-
-    @property
-    def mirrored(self) -> Path:
-        """Lists the files of the copy that follow the work tree."""
-        return self.folder / "mirrored.json"
 
 
 class Rendering(StageFolder):
@@ -149,25 +114,10 @@ class Rendering(StageFolder):
     interrupted run would lose the last report.
     """
 
-    @property
-    def tables(self) -> Path:
-        """The record that the tables are written."""
-        return self.folder / "tables.json"
-
-    @property
-    def report(self) -> Path:
-        """The record that the report is written."""
-        return self.folder / "report.json"
-
-    @property
-    def text(self) -> Path:
-        """A copy of the report's Markdown."""
-        return self.folder / "report.md"
-
-    @property
-    def first_text(self) -> Path:
-        """What the terminal says of a new report, once: how it differs from the one before."""
-        return self.folder / "first.txt"
+    tables = _PathIn("tables.json")
+    report = _PathIn("report.json")
+    text = _PathIn("report.md")
+    first_text = _PathIn("first.txt")  # printed once: how a new report differs from the one before
 
     @property
     def previous(self) -> Path:

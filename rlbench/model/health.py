@@ -40,7 +40,7 @@ class StepTimes:
     seconds: list[float]  # within which each share is done
 
     def at(self, share: float) -> float:
-        """One of `shares`."""
+        """Return the time within which a share of the calls is done. It must be one of `shares`."""
         return self.seconds[self.shares.index(share)]
 
 
@@ -57,7 +57,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Health:
-    """Each part is None or empty where it has no meaning, or was not seen."""
+    """A process's memory and step times. A part is None or empty if it was not seen."""
 
     peak_bytes: int | None = optional()  # of the whole process tree
     memory: list[MemoryPoint] = field(default_factory=list)

@@ -279,7 +279,7 @@ class ParityCheck(WorkerRecord):
 
 @dataclass(frozen=True)
 class Integrity:
-    """Each list is by arm, with None where there is nothing to check."""
+    """The checks on an attempt's outputs, by arm, with None where there is nothing to check."""
 
     against_itself: list[Repeatability | None]
     against_baseline: list[Difference | None]

@@ -29,11 +29,11 @@ class Resources:
 
     @property
     def given(self) -> dict[str, Any]:
-        """Those that are said, by name."""
+        """The resources that have a value, by name."""
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: value for name, value in values.items() if value is not None}
 
     @property
     def placing(self) -> dict[str, str]:
-        """Those that are said and that decide which nodes a job may get."""
+        """The given resources that decide which nodes a job may get."""
         return {name: value for name, value in self.given.items() if name in PLACING}

@@ -165,7 +165,7 @@ class Results:
 
 
 def flattened(params: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested parameters under dotted names."""
+    """Return the parameters, with nested ones under dotted names."""
     flat: dict[str, Any] = {}
     for key, value in params.items():
         if isinstance(value, dict) and value:

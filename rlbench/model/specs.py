@@ -165,12 +165,12 @@ class Experiment:
 
     @cached_property
     def key(self) -> str:
-        """Its folder in the cache: a readable start and a hash of everything."""
+        """The experiment's folder in the cache: a readable start and a hash of everything."""
         return self._key_of(self)
 
     @property
     def key_of_its_seeds(self) -> str:
-        """Their folder. How they are judged, and how long they may take, is no part of it."""
+        """The cache folder of its seeds, which leaves out how they are judged and for how long."""
         timing = Timing(resident=self.timing.resident, turns=self.timing.turns)
         return self._key_of(
             ["seeds", replace(self, timing=timing, criteria=Criteria(), prose=None)]

@@ -26,7 +26,7 @@ _TRIAL_PROCESSES, _TRIAL_SECONDS, _CONFIRMING_SECONDS = 2, 600, 90
 _HANGS_AFTER, _LEAST_TIMEOUT = 5, 20  # times the script's own watched run; seconds
 
 
-class Finding(Code):
+class TrialOutcome(Code):
     """What the trial of one switch showed."""
 
     FASTER = "faster"
@@ -46,16 +46,28 @@ class Trial:
     comparison: Comparison
 
     @property
-    def finding(self) -> Finding:
+    def finding(self) -> TrialOutcome:
         """Say what the trial showed. Only a switch that is `FASTER` is kept."""
         found, difference = self.comparison, self.comparison.difference
         if found.speedup is None:
-            return Finding.HANGS if found.candidate.status == Status.TIMEOUT else Finding.CRASHES
+            return (
+                TrialOutcome.HANGS
+                if found.candidate.status == Status.TIMEOUT
+                else TrialOutcome.CRASHES
+            )
         if found.outputs == Outputs.DIFFER and difference and not difference.within:
-            return Finding.ROUNDING if difference.rounded_updates else Finding.CHANGES_THE_AGENT
+            return (
+                TrialOutcome.ROUNDING
+                if difference.rounded_updates
+                else TrialOutcome.CHANGES_THE_AGENT
+            )
         if found.outputs not in (Outputs.IDENTICAL, Outputs.CLOSE) or found.doubts:
-            return Finding.UNVERIFIED
-        return Finding.FASTER if found.speedup.value >= _WORTH_CONFIRMING else Finding.NO_GAIN
+            return TrialOutcome.UNVERIFIED
+        return (
+            TrialOutcome.FASTER
+            if found.speedup.value >= _WORTH_CONFIRMING
+            else TrialOutcome.NO_GAIN
+        )
 
 
 @dataclass(frozen=True)
@@ -103,7 +115,7 @@ def _figures(comparison: Comparison | None) -> dict[str, Any]:
 
 
 def _winners(trials: list[Trial]) -> list[str]:
-    return [each.name for each in trials if each.finding == Finding.FASTER]
+    return [each.name for each in trials if each.finding == TrialOutcome.FASTER]
 
 
 def tune_a_command(benchmark: Config) -> Switched:

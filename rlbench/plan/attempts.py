@@ -88,7 +88,7 @@ def choose_seeds(
 def _is_due_on_a_quiet_machine(
     stored: "_StoredAttempt", folder: Path, checker: FactChecker, seed_limit: int
 ) -> bool:
-    """Once: some machines are never quiet for long. Seeds of `learning` cost too much for that."""
+    """Whether to repeat a disturbed timing. Once is the limit, as some machines are never quiet."""
     experiment = stored.experiment
     if experiment.criteria.learning or not stored.was_disturbed() or os.environ.get(_KEEP_LOADED):
         return False

@@ -69,7 +69,7 @@ class Cluster:
         return replace(needs, **given.given)
 
     def lacks_gpus(self, combination: Combination) -> Partition | None:
-        """Its partition, if no node there has as many GPUs as it needs."""
+        """Return a combination's partition if no node there has as many GPUs as it needs."""
         partition = self.partitions.get(combination.resources.partition or "")
         wanted = _needs(combination.experiment).gpus or 0
         return partition if partition and wanted > partition.gpus else None

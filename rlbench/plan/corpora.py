@@ -31,7 +31,7 @@ class Corpora:
         self.to_build: dict[Corpus, CorpusInstructions] = {}
 
     def for_experiment(self, experiment: Experiment) -> list[dict[int, str]]:
-        """By arm, the folder for each seed."""
+        """Return the corpus folder of each arm and seed."""
         return [
             {
                 seed: str(corpus.folder)

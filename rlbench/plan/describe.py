@@ -29,7 +29,7 @@ def _context(spec: CaseSpec) -> CaseSpec:
 
 
 class Signatures:
-    """Raises a ConfigError for an unknown workload, or a parameter that it does not take."""
+    """The parameters of a suite's workloads. One that a workload lacks raises a ConfigError."""
 
     def __init__(
         self, suite: Suite, artifacts: Artifacts, checker: FactChecker, may_write: bool

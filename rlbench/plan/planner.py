@@ -180,7 +180,7 @@ def make_plan(
     python: str | None = None,
     checks_parity: bool = True,
 ) -> Plan:
-    """`fresh` names the benchmarks to measure again, whatever the cache holds."""
+    """Plan a suite. The benchmarks named in `fresh` are measured again, whatever is cached."""
     if Path.cwd().is_relative_to(RESULTS.resolve()):  # no result depends on what is in there
         raise UsageError(f"{RESULTS_VARIABLE} must name a folder that does not hold the project")
     suite = cluster.placed(suite) if cluster else suite

@@ -67,7 +67,7 @@ def ratio(estimate: Estimate) -> ShownNumber:
 
 
 def duration(seconds: float | None, spread: float | None = None) -> str | None:
-    """`spread` is the relative half-width of the interval that goes with it."""
+    """Print seconds, with the digits that an interval of this relative half-width supports."""
     if seconds is None:
         return None
     scale, unit = next((u for u in _TIME_UNITS if seconds >= u[0]), _TIME_UNITS[-1])

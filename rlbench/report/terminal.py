@@ -73,7 +73,7 @@ class Terminal(Wording):
         folder: Path | None,
         may_be_kept: bool,
     ) -> str:
-        """`config` is one that does the same, or None if the comparison came from a file."""
+        """What `rlbench compare` prints. It offers any `config` as a suite that does the same."""
         suite = None
         if config:
             (benchmark,) = as_meant(config)["benchmarks"]
@@ -82,11 +82,11 @@ class Terminal(Wording):
         return self.page("compare.txt.j2", overview=overview, folder=folder, **names).rstrip()
 
     def profiles(self, overview: Overview, folder: Path, files: Mapping[str, Any]) -> str:
-        """`files` has, by case, the paths of its profile within `folder`."""
+        """What `rlbench profile` prints. `files` has each case's paths within `folder`."""
         return self.page("profile.txt.j2", overview=overview, folder=folder, files=files).rstrip()
 
     def what_went_wrong(self, overview: Overview) -> str:
-        """Empty if nothing did."""
+        """Say why cases have no result. The text is empty if all have one."""
         return self.page("wrong.txt.j2", overview=overview)
 
     def logs_that_are_gone(self, overview: Overview) -> str:

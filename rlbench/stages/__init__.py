@@ -13,5 +13,5 @@ STAGES = {stage: f"{__name__}.{stage}" for stage in Stage}
 
 
 def run_stage(stage: Stage, output: Path) -> int:
-    """Returns the exit status."""
+    """Run one stage in this process, and return its exit status."""
     return import_module(STAGES[stage]).run(output) or 0

@@ -9,7 +9,7 @@ from rlbench.store.records import read_record, write_record
 
 
 def run(output: Path) -> None:
-    """Each part writes its own record, so a kill loses only the one that is under way."""
+    """Run a batch's stages. Each writes its own record, so a kill loses only the current one."""
     for stage, path in read_record(Attempt(output.parent).parts_of_its_batch, Batch).parts:
         run_stage(stage, Path(path))
     write_record(output, None)

@@ -57,7 +57,7 @@ def measure(attempt: Attempt, instructions: Instructions) -> None:
 
 
 def _warm_up(attempt: Attempt, instructions: Instructions) -> None:
-    """All arms, in this job."""
+    """Warm up all arms within this job."""
     home = Attempt(Path(instructions.seeds)) if instructions.seeds else attempt
     write_record(home.instructions, instructions)
     for index in range(len(instructions.experiment.arms)):

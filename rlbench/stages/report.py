@@ -20,7 +20,7 @@ from rlbench.store.records import read_record, write_record
 
 
 def _keep_the_last_report(rendering: Rendering, manifest: Manifest) -> bool:
-    """False if there is none, or it is of the same samples."""
+    """Copy the last report aside, and return whether there was one with other samples."""
     try:
         if has_the_same_samples(read_manifest(rendering.destination), manifest):
             return False

@@ -45,7 +45,7 @@ def to_plain(value: Any) -> Any:
 
 
 def from_plain(plain: Any, kind: type[T]) -> T:
-    """Raises a ValueError that names the place where `plain` is no `kind`."""
+    """Build a `kind` from plain values, or raise a ValueError that names the place at fault."""
     try:
         # A Metric is the only class of the model that msgspec does not know.
         return msgspec.convert(plain, kind, str_keys=True, dec_hook=lambda _, n: metric_named(n))

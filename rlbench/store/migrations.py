@@ -11,7 +11,7 @@ _MOVED = re.compile(rf"^(rlbench\.workloads\.)({'|'.join(_MOVED_PACKAGES)})\b")
 
 
 def migrated(manifest: dict[str, Any]) -> dict[str, Any]:
-    """`format_version` stays what it was: it says how the folder's other files were written."""
+    """Fill in what an older manifest lacks. `format_version` stays, for the other files' sake."""
     if manifest["format_version"] == 1:
         versions = {"workload_version": 1, "digest_version": 1}
         return manifest | {
@@ -58,7 +58,7 @@ def migrated_config(config: dict[str, Any], manifest: Manifest) -> dict[str, Any
 
 
 def _without_max_seconds(section: dict[str, Any]) -> dict[str, Any]:
-    """It did not end the seeds of `outputs: learning`. Every other benchmark has its own."""
+    """Drop `timing.max_seconds`, which in 0.1.0 did not end the seeds of `outputs: learning`."""
     timing = {k: value for k, value in section.get("timing", {}).items() if k != "max_seconds"}
     return section | {"timing": timing}
 

@@ -61,13 +61,13 @@ def _class_for(function: Callable[..., Any]) -> type:
             "time a function that passes it to asyncio.run()"
         )
 
-    class Call(_FunctionCall):
+    class Wrapped(_FunctionCall):
         def __init__(self, /, **arguments: Any) -> None:
             self.run = functools.partial(function, **arguments)
 
     with contextlib.suppress(ValueError):  # a compiled function may not say, and is given them all
-        Call.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
-    return Call
+        Wrapped.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    return Wrapped
 
 
 def stands_for_function(cls: type) -> bool:

@@ -37,7 +37,7 @@ class Passes(ABC):
         self._rate = round(min(max(rate, _LEAST_RATE), _MOST_RATE))
 
     def run(self) -> Profile:
-        """Raises a Failure if the workload or py-spy does not work."""
+        """Return the arm's profile, or raise a Failure if the workload or py-spy does not work."""
         while True:
             try:
                 return self._sample_a_worker()

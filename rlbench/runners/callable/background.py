@@ -42,7 +42,7 @@ class ThreadsAndChildren:
         return sum(map(tree.own_thread_cpu_seconds, self._native))
 
     def cpu_seconds(self) -> float:
-        """It reads clocks alone, so it keeps the GIL and lets no helper run."""
+        """Return the helpers' CPU time. This only reads clocks, so no helper can take the GIL."""
         threads = time.process_time() - time.thread_time() - self.native_cpu_seconds()
         children = sum(map(tree.process_cpu_seconds, self._processes))
         return threads + children + tree.own_reaped_cpu_seconds()

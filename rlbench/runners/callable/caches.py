@@ -12,7 +12,7 @@ _CACHED = type(functools.cache(print))
 
 
 def own_caches() -> list[tuple[str, Any]]:
-    """Each with its function's name, which is the same in every process."""
+    """Return the user's cached functions, each with a name that is the same in every process."""
     found = []
     for cached in (each for each in gc.get_objects() if type(each) is _CACHED):
         code = getattr(cached.__wrapped__, "__code__", None)

@@ -36,7 +36,7 @@ def _waiting(sample: Sample) -> float:
 def try_new_seeds(
     arm: Arm, worker: Worker, cold: m.KeptOutputs, last: Sample | None
 ) -> NewSeeds | None:
-    """Each is run twice, since seeds differ in their work too. None if that says nothing."""
+    """Time runs with new seeds against their replays, to see whether answers are remembered."""
     if not (cold.uses_the_seed and arm.has_seeds_for(_TRIALS)):
         return None
     # Long runs are costly, and one that remembers shows it in its first.
@@ -51,7 +51,7 @@ def try_new_seeds(
 
 
 def caches_to_empty(arm: Arm, worker: Worker, cold: m.KeptOutputs) -> tuple[str, ...]:
-    """Where no new seed can change its inputs, those that save much of a replayed run's time."""
+    """Name the caches that save much of a replayed run's time, where no seed can change inputs."""
     if not cold.filled_caches:
         return ()
     requests = [m.TakeSample(m.Runs(forgets=names)) for names in (cold.filled_caches, ())]
@@ -62,12 +62,12 @@ def caches_to_empty(arm: Arm, worker: Worker, cold: m.KeptOutputs) -> tuple[str,
 
 
 class CarryoverCheck:
-    """Stands between the warm-up and its worker, to see the runs that it makes anyway."""
+    """Looks for work that a warm-up's runs leave queued, or do ahead of the clock."""
 
     def __init__(
         self, take: Callable[[Runs], Sample], watch: Callable[[WatchBackground], BackgroundActivity]
     ) -> None:
-        """Made right after the first run."""
+        """Make the check right after the first run, when it tells whether a helper polls."""
         self._take, self._watch = take, watch
         self._polls = not watch(WatchBackground(0.0, _AWAKE_LIMIT_SECONDS)).fell_silent
 
@@ -76,7 +76,7 @@ class CarryoverCheck:
         return self._watch(WatchBackground(_BUSY_LIMIT_SECONDS, awake_limit))
 
     def after(self, samples: list[Sample], run_seconds: float) -> Carryover:
-        """`samples` were taken back to back, just now."""
+        """Find what carries over from `samples`, which were taken back to back just now."""
         left = self._rest()
         if not left.came_to_rest or not (self._polls or left.fell_silent):
             return Carryover(never_rests=True)

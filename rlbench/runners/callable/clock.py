@@ -71,7 +71,7 @@ class RunTimer:
         return sample, outputs
 
     def prepare(self, fresh_seed: int | None = None) -> float:
-        """Returns the seconds that the workload's own part of it took."""
+        """Seed and reset the workload for a run, and return the seconds that its reset() took."""
         seed, parameter = self._seed if fresh_seed is None else fresh_seed, self._seed_of_reset
         if self._reseeds or fresh_seed is not None:
             self._generators.seed(seed)

@@ -30,7 +30,7 @@ _PASSES = 4
 
 
 class CallableWarmUp(WarmUp):
-    """Goes on calling it until its timings are steady."""
+    """Calls the workload until its timings are steady."""
 
     def _steady_state(self, worker: Worker, cold: m.KeptOutputs) -> tuple[Calibration, Carryover]:
         def take(runs: m.Runs) -> m.Sampled:
@@ -66,7 +66,7 @@ class CallableWarmUp(WarmUp):
     def _gpu_use(
         self, gpu: GpuWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
     ) -> GpuUse:
-        """Timed samples are too short for NVML's counters, and other arms come between them."""
+        """Watch the GPU in a pass of its own, since timed samples are too short for NVML."""
         count = math.ceil(PASS_SECONDS / 10 / (found.run_seconds + found.overhead_seconds))
         request, start, seconds = m.TakeSample(m.Runs(count, found.share_clock)), time.time(), 0.0
         while time.time() < start + PASS_SECONDS:
@@ -131,11 +131,11 @@ class CallableRunner(Runner):
         }
 
     def named_files(self, spec: CaseSpec) -> set[str]:
-        """It names no files in advance, since it asks for them as it runs."""
+        """A function or a class names no files in advance, since it asks for them as it runs."""
         return set()
 
     def why_unlike(self, arm: WarmupResult, baseline: WarmupResult) -> str | None:
-        """They must count the same unit."""
+        """Both arms must count the same unit."""
         if arm.unit == baseline.unit:
             return None
         return (
@@ -146,7 +146,7 @@ class CallableRunner(Runner):
     def compare(
         self, old: Path, new: Path, tolerance: Tolerance | None, again: Path | None = None
     ) -> Difference:
-        """Value by value."""
+        """Compare two runs' outputs value by value."""
         from rlbench.runners.callable import reference  # planning must not wait for NumPy
 
         return reference.compare(reference.load(old), reference.load(new), tolerance)
