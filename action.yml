@@ -24,7 +24,7 @@ runs:
   # Inputs reach the shell as variables alone, so that they stay text.
   steps:
     - id: python
-      uses: actions/setup-python@v5
+      uses: actions/setup-python@v6
       with:
         python-version: "3.11"
         update-environment: false # the project's Python stays first on PATH
@@ -34,8 +34,16 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        "$PYTHON" -m venv "$RUNNER_TEMP/rlbench"
-        "$RUNNER_TEMP/rlbench/bin/pip" install --quiet \
+        # This Python looks for libpython where hosted runners keep it. An exported library path
+        # would reach the project's own Python too, so its place is written into a copy instead.
+        libraries=$(realpath "${PYTHON%/*}/../lib") bin=$RUNNER_TEMP/rlbench/bin
+        export LD_LIBRARY_PATH=$libraries${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+        "$PYTHON" -m venv --copies "$RUNNER_TEMP/rlbench"
+        if [[ $OSTYPE == linux* ]]; then
+          "$bin/pip" install --quiet patchelf==0.19.3.0
+          "$bin/patchelf" --force-rpath --set-rpath "$libraries" "$bin"/python*
+        fi
+        "$bin/pip" install --quiet \
           --constraint "$GITHUB_ACTION_PATH/envs/requirements.txt" "$GITHUB_ACTION_PATH"
 
     - name: Fetch the base
@@ -109,7 +117,7 @@ runs:
         gh api --silent "${request[@]}" --field "body=@$body" ||
           echo "::warning::rlbench could not comment. Give the job 'pull-requests: write'."
 
-    - uses: actions/upload-artifact@v4
+    - uses: actions/upload-artifact@v6
       if: ${{ !cancelled() }}
       with:
         name: ${{ inputs.name }}

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import logging
+import os
 import re
 import subprocess
 import sys
@@ -14,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlbench.config.spelling import as_values
-from rlbench.errors import UsageError
+from rlbench.errors import UsageError, in_words
 from rlbench.model.codes import Status
 from rlbench.model.commands import COMMAND
 from rlbench.model.results import Results
@@ -27,7 +29,7 @@ from rlbench.pipeline.launching import snakemake_call
 from rlbench.publishing.folder import require_unpublished
 from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal
-from rlbench.store.ownership import NAME_ANOTHER_FOLDER, require_room
+from rlbench.store.ownership import NAME_ANOTHER_FOLDER, require_room, require_writable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
     from rlbench.store.frames import Frames
 
 Subject = str | PathLike[str] | Callable[..., Any]
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(repr=False)
@@ -89,24 +93,18 @@ class Outcome:
 
 @contextlib.contextmanager
 def _named(
-    subjects: Sequence[Subject], base: str | None = None
+    subjects: Sequence[Subject], flags: Mapping[str, Any], elsewhere: str | None = None
 ) -> Iterator[tuple[list[str], Config]]:
     """Each subject as text, and what a worker needs to find those that are the caller's objects."""
     if not any(map(callable, subjects)):
         yield [fspath(each) for each in subjects if not callable(each)], {}
         return
-    from rlbench.oneoff.shipping import importable_name, shipped
+    from rlbench.oneoff.shipping import names_for_workers
 
-    names, context = [], {"python": sys.executable, "source": []}
+    writable = configs.as_texts(flags.get("writable", []))
     with tempfile.TemporaryDirectory(prefix="rlbench_given_") as folder:
-        for each in subjects:
-            name = importable_name(each) if callable(each) else fspath(each)
-            if name is None and callable(each):
-                if base:
-                    raise UsageError(f"{each!r} is in no module of this folder, so {base} lacks it")
-                name, context["source"] = shipped(each, Path(folder)), [folder]
-            names.append(str(name))
-        yield names, context
+        names = names_for_workers(subjects, Path(folder), writable, elsewhere)
+        yield names, {"python": sys.executable, "source": [folder] if os.listdir(folder) else []}
 
 
 def _succeeded(results: Results) -> bool:
@@ -122,7 +120,7 @@ def time(subject: Subject | None = None, /, **flags: Any) -> Outcome:
     """
     if subject is None and COMMAND not in flags:
         raise UsageError('name an env or a workload first, or give --command "CMD"')
-    with _named([COMMAND if subject is None else subject]) as ((name,), context):
+    with _named([COMMAND if subject is None else subject], flags) as ((name,), context):
         given = configs.flags_for_time(name, flags)
         tunes_a_command = name == COMMAND and as_values(given.take("tune"))
         config = configs.timing_config(name, given, context)
@@ -171,27 +169,36 @@ def compare_with(subjects: Sequence[Subject], given: Mapping[str, Any], command:
     base = flags.take_text("base", "a revision, as in --base main")
     report = flags.take_text("report", "a folder, as in --report results/compare")
     folder = None if report is None else require_unpublished(Path(report))
+    if folder:
+        require_room(folder, NAME_ANOTHER_FOLDER)
+        require_writable(folder)
     cluster = configs.take_cluster(flags)
-    with _named(subjects, base) as (names, context):
+    with _named(subjects, given, base or (cluster and "the cluster")) as (names, context):
         _require_arms(names, base)
-        if folder:
-            require_room(folder, NAME_ANOTHER_FOLDER)
-        if cluster and context.get("source"):
-            raise UsageError("a cluster's nodes can only run what is in a module of the project")
         arms = {base: {"revision": base}, configs.WORK_TREE: {}} if base else None
         config = configs.comparison_config(names, arms, flags)
         results = measure(config, "compare", context, command, cluster)
-    if folder:
-        from rlbench.publishing.privacy import for_others
-
-        write_report(for_others(results), folder)
+    is_written = not folder or _try_to_write(results, folder)
     kept = None if configs.is_a_config(names[0]) else config
     may_be_kept = not context.get("source")  # a config cannot name what came from a notebook
 
     def text() -> str:
-        return Terminal().after_comparing(Overview(results), kept, arms, folder, may_be_kept)
+        shown = folder if is_written else None
+        return Terminal().after_comparing(Overview(results), kept, arms, shown, may_be_kept)
 
-    return Outcome(_succeeded(results), results, text)
+    return Outcome(is_written and _succeeded(results), results, text)
+
+
+def _try_to_write(results: Results, folder: Path) -> bool:
+    """Write the report. A failure is only logged, since an exception would lose the verdict."""
+    from rlbench.publishing.privacy import for_others
+
+    try:
+        write_report(for_others(results), folder)
+    except (OSError, UsageError) as error:
+        _log.error("The report could not be written: %s", in_words(error))
+        return False
+    return True
 
 
 def _require_arms(names: Sequence[str], base: str | None) -> None:

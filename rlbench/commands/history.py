@@ -21,7 +21,7 @@ from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal
 from rlbench.store.codec import to_json
 from rlbench.store.files import write_together
-from rlbench.store.ownership import MOVE_THE_RESULTS, json_in, require_room
+from rlbench.store.ownership import MOVE_THE_RESULTS, json_in, require_room, require_writable
 from rlbench.store.records import try_record, write_record
 
 # A fixed number of processes, so that every point's interval means the same.
@@ -119,7 +119,9 @@ def history(
     grid = thinned(len(commits), pairs.range.depth, points)
     folder = RESULTS / "history" / slug(pairs.target, 60)
     require_room(folder, MOVE_THE_RESULTS, _is_a_history)
+    require_writable(folder)
     pairs.open_cache()
+    require_writable(REFERENCES)
     if note := terminal.phrase("commits", "other_start", pairs.range):
         print(note, file=sys.stderr)
     chosen = _choose_reference(pairs, reference_name, grid, terminal)
@@ -156,14 +158,13 @@ def history(
     all_series = series_of(commits, labels, found, direct, pairs.metrics)
     names = {"all_series": all_series, "range": pairs.range, "reference": reference}
     rows = to_json(list(_rows(all_series, reference)), indent=1)
-    write_together(
-        {
-            folder / "history.md": terminal.page(
-                "history.md.j2", target=pairs.target, **names
-            ).encode(),
-            folder / "history.png": history_figure(all_series, commits, reference, terminal),
-            folder / "history.json": rows.encode(),
-        }
-    )
-    print(rows if as_json else terminal.page("history.txt.j2", folder=folder, **names).rstrip())
+    files = {
+        "history.md": terminal.page("history.md.j2", target=pairs.target, **names).encode(),
+        "history.png": history_figure(all_series, commits, reference, terminal),
+        "history.json": rows.encode(),
+    }
+    try:
+        write_together({folder / name: content for name, content in files.items()})
+    finally:  # a failed write must not lose what was measured
+        print(rows if as_json else terminal.page("history.txt.j2", folder=folder, **names).rstrip())
     return 0

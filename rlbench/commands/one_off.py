@@ -19,7 +19,7 @@ from rlbench.report.notes import interim_estimates
 from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal
 from rlbench.store.codec import to_json
-from rlbench.store.ownership import MOVE_THE_RESULTS, require_room
+from rlbench.store.ownership import MOVE_THE_RESULTS, require_room, require_writable
 from rlbench.store.rows import decoded, derived_rows
 
 
@@ -104,13 +104,16 @@ def profile(words: Sequence[str], flags: Given, as_json: bool) -> int:
     benchmark |= {"profile": True, "timing": {"processes": 1, **benchmark["timing"]}}
     folder = RESULTS / "profiles" / slug(str(values.get(COMMAND, benchmark["name"])), 60)
     require_room(folder, MOVE_THE_RESULTS)
+    require_writable(folder)
     results = measure({"name": "profile", **config}, "profile", command=_command_line())
     overview, terminal, files = Overview(results), Terminal(), profile_files(results.cases)
-    if files:
-        write_report(results, folder)
-    if as_json:
-        print(to_json(all_derived_rows(results, terminal).get("functions", []), indent=1))
-    elif files:
-        print(terminal.profiles(overview, folder, files))
-    print(terminal.what_went_wrong(overview), end="", file=sys.stderr)
+    try:
+        if files:
+            write_report(results, folder)
+    finally:  # a failed write must not lose what was measured
+        if as_json:
+            print(to_json(all_derived_rows(results, terminal).get("functions", []), indent=1))
+        elif files:
+            print(terminal.profiles(overview, folder, files))
+        print(terminal.what_went_wrong(overview), end="", file=sys.stderr)
     return results.exit_status or int(not files or bool(overview.without_profile))

@@ -25,7 +25,13 @@ from rlbench.report.terminal import Terminal
 from rlbench.store.cache_entries import require_our_cache
 from rlbench.store.files import write_atomically
 from rlbench.store.migrations import migrated_config
-from rlbench.store.ownership import MOVE_THE_RESULTS, install_report, report_in, require_room
+from rlbench.store.ownership import (
+    MOVE_THE_RESULTS,
+    install_report,
+    report_in,
+    require_room,
+    require_writable,
+)
 from rlbench.worker.files import file_digest
 
 _MOST_NAMED = 20
@@ -103,6 +109,7 @@ def reproduce(folder: Path, words: Sequence[str], in_work_tree: bool) -> int:
     if not own_configs:
         config = _config_for_this_user(manifest) | config
     require_room(destination, MOVE_THE_RESULTS)
+    require_writable(destination)
     require_our_cache()
     path = REPRODUCTIONS / f"{destination.name}.yaml"
     here, results, variables = Path.cwd(), RESULTS, _thread_limits(manifest)
@@ -131,10 +138,8 @@ def reproduce(folder: Path, words: Sequence[str], in_work_tree: bool) -> int:
                 f"an edited copy of its config.yaml{', or --work-tree' * bool(revision)}"
             )
         return done.returncode
-    if revision:
-        install_report(report_in(made), destination, MOVE_THE_RESULTS)
 
-    new = read_results(destination)
+    new = read_results(made)
     same_config = not own_configs and len(old.cases) == len(new.cases)
     differences = Differences(old, new, same_config)
     objections = _objections(differences)
@@ -144,7 +149,12 @@ def reproduce(folder: Path, words: Sequence[str], in_work_tree: bool) -> int:
         print(f"These measured files {how}: {_named(missing)}.")
     elif revision and manifest.files is None and manifest.git and manifest.git.dirty:
         print("The report was measured with uncommitted changes, which could not be got back.")
-    print(f"Not reproduced: {'; '.join(objections)}." if objections else "Nothing is contradicted.")
+    print(
+        f"Not reproduced: {'; '.join(objections)}." if objections else "Nothing is contradicted.",
+        flush=True,
+    )
+    if revision:  # only now, so that a failed write cannot lose the answer
+        install_report(report_in(made), destination, MOVE_THE_RESULTS)
     return int(bool(objections))
 
 

@@ -55,7 +55,7 @@ def flags_for_time(subject: str, given: Mapping[str, Any]) -> Flags:
     """The flags of `time` or `profile`. To a function, `quick` and `measure` may be parameters."""
     if subject != COMMAND:
         return Flags(given, ("quick", "measure"))
-    return Flags(given, users_names(" ".join(_texts(given.get(COMMAND))), given))
+    return Flags(given, users_names(" ".join(as_texts(given.get(COMMAND))), given))
 
 
 def flags_for_compare(subjects: Sequence[str], given: Mapping[str, Any]) -> Flags:
@@ -98,7 +98,8 @@ def timing_config(subject: str, flags: Flags, context: Config) -> Config:
     return {"benchmarks": [benchmark | keys]}
 
 
-def _texts(value: object) -> list[str]:
+def as_texts(value: object) -> list[str]:
+    """One value or a list of them, as a list of texts."""
     return list(map(str, value if isinstance(value, list) else [value]))
 
 
@@ -106,7 +107,7 @@ def _is_env(name: str, params: Mapping[str, Any], context: Config) -> bool:
     """Whether a name is an env's or a workload's. `module:name` may be either."""
     if not is_a_python_name(name):
         return name not in BUILT_IN_WORKLOADS
-    source, writable = (_texts(params.get(key, [])) for key in ("source", "writable"))
+    source, writable = (as_texts(params.get(key, [])) for key in ("source", "writable"))
     spec = CaseSpec(name, source=source or ["."], writable=writable)
     python = str(params.get("python", ""))
     python = "" if python.endswith((".txt", ".yaml", ".yml")) else python

@@ -49,7 +49,7 @@ from rlbench.plan.rendering import PlannedRendering, plan_rendering
 from rlbench.plan.usage import note_usage
 from rlbench.report.bill import bill_of
 from rlbench.report.changes import changes_in_words
-from rlbench.store.ownership import MOVE_THE_RESULTS, require_room
+from rlbench.store.ownership import MOVE_THE_RESULTS, require_room, require_writable
 from rlbench.store.records import read_record, write_record
 
 SLOTS = 1000  # a timed job takes all, every other job one
@@ -156,6 +156,8 @@ class Schedule:
                 require_submittable(cluster.placed(suite))
             if executes and is_a_suite:
                 lock_results()
+                for folder in (self.results, self.renderings):
+                    require_writable(folder / suite.config.name)
             python = invocation.conda_python
             plan = make_plan(suite, fresh, executes, CACHE, cluster, python, is_a_suite)
             plan = replace(plan, results=self.results)

@@ -9,7 +9,18 @@ from typing import Any
 
 from rlbench.publishing.shapes import is_random_token
 
-_PASSWORDS = ("password", "passwd", "passphrase")
+_PASSWORDS = ("password", "passwd", "passphrase", "passcode")
+_SHORT_PASSWORDS = ("pass", "passw", "pwd", "pw", "pswd", "psw", "pword", "pwrd", "pswrd")
+# Any other word before a short form, as in `db_pass` or `dbpass`, is taken to name its owner.
+_BEFORE_AN_ORDINARY_PASS = (
+    *("first", "second", "third", "last", "final", "next", "single", "one", "two", "multi"),
+    *("forward", "fwd", "backward", "bwd", "train", "eval", "render", "shadow", "compiler"),
+    *("low", "high", "band", "all", "n", "num", "min", "max", "per", "must", "to", "on"),
+    *("ask", "by", "com", "encom", "sur", "over", "under", "tres"),
+)
+_WORKING_DIRECTORIES = ("PWD", "OLDPWD")
+# A short form beside a small number or a fraction is a count or a weight, as in `--pw 0.5`.
+_NO_PIN = re.compile(r"-?(\d{1,3}|\d*\.\d+|[\d.]+e-?\d+)")
 _LAST_WORDS = ("secret", "secrets", "credential", "credentials", "apikey", "authorization")
 # A key or a token of these is a secret. Most others are a dictionary's or a language model's.
 _ISSUERS = (
@@ -113,7 +124,7 @@ def is_named_like_a_secret(name: str, role: NameKind) -> bool:
     if not words or "".join(words_of(name)[:1]) in _SWITCHES:
         return False
     *before, last = words
-    if last.endswith(_PASSWORDS) or last in _LAST_WORDS:
+    if last.rstrip("0123456789").endswith(_PASSWORDS) or last in _LAST_WORDS:
         return True
     for noun in ("key", "token"):
         issuer = last.removesuffix(noun) or "".join(before[-1:])  # also as one word, `authtoken`
@@ -123,6 +134,21 @@ def is_named_like_a_secret(name: str, role: NameKind) -> bool:
         is_a_word = "".join(before[-1:]) in _OF_A_VOCABULARY
         return last in ("key", *_DOUBTFUL_LAST_WORDS) and not is_a_word
     return role is NameKind.FLAG and not before and last in _DOUBTFUL_LAST_WORDS
+
+
+def _is_a_short_password(name: str, value: Any) -> bool:
+    """Whether the name ends in a password's abbreviation, however its words are joined."""
+    words = [word for each in all_words_of(name) if (word := each.rstrip("0123456789"))]
+    is_a_folder = name in _WORKING_DIRECTORIES and str(value).startswith(("/", "~"))
+    if not words or is_a_folder or "".join(words_of(name)[:1]) in _SWITCHES:
+        return False
+    if words[-1] in ("word", "phrase"):  # `pass-word`
+        return "".join(words).endswith(_PASSWORDS)
+    *before, last = words
+    short = next((each for each in _SHORT_PASSWORDS if last.endswith(each)), None)
+    if short is None or _NO_PIN.fullmatch(str(value)):
+        return False
+    return (last.removesuffix(short) or "".join(before[-1:])) not in _BEFORE_AN_ORDINARY_PASS
 
 
 def _looks_random(text: str) -> bool:
@@ -151,6 +177,8 @@ class SecretRule:
         if _MARKER.fullmatch(str(value)):
             return False
         if words_of(name) in self._added or (words_of(name), value) in self._added_values:
+            return True
+        if _is_a_short_password(name, value) and str(value).lower() not in _SETTINGS:
             return True
         last_word = "".join(words_of(name)[-1:])
         may_be_a_number = role is not NameKind.PARAMETER or last_word.endswith(_PASSWORDS)

@@ -79,6 +79,12 @@ class Server:
         env = result[0] if isinstance(result, tuple) and result else result  # gymnax's come paired
         return hasattr(env, "step") or hasattr(env, "reset")
 
+    @_answer.register(m.FindChanges)
+    def _find_changes(self, request: m.FindChanges) -> list[tuple[str, ...]]:
+        from rlbench.worker.module_state import changed_places
+
+        return changed_places(request)
+
     def _in_the_workspace(self, arguments: m.Arguments) -> m.Arguments:
         return replace(arguments, own=self._program.in_the_workspace(arguments.own))
 

@@ -6,6 +6,7 @@ It goes by what the files hold, which is as true of every earlier release's fold
 import json
 import os
 import re
+import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,17 @@ def require_room(folder: Path, way_out: str, is_ours: Callable[[Path], bool] = i
     """Raises a UsageError unless the folder is ours, empty or missing. Call it before timing."""
     if not is_ours(folder) and (theirs := _first_file(folder)):
         raise refusal(theirs, way_out)
+
+
+def require_writable(folder: Path) -> None:
+    """Raise the OSError now that writing into this folder would raise once the timing is over."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    inner = [path for path in (folder / "figures", folder / "profiles") if os.path.lexists(path)]
+    for place in (nearest, *inner):
+        try:
+            tempfile.TemporaryFile(dir=place).close()
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(folder)) from None
 
 
 def _is_for_a_paper(name: str) -> bool:

@@ -158,6 +158,17 @@ class MakesEnv(Request[bool]):
 
 
 @dataclass(frozen=True)
+class FindChanges(Request[list[tuple[str, ...]]]):
+    """Ask which of the values that the API's caller has differ from those of a fresh import."""
+
+    activity = "import"
+    digests: dict[tuple[str, ...], bytes]  # by module and attributes
+    modules: list[str]  # all of the user's
+    path: list[str]  # the caller's import path
+    folder: str  # and working directory
+
+
+@dataclass(frozen=True)
 class SavedCorpus:
     sha256: str | None  # None: the workload has none
     digest: str | None

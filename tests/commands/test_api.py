@@ -1,6 +1,9 @@
 """rlbench as a library: from a test, a thread, a script and a notebook."""
 
+import errno
 import functools
+import importlib
+import logging
 import os
 import re
 import signal
@@ -13,6 +16,7 @@ from harness import ONCE, Project
 from scripts import PYTHON
 
 import rlbench
+import rlbench.api
 
 FEW = {"processes": 2, "max_processes": 2, "samples": 2, "warmup": 1}
 
@@ -131,3 +135,72 @@ rlbench.compare(Slow, fast, timing={FEW})
     assert {each["msg_type"] for each in messages} == {"status", "execute_input", "execute_result"}
     assert "the outputs are identical" in shown["text/markdown"]
     assert re.search(r"fast runs at.*runs/s", shown["text/plain"], re.DOTALL)
+
+
+GAE = """
+import dataclasses, functools, pathlib, threading
+import numpy as np
+import settings
+
+HERE, LOCK, REWARDS = pathlib.Path(__file__).resolve().parent, threading.Lock(), np.ones(3)
+GAMMA, HANDLE, NAMES = 1, None, {"a", "b", "c"}
+
+@dataclasses.dataclass
+class Config:
+    scale: int = 1
+
+@functools.cache
+def bonus():
+    return 0
+
+def offset(by=0):
+    return by
+
+def heeds():
+    import lazy
+    assert HERE and LOCK and NAMES and not HANDLE
+    return [GAMMA, Config.scale, REWARDS[0], settings.TABLE["n"], lazy.N, offset(), bonus()]
+"""
+
+
+@pytest.fixture
+def gae(project, monkeypatch):
+    project.write("gae.py", GAE)
+    project.write("settings.py", "TABLE = {'n': 1}")
+    project.write("lazy.py", "N = 1")
+    project.commit()
+    monkeypatch.syspath_prepend(project.folder)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    module = importlib.import_module("gae")
+    module.heeds()
+    yield module
+    for name in ("gae", "settings", "lazy"):
+        del sys.modules[name]
+
+
+def test_values_that_the_caller_changed_in_its_modules_are_timed(gae):
+    gae.GAMMA, gae.Config.scale, gae.REWARDS[0], gae.settings.TABLE["n"] = 2, 3, 4, 5
+    sys.modules["lazy"].N, gae.offset = 6, lambda: 7
+    gae.bonus.__wrapped__.__code__ = (lambda: 8).__code__  # as a notebook's autoreload does
+    outcome = rlbench.compare(gae.heeds, lambda: [2, 3, gae.np.float64(4), 5, 6, 7, 8], timing=ONCE)
+    assert outcome.comparisons.outputs.tolist() == ["identical"], outcome
+
+
+def test_changed_values_that_cannot_go_along_are_named_and_no_others(gae, kind):
+    gae.GAMMA, gae.HANDLE, gae.offset = 2, threading.Lock(), functools.cache(gae.offset)
+    with pytest.raises(ValueError, match=r"give: gae.HANDLE, gae.GAMMA, gae.offset\. Only the"):
+        rlbench.compare(gae.heeds, base="main")
+    with pytest.raises(ValueError, match=r"give: gae.HANDLE, gae.offset\. They cannot be sent"):
+        rlbench.time(gae.heeds)
+
+
+def test_a_report_that_cannot_be_written_leaves_the_verdict(project, caplog, monkeypatch):
+    def fill_the_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(rlbench.api, "write_report", fill_the_disk)
+    monkeypatch.setattr(logging.getLogger("rlbench"), "propagate", True)
+    outcome = rlbench.compare(lambda: [1], lambda: iter([1]), report="report", timing=ONCE)
+    assert re.search(r"could not be compared\W", str(outcome)), outcome
+    assert (outcome.passed, "report.md" in str(outcome)) == (False, False)
+    assert "The report could not be written: No space left" in caplog.text

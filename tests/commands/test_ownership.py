@@ -97,3 +97,23 @@ def test_gits_own_advice_is_shown_for_a_repository_that_it_does_not_trust(projec
     os.chown(project.folder, 1234, 1234)
     with pytest.raises(RevisionError, match=r"--add safe\.directory"):
         repository_root(".")
+
+
+@pytest.mark.parametrize(
+    ("link", "words"),
+    [
+        ("docs", ["compare", "true", "true", "--report", "docs/report"]),
+        ("results/profiles", ["profile", "--command", "true"]),
+        ("results/history", ["history", "main", "true"]),
+        ("results", ["reproduce", PUBLISHED]),
+    ],
+)
+def test_a_folder_that_cannot_be_written_is_named_before_any_timing(
+    project, capsys, monkeypatch, link, words
+):
+    project.commit()
+    Path(link).parent.mkdir(exist_ok=True)
+    Path(link).symlink_to("unmounted")  # permissions would not hold root back
+    monkeypatch.setattr("rlbench.oneoff.direct.run_stage", lambda *_: pytest.fail("it was timed"))
+    assert main(words) == 1
+    assert f"No such file or directory: '{link}" in capsys.readouterr().err

@@ -61,8 +61,11 @@ def test_it_stops_a_pull_request_and_updates_one_comment(tmp_path):
         assert values.keys() == STEPS[name].get("env", {}).keys()
         return clone.call("bash", "-eo", "pipefail", "-c", STEPS[name]["run"], env=env | values)
 
-    run = step("Install rlbench apart from the project", PYTHON=sys.executable)
+    run = step("Install rlbench apart from the project", PYTHON=os.path.realpath(sys.executable))
     assert run.status == 0, run.text
+    ours = temp.folder / "rlbench/bin"
+    libraries = clone.call(ours / "patchelf", "--print-rpath", ours / "python").out.strip()
+    assert os.path.samefile(libraries, f"{sys.base_prefix}/lib")
     for base in ("", "main"):
         assert step("Fetch the base", BASE=base, EVENTS_BASE="").status == 0
     (commit,) = {line.split("=")[1] for line in (temp.folder / "output").read_text().split()}

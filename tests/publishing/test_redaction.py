@@ -74,8 +74,10 @@ def reproduced(benchmark, shell, **choices):
         {"url": f"https://git.example/a/b/raw/{COMMIT}/PongNoFrameskip-v4.pt?ref={COMMIT}"},
         {"url": "https://hub.example/Llama2Instruct70B/resnet50-0676ba61.pth?download=true"},
         {"command": "python t.py --task risk-sensitive-distributional-reinforcement-learning"},
+        {"command": "python t.py --bypass cache --low-pass butter --num-pass 5000 --pw 0.5"},
+        {"environ": {"PWD": "/project", "OLDPWD": "/before", "GIT_ASKPASS": "helper"}},
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_ordinary_words_stay(benchmark):
     redactor, manifest = publish(benchmark)
@@ -128,6 +130,30 @@ def test_a_secret_goes_from_the_config_and_from_an_error_that_repeats_it(benchma
     redactor, manifest = publish(benchmark, reason="hunter2 was refused")
     assert "hunter2" not in f"{manifest} {list(redactor.listing())}"
     assert (manifest.cases[0].reason, redactor.kinds) == ("[secret 1] was refused", ["secrets"])
+
+
+@pytest.mark.parametrize("short", ["pass", "pwd", "pw", "passw", "pswd", "pass2", "pass-word"])
+def test_a_passwords_short_form_goes_in_every_spelling(short):
+    joined = [
+        short,
+        f"db-{short}",
+        f"db_{short}",
+        f"db.{short}",
+        f"db{short}",
+        f"db{short.title()}",
+    ]
+    for name in (*joined, *map(str.upper, joined)):
+        spellings = [
+            f"--{name}=@",
+            f"--{name} @",
+            f"-{name} '@'",
+            f"+{name}=@",
+            f'{{"{name}": "@"}}',
+        ]
+        for text in spellings:
+            shown = published({"command": f"t.py {text}".replace("@", "hunter2")})
+            assert shown == {"command": f"t.py {text}".replace("@", "[secret 1]")}
+        assert published({"params": {name: "hunter2"}}) == {"params": {name: "[secret 1]"}}
 
 
 def test_a_doubtful_name_holds_a_secret_if_its_value_looks_random():
