@@ -7,6 +7,7 @@ import pytest
 
 from rlbench.runners.callable.clock import RunTimer
 from rlbench.runners.callable.generators import Generators
+from rlbench.runners.record import SpanKind
 from rlbench.worker.devices import Device, UnavailableError
 from rlbench.worker.messages import Runs
 
@@ -41,6 +42,12 @@ def test_only_run_is_timed_and_every_run_is_counted():
     assert (found.seconds, found.runs, found.counts) == (5, 5, {"steps": 35, "games": 10})
 
 
+def test_the_record_has_a_span_for_each_run_and_none_for_a_lead_in():
+    spans = runner_of(Costly()).sample(Runs(3, lead_in=True)).record.spans
+    rows = spans.of(SpanKind.RUN)
+    assert ((rows["end"] - rows["start"]).tolist(), spans.totals()) == ([1, 1, 1], {"runs": 3})
+
+
 def test_global_generators_are_seeded_before_each_run():
     seen = [runner_of(Costly()).sample(Runs(count))[1] for count in (1, 3)]
     assert seen == [(random.Random(3).random(), np.random.RandomState(3).random())] * 2
@@ -63,7 +70,7 @@ def test_runs_that_draw_from_a_global_generator_do_not_share_an_interval(draw):
 def test_fresh_seeds_count_up_and_reach_reset_and_the_generators():
     seen = []
     workload = SimpleNamespace(now=0, run=random.random, reset=lambda seed=0: seen.append(seed))
-    taken, outputs = runner_of(workload).sample(Runs(3, fresh_seed=10))
+    taken, outputs, _ = runner_of(workload).sample(Runs(3, fresh_seed=10))
     assert (seen, taken.run_seed, outputs) == ([10, 11, 12], 12, random.Random(12).random())
 
 

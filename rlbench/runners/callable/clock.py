@@ -5,16 +5,26 @@ from __future__ import annotations
 import inspect
 import math
 import time
+from array import array
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlbench.model.observations import Sample
 from rlbench.processes.tree import children_cpu_seconds
 from rlbench.runners.callable.background import ThreadsAndChildren
 from rlbench.runners.callable.caches import own_caches
 from rlbench.runners.callable.generators import Generators
+from rlbench.runners.record import RunRecord, SpanKind, Spans
 from rlbench.worker.devices import Device
 from rlbench.worker.messages import Runs
+
+
+class TimedRuns(NamedTuple):
+    """The runs of one sample."""
+
+    sample: Sample
+    outputs: Any  # of the last run
+    record: RunRecord  # has a span for each time that the clock ran
 
 
 class RunTimer:
@@ -42,12 +52,14 @@ class RunTimer:
         self._forgets: tuple[str, ...] = ()
         self._caches: list[Any] = []
         self._first_counts: dict[str, float] | None = None
+        # Each interval's start, end and runs. Tuples would set off garbage collections in a run.
+        self._intervals = array("d")
         self.helpers = ThreadsAndChildren()
         # Only the last outputs of a shared interval can be counted.
         self.can_share_clock = self._reset is None and (repeatable or self._counts is None)
 
-    def sample(self, runs: Runs) -> tuple[Sample, Any]:
-        """Time the runs, and return their sample with the last run's outputs."""
+    def sample(self, runs: Runs) -> TimedRuns:
+        """Time the runs of one sample."""
         sample = Sample(started=time.time())
         sample.background_seconds = self.helpers.work_since_the_clock_stopped()
         seeds, is_first = runs.seeds(), not self._has_run
@@ -56,6 +68,7 @@ class RunTimer:
             self._caches = [cached for name, cached in own_caches() if name in runs.forgets]
         if runs.lead_in:
             self._interval(Sample(sample.started), 1, next(seeds))
+        del self._intervals[:]
         children_before = children_cpu_seconds()
         at_once = runs.count if runs.share_clock and self.can_share_clock else 1
         while sample.runs < runs.count:
@@ -68,7 +81,12 @@ class RunTimer:
         is_asked = self._reseeds and (self.can_share_clock or is_first)
         if is_asked and self._generators.were_drawn_from():
             self.can_share_clock, self.uses_the_seed = False, True
-        return sample, outputs
+        record = RunRecord(Spans(), started=sample.started)
+        for start, end, count in zip(*(self._intervals[at::3] for at in range(3)), strict=True):
+            record.spans.add(SpanKind.RUN, start, end, count, "runs")
+        spans = record.spans.of(SpanKind.RUN)
+        sample.seconds = float((spans["end"] - spans["start"]).sum())
+        return TimedRuns(sample, outputs, record)
 
     def prepare(self, fresh_seed: int | None = None) -> float:
         """Seed and reset the workload for a run, and return the seconds that its reset() took."""
@@ -114,7 +132,7 @@ class RunTimer:
             self._has_run = True
             self._device.learn(outputs)
         sample.runs += runs
-        sample.seconds += stop - start
+        self._intervals.extend((start, stop, runs))
         sample.cpu_seconds += cpu_stop - cpu_start
         sample.cpu_wall_seconds += wall_stop - wall_start
         self._count(sample, outputs, runs)

@@ -16,13 +16,13 @@ import numpy as np
 
 from rlbench.model import metrics
 from rlbench.model.codes import ParityStatus
-from rlbench.model.observations import Difference, Phases, Sample
+from rlbench.model.observations import Difference, Phases
 from rlbench.model.run import RunSummary
 from rlbench.processes import tree
 from rlbench.processes.memory import MemorySampler
 from rlbench.runners.callable import parts, reference
 from rlbench.runners.callable.caches import cache_sizes
-from rlbench.runners.callable.clock import RunTimer
+from rlbench.runners.callable.clock import RunTimer, TimedRuns
 from rlbench.runners.callable.generators import Generators
 from rlbench.stats.health import memory_health
 from rlbench.worker import messages as m
@@ -80,6 +80,10 @@ def _promotions() -> int:
     return sum(generation["collections"] for generation in gc.get_stats()[1:])
 
 
+def _summary_of(timed: TimedRuns) -> RunSummary:
+    return RunSummary(replace(timed.sample, digest=timed.record.digest), timed.record.readings)
+
+
 class Session:
     """One workload, from set-up to clean-up."""
 
@@ -133,43 +137,42 @@ class Session:
         found = getattr(self._workload, name, None)
         return found if callable(found) else None
 
-    def _read(
-        self, sample: Sample, outputs: Any, keep_in: m.OutputsFile | None = None
-    ) -> DigestedOutputs:
-        """Read the outputs of a sample's last run, and note in the sample what that showed."""
-        reading = DigestedOutputs(outputs, self._stopwatch)
-        sample.digest = reading.digest
-        sample.untimed_seconds += reading.lazy_seconds * sample.runs
+    def _read(self, timed: TimedRuns, keep_in: m.OutputsFile | None = None) -> DigestedOutputs:
+        """Digest the outputs of a sample's last run for its record, and keep them if asked to."""
+        reading = DigestedOutputs(timed.outputs, self._stopwatch)
+        timed.record.digest = reading.digest
+        timed.sample.untimed_seconds += reading.lazy_seconds * timed.sample.runs
         if keep_in:
             reference.save(keep_in.path, reference.keep(reading.leaves, keep_in.cap_bytes))
+            timed.record.outputs = keep_in.path
         return reading
 
-    def _take(self, runs: m.Runs, is_sliced: bool = False) -> tuple[Sample, Any]:
+    def _take(self, runs: m.Runs, is_sliced: bool = False) -> TimedRuns:
         self._timer.clock = self._stopwatch if is_sliced else perf_counter  # which is quicker
         compiled_before = self._compiles.total()
-        sample, outputs = self._timer.sample(runs)
-        sample.compiles = self._compiles.total() - compiled_before
+        timed = self._timer.sample(runs)
+        timed.sample.compiles = self._compiles.total() - compiled_before
         self._device.read_memory()
-        self._work += sample.count
+        self._work += timed.sample.count
         self._memory.sample([os.getpid()], at=self._work)
-        return sample, outputs
+        return timed
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
         """Run the workload and keep its outputs, for later runs to match."""
         before = cache_sizes()
         with self._blaming_cpu_builds():
-            sample, outputs = self._take(m.Runs())
+            timed = self._take(m.Runs())
         # A cache with a few entries holds a table or a model, which real runs make only once too.
         sizes = cache_sizes().items()
         filled = tuple(
             name for name, size in sizes if size >= _MANY_ANSWERS and not before.get(name)
         )
         self._device.require_use()
-        reading, own = self._read(sample, outputs, request.keep_in), self._own_metrics(outputs)
+        reading, own = self._read(timed, request.keep_in), self._own_metrics(timed.outputs)
         self._after_first_run(collects_garbage=False)  # the samples that follow only calibrate
         sha256, uses_the_seed = file_digest(request.keep_in.path), self._timer.uses_the_seed
         return m.KeptOutputs(
-            RunSummary(sample),
+            _summary_of(timed),
             sha256,
             reading.uncovered,
             own,
@@ -180,11 +183,12 @@ class Session:
     def first_run(self, request: m.FirstRun) -> m.Sampled:
         """A process's first run, checked against the reference."""
         self._expected = request.expected
-        sample, outputs = self._take(m.Runs(), request.is_sliced)
-        difference = self._against_reference(self._read(sample, outputs))
-        readings = self._own_readings(outputs) | {metrics.STARTUP: self.built.seconds}
+        timed = self._take(m.Runs(), request.is_sliced)
+        difference = self._against_reference(self._read(timed))
+        timed.record.readings = self._own_readings(timed.outputs)
+        timed.record.readings[metrics.STARTUP] = self.built.seconds
         self._after_first_run(request.collects_garbage)
-        return m.Sampled(RunSummary(sample, readings), self._timer.can_share_clock, difference)
+        return m.Sampled(_summary_of(timed), self._timer.can_share_clock, difference)
 
     def _own_metrics(self, outputs: Any) -> Any:
         method = self._method("metrics")
@@ -205,17 +209,16 @@ class Session:
     def sample(self, request: m.TakeSample) -> m.Sampled:
         """Time one sample, and check its outputs if asked to."""
         before = _promotions()
-        sample, outputs = self._take(request.runs, request.is_sliced)
+        timed = self._take(request.runs, request.is_sliced)
         difference, promotes = None, _promotions() > before
-        if request.check and sample.run_seed is not None:  # the other arms are its reference
-            self._read(sample, outputs, request.keep_in)
+        if request.check and timed.sample.run_seed is not None:  # the other arms are its reference
+            self._read(timed, request.keep_in)
         elif request.check and self._repeatable:
-            difference = self._against_reference(self._read(sample, outputs))
-        elif request.check:
-            sample.untimed_seconds += (
-                DigestedOutputs(outputs, self._stopwatch).lazy_seconds * sample.runs
-            )
-        return m.Sampled(RunSummary(sample), self._timer.can_share_clock, difference, promotes)
+            difference = self._against_reference(self._read(timed))
+        elif request.check:  # lazy outputs are still work, though no digest would repeat
+            self._read(timed)
+            timed.record.digest = None
+        return m.Sampled(_summary_of(timed), self._timer.can_share_clock, difference, promotes)
 
     def _against_reference(self, reading: DigestedOutputs) -> Difference | None:
         expected = self._expected
