@@ -16,8 +16,9 @@ report: $(DEFAULT_SUITE)
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
+# tests/conftest.py puts the longest files first, where xdist would go by their number of tests.
 test-slow: $(BACKENDS)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -22,6 +22,20 @@ os.environ["RLBENCH_KEEP_LOADED"] = "1"
 # Snakemake's Slurm plugin calls scontrol whenever it loads. No test may reach a real cluster.
 os.environ["SLURM_CONF"] = os.devnull
 
+# The files whose slow tests take longest. They start first, so that neither worker ends alone.
+LONGEST = (
+    *("test_slurm", "test_commands", "test_manual", "test_stacks", "test_installed", "test_kills"),
+    *("test_training", "test_compare", "test_quick", "test_parkour", "test_driver", "test_faults"),
+    *("test_switches", "test_backends", "test_published", "test_learning", "test_interpreters"),
+    *("test_dependencies", "test_copies", "test_caching", "test_guide", "test_profiles"),
+    *("test_bisect_and_history", "test_tune", "test_failures", "test_action", "test_outside"),
+)
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {name: rank for rank, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(LONGEST)))
+
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):

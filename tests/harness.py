@@ -31,6 +31,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
 QUICK = {"processes": 2, "max_processes": 2, "samples": 2, "warmup": 1}
 ONCE = {"processes": 1, "max_processes": 1, "samples": 2, "warmup": 0}
+# For a test that reads no time. At 0.1 s or less, many cases would share one job.
+BRIEF = {**ONCE, "seconds": 0.12}
 
 
 @dataclass
