@@ -64,7 +64,7 @@ def _print(outcome: api.Outcome, table: str | None) -> int:
         gone = {"log": None} if table == "summary" else {}
         rows = derived_rows(outcome.results, terminal.warning)[table]
         print(to_json([decoded(table, row) | gone for row in rows], indent=1))
-        for finding in overview.findings[: len(overview.failures) * (table != "summary")]:
+        for finding in overview.headlines[: len(overview.failures) * (table != "summary")]:
             print(terminal.phrase("findings", "sentence", finding), file=sys.stderr)
     return int(not outcome.passed)
 

@@ -26,6 +26,11 @@ def target_of(workload: str) -> str:
     return BUILT_IN_WORKLOADS.get(workload, workload)
 
 
+def is_our_own_code(workload: str) -> bool:
+    """Whether a config's `workload` names one of those that are shipped in `workloads/`."""
+    return BUILT_IN_WORKLOADS.get(workload, "").startswith(_PACKAGE)
+
+
 def runner_package(workload: object) -> str:
     """The package that runs a config's `workload`. Nothing else asks which kind a case is."""
     return "rlbench.runners.command" if workload == "command" else "rlbench.runners.callable"

@@ -10,12 +10,13 @@ from string import ascii_uppercase
 from typing import Any
 
 from rlbench.config.expand import load_suite
+from rlbench.config.parameters import rules_for
 from rlbench.config.source import deep_merge
 from rlbench.config.spelling import as_values
 from rlbench.errors import UsageError
 from rlbench.measure.failure import Failure
 from rlbench.measure.process import arguments_of, ask_once
-from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS
+from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS, is_our_own_code
 from rlbench.model.codes import Doubt
 from rlbench.model.commands import AUTO, COMMAND, PYTHON_NAME, users_names
 from rlbench.model.keys import canonical
@@ -188,8 +189,9 @@ def _for_subjects(subjects: Sequence[str], arms: Config | None, keys: Config) ->
 
 def _as_given(case: Case, spec: CaseSpec, overrides: Config) -> Config:
     """A case's parameters but its revision, with a command's values as they were spelt."""
-    spelt = spec.args if spec.is_a_command else {}
-    if overrides.get("max_steps") == AUTO and not spec.is_a_command:  # there is nothing to cut
+    rules = rules_for(spec.workload)
+    spelt = spec.args if rules.are_text else {}
+    if overrides.get("max_steps") == AUTO and not rules.has_episodes:  # there is nothing to cut
         overrides = {key: value for key, value in overrides.items() if key != "max_steps"}
     own = {key: spelt.get(key, value) for key, value in case.params.items() if key != "revision"}
     return own | overrides
@@ -197,7 +199,7 @@ def _as_given(case: Case, spec: CaseSpec, overrides: Config) -> Config:
 
 def _uses_the_project(spec: CaseSpec) -> bool:
     """A built-in workload does only through a `module:name` or a file among its parameters."""
-    if spec.is_a_command or spec.workload not in BUILT_IN_WORKLOADS:
+    if not is_our_own_code(spec.workload):
         return True
     texts = [value for value in flattened(spec.args).values() if isinstance(value, str)]
     return any(":" in text or os.path.isfile(text) for text in texts)

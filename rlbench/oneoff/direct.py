@@ -19,7 +19,7 @@ from rlbench.model.folders import Attempt
 from rlbench.model.results import Results
 from rlbench.model.specs import Combination
 from rlbench.oneoff.configs import Config, within
-from rlbench.pipeline.errand import send
+from rlbench.pipeline.cluster_request import send
 from rlbench.pipeline.lock import locked_results
 from rlbench.plan.planner import Plan, make_plan
 from rlbench.plan.provenance import planned_header

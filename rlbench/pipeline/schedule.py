@@ -35,7 +35,7 @@ from rlbench.model.codes import Stage
 from rlbench.model.folders import Attempt
 from rlbench.model.records import Instructions, Wave
 from rlbench.model.resources import Resources
-from rlbench.pipeline.errand import Errand
+from rlbench.pipeline.cluster_request import ClusterRequest
 from rlbench.pipeline.html_report import marked_files
 from rlbench.pipeline.invocation import Invocation
 from rlbench.pipeline.job_log import JobLog
@@ -83,7 +83,9 @@ class Schedule:
         self._shared = SharedByImports.within(workflow)
         self._shows_last_report = False
         self._run = json.loads(os.environ.get(RUN_VARIABLE, "{}"))
-        self._errand = Errand(Path(self._run["errand"])) if "errand" in self._run else None
+        self._cluster_request = (
+            ClusterRequest(Path(self._run["request"])) if "request" in self._run else None
+        )
         self._invocation = Invocation(workflow)
         self._log = JobLog(workflow, lambda: self._invocation.executes)
         workflow.register_envvars(*(name for name in _PASSED_TO_JOBS if os.environ.get(name)))
@@ -98,8 +100,8 @@ class Schedule:
     @cached_property
     def _suite(self) -> Suite:
         workflow = self._workflow
-        if self._errand:
-            return self._errand.suite()
+        if self._cluster_request:
+            return self._cluster_request.suite()
         if self.is_module:
             return expand(read_source([], self._config))
         # Read again: Snakemake's own loader loses line numbers and takes 1e6 for a string.
@@ -148,7 +150,9 @@ class Schedule:
         invocation, executes = self._invocation, self._invocation.executes
         with _without_traceback():
             suite, fresh, cluster = self._suite, self._fresh_benchmarks(), invocation.cluster
-            is_a_suite = not self._errand  # whose sender holds the lock, and makes no report here
+            is_a_suite = (
+                not self._cluster_request
+            )  # whose sender holds the lock, and makes no report here
             if is_a_suite:
                 way_out = f"give the suite another `name`, or {MOVE_THE_RESULTS}"
                 require_room(self.results / suite.config.name, way_out)
@@ -184,9 +188,9 @@ class Schedule:
                 note_usage(plan, cluster.site if cluster else fingerprint().id)
             if executes:
                 self._log.follow(plan)
-            if self._errand:
+            if self._cluster_request:
                 plan.write_instructions()
-                self._errand.answer(plan)
+                self._cluster_request.answer(plan)
             elif executes and report.instructions:
                 plan.write_instructions()
                 write_record(report.rendering.instructions, report.instructions)

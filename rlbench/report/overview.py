@@ -113,7 +113,7 @@ class Overview:
         return {benchmark.name: _headlines_of(benchmark) for benchmark in self.benchmarks}
 
     @cached_property
-    def findings(self) -> list[Headline]:
+    def headlines(self) -> list[Headline]:
         """What needs a decision comes first."""
         measured = (
             headline for found in self.headlines_by_benchmark.values() for headline in found
@@ -207,7 +207,7 @@ class Overview:
     def backend_wins(self) -> list[tuple[str | None, int]]:
         """How many rankings of backends each leads alone, the most first. None is a tie."""
         wins: Counter[str | None] = Counter()
-        for ranking in (headline.subject for headline in self.findings):
+        for ranking in (headline.subject for headline in self.headlines):
             if isinstance(ranking, Ranking) and "backend" in ranking.way_keys:
                 names = {ranking.benchmark.describe(case, ["backend"]) for case in ranking.leaders}
                 wins[names.pop() if len(names) == 1 else None] += 1

@@ -52,7 +52,7 @@ _STORED = (manifest.Manifest, Training, estimates.Learning, estimates.Arrival)
 
 # The other names of each class. `name=path` reads the attribute at `path` under that name.
 NAMES: dict[type, str] = {
-    Overview: """manifest cases benchmarks measured ratios statuses label findings
+    Overview: """manifest cases benchmarks measured ratios statuses label findings=headlines
         findings_by_benchmark=headlines_by_benchmark failures warnings skipped without_profile
         unrepeatable parity parity_notes machines days moved day_of_the_last_run exported_settings
         backend_wins""",

@@ -26,6 +26,16 @@ from rlbench.worker.tracking.interpose import unwatched
 from rlbench.worker.tracking.program import Program
 from rlbench.workspace.workspace import Workspace
 
+# The requests that a runner's session answers, with the name of its method for each.
+_SESSION_METHODS: dict[type, str] = {
+    m.ReferenceRun: "reference_run",
+    m.FirstRun: "first_run",
+    m.TakeSample: "sample",
+    m.WatchBackground: "watch_background",
+    m.TimeParts: "time_parts",
+    m.SaveTrace: "save_trace",
+}
+
 
 class Server:
     """Answers each kind of request. A worker that only plans never imports NumPy."""
@@ -61,7 +71,13 @@ class Server:
 
     @singledispatchmethod
     def _answer(self, request: object) -> object:
-        raise NotImplementedError(request)
+        before = self._program.clock_reads.count
+        reply = getattr(self._session, _SESSION_METHODS[type(request)])(request)
+        if isinstance(request, m.ReferenceRun):
+            self._program.borrowed()  # raises now, rather than after the whole warm-up
+        if isinstance(reply, m.RunReply):
+            return replace(reply, clock_reads=self._program.clock_reads.count - before)
+        return reply
 
     @_answer.register(m.Observe)
     def _observe(self, request: m.Observe) -> Facts:
@@ -111,36 +127,6 @@ class Server:
         session = pkgutil.resolve_name(self._launch.session)
         self._session = session(request, self._launch, self._program, self._workspace)
         return self._session.built
-
-    @_answer.register(m.ReferenceRun)
-    def _reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
-        before = self._program.clock_reads.count
-        reply = self._session.reference_run(request)
-        reply = replace(reply, clock_reads=self._program.clock_reads.count - before)
-        self._program.borrowed()  # raises now, rather than after the whole warm-up
-        return reply
-
-    @_answer.register(m.FirstRun)
-    def _first_run(self, request: m.FirstRun) -> m.Sampled:
-        return self._session.first_run(request)
-
-    @_answer.register(m.TakeSample)
-    def _sample(self, request: m.TakeSample) -> m.Sampled:
-        before = self._program.clock_reads.count
-        reply = self._session.sample(request)
-        return replace(reply, clock_reads=self._program.clock_reads.count - before)
-
-    @_answer.register(m.WatchBackground)
-    def _watch_background(self, request: m.WatchBackground) -> m.BackgroundActivity:
-        return self._session.watch_background(request)
-
-    @_answer.register(m.TimeParts)
-    def _time_parts(self, request: m.TimeParts) -> object:
-        return self._session.time_parts()
-
-    @_answer.register(m.SaveTrace)
-    def _save_trace(self, request: m.SaveTrace) -> str | None:
-        return self._session.save_trace(request.path)
 
     @_answer.register(m.CheckTrace)
     def _check_trace(self, request: m.CheckTrace) -> m.CheckedTrace:

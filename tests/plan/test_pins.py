@@ -55,7 +55,7 @@ def test_a_moved_pin_is_a_doubt_that_needs_no_new_timing(project):
     assert plan.tasks == {}
     results = carry_out(plan)
     assert json.loads(results.comparisons[0]["doubts"]) == ["other-requirements"]
-    (finding,) = Overview(results.typed).findings
+    (finding,) = Overview(results.typed).headlines
     assert "main asks for pyyaml ==3.1 and mine for >=6" in Wording().phrase(
         "findings", "sentence", finding
     )

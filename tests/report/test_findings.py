@@ -77,7 +77,7 @@ def test_a_gate_comes_before_other_verdicts(reference):
     notes = replace(last.notes, rules=replace(last.notes.rules, require=Gate.FASTER))
     gated = replace(last, notes=notes, passed=True)
     assert (
-        Overview(replace(reference[0], comparisons=[*others, gated])).findings[0].subject is gated
+        Overview(replace(reference[0], comparisons=[*others, gated])).headlines[0].subject is gated
     )
 
 

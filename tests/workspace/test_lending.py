@@ -52,7 +52,7 @@ def test_a_baseline_that_lacks_a_file_is_told_of_inputs_which_lends_it(lab):
     assert (mine["reason"], "name it in `inputs`" in main["reason"]) == (None, True)
     results = compared(f"{PYTHON} show.py", inputs="params.json")
     assert [row["reason"] for row in results.summary] == [None, None]
-    (finding,) = Overview(results.typed).findings
+    (finding,) = Overview(results.typed).headlines
     assert "lent main params.json" in Wording().phrase("findings", "sentence", finding)
 
 

@@ -239,7 +239,7 @@ class Session:
         """See whether threads or children go on working after a run."""
         return self._timer.helpers.watch(request.busy_limit, request.awake_limit)
 
-    def time_parts(self) -> tuple[Phases | None, metrics.Readings]:
+    def time_parts(self, request: m.TimeParts) -> tuple[Phases | None, metrics.Readings]:
         """Time the phases and calls that the workload declares."""
         profile, calls = self._method("profile"), self._method("calls")
         prepare = self._timer.prepare
@@ -249,12 +249,12 @@ class Session:
             parts.time_calls(calls, prepare, wait) if calls else {},
         )
 
-    def save_trace(self, path: str) -> str | None:
+    def save_trace(self, request: m.SaveTrace) -> str | None:
         """Save the workload's steps for the parity check, if it records any."""
         if not (hasattr(self._workload, "trace") and hasattr(self._workload, "check_trace")):
             return None
         trace = self._workload.trace()
-        return None if trace is None else save_arrays(path, trace, "trace")[0]
+        return None if trace is None else save_arrays(request.path, trace, "trace")[0]
 
     def finish(self) -> m.ProcessSummary:
         """Take the last readings, and then let the workload release its memory and its device."""

@@ -21,7 +21,7 @@ Measured = tuple[Suite, dict[str, Attempt]]  # as it was planned; and by experim
 
 
 @dataclass(frozen=True)
-class Errand:
+class ClusterRequest:
     """A request to Snakemake, in a private folder that only the two of them open."""
 
     folder: Path
@@ -49,9 +49,9 @@ def send(suite: Suite, profile: str) -> Measured:
             f"--cluster {profile}: that is no profile with a cluster's executor; "
             "give slurm, generic or a profile's folder"
         )
-    with tempfile.TemporaryDirectory(prefix="rlbench_errand_") as folder:
+    with tempfile.TemporaryDirectory(prefix="rlbench_request_") as folder:
         Path(folder, "suite").write_bytes(pickle.dumps(suite))
-        variables[RUN_VARIABLE] = json.dumps({"errand": folder})
+        variables[RUN_VARIABLE] = json.dumps({"request": folder})
         # In a session of its own: a second interrupt would keep it from cancelling the jobs.
         process = subprocess.Popen(
             command,
