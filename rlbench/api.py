@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import os
 import re
 import subprocess
 import sys
@@ -11,20 +10,19 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from os import PathLike, fspath
+from os import PathLike, fspath, listdir
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlbench.config.spelling import as_values
 from rlbench.errors import UsageError, in_words
-from rlbench.model.codes import Status
 from rlbench.model.commands import COMMAND
 from rlbench.model.results import Results
 from rlbench.oneoff import configs
 from rlbench.oneoff.configs import Config
 from rlbench.oneoff.direct import measure, write_report
-from rlbench.oneoff.switching import Switched, tune_a_command
-from rlbench.oneoff.tuning import Tuned, tune
+from rlbench.oneoff.switching import SwitchSearch, tune_a_command
+from rlbench.oneoff.tuning import EnvSearch, tune_an_env
 from rlbench.pipeline.launching import snakemake_call
 from rlbench.publishing.folder import require_unpublished
 from rlbench.report.overview import Overview
@@ -49,8 +47,7 @@ class Outcome:
     # These are for the command line, and may change in any release.
     results: Results
     _text: Callable[[], str]
-    tuned: Tuned | None = field(default=None, kw_only=True)
-    switched: Switched | None = field(default=None, kw_only=True)
+    search: EnvSearch | SwitchSearch | None = None  # what `--tune` found
 
     @cached_property
     def _frames(self) -> "Frames":
@@ -87,7 +84,7 @@ class Outcome:
         return self._text()
 
     def _repr_markdown_(self) -> str:
-        code = (found := self.tuned or self.switched) and found.code
+        code = self.search and self.search.code
         return Terminal().page("notebook.md.j2", overview=Overview(self.results), code=code)
 
 
@@ -104,7 +101,7 @@ def _named(
     writable = configs.as_texts(flags.get("writable", []))
     with tempfile.TemporaryDirectory(prefix="rlbench_given_") as folder:
         names = names_for_workers(subjects, Path(folder), writable, elsewhere)
-        yield names, {"python": sys.executable, "source": [folder] if os.listdir(folder) else []}
+        yield names, {"python": sys.executable, "source": [folder] if listdir(folder) else []}
 
 
 def _succeeded(results: Results) -> bool:
@@ -122,36 +119,26 @@ def time(subject: Subject | None = None, /, **flags: Any) -> Outcome:
         raise UsageError('name an env or a workload first, or give --command "CMD"')
     with _named([COMMAND if subject is None else subject], flags) as ((name,), context):
         given = configs.flags_for_time(name, flags)
-        tunes_a_command = name == COMMAND and as_values(given.take("tune"))
+        tunes = name == COMMAND and given.take("tune")
         config = configs.timing_config(name, given, context)
         (benchmark,) = config["benchmarks"]
-        if tunes_a_command:
-            return _tuned(tune_a_command(benchmark))
-        # To any other workload, `tune` is a parameter.
-        if benchmark["workload"] == "steps" and as_values(benchmark["params"].pop("tune", False)):
-            tuned = tune(benchmark, context)
-            results = tuned.results
-        else:
-            tuned, results = None, measure(config, "time", context, "rlbench.time()")
-
-    def text() -> str:
-        parts = [Terminal().one_off(Overview(results)), tuned and tuned.code]
-        return "\n\n".join(filter(None, parts))
-
-    return Outcome(bool(tuned) or _succeeded(results), results, text, tuned=tuned)
+        if benchmark["workload"] == "steps":  # to any other workload, `tune` is a parameter
+            tunes = benchmark["params"].pop("tune", False)
+        if as_values(tunes):
+            return _tuned(benchmark, context)
+        results = measure(config, "time", context, "rlbench.time()")
+    return Outcome(_succeeded(results), results, lambda: Terminal().one_off(Overview(results)))
 
 
-def _tuned(found: Switched) -> Outcome:
-    def text() -> str:
-        terminal, is_measured = Terminal(), found.results.cases[0].status == Status.OK
-        if found.trials:
-            return terminal.page("switches.txt.j2", switched=found).rstrip()
-        return (
-            terminal.one_off(Overview(found.results)) + "\n\nNo switch applies to it." * is_measured
-        )
-
+def _tuned(benchmark: Config, context: Config) -> Outcome:
+    for key in benchmark.get("sweep", {}):
+        raise UsageError(f"--tune does the sweeping, so give one value for {key}")
+    if benchmark["workload"] == "steps":
+        envs = tune_an_env(benchmark, context)
+        return Outcome(True, envs.results, envs.text, envs)
+    found = tune_a_command(benchmark)
     passed = bool(found.trials) or _succeeded(found.results)
-    return Outcome(passed, found.results, text, switched=found)
+    return Outcome(passed, found.results, found.text, found)
 
 
 def compare(*subjects: Subject, base: str | None = None, **flags: Any) -> Outcome:
@@ -221,9 +208,8 @@ def run(
     """
     from rlbench.publishing.derived import read_results
 
-    again = (
-        [] if fresh is True else [fresh] if isinstance(fresh, str) else list(fresh or ()) or None
-    )
+    names = [fresh] if isinstance(fresh, str) else fresh
+    again = [] if names is True else list(names or ()) or None
     words = [word for option in options.items() for word in _snakemake_words(*option)]
     command, variables = snakemake_call([fspath(config)] if config else [], words, again)
     done = subprocess.run(command, env=variables, capture_output=True, text=True, errors="replace")

@@ -17,7 +17,6 @@ from rlbench.pipeline.lock import keep_the_cache_from_git, lock_results
 from rlbench.pipeline.signals import supervise
 from rlbench.plan.planner import make_plan
 from rlbench.workspace.project import git
-from rlbench.workspace.sources.git import RevisionError
 from rlbench.workspace.sources.ranges import CommitRange, find_commit, find_range
 
 _ONLY_FOR_A_VERDICT = ("require", "at_most", "undecided", "profile")
@@ -55,17 +54,11 @@ class CommitPairs:
         self.experiments = [each.experiment for each in suite.combinations]
         self.metrics = [name for each in suite.config.benchmarks for name in each.measure]
         self._folder = self.experiments[0].arms[0].source[0]
-        try:
-            self.range: CommitRange = find_range(self._folder, range_text)
-        except RevisionError as error:
-            raise UsageError(str(error)) from None
+        self.range: CommitRange = find_range(self._folder, range_text)
 
     def commit(self, name: str) -> Commit:
         """Any commit of the repository."""
-        try:
-            return find_commit(self._folder, name)
-        except RevisionError as error:
-            raise UsageError(str(error)) from None
+        return find_commit(self._folder, name)
 
     def has(self, commit: Commit) -> bool:
         """Whether the repository still holds it, which after a rebase it may not."""

@@ -62,7 +62,7 @@ def _choose_reference(
         if _runs(results):
             write_record(record, commit)
             return commit, results
-        print(terminal.phrase("commits", "why_unmeasured", results.comparisons[0]), file=sys.stderr)
+        _say(terminal.phrase("commits", "why_unmeasured", results.comparisons[0]))
     print(terminal.what_went_wrong(Overview(results)), end="", file=sys.stderr)
     return None
 
@@ -123,10 +123,10 @@ def history(
     pairs.open_cache()
     require_writable(REFERENCES)
     if note := terminal.phrase("commits", "other_start", pairs.range):
-        print(note, file=sys.stderr)
+        _say(note)
     chosen = _choose_reference(pairs, reference_name, grid, terminal)
     if chosen is None:
-        print("rlbench: no commit that was tried as the reference runs", file=sys.stderr)
+        _say("rlbench: no commit that was tried as the reference runs")
         return 1
     reference, labels = chosen[0], _labels(chosen[1], pairs.target)
     found: dict[int, list[Comparison]] = {}

@@ -51,15 +51,8 @@ def _print(outcome: api.Outcome, table: str | None) -> int:
         print(terminal.logs_that_are_gone(overview), end="", file=sys.stderr)
     if table is None:
         print(outcome)
-    elif outcome.switched:
-        print(to_json(outcome.switched.as_json(), indent=1))
-    elif outcome.tuned:
-        _, chosen, code = outcome.tuned
-        figures = {
-            "per_second": chosen.rate.value,
-            "peak_memory_bytes": chosen.notes.peak_memory_bytes,
-        }
-        print(to_json({"params": chosen.notes.params, **figures, "code": code}, indent=1))
+    elif outcome.search:
+        print(to_json(outcome.search.as_json(), indent=1))
     else:
         gone = {"log": None} if table == "summary" else {}
         rows = derived_rows(outcome.results, terminal.warning)[table]

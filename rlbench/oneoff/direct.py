@@ -16,6 +16,7 @@ from rlbench.config.source import Source
 from rlbench.config.spelling import as_meant
 from rlbench.model.codes import Stage
 from rlbench.model.folders import Attempt
+from rlbench.model.records import Warmup
 from rlbench.model.results import Results
 from rlbench.model.specs import Combination
 from rlbench.oneoff.configs import Config, within
@@ -27,26 +28,21 @@ from rlbench.processes.reaper import Reaper
 from rlbench.report.progress import Progress
 from rlbench.stages import STAGES, run_stage
 from rlbench.store.ownership import MOVE_THE_RESULTS, install_report
+from rlbench.store.records import read_record
 
 _log = logging.getLogger(__name__)
 _NEEDED_LATER = ("rlbench.analysis.summarise", "scipy.special", "rlbench.analysis.collect")
 
 
-def suite_from(config: Mapping[str, Any], origin: str) -> Suite:
+def suite_from(config: Mapping[str, Any], origin: str, context: Config | None = None) -> Suite:
     """The suite of a config that is in no file. `origin` stands for it in error messages."""
-    return expand(Source(as_meant(config), {(): origin}, names_places=False))
 
+    def in_context(each: Combination) -> Combination:
+        arms = tuple(within(arm, context or {}) for arm in each.experiment.arms)
+        return replace(each, experiment=replace(each.experiment, arms=arms))
 
-def _within(combination: Combination, context: Config) -> Combination:
-    arms = tuple(within(arm, context) for arm in combination.experiment.arms)
-    return replace(combination, experiment=replace(combination.experiment, arms=arms))
-
-
-def _suite_within(config: Mapping[str, Any], origin: str, context: Config | None) -> Suite:
-    suite = suite_from(config, origin)
-    if not context:
-        return suite
-    return replace(suite, combinations=tuple(_within(each, context) for each in suite.combinations))
+    suite = expand(Source(as_meant(config), {(): origin}, names_places=False))
+    return replace(suite, combinations=tuple(map(in_context, suite.combinations)))
 
 
 @contextlib.contextmanager
@@ -54,7 +50,7 @@ def planned(
     config: Mapping[str, Any], origin: str, context: Config | None = None
 ) -> Iterator[Plan]:
     """A plan whose cache lasts only as long as the block."""
-    suite = _suite_within(config, origin, context)
+    suite = suite_from(config, origin, context)
     with contextlib.closing(Reaper()) as reaper:
         # Planning mostly waits for a worker. All of this has ended before anything is timed.
         with ThreadPoolExecutor(1) as importer:
@@ -77,6 +73,13 @@ def run_tasks(plan: Plan, stages: Collection[Stage] = tuple(Stage)) -> None:
                 progress.started(task.output)
             run_stage(task.stage, task.output)
             progress.finished(task.output)
+
+
+def warm_up(plan: Plan) -> tuple[Attempt, Warmup]:
+    """Run a plan of one experiment until it is warm. Return its attempt and its first warm-up."""
+    run_tasks(plan, (Stage.PREPARE, Stage.CORPUS, Stage.WARMUP))
+    (attempt,) = (progress.attempt for progress in plan.progress.values())
+    return attempt, read_record(attempt.warmup(0), Warmup)
 
 
 def results_of(plan: Plan, command: str = "") -> Results:
@@ -102,7 +105,7 @@ def measure(
     """Plan a config, run all of its tasks, and return the results."""
     if cluster:
         with locked_results():
-            return on_a_cluster([_suite_within(config, origin, context)], cluster, command)[0]
+            return on_a_cluster([suite_from(config, origin, context)], cluster, command)[0]
     with planned(config, origin, context) as plan:
         run_tasks(plan)
         return results_of(plan, command)

@@ -9,15 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlbench.config.expand import MergedParameters
-from rlbench.errors import UsageError
 from rlbench.model.codes import Code, Outputs, Stage, Status
 from rlbench.model.commands import AUTO, COMMAND, HARNESS, names_in, settings_in
-from rlbench.model.records import Warmup
 from rlbench.model.results import Comparison, Results
-from rlbench.oneoff.configs import Config
-from rlbench.oneoff.direct import measure, planned, results_of, run_tasks
+from rlbench.oneoff.configs import Config, as_texts
+from rlbench.oneoff.direct import measure, planned, results_of, run_tasks, warm_up
 from rlbench.probe.switches import SWITCHES
-from rlbench.store.records import read_record
+from rlbench.report.overview import Overview
+from rlbench.report.terminal import Terminal
 
 _log = logging.getLogger(__name__)
 _AS_IT_IS, _TUNED = "the script", "the tuned script"
@@ -71,7 +70,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Switched:
+class SwitchSearch:
     """What `--tune` found for a command."""
 
     results: Results  # of the last thing that was measured
@@ -90,6 +89,14 @@ class Switched:
         undone_at = self.results.cases[0].notes.switches or {}
         blocks = [SWITCHES[name].lines(undone_at.get(name, "")) for name in self.switches]
         return "\n".join(dict.fromkeys("\n".join(blocks).splitlines())) or None
+
+    def text(self) -> str:
+        """What the terminal shows."""
+        if self.trials:
+            return Terminal().page("switches.txt.j2", switched=self).rstrip()
+        is_measured = self.results.cases[0].status == Status.OK
+        ending = "\n\nNo switch applies to it." if is_measured else ""
+        return Terminal().one_off(Overview(self.results)) + ending
 
     def as_json(self) -> dict[str, Any]:
         """The figures are the confirmation's, and are null unless it confirms a gain."""
@@ -118,28 +125,23 @@ def _winners(trials: list[Trial]) -> list[str]:
     return [each.name for each in trials if each.finding == TrialOutcome.FASTER]
 
 
-def tune_a_command(benchmark: Config) -> Switched:
+def tune_a_command(benchmark: Config) -> SwitchSearch:
     """`benchmark` has its `params` and `timing`. The user's files are never edited."""
-    for key in benchmark.get("sweep", {}):
-        raise UsageError(f"--tune does the sweeping, so give one value for {key}")
     params, timing = dict(benchmark["params"]), benchmark["timing"]
     settings = settings_in(MergedParameters().updated(params, ()).values)
     if not (settings.get("result") or settings.get("read")):
         params.setdefault("max_steps", AUTO)
-    own = settings.get("switches") or []
+    own = as_texts(settings.get("switches") or [])
     key = f"{HARNESS}.switches" if "switches" in names_in(params[COMMAND]) else "switches"
-    own = [own] if isinstance(own, str) else own
 
     _log.info("Watching it, to see which switches apply.")
     alone = {**benchmark, "params": params, "timing": {"max_seconds": 120, **timing}}
     with planned({"benchmarks": [alone]}, "time") as plan:
-        run_tasks(plan, (Stage.PREPARE, Stage.CORPUS, Stage.WARMUP))
-        (progress,) = plan.progress.values()
-        warmup = read_record(progress.attempt.warmup(0), Warmup)
+        _, warmup = warm_up(plan)
         script = warmup.found.script if warmup.found else None
         if not (script and script.switches):
             run_tasks(plan, (Stage.MEASURE, Stage.INTEGRITY))
-            return Switched(results_of(plan), [])
+            return SwitchSearch(results_of(plan), [])
     if params.get("max_steps") == AUTO:
         params["max_steps"] = script.max_steps
     timeout = max(_HANGS_AFTER * (warmup.finished - warmup.started), _LEAST_TIMEOUT)
@@ -157,10 +159,10 @@ def tune_a_command(benchmark: Config) -> Switched:
     budget = {"processes": processes, "max_processes": processes, "max_seconds": _TRIAL_SECONDS}
     results = compare({name: [name] for name in names}, budget)
     if results.cases[0].status != Status.OK:
-        return Switched(results, [])
+        return SwitchSearch(results, [])
     trials = [Trial(str(each.candidate.notes.arm), each) for each in results.comparisons]
     if not (winners := _winners(trials)):
-        return Switched(results, trials)
+        return SwitchSearch(results, trials)
     _log.info("Confirming %s, in new runs.", " with ".join(winners))
     results = compare({_TUNED: winners}, {"max_seconds": _CONFIRMING_SECONDS})
-    return Switched(results, trials, results.comparisons[0])
+    return SwitchSearch(results, trials, results.comparisons[0])

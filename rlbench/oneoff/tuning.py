@@ -13,6 +13,7 @@ from rlbench.measure.machine import thread_count
 from rlbench.model.results import MeasuredCase, Results
 from rlbench.oneoff.direct import measure
 from rlbench.report.overview import Overview
+from rlbench.report.terminal import Terminal
 
 Params = dict[str, Any]
 
@@ -53,7 +54,7 @@ def _ways(offers: Params, given: Params) -> list[Params]:
     return [dict(zip(free, values, strict=True)) for values in product(*free.values())]
 
 
-class _Search:
+class _BatchSizeClimb:
     """Climbs through batch sizes. Its figures are rough, and only pick what to time in turns."""
 
     def __init__(self, params: Params, timing: Params, context: Params) -> None:
@@ -110,26 +111,34 @@ def _contenders(points: list[_Point], may_halve: bool) -> list[Params]:
     return sorted(found, key=lambda each: (str(each.get("vectorization")), each["num_envs"]))
 
 
-class Tuned(NamedTuple):
+class EnvSearch(NamedTuple):
     """The settings that were timed in turns, the one to use, and the code that makes it."""
 
     results: Results
     chosen: MeasuredCase
     code: str | None
 
+    def text(self) -> str:
+        """What the terminal shows."""
+        return "\n\n".join(filter(None, [Terminal().one_off(Overview(self.results)), self.code]))
 
-def tune(benchmark: Params, context: Params) -> Tuned:
+    def as_json(self) -> Params:
+        """What `--json` prints."""
+        notes, rate = self.chosen.notes, self.chosen.rate.value
+        figures = {"per_second": rate, "peak_memory_bytes": notes.peak_memory_bytes}
+        return {"params": notes.params, **figures, "code": self.code}
+
+
+def tune_an_env(benchmark: Params, context: Params) -> EnvSearch:
     """Search for a vector env's best setting."""
     params, timing = as_values(benchmark["params"]), benchmark["timing"]
-    for key in benchmark.get("sweep", {}):
-        raise UsageError(f"--tune does the sweeping, so give one value for {key}")
     offers = _offers(params, timing, context)
     params = {
         "backend": offers["backend"],
         **({} if "total_steps" in params else {"steps": 64}),
     } | params
     _log.info("Tuning %s on %s.", params["env"], params["backend"])
-    search, ways = _Search(params, timing, context), _ways(offers, params)
+    search, ways = _BatchSizeClimb(params, timing, context), _ways(offers, params)
     points = [point for way in ways for point in search.climb(way, _SEARCH_SECONDS / len(ways))]
     if not points:
         raise UsageError(search.reason)
@@ -142,4 +151,4 @@ def tune(benchmark: Params, context: Params) -> Tuned:
         raise UsageError(overview.cases[0].notes.reason or search.reason)
     advice = recommendations(overview.benchmarks[0])
     chosen = advice[0].case if advice else overview.measured[0]
-    return Tuned(results, chosen, _offers(chosen.notes.params, timing, context)["code"])
+    return EnvSearch(results, chosen, _offers(chosen.notes.params, timing, context)["code"])

@@ -37,10 +37,8 @@ def is_drawn_otherwise(manifest: Manifest) -> bool:
 
 def other_versions(manifest: Manifest) -> dict[str, str]:
     """Return the versions that rendered a published folder and differ from the ones here."""
-    here, then = (
-        rendering_versions(),
-        manifest.published.rendered_with if manifest.published else {},
-    )
+    here = rendering_versions()
+    then = manifest.published.rendered_with if manifest.published else {}
     return {name: then[name] for name in here if then.get(name, here[name]) != here[name]}
 
 

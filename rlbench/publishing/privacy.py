@@ -19,12 +19,12 @@ from rlbench.publishing.text_redaction import Secrets, TextRedactor, word_patter
 _HOLD_VARIABLES = ("environ", "settings")
 _HOLD_LABELS = ("compare", "targets", "ratios")  # the user named their keys, and no program did
 _NAME_CODE = ("workload", "device", "backend")  # so a word in them is no person and no host
-_HOLD_ANY = ("params", "cases", "sweep", "exclude", "args")
+_HOLD_PARAMETERS = ("params", "cases", "sweep", "exclude", "args")
 _PLACES_SHOWN = 3
 
 
 @dataclass(frozen=True)
-class _Spot:
+class _Location:
     """Where a value stands in the manifest, and the name that it goes by."""
 
     path: str = ""
@@ -38,36 +38,36 @@ class _Spot:
         is_nested = self.parent and self.role is NameKind.PARAMETER
         return f"{self.parent}.{self.name}" if is_nested else self.name
 
-    def under(self, key: str, shown: str | None = None) -> "_Spot":
+    def under(self, key: str, shown: str | None = None) -> "_Location":
         role = self.role
         # A config may also write `environ.NAME`.
         if self.name in _HOLD_VARIABLES or key.partition(".")[0] in _HOLD_VARIABLES:
             role = NameKind.VARIABLE
-        return _Spot(
+        return _Location(
             f"{self.path}.{shown or key}".removeprefix("."),
             key,
             role,
-            "" if self.name in _HOLD_ANY else self.name,
+            "" if self.name in _HOLD_PARAMETERS else self.name,
         )
 
-    def of_items(self, items: Sequence[Any]) -> Iterator["_Spot"]:
+    def of_items(self, items: Sequence[Any]) -> Iterator["_Location"]:
         for index in range(len(items)):
-            spot = _Spot(f"{self.path}[{index}]", self.name, self.role, self.parent)
+            place = _Location(f"{self.path}[{index}]", self.name, self.role, self.parent)
             before = str(items[index - 1])[:100] if index else ""
             if before.startswith("--") and "=" not in before:  # ["--api-key", "abc"]
-                spot = replace(spot, name=before, role=NameKind.FLAG)
-            yield spot
+                place = replace(place, name=before, role=NameKind.FLAG)
+            yield place
 
 
-def _scalars(value: Any, spot: _Spot) -> Iterator[tuple[_Spot, Any]]:
+def _scalars(value: Any, place: _Location) -> Iterator[tuple[_Location, Any]]:
     if isinstance(value, Mapping):
         for key, item in value.items():
-            yield from _scalars(item, spot.under(key))
+            yield from _scalars(item, place.under(key))
     elif isinstance(value, list):
-        for item, at in zip(value, spot.of_items(value), strict=True):
+        for item, at in zip(value, place.of_items(value), strict=True):
             yield from _scalars(item, at)
     else:
-        yield spot, value
+        yield place, value
 
 
 @cache
@@ -111,8 +111,10 @@ class Redactor:
     def _learn_secrets(self) -> set[tuple[str, ...]]:
         """Returns every name that has a value."""
         settings = [{"settings": notes.settings} for notes in self._manifest.cases]
-        scalars = _scalars([self._manifest.config, settings], _Spot())
-        found = list(dict.fromkeys((spot.full_name, spot.role, value) for spot, value in scalars))
+        scalars = _scalars([self._manifest.config, settings], _Location())
+        found = list(
+            dict.fromkeys((place.full_name, place.role, value) for place, value in scalars)
+        )
         names = [name for name, _, _ in found]
         names += [inner.name for _, _, value in found for inner in named_values(str(value))]
         for benchmark in self._manifest.config["benchmarks"]:
@@ -126,12 +128,12 @@ class Redactor:
         return set(map(words_of, [*names, *dict(self._variables)]))
 
     def _learn_secret_parameters(self, benchmark: Mapping[str, Any]) -> None:
-        scalars = list(_scalars(benchmark, _Spot()))
+        scalars = list(_scalars(benchmark, _Location()))
         texts = {value for _, value in scalars if isinstance(value, str)}
         passed = {name for text in texts for name in self._secrets.parameters_in(text)}
-        for spot, value in scalars:
-            if spot.name in passed:
-                self._secrets.rule.add_value(spot.name, value)
+        for place, value in scalars:
+            if place.name in passed:
+                self._secrets.rule.add_value(place.name, value)
 
     def _changed_ids(self) -> Iterator[tuple[str, str]]:
         """An id starts with the names of its benchmark and its arm."""
@@ -144,57 +146,57 @@ class Redactor:
             if after != before:
                 yield old, f"{slug('-'.join(after))}-{old.rpartition('-')[2]}"
 
-    def _note(self, redactions: Sequence[Redaction], spot: _Spot) -> None:
+    def _note(self, redactions: Sequence[Redaction], place: _Location) -> None:
         for redaction in redactions:
-            self._places.setdefault(redaction, {})[spot.path] = None
+            self._places.setdefault(redaction, {})[place.path] = None
 
-    def _scalar(self, value: Any, spot: _Spot) -> Any:
+    def _scalar(self, value: Any, place: _Location) -> Any:
         rule = self._secrets.rule
-        if rule.is_secret(spot.full_name, spot.role, value):
-            redaction = self._secrets.redaction_of(spot.name, value)
-            self._note([redaction], spot)
+        if rule.is_secret(place.full_name, place.role, value):
+            redaction = self._secrets.redaction_of(place.name, value)
+            self._note([redaction], place)
             return redaction.marker
-        if not isinstance(value, str) or rule.is_kept(spot.name):
+        if not isinstance(value, str) or rule.is_kept(place.name):
             return value
-        return self._text(value, spot, is_code=spot.name in _NAME_CODE)
+        return self._text(value, place, is_code=place.name in _NAME_CODE)
 
-    def _text(self, text: str, spot: _Spot, is_code: bool) -> str:
+    def _text(self, text: str, place: _Location, is_code: bool) -> str:
         redactor = self._of_code if is_code else self._of_prose
         text, redactions = redactor.redacted(text)
-        self._note(redactions, spot)
+        self._note(redactions, place)
         return text
 
-    def _users_values(self, value: Any, spot: _Spot) -> Any:
+    def _users_values(self, value: Any, place: _Location) -> Any:
         if isinstance(value, list):
-            return list(map(self._users_values, value, spot.of_items(value)))
+            return list(map(self._users_values, value, place.of_items(value)))
         if not isinstance(value, Mapping):
-            return self._scalar(value, spot)
+            return self._scalar(value, place)
         cleaned: dict[str, Any] = {}
         for key, item in value.items():
-            is_code = key.isidentifier() and spot.name not in _HOLD_LABELS
-            new_key = self._text(key, spot, is_code)
+            is_code = key.isidentifier() and place.name not in _HOLD_LABELS
+            new_key = self._text(key, place, is_code)
             if new_key in cleaned:  # two names have become one marker
                 new_key += f" {len(cleaned) + 1}"
-            cleaned[new_key] = self._users_values(item, spot.under(key, new_key))
+            cleaned[new_key] = self._users_values(item, place.under(key, new_key))
         return cleaned
 
-    def _cleaned(self, value: Any, spot: _Spot, privacy: Privacy | None = None) -> Any:
+    def _cleaned(self, value: Any, place: _Location, privacy: Privacy | None = None) -> Any:
         if privacy is Privacy.UNPUBLISHED or value is None:
             return None
         if privacy is Privacy.USER_TEXT:
-            return self._users_values(value, spot)
+            return self._users_values(value, place)
         if privacy is Privacy.NAMED_ID and isinstance(value, str):
             return self._ids.get(value, value)
         if isinstance(value, list):
-            return list(map(self._cleaned, value, spot.of_items(value)))
+            return list(map(self._cleaned, value, place.of_items(value)))
         if isinstance(value, Mapping):
             return {
-                self._cleaned(key, spot, privacy): self._cleaned(item, spot)
+                self._cleaned(key, place, privacy): self._cleaned(item, place)
                 for key, item in value.items()
             }
         if is_dataclass(value) and not isinstance(value, type):
             fields = {
-                name: self._cleaned(getattr(value, name), spot.under(name), of_field)
+                name: self._cleaned(getattr(value, name), place.under(name), of_field)
                 for name, of_field in _privacy_of(type(value)).items()
             }
             return replace(value, **fields)
@@ -202,7 +204,7 @@ class Redactor:
 
     def redacted(self, samples: Samples) -> tuple[Manifest, Samples]:
         """The manifest as it may be published, and the samples under its ids."""
-        manifest = self._cleaned(self._manifest, _Spot())
+        manifest = self._cleaned(self._manifest, _Location())
         for word, redaction in self._words.items():
             if redaction not in self._places:  # a typing error must not publish a secret
                 raise UsageError(

@@ -46,7 +46,7 @@ _MOST_LINES = 5
 
 
 @dataclass
-class _Findings:
+class _Verification:
     problems: list[str]
     notes: list[str] = field(default_factory=list)
     checked: str = "tables, report and figures"
@@ -114,7 +114,7 @@ def _same_yaml(stored: bytes, expected: bytes) -> bool:
 
 
 def _check_tables(
-    folder: Path, results: Results, wording: Wording, findings: _Findings, ignored: str = ""
+    folder: Path, results: Results, wording: Wording, findings: _Verification, ignored: str = ""
 ) -> None:
     samples = list(sample_rows(results.manifest, results.samples))
     for table, rows in {"samples": samples, **all_derived_rows(results, wording)}.items():
@@ -127,7 +127,7 @@ def _check_tables(
             findings.wrong(f"{table}.parquet", problems)
 
 
-def _check_texts(folder: Path, expected: dict[str, bytes], findings: _Findings) -> None:
+def _check_texts(folder: Path, expected: dict[str, bytes], findings: _Verification) -> None:
     for name, content in expected.items():
         if not name.endswith((".png", ".parquet")) and (folder / name).is_file():
             stored = (folder / name).read_bytes()
@@ -135,14 +135,14 @@ def _check_texts(folder: Path, expected: dict[str, bytes], findings: _Findings) 
                 findings.wrong(name, _line_problems(stored, content))
 
 
-def _check_names(folder: Path, expected: Iterable[str], findings: _Findings) -> None:
+def _check_names(folder: Path, expected: Iterable[str], findings: _Verification) -> None:
     templates = (folder / folders.TEMPLATE_FOLDER).glob("*.j2")
     names = [*expected, *(path.relative_to(folder).as_posix() for path in templates)]
     findings.problems += [f"missing: {name}" for name in names if not (folder / name).is_file()]
     findings.problems += [f"extra: {n}" for n in folders.read_checksums(folder) if n not in names]
 
 
-def _check_format_1(folder: Path, results: Results, findings: _Findings) -> None:
+def _check_format_1(folder: Path, results: Results, findings: _Verification) -> None:
     expected = reproduction_files(results.manifest)
     figures = [n for n in folders.read_checksums(folder) if Path(n).match("figures/*.png")]
     others = ["summary.parquet", "comparisons.parquet", "report.md"]
@@ -156,7 +156,7 @@ def _check_format_1(folder: Path, results: Results, findings: _Findings) -> None
     )
 
 
-def _check_everything(folder: Path, results: Results, findings: _Findings) -> None:
+def _check_everything(folder: Path, results: Results, findings: _Verification) -> None:
     templates = read_templates(folder / folders.TEMPLATE_FOLDER)
     expected, versions = derived_files(results, templates), other_versions(results.manifest)
     _check_names(folder, [*source_names(results.manifest), *expected], findings)
@@ -190,7 +190,7 @@ def verify(folder: Path) -> int:
     if not folders.is_published(folder):
         raise UsageError(f"{folder} is not a published report; `rlbench publish` makes one")
     problems = [f"not a plain file: {name}" for name in folders.irregular_files(folder)]
-    findings = _Findings(problems)
+    findings = _Verification(problems)
     if not problems:
         problems += [f"{kind}: {name}" for name, kind in folders.checksum_problems(folder).items()]
         try:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 
 from rlbench.commands.selfcheck.competitor import competing_load
-from rlbench.commands.selfcheck.sets import SETS, Sets
+from rlbench.commands.selfcheck.sets import SETS, TrialSets
 from rlbench.commands.selfcheck.trials import DETECTION_SECONDS, RightAnswer, SelfCheckTrial
 from rlbench.config.source import suggestion
 from rlbench.errors import UsageError
@@ -123,7 +123,7 @@ def selfcheck(
     supervise()
     threshold = threshold or Criteria.threshold
     timing = {"max_seconds": max_seconds} if max_seconds else {}
-    source = Sets(count, gains, {"timing": timing, "threshold": threshold}, run_seconds)
+    source = TrialSets(count, gains, {"timing": timing, "threshold": threshold}, run_seconds)
     size = source.size if {"planted", "shared-cpu"} & set(names) else None  # before any load
     with competing_load() if load else contextlib.nullcontext():
         found = {name: list(SETS[name](source)) for name in names}

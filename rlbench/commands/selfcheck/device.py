@@ -21,18 +21,20 @@ _ONCE = {"processes": 1, "samples": 1, "warmup": 0}
 
 
 @dataclass(frozen=True)
-class Check:
+class DeviceCheck:
     """One line of a device's self-check. `passed` is None if it was skipped."""
 
     name: str
-    passed: bool | None  # None: it was skipped
+    passed: bool | None
     found: str
 
 
-def _unmeasured(name: str, *cases: CaseResult) -> Check | None:
+def _unmeasured(name: str, *cases: CaseResult) -> DeviceCheck | None:
     for case in cases:
         if case.status != Status.OK:
-            return Check(name, False if case.status.is_broken else None, case.notes.reason or "")
+            return DeviceCheck(
+                name, False if case.status.is_broken else None, case.notes.reason or ""
+            )
     return None
 
 
@@ -41,13 +43,13 @@ def _run(device: str, workload: str, timing: dict[str, Any], **keys: Any) -> Res
     return measure({"benchmarks": [{**benchmark, "params": {"device": device}}]}, "selfcheck")
 
 
-def _compared(name: str, found: Comparison, holds: bool) -> Check:
+def _compared(name: str, found: Comparison, holds: bool) -> DeviceCheck:
     seen = f"{found.speedup.value:.2f}×, outputs {found.outputs}" if found.speedup else ""
     passed = holds and found.outputs == Outputs.IDENTICAL
-    return _unmeasured(name, found.baseline, found.candidate) or Check(name, passed, seen)
+    return _unmeasured(name, found.baseline, found.candidate) or DeviceCheck(name, passed, seen)
 
 
-def _waiting(device: str) -> Iterator[Check]:
+def _waiting(device: str) -> Iterator[DeviceCheck]:
     arms = {"waits": {"new": False}, "does not": {"new": True}}
     for library, workload in _QUEUES.items():
         timing = {**_BRIEFLY, "processes": 1, "max_processes": 1}
@@ -56,28 +58,28 @@ def _waiting(device: str) -> Iterator[Check]:
         yield _compared(f"the clock waits for {library}", found, holds)
 
 
-def _planted_gain(device: str) -> Iterator[Check]:
+def _planted_gain(device: str) -> Iterator[DeviceCheck]:
     arms = {"more": {"new": True, "passes": 110}, "less": {"new": True, "passes": 100}}
     (found,) = _run(device, "TorchQueue", {**_BRIEFLY, "max_seconds": 20}, compare=arms).comparisons
     yield _compared("a planted 10% is accepted", found, found.accepted)
     if isinstance(found.candidate, MeasuredCase) and device.startswith("cuda"):
         name, use = "NVML sees the GPU at work", found.candidate.notes.card_use
         if use is None or use.busy is None:
-            yield Check(name, None, "NVML does not say")
+            yield DeviceCheck(name, None, "NVML does not say")
         else:
-            yield Check(name, use.busy > 0.5, f"busy {use.busy:.0%} of the time")
+            yield DeviceCheck(name, use.busy > 0.5, f"busy {use.busy:.0%} of the time")
 
 
-def _agreements(device: str) -> Iterator[Check]:
+def _agreements(device: str) -> Iterator[DeviceCheck]:
     (case,) = _run(device, "Agreements", _ONCE).cases
     if unmeasured := _unmeasured("parity and graphs", case):
         yield unmeasured
         return
     for name, found in case.notes.metrics.items():
-        yield Check(name, found["passed"], found["found"])
+        yield DeviceCheck(name, found["passed"], found["found"])
 
 
-def device_checks(device: str) -> Iterator[Check]:
+def device_checks(device: str) -> Iterator[DeviceCheck]:
     """Every check of a device, each as soon as it has run."""
     for checks in (_waiting, _planted_gain, _agreements):
         yield from checks(device)

@@ -14,7 +14,6 @@ from typing import Any
 
 from rlbench.commands.selfcheck.competitor import one_shared_cpu
 from rlbench.commands.selfcheck.trials import (
-    UNTIL_WARM,
     Benchmark,
     RightAnswer,
     SelfCheckTrial,
@@ -23,9 +22,7 @@ from rlbench.commands.selfcheck.trials import (
 )
 from rlbench.errors import UsageError
 from rlbench.locations import PACKAGE
-from rlbench.model.records import Warmup
-from rlbench.oneoff.direct import planned, run_tasks
-from rlbench.store.records import read_record
+from rlbench.oneoff.direct import planned, warm_up
 
 WORKLOAD = "rlbench.workloads.planted:Planted"
 PASSES = 200  # so a gain is planted to the nearest 0.5%
@@ -86,16 +83,14 @@ def calibrated_size(seconds: float = _RUN_SECONDS) -> int:
     """The array length at which PASSES take about that long here."""
     size = 3000
     with planned(as_config(_planted(size)), "selfcheck") as plan:
-        run_tasks(plan, UNTIL_WARM)
-        (progress,) = plan.progress.values()
-        warmup = read_record(progress.attempt.warmup(0), Warmup)
+        _, warmup = warm_up(plan)
     if warmup.found is None:
         raise ChildProcessError(f"the self-check's workload failed: {warmup.fault}")
     return max(int(round(size * seconds / warmup.found.calibration.run_seconds, -2)), 100)
 
 
 @dataclass
-class Sets:
+class TrialSets:
     """Makes the trials of each set. A method is named after its set."""
 
     count: int  # of identical arms
@@ -201,9 +196,9 @@ class Sets:
         yield from self._scripts(HONEST_GAINS_OF_A_SCRIPT, RightAnswer.NO_DOUBT)
 
 
-SETS: dict[str, Callable[[Sets], Iterator[SelfCheckTrial]]] = {
-    "planted": Sets.planted,
-    "false-gains": Sets.false_gains,
-    "honest-gains": Sets.honest_gains,
-    "shared-cpu": Sets.shared_cpu,
+SETS: dict[str, Callable[[TrialSets], Iterator[SelfCheckTrial]]] = {
+    "planted": TrialSets.planted,
+    "false-gains": TrialSets.false_gains,
+    "honest-gains": TrialSets.honest_gains,
+    "shared-cpu": TrialSets.shared_cpu,
 }

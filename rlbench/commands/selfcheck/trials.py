@@ -12,12 +12,11 @@ from rlbench.model.codes import Code, Outputs, Stage, Status, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.results import Comparison
 from rlbench.model.specs import Timing
-from rlbench.oneoff.direct import planned, results_of, run_tasks
+from rlbench.oneoff.direct import planned, results_of, run_tasks, warm_up
 from rlbench.stats.sensitivity import Recording
 
 Benchmark = dict[str, Any]  # as in a config, but for its name
 
-UNTIL_WARM = (Stage.PREPARE, Stage.CORPUS, Stage.WARMUP)
 DETECTION_SECONDS = 10.0
 
 
@@ -83,9 +82,8 @@ def trials(
     """They share one warm-up. There are none if the workload needs a library that is absent."""
     with planned(as_config(benchmark), "selfcheck") as plan:
         started = time.time()
-        run_tasks(plan, UNTIL_WARM)
+        attempt, _ = warm_up(plan)
         warmup_seconds = time.time() - started
-        (attempt,) = (progress.attempt for progress in plan.progress.values())
         job = [sys.executable, str(LAUNCHER), "rlbench.pipeline.jobs", Stage.MEASURE]
         job += [str(attempt.measure), "--log", str(attempt.folder / "measure.log")]
         for _ in range(count):

@@ -7,16 +7,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rlbench.errors import UsageError
 from rlbench.model.records import GitTree
 from rlbench.workspace.project import git, names_from
 
 _SUBMODULE, _LINK = "160000", "120000"
 
 
-class RevisionError(Exception):
+class RevisionError(UsageError):
     """Git cannot give what a revision or a range names."""
-
-    pass
 
 
 def _ask(git_dir: str, *arguments: str) -> str | None:
