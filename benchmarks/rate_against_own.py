@@ -33,7 +33,8 @@ def main(rounds: str, *words: str) -> None:
         cpus = usable_cpus()
         with_probe.ask(m.SetUp(probed, arguments_of(probed), cpus), _TIMEOUT)
         script = with_probe.ask(m.ReferenceRun(m.OutputsFile(kept.name, 0)), _TIMEOUT).script
-        set_up = m.SetUp(probed, arguments_of(probed), cpus, script=script, reference=kept.name)
+        plan = script.plan() if script else None
+        set_up = m.SetUp(probed, arguments_of(probed), cpus, plan=plan, reference=kept.name)
         with_probe.ask(set_up, _TIMEOUT)
         without.ask(m.SetUp(alone, arguments_of(alone), cpus), _TIMEOUT)
         ratios = []

@@ -6,8 +6,7 @@ import sys
 
 from rlbench.measure.machine import usable_cpus
 from rlbench.measure.process import Worker, arguments_of
-from rlbench.model.commands import Clock
-from rlbench.model.observations import Script
+from rlbench.model.script import RunPlan
 from rlbench.model.specs import CaseSpec
 from rlbench.report.wording import Wording
 from rlbench.worker import messages as m
@@ -82,15 +81,15 @@ def run_once(command, **params):
     spec = CaseSpec("command", {"command": command, **params})
     with Worker(spec, is_watched=False) as worker:
         worker.ask(m.SetUp(spec, arguments_of(spec), usable_cpus()), 120)
-        return worker.ask(m.FirstRun(), 120)
+        return worker.ask(m.FirstRun(), 120).run
 
 
 def watch_once(command, kept, **params):
     """One watched run, whose outputs go to the file `kept`."""
     spec = CaseSpec("command", {"command": command, **params})
-    known = Script(Clock.LOOP, None, False, False, False, False, [], [], 0)  # so it is not repeated
+    known = RunPlan(is_mostly_unseen=False, is_clock_only=True)  # so it keeps its counts
     with Worker(spec, is_watched=False) as worker:
-        worker.ask(m.SetUp(spec, arguments_of(spec), usable_cpus(), script=known), 120)
+        worker.ask(m.SetUp(spec, arguments_of(spec), usable_cpus(), plan=known), 120)
         return worker.ask(m.ReferenceRun(m.OutputsFile(str(kept), 0), is_compared=True), 120).sample
 
 

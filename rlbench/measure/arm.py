@@ -10,9 +10,11 @@ from rlbench.measure.machine import cpu_count
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.measure.runner import runner_of
 from rlbench.model.codes import Fact, Status
+from rlbench.model.cut import Cut
 from rlbench.model.folders import Attempt, Corpus
-from rlbench.model.observations import Facts, Script, WorkspaceNeeds
+from rlbench.model.observations import Facts, WorkspaceNeeds
 from rlbench.model.records import Fault, Instructions, MadeCorpus, Warmup
+from rlbench.model.script import RunPlan
 from rlbench.store.records import read_record, try_record
 from rlbench.worker import messages as m
 from rlbench.worker.profiling import Profiling
@@ -48,7 +50,7 @@ class Arm(contextlib.ExitStack):
         self.timeout = instructions.experiment.timing.timeout
         self.has_fresh_inputs = instructions.experiment.timing.fresh_inputs
         self.forgets: tuple[str, ...] = ()  # the functions whose caches are emptied for each run
-        self.script: Script | None = None
+        self.plan: RunPlan | None = None  # of a command, once it is warmed up
         self.facts: Facts = {}
         self.corpora: dict[int, MadeCorpus] = {}  # by seed, those that it was given
         self.seeds_used: list[int] = []
@@ -120,7 +122,7 @@ class Arm(contextlib.ExitStack):
         """Have the worker build the workload with this seed."""
         arguments, corpus = replace(arguments_of(self.spec), seed=seed), self._corpus(seed)
         kept = self._attempt.reference(self.index, seed)
-        reference = self.workspace.path_for_workers(kept) if self.script and kept.exists() else None
+        reference = self.workspace.path_for_workers(kept) if self.plan and kept.exists() else None
         request = m.SetUp(
             self.spec,
             arguments,
@@ -128,7 +130,7 @@ class Arm(contextlib.ExitStack):
             corpus,
             hides_a_gpu,
             profiling,
-            self.script,
+            self.plan,
             reference,
             self._instructions.experiment.measures,
         )
@@ -144,18 +146,22 @@ class Arm(contextlib.ExitStack):
             self.workspace.path_for_workers(path), experiment.criteria.kept_bytes
         )
         is_compared = bool(experiment.candidates) and experiment.criteria.compares_values
-        lead = None
-        finds_its_cut = runner_of(self.spec).finds_its_cut
-        if self.index and finds_its_cut(self.spec) and finds_its_cut(experiment.arms[0]):
-            lead = try_record(self._attempt.warmup(0), Warmup)
-        request = m.ReferenceRun(
-            keep_in,
-            is_compared,
-            only_looks=bool(experiment.prose),
-            cut_like=lead.found.script if lead and lead.found else None,
-            seconds_for_a_cut=min(experiment.timing.max_seconds, self.timeout) / 2,
-        )
+        request = m.ReferenceRun(keep_in, is_compared, bool(experiment.prose), self._auto_cut())
         return worker.ask(request, self.timeout)
+
+    def _auto_cut(self) -> Cut | None:
+        """Under `max_steps: auto`, a warm-up takes the baseline's cut, or else searches for one."""
+        experiment, finds_its_cut = (
+            self._instructions.experiment,
+            runner_of(self.spec).finds_its_cut,
+        )
+        if self.plan or not finds_its_cut(self.spec):
+            return None
+        if self.index and finds_its_cut(experiment.arms[0]):
+            baseline = try_record(self._attempt.warmup(0), Warmup)
+            if baseline and baseline.found and baseline.found.script:
+                return Cut(baseline.found.script.max_steps)
+        return Cut(search_seconds=min(experiment.timing.max_seconds, self.timeout) / 2)
 
     def _use_seeds(self, low: int, high: int) -> None:
         limit = self._instructions.seed_limit

@@ -73,7 +73,7 @@ class Supervisor:
                 arm = Arm(attempt, instructions, index, cpus.ranked, warmup.found.workspace)
                 arm.facts, arm.has_fresh_inputs = dict(warmup.facts or {}), self.timing.fresh_inputs
                 arm.seeds_used, arm.forgets = warmup.found.seeds_used, warmup.found.forgets
-                arm.script = warmup.found.script and warmup.found.script.among(scripts)
+                arm.plan = warmup.found.script.plan(scripts) if warmup.found.script else None
                 self._live[index] = RunningArm(arm, warmup.found)
         arms = self._live.values()
         self._needs_hooks = any(live.warm.needs_hooks for live in arms)
@@ -324,7 +324,7 @@ class Supervisor:
             readings=run.readings,
             health=run.health,
             course=None if number else run.course,
-            is_bare=bool(live.arm.script and live.arm.script.is_bare),
+            is_clock_only=bool(live.arm.plan and live.arm.plan.is_clock_only),
         )
         live.processes.append(process)
         if run.episodes.steps:

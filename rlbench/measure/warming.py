@@ -38,7 +38,7 @@ class WarmUp(ABC):
         remove(self._attempt.compile_cache(arm.index))
         arm.log.unlink(missing_ok=True)
         arm.facts.clear()
-        arm.script = None
+        arm.plan = None
         arm.has_fresh_inputs, arm.forgets = self._experiment.timing.fresh_inputs, ()
         # The highest seed first: if any is refused, it is refused before anything is timed.
         highest, *others = reversed(self._experiment.seeds(arm.index))
@@ -51,7 +51,7 @@ class WarmUp(ABC):
             with watching(built.gpu) as gpu:
                 cold = lowest = self._reference_run(worker, highest)
                 watch.first_run_ended()
-                arm.script = cold.script
+                arm.plan = cold.script.plan() if cold.script else None
                 setting_up = self._set_up_span(built, was_built, cold.sample)
                 cold_start = self._cold_start(worker, setting_up, cold)
                 calibration, carryover = self._steady_state(worker, cold)

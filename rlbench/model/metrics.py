@@ -68,6 +68,16 @@ PEAK_RSS = Metric("harness.peak_rss", unit="bytes")  # of the largest single pro
 CALL_P50 = Metric("harness.call_p50", unit="seconds")
 CALL_P95 = Metric("harness.call_p95", unit="seconds")
 
+# The record of a command's run holds these, for its figures to be worked out from.
+CPU_SECONDS = Metric("harness.cpu_seconds", unit="seconds")
+WORKING_SHARE = Metric("harness.working_share", unit="share")  # of a watched run, without waits
+OFF_CPU_SECONDS = Metric("harness.off_cpu_seconds", unit="seconds")  # at most, in a watched run
+MAX_STEPS = Metric("harness.max_steps")  # at which it was to be cut
+QUEUED_SECONDS = Metric("harness.queued_seconds", unit="seconds")  # of work, at the cut
+PRINTED_STEPS = Metric("harness.printed_steps")
+PRINTED_FIRST_RETURN = Metric("harness.printed_first_return", unit="return")
+PRINTED_FINAL_RETURN = Metric("harness.printed_final_return", unit="return")
+
 
 def metric_named(name: str) -> Metric:
     """Return the compared metric of that name, or else one for a workload's own number."""

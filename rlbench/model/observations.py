@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress
 
 from rlbench.model.codes import Obstacle, Outputs, Part, Side, Throttle
-from rlbench.model.commands import Clock
 from rlbench.model.fields import UserText, optional
 from rlbench.model.metrics import Readings
 from rlbench.model.timeline import Compared, Training
@@ -69,29 +67,6 @@ class Episodes:
         if not any(self.training):
             return self
         return Episodes(*(list(compress(each, self.training)) for each in vars(self).values()))
-
-
-@dataclass(frozen=True)
-class Script:
-    """What a command's warm-up showed of it."""
-
-    clock: Clock
-    python: str | None
-    waits: bool  # or works to a deadline, so time would pass for it while it is stopped
-    is_mostly_unseen: bool
-    is_compiled: bool  # its env, by JAX
-    is_bare: bool  # its timed runs record no steps, and take their counts from the watched run
-    shims: list[str]
-    classes_that_step: list[str]  # of the project, as `module:Class`
-    updates: int
-    difference: Difference | None = None  # between two watched runs, if the timed ones are bare
-    max_steps: int | None = None  # the cut that `auto` came to. None if the script ended first.
-    # Those that would change something in it, each with the line at which it would undo them.
-    switches: dict[str, str] = field(default_factory=dict)
-
-    def among(self, arms: Iterable[Script]) -> Script:
-        """The probe's cost must not look like a difference, so all arms bear it or none does."""
-        return replace(self, is_bare=self.is_compiled or all(arm.is_bare for arm in arms))
 
 
 @dataclass

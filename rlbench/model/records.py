@@ -23,12 +23,12 @@ from rlbench.model.observations import (
     Process,
     Repeatability,
     Sample,
-    Script,
     TreeUse,
     WorkspaceNeeds,
 )
 from rlbench.model.profiles import Profile
 from rlbench.model.resources import Resources
+from rlbench.model.script import Script
 from rlbench.model.specs import CaseSpec, Experiment, Timing
 from rlbench.model.timeline import Course
 
@@ -215,7 +215,7 @@ class TimedProcess(Process):
     setup_seconds: float
     load: Load = field(default_factory=Load)
     phases: Phases | None = None
-    is_bare: bool = False  # its runs took their counts and digest from the watched one
+    is_clock_only: bool = False  # its runs took their counts and digest from the watched one
     course: Course | None = None  # of the first process alone
     health: Health = field(default_factory=Health)
     episodes_file: str | None = None  # the SHA-256 of the record that has its episodes

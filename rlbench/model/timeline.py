@@ -41,16 +41,16 @@ class Steady:
     one_off_seconds: float  # what came before it took beyond its pace
 
 
-@dataclass(frozen=True)
-class EnvGroup:
-    """Envs that were first stepped from the same lines of the script, and how it used them."""
+@dataclass
+class GroupUse:
+    """How a script used a group of envs that were first stepped from the same lines."""
 
     site: int
-    steps: int
-    first: int  # of all envs' steps, how many came before its first
-    last: int
     are_copies: bool = False
     is_named: bool = False  # by `probe.env`
+    steps: int = 0
+    first: int = 0  # of all envs' steps, how many came before its first
+    last: int = 0
     resumed: int = 0  # how often it went on with an episode, after other envs or an update
     rounds_before: int = 0  # of updates, before its first step
     rounds_within: int = 0  # from its first step to its last

@@ -57,6 +57,7 @@ class Adapter:
     """Reads Gymnasium's calls. There is one instance for each env, which it must not keep alive."""
 
     steps: tuple[str, ...] = ("step",)
+    unit = "steps"  # in which its transitions are counted
     reset = "reset"
     send: str | None = None  # takes the actions, where that is a call of its own
     first_use: tuple[int, int] | None = None  # its call site and Origin, if not those of its calls

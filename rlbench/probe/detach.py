@@ -10,12 +10,12 @@ from typing import Any
 from rlbench.probe import state
 from rlbench.probe.log import EventKind
 
-SAMPLE_STEPS = 50_000
-CALLS = "calls"  # the file that has the number of calls of a step, in a sample
+SAMPLE_STEPS = 50_000  # enough to show whether a script repeats, and recorded in 0.1 s
+CALLS = "calls"  # the file that says how often a sampled run called `step`
 
 
 class Detacher:
-    """It steps aside after the first step, or after a sample. It may leave a counter behind."""
+    """Detaches the probe after the first step, or after a sample, leaving at most a counter."""
 
     def __init__(self, is_a_sample: bool, max_steps: int | None) -> None:
         self._left = SAMPLE_STEPS if is_a_sample else 1

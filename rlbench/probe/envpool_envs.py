@@ -40,15 +40,16 @@ def _watch_class(cls: Any) -> None:
 def _seen(pool: Any) -> TrackedEnv:
     if id(pool) not in by_id:
         seen, config = TrackedEnv(pool, _Pool()), pool.config
-        seen.size, seen.was_reset = config["num_envs"], True
+        seen.note_size(config["num_envs"])
+        seen.was_reset = True
         seed = config["seed"] if isinstance(config["seed"], int) else math.nan
         state.log.write(EventKind.RESET, seen.number, state.clock(), value=seed)
     return by_id[id(pool)]
 
 
 def _reset(reset: Any, pool: Any, ids: Any) -> None:
-    payload = values.packed([np.asarray(ids)[:, None]])
-    state.log.write(EventKind.RESET, _seen(pool).number, state.clock(), 0, math.nan, 0, 0, payload)
+    payload = np.asarray(ids, np.uint32).tobytes()
+    state.log.write(EventKind.RESET, _seen(pool).number, state.clock(), 0, math.nan, 0, 1, payload)
     reset(pool, ids)
 
 
@@ -84,8 +85,8 @@ def _receive(receive: Any, pool: Any) -> Any:
         )
         ends = np.where(answer["trunc"], TRUNCATED, TERMINATED * terminated).astype(np.int8)
         ends[~is_step] = NO_STEP
-        payload = values.packed([ends[:, None], seen.sent[ids], rewards[:, None], ids[:, None]])
-        state.log.write(EventKind.BATCH_STEP, seen.number, start, seconds, payload=payload)
+        payload = values.batch_payload(ids, ends, seen.sent[ids], rewards[:, None])
+        state.log.write(EventKind.ARRAY_STEP, seen.number, start, seconds, steps, payload=payload)
         if state.is_compared:
             seen.last_rows = ids, ends
             parts = {key[4:]: value for key, value in answer.items() if key.startswith("obs:")}

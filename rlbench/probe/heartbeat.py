@@ -1,4 +1,4 @@
-"""Notes every so often how much of the time a process that trains has worked, and not waited."""
+"""Logs every so often for how long a training process has worked, as against waiting."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from rlbench.probe import state
 from rlbench.probe.log import EventKind
 from rlbench.processes import tree
 
-_PERIOD_SECONDS = 0.05
+_PERIOD_SECONDS = 0.05  # a heartbeat costs a few system calls, which then hardly show
 _THREAD = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)
 _now = time.perf_counter  # as it is before the warm-up counts its calls
 
@@ -25,10 +25,10 @@ class Heartbeat:
 
     def _start_anew(self) -> None:
         self._due, self._last = 0.0, (0.0, 0.0, 0)
-        self._working: set[int] = set()  # threads
+        self._working: set[int] = set()  # the threads that step or update
 
     def beat(self, steps: int = 0) -> None:
-        """Write a record if one is due."""
+        """Log a heartbeat if one is due."""
         if _now() < self._due:
             return
         self._due = _now() + _PERIOD_SECONDS

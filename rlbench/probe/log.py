@@ -1,6 +1,7 @@
-"""The file in which one process records what its envs and optimisers do.
+"""The log in which one process records what its envs and optimisers do.
 
-It is written through a memory map, so a record costs no system call and outlives a kill.
+Events have one size, so a reader takes them as columns; their payloads go to a second file. Both
+files are written through memory maps, so an event costs no system call and outlives a kill.
 """
 
 from __future__ import annotations
@@ -8,15 +9,26 @@ from __future__ import annotations
 import enum
 import mmap
 import os
-import posix  # has the functions of `os` as they were before any was wrapped
+import posix  # has the functions and variables of `os` as they were before any was wrapped
 import struct
 import threading
 from time import time_ns
 
-# Its start, seconds, env, payload's size, action, reward, end and kind.
-# The kind comes last: a record that a kill cut short has none, and ends the log.
-HEADER = struct.Struct("<dfIIddBB")
-_WINDOW_BYTES = 2**18
+EVENT_FIELDS = [
+    ("start", "d"),
+    ("seconds", "f"),
+    ("subject", "I"),
+    ("value", "d"),
+    ("second_value", "d"),
+    ("offset", "Q"),  # of its payload
+    ("size", "I"),
+    ("flag", "B"),
+    ("kind", "B"),  # is written last, so an event that a kill cut short has none
+]
+_EVENT = struct.Struct("=" + "".join(code for _, code in EVENT_FIELDS))
+pack_event = _EVENT.pack_into
+_WINDOW_BYTES = 2**18  # of a file that are mapped at a time, so that memory stays constant
+_RESERVED_EVENTS = 512  # at a time, so that few events have to take a lock
 SUFFIX = ".log"
 
 
@@ -24,15 +36,15 @@ class EventKind(enum.IntEnum):
     """What an event says. Its `subject` is the number of an env, unless noted otherwise."""
 
     ENV = 1  # a new env; the payload is its name
-    RESET = 2  # `value` is the seed, or NaN; a batch's payload says which of its envs
+    RESET = 2  # `value` is the seed, or NaN; `flag` marks a batch, whose payload has places
     STEP = 3  # the two values are its action and reward, and `flag` is how the episode ended
-    WIDE_STEP = 4  # the payload has the size of the action, the action and the reward
+    ARRAY_STEP = 4  # `value` steps, for which the payload has rows: see values.py
     OPAQUE_STEP = 5  # `value` steps, whose actions or rewards are not numbers
-    BATCH_STEP = 6  # the payload has arrays: see values.py
+    BATCH = 6  # the env is a batch of `value` envs
     ENDED = 7  # a wrapper ended the episode, in the way that `flag` says
     BUSY = 8  # time in an env that made no transition
     EXIT = 9  # the script has ended
-    FIRST_STEP = 10  # comes before it; `value` stands for its call stack, and `flag` is an Origin
+    FIRST_STEP = 10  # `value` stands for its call stack, `flag` is an Origin, the payload a unit
     REPEATS = 11  # `value` of the last steps were a wrapper's, and no decisions of the agent
     GONE = 12  # the env has been deleted
     OBSERVED = 13  # `value` is the place in a batch, and `flag` a Phase; see observations.py
@@ -67,7 +79,38 @@ class Phase(enum.IntEnum):
 
 TERMINATED, TRUNCATED = 1, 2
 NO_STEP = -1  # among a batch's ends
-_HEADER_BYTES, _pack_header, _STEP = HEADER.size, HEADER.pack_into, int(EventKind.STEP)
+
+
+class _MappedFile:
+    """A file that grows at its end, of which one window is mapped."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self.lock = path, threading.RLock()
+        self._start = self._used = self._room = 0
+
+    def reserve(self, size: int) -> tuple[mmap.mmap, int, int]:
+        """Return a window, and where the new bytes lie in that window and in the file."""
+        with self.lock:
+            if self._used + size > self._room:
+                self._move_window(size)
+            at = self._used
+            self._used = at + size
+            return self._window, at, self._start + at
+
+    def _move_window(self, needed: int) -> None:
+        position = self._start + self._used
+        self._used = position % mmap.ALLOCATIONGRANULARITY
+        self._start, self._room = position - self._used, self._used + needed + _WINDOW_BYTES
+        file = posix.open(self._path, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
+        try:
+            # Not a sparse file: on a full disk that would be a SIGBUS, and no error.
+            os.lseek(file, position, os.SEEK_SET)
+            left = self._room - self._used
+            while left:
+                left -= os.write(file, bytes(left))
+            self._window = mmap.mmap(file, self._room, offset=self._start)
+        finally:
+            os.close(file)
 
 
 class Log:
@@ -77,9 +120,12 @@ class Log:
         os.register_at_fork(after_in_child=self._start_anew)
 
     def _start_anew(self) -> None:
-        name = f"{os.getpid()}-{os.getppid()}-{time_ns()}{SUFFIX}"
-        self._path, self._lock = os.path.join(self._folder, name), threading.RLock()
-        self._offset = self._at = self._room = 0
+        rank = posix.environ.get(b"RANK", b"")  # as torchrun and accelerate set it
+        name = f"{os.getpid()}-{os.getppid()}-{time_ns()}-{int(rank) if rank.isdigit() else 0}"
+        path = os.path.join(self._folder, name + SUFFIX)
+        self._events, self._payloads = _MappedFile(path), _MappedFile(payloads_of(path))
+        # A window, and the free places in it from last to first. Any thread may pop one.
+        self.free: tuple[mmap.mmap, list[int]] = None, []  # type: ignore[assignment]
 
     def write(
         self,
@@ -92,51 +138,46 @@ class Log:
         flag: int = 0,
         payload: bytes = b"",
     ) -> None:
-        """Append one record. This runs at every env step, so it must stay cheap."""
-        size = len(payload)
-        length = HEADER.size + size
-        with self._lock:
-            if self._at + length > self._room:
-                self._move_window(length)
-            at = self._at
-            self._at = at + length
-            if size:
-                self._window[at + HEADER.size : at + length] = payload
-            HEADER.pack_into(
-                self._window, at, start, seconds, subject, size, value, second_value, flag, kind
-            )
-
-    def write_step(
-        self, env: int, start: float, seconds: float, action: float, reward: float
-    ) -> None:
-        """Write a step that ends no episode, in half the time that `write` takes."""
-        with self._lock:
-            if self._at + _HEADER_BYTES > self._room:
-                self._move_window(_HEADER_BYTES)
-            at = self._at
-            self._at = at + _HEADER_BYTES
-            _pack_header(self._window, at, start, seconds, env, 0, action, reward, 0, _STEP)
-
-    def _move_window(self, needed: int) -> None:
-        """Map the next part of the log. Only a window is mapped, so memory stays constant."""
-        position = self._offset + self._at
-        self._at = position % mmap.ALLOCATIONGRANULARITY
-        self._offset, self._room = position - self._at, self._at + needed + _WINDOW_BYTES
-        file = posix.open(self._path, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
+        """Append one event."""
+        offset, size = 0, len(payload)
+        if size:
+            window, at, offset = self._payloads.reserve(size)
+            window[at : at + size] = payload
+        window, places = self.free
         try:
-            # Not a sparse file: on a full disk that would be a SIGBUS, and no error.
-            os.lseek(file, position, os.SEEK_SET)
-            left = self._room - self._at
-            while left:
-                left -= os.write(file, bytes(left))
-            self._window = mmap.mmap(file, self._room, offset=self._offset)
-        finally:
-            os.close(file)
+            at = places.pop()
+        except IndexError:
+            window, at = self.reserve_more()
+        pack_event(
+            window, at, start, seconds, subject, value, second_value, offset, size, flag, kind
+        )
+
+    def reserve_more(self) -> tuple[mmap.mmap, int]:
+        """Return a window and a place in it for one event, when `free` had none left."""
+        with self._events.lock:
+            window, places = self.free
+            try:
+                return window, places.pop()  # another thread may have been here first
+            except IndexError:
+                window, first, _ = self._events.reserve(_RESERVED_EVENTS * _EVENT.size)
+                last = first + (_RESERVED_EVENTS - 1) * _EVENT.size
+                self.free = window, list(range(last, first, -_EVENT.size))
+                return window, first
+
+
+def payloads_of(path: str) -> str:
+    """Return the path of the file that has a log's payloads."""
+    return f"{path}.payloads"
+
+
+def rank_of(path: str) -> int:
+    """Return the rank, in a distributed training, of the process that wrote a log."""
+    return int(path[: -len(SUFFIX)].rpartition("-")[2])
 
 
 def process_of(path: str) -> tuple[int, int]:
     """The ids of the process that wrote a log, and of its parent."""
-    pid, parent, _ = os.path.basename(path).split("-")
+    pid, parent, *_ = os.path.basename(path).split("-")
     return int(pid), int(parent)
 
 

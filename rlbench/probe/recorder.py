@@ -10,7 +10,6 @@ import contextlib
 import functools
 import inspect
 import math
-import struct
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -154,7 +153,7 @@ def _watched_step(kind: type[Adapter], original: Method) -> Method:
     any_step = _watched(kind, _step, original)
     if kind.step_result is not Adapter.step_result or kind.action is not Adapter.action:
         return any_step
-    stopped, write, find = state.clock.stopped, state.log.write_step, by_id.get
+    stopped, write, find = state.clock.stopped, state.log.write, by_id.get
 
     def step(env: Any, /, *given: Any, **named: Any) -> Any:
         seen = find(id(env))
@@ -178,7 +177,7 @@ def _watched_step(kind: type[Adapter], original: Method) -> Method:
         if moved or not (is_usual and type(result[1]) in NUMBERS):
             _record(seen, env, given[0], _Call(result, start, seconds, moved))
             return result
-        write(seen.number, start, seconds, given[0], result[1])
+        write(_STEP, seen.number, start, seconds, given[0], result[1])
         seen.calls += 1
         if outer is not None:
             outer.append(seen)
@@ -218,8 +217,12 @@ def _reset(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any)
     seed = named.get("seed")
     seed = float(seed) if type(seed) in NUMBERS else math.nan
     with contextlib.suppress(Exception):  # what the probe cannot read must not break the script
-        which = seen.adapter.reset_envs(given, named) if seen.size else None
-        on_device.when_at_hand(functools.partial(_write_reset, seen, call, seed), which)
+        which = None
+        if seen.size:
+            which = seen.adapter.reset_envs(given, named)
+            on_device.when_at_hand(functools.partial(_write_batch_reset, seen, call, seed), which)
+        else:
+            state.log.write(EventKind.RESET, seen.number, call.start, call.seconds, seed)
         start = seen.adapter.start(env, call.result)
         if seen.holds_others or call.moved or observations.latest_offer() is not offer:
             _pass_on(call.moved, decisions=0)
@@ -229,15 +232,15 @@ def _reset(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any)
     return call.result
 
 
-def _write_reset(seen: TrackedEnv, call: _Call, seed: float, log: Log, which: Any) -> None:
+def _write_batch_reset(seen: TrackedEnv, call: _Call, seed: float, log: Log, which: Any) -> None:
     places = np.arange(seen.size or 0)
     if which is not None:
         which = values.as_array(which)
         places = np.flatnonzero(which) if which.dtype == bool else which.ravel()
     if seen.resets_next is not None:
         seen.resets_next[places] = False
-    payload = values.packed([places[:, None]]) if seen.size else b""
-    log.write(EventKind.RESET, seen.number, call.start, call.seconds, seed, payload=payload)
+    payload = places.astype(np.uint32).tobytes()
+    log.write(EventKind.RESET, seen.number, call.start, call.seconds, seed, 0, True, payload)
 
 
 def _action(seen: TrackedEnv, env: Any, given: Any, named: Any) -> Any:
@@ -305,7 +308,7 @@ def _record(seen: TrackedEnv, env: Any, action: Any, call: _Call) -> None:
 
 
 def _learn_size(seen: TrackedEnv, env: Any, outcome: StepResult, result: Any) -> None:
-    seen.size = seen.adapter.size(env, outcome)
+    seen.note_size(seen.adapter.size(env, outcome))
     seen.is_simple = not seen.size
     if seen.size and seen.adapter.resets_in_the_next_step(env, result):
         seen.resets_next = np.zeros(seen.size, bool)
@@ -326,9 +329,8 @@ def _record_one(seen: TrackedEnv, action: Any, outcome: StepResult, call: _Call)
     if type(action) in NUMBERS and type(outcome.reward) in NUMBERS:
         write(_STEP, number, start, seconds, action, outcome.reward, _end_of(outcome))
     else:
-        action = values.flat(action)
-        row = struct.pack("<d", len(action) // 8) + action + values.flat(outcome.reward)
-        write(EventKind.WIDE_STEP, number, start, seconds, flag=_end_of(outcome), payload=row)
+        payload = values.single_payload(action, outcome.reward, end := _end_of(outcome))
+        write(EventKind.ARRAY_STEP, number, start, seconds, 1, 0, end, payload)
     return 1
 
 
@@ -353,11 +355,12 @@ def _write_batch(seen: TrackedEnv, start: float, seconds: float, log: Log, parts
         ends[seen.resets_next[answering]] = NO_STEP
         seen.resets_next[answering] = ends > 0
     actions = values.by_env(actions, seen.size or 0)[answering]
-    columns = [ends[:, None], actions, values.by_env(rewards, count)]
-    payload = values.packed(columns if places is None else [*columns, places[:, None]])
-    log.write(EventKind.BATCH_STEP, seen.number, start, seconds, payload=payload)
+    rows = np.arange(count) if places is None else places
+    payload = values.batch_payload(rows, ends, actions, values.by_env(rewards, count))
+    steps = int(np.count_nonzero(ends >= 0))
+    log.write(EventKind.ARRAY_STEP, seen.number, start, seconds, steps, payload=payload)
     seen.last_rows = places, ends
-    return int(np.count_nonzero(ends >= 0))
+    return steps
 
 
 def _watched_wrapper(adapter: Adapter, is_step: bool, original: Method) -> Method:

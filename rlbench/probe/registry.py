@@ -56,11 +56,18 @@ class TrackedEnv:
         """Whether it has made transitions of its own."""
         return bool(self.calls) and not self.holds_others
 
+    def note_size(self, size: int | None) -> None:
+        """Record how many envs a batch has. A single env has None."""
+        self.size = size
+        if size:
+            state.log.write(EventKind.BATCH, self.number, state.clock(), value=size)
+
     def note_first_step(self, env: Any) -> None:
         """Envs that are first stepped from the same lines serve the same purpose."""
         site, origin = self.adapter.first_use or (call_site(), origin_of(env, self.name))
+        unit = self.adapter.unit.encode()
         origin |= Origin.NEVER_RESET * (not (self.was_reset or self.adapter.first_use))
-        state.log.write(EventKind.FIRST_STEP, self.number, state.clock(), value=site, flag=origin)
+        state.log.write(EventKind.FIRST_STEP, self.number, state.clock(), 0, site, 0, origin, unit)
 
 
 def origin_of(env: Any, name: str) -> int:

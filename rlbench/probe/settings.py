@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 from typing import Any, NamedTuple
 
+from rlbench.model.cut import Cut
+
 
 class Detail(enum.IntEnum):
     """How much of a run the probe records."""
@@ -18,8 +20,8 @@ class Detail(enum.IntEnum):
 
 class ProbeSettings(NamedTuple):
     detail: int = Detail.TIMED
-    max_steps: int | None = None
-    is_compiled: bool = False  # the env is, so `max_steps` counts cut points in a timed run
+    cut: Cut = Cut()
+    is_compiled: bool = False  # the env is, so a clock-only run has no Python steps to detach from
     # The launcher fills in the rest, which is the same for all runs of a case.
     folder: str = ""  # for the logs
     stopwatch: str = ""

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from rlbench.model.cut import Cut
 from rlbench.probe import state
 from rlbench.probe.log import EventKind, Log
 from rlbench.probe.settings import Detail, ProbeSettings
@@ -57,23 +58,26 @@ _LEARNERS = (
     ("torch.optim.optimizer", "updates", "watch_optimisers"),
     ("optax._src.update", "jax_envs", "watch_optax"),
 )
+_NEVER = 10**15  # a limit that only makes the probe ready for a cut that the worker will choose
 
 
 def install(settings: ProbeSettings) -> None:
     """Open this process's log, and watch each library once it is imported."""
-    state.settings = settings
+    state.settings = settings._replace(cut=(cut := Cut(*settings.cut)))
+    # A compiled run that counts no steps counts its cut points in their place.
+    max_steps = _NEVER if cut.search_seconds else cut.cut_points or cut.steps
     state.log, state.clock = Log(settings.folder), Stopwatch(settings.stopwatch)
     state.is_watched = settings.detail >= Detail.WATCHED
     state.is_compared = settings.detail == Detail.COMPARED
-    state.is_cut = bool(settings.max_steps)
-    if settings.max_steps:
-        _limit(settings.max_steps, settings.worker)
+    state.is_cut = bool(max_steps)
+    if max_steps:
+        _limit(max_steps, settings.worker)
     if state.is_watched:
         state.after_update = _ours("heartbeat").Heartbeat().beat
         _before_the_rest(state.after_update)
         _ours("named").note_classes_that_step()
     if settings.detail <= Detail.SAMPLE and not settings.is_compiled:
-        detacher = _ours("detach").Detacher(settings.detail == Detail.SAMPLE, settings.max_steps)
+        detacher = _ours("detach").Detacher(settings.detail == Detail.SAMPLE, max_steps)
         _before_the_rest(detacher.count)
     if settings.profiling:
         _await_profiler(Profiling(*settings.profiling))

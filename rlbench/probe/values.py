@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-_ARRAY = struct.Struct("<4sII")  # its dtype, rows and columns
+# An ARRAY_STEP's payload has the dtype and size of one action and of one reward, and then rows.
+LAYOUT = struct.Struct("=cIcI")
+_SINGLE_HEAD = struct.Struct(f"{LAYOUT.format}Ib")  # with the place and the end of its only row
 NUMBERS = frozenset([int, float, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")])
 
 
@@ -104,7 +107,7 @@ def _numeric(value: Any) -> Any:
     return array
 
 
-def flat(value: Any) -> bytes:
+def _flat(value: Any) -> bytes:
     """Encode numbers as doubles, so that the same numbers in another type are the same."""
     if type(value) is np.ndarray:
         return _numeric(value).astype(np.float64).tobytes()
@@ -122,18 +125,26 @@ def by_env(value: Any, count: int) -> Any:
     return np.concatenate(parts, axis=1)
 
 
-def packed(arrays: Sequence[Any]) -> bytes:
-    """Encode arrays of two dimensions. It is no pickle: the reader may have another NumPy."""
-    heads = (_ARRAY.pack(array.dtype.str.encode(), *array.shape) for array in arrays)
-    return b"".join([part for array in arrays for part in (next(heads), array.tobytes())])
+@functools.lru_cache(256)
+def row_type(layout: bytes) -> Any:
+    """Return the dtype of a payload's rows. It is no pickle: the reader may have another NumPy."""
+    action, actions, reward, rewards = LAYOUT.unpack(layout)
+    values = [("action", action.decode(), (actions,)), ("reward", reward.decode(), (rewards,))]
+    return np.dtype([("place", "u4"), ("end", "i1"), *values])
 
 
-def unpacked(payload: bytes) -> Iterator[Any]:
-    """The arrays that a record's payload holds."""
-    at = 0
-    while at < len(payload):
-        dtype, rows, columns = _ARRAY.unpack_from(payload, at)
-        at += _ARRAY.size
-        array = np.frombuffer(payload, dtype.rstrip(b"\0").decode(), rows * columns, at)
-        at += array.nbytes
-        yield array.reshape(rows, columns)
+def single_payload(action: Any, reward: Any, end: int) -> bytes:
+    """Encode the step of one env."""
+    action, reward = _flat(action), _flat(reward)
+    return (
+        _SINGLE_HEAD.pack(b"d", len(action) // 8, b"d", len(reward) // 8, 0, end) + action + reward
+    )
+
+
+def batch_payload(places: Any, ends: Any, actions: Any, rewards: Any) -> bytes:
+    """Encode the step of a batch. The actions and the rewards have two dimensions."""
+    codes = actions.dtype.char.encode(), rewards.dtype.char.encode()
+    layout = LAYOUT.pack(codes[0], actions.shape[1], codes[1], rewards.shape[1])
+    rows = np.empty(len(ends), row_type(layout))
+    rows["place"], rows["end"], rows["action"], rows["reward"] = places, ends, actions, rewards
+    return layout + rows.tobytes()

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from rlbench.model.health import MemoryPoint
+from rlbench.model.metrics import Readings
 
 
 class SpanKind(enum.IntEnum):
@@ -92,7 +93,7 @@ class Spans:
         for position in range(0, self._file.seek(0, os.SEEK_END), _BLOCK_BYTES):
             self._file.seek(position)
             rows = np.frombuffer(self._file.read(_BLOCK_BYTES), SPAN)
-            rows = rows[np.isin(rows["kind"], kinds)] if kinds else rows
+            rows = rows.compress(np.isin(rows["kind"], kinds or list(SpanKind)))
             if len(rows):
                 yield rows
 
@@ -112,7 +113,7 @@ class Spans:
         return {unit: totals[at] for at, unit in enumerate(self.units) if totals[at]}
 
 
-@dataclass(frozen=True)
+@dataclass
 class EnvGroup:
     """Envs of one name that were first stepped from the same lines, and so serve one purpose."""
 
@@ -121,8 +122,8 @@ class EnvGroup:
     unit: str  # in which their work is counted
     are_copies: bool  # they were never reset, as a planner's copies are
     is_named: bool  # by `probe.env`
-    most_alive: int  # how many existed at one time, counting each env of a batch
-    unfinished_lengths: list[int]  # of the episodes that were under way when the run ended
+    most_alive: int = 0  # how many existed at one time, counting each env of a batch
+    unfinished_lengths: list[int] = field(default_factory=list)  # of episodes, at the run's end
 
 
 @dataclass
@@ -140,10 +141,10 @@ class ProbeNotes:
 
 @dataclass
 class RunRecord:
-    """All that was observed of one run. Its parts beyond the first three are a command's."""
+    """All that was observed of one run. A function or a class leaves the last four empty."""
 
     spans: Spans
-    readings: dict[Any, float] = field(default_factory=dict)  # by Metric
+    readings: Readings = field(default_factory=dict)
     outputs: str | None = None  # the path of the file that holds what is compared
     digest: str | None = None  # of the outputs
     started: float = 0.0  # in Unix seconds

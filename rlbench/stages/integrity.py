@@ -89,7 +89,7 @@ def _against_itself(arm: _MeasuredArm) -> Repeatability:
         digest=digests[0] if len(digests) == 1 else key_of(digests, 64),
         deterministic=all(firsts + later) and arm.timed.difference is None,
         runs_checked=1
-        if any(each.is_bare for each in arm.timed.processes)
+        if any(each.is_clock_only for each in arm.timed.processes)
         else len(firsts + later),
         difference=arm.timed.difference,
         first_runs_agree=all(firsts),

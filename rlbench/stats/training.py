@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median
 
 from rlbench.model.observations import Sample
-from rlbench.model.timeline import LEAST_CYCLES, Course, EnvGroup, Mark, Steady, Timeline
+from rlbench.model.timeline import LEAST_CYCLES, Course, GroupUse, Mark, Steady, Timeline
 
 MOST_GAPS = 512  # in a timeline. With more cycles than that, no cut can bias a rate.
 
@@ -23,7 +23,7 @@ _COURSE_POINTS = 64
 _SLOW_CYCLE = 1.5  # over the slowest of the later ones
 
 
-def training_groups(groups: Sequence[EnvGroup]) -> tuple[list[int], bool]:
+def training_groups(groups: Sequence[GroupUse]) -> tuple[list[int], bool]:
     """The places of those whose steps feed the learner, and whether that is sure."""
     places = range(len(groups))
     found = [at for at in places if groups[at].is_named]
@@ -41,7 +41,7 @@ def training_groups(groups: Sequence[EnvGroup]) -> tuple[list[int], bool]:
     found = [at for at in found if groups[at].steps >= least] or found
     lead = groups[max(found, key=lambda at: (groups[at].rounds_led, -groups[at].first))]
 
-    def belongs(group: EnvGroup) -> bool:
+    def belongs(group: GroupUse) -> bool:
         is_another_phase = group.rounds_fed > 1 and not _overlap(group, lead)
         return group.site == lead.site or is_another_phase
 
@@ -49,11 +49,11 @@ def training_groups(groups: Sequence[EnvGroup]) -> tuple[list[int], bool]:
     return chosen, chosen == found
 
 
-def _overlap(one: EnvGroup, other: EnvGroup) -> bool:
+def _overlap(one: GroupUse, other: GroupUse) -> bool:
     return one.first < other.last and other.first < one.last
 
 
-def _that_feed_updates(groups: Sequence[EnvGroup], places: list[int]) -> list[int]:
+def _that_feed_updates(groups: Sequence[GroupUse], places: list[int]) -> list[int]:
     """Find the groups that are stepped before most rounds of updates while they are in use."""
     most = max((groups[at].rounds_fed for at in places), default=0)
     # Actors that run freely share the rounds among them.

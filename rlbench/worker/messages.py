@@ -14,10 +14,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
+from rlbench.model.cut import Cut
 from rlbench.model.health import Health
 from rlbench.model.metrics import Readings
-from rlbench.model.observations import Difference, Facts, Phases, Sample, Script
+from rlbench.model.observations import Difference, Facts, Phases, Sample
 from rlbench.model.run import RunSummary
+from rlbench.model.script import RunPlan, Script
 from rlbench.model.specs import CaseSpec, Tolerance
 from rlbench.worker.profiling import Profiling
 from rlbench.worker.tracking.tree_settings import TreeSettings
@@ -207,8 +209,8 @@ class SetUp(Request[Built]):
     corpus: StoredArrays | None = None
     hides_a_gpu: bool = False
     profiling: Profiling | None = None
-    script: Script | None = None  # what a command's warm-up has found
-    reference: str | None = None  # the outputs that it kept for this seed
+    plan: RunPlan | None = None  # of a command, once it is warmed up
+    reference: str | None = None  # the outputs that its warm-up kept for this seed
     measures: list[str] | None = None  # the metrics that cost runs, and are asked for
 
 
@@ -257,9 +259,7 @@ class ReferenceRun(Request[KeptOutputs]):
     keep_in: OutputsFile
     is_compared: bool = False  # with another arm's, value by value
     only_looks: bool = False  # for what it uses, and nothing will be timed
-    # Under `max_steps: auto`: the baseline's warm-up, or else how long to look for a cut.
-    cut_like: Script | None = None
-    seconds_for_a_cut: float = 60.0
+    cut: Cut | None = None  # for the warm-up of a command under `max_steps: auto`
 
 
 @dataclass(frozen=True)

@@ -23,14 +23,14 @@ def script(project, text, **params):
 def test_each_real_transition_counts_once_with_the_envs_own_reward(project, mode):
     project.write("walk.py", WALK)
     run = run_once(f"{PYTHON} walk.py --mode {mode}")
-    episodes = run.script.episodes
+    episodes = run.episodes
     own = own_counts(project, "--mode", mode)
     assert run.sample.counts == own | {"training_steps": own["steps"]}
     assert run.sample.counts["steps"] < 900
     assert (episodes.returns, max(episodes.lengths)) == (episodes.lengths, 15)
     assert set(episodes.envs) == {0, 1, 2}
-    assert 0 < run.script.metrics["env_share"] < 1
-    assert run.script.metrics["startup_seconds"] <= run.sample.untimed_seconds
+    assert 0 < run.readings["env_share"] < 1
+    assert run.readings["startup"] <= run.sample.untimed_seconds
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_subclasses_holders_copies_and_wrappers_that_end_episodes(project):
         """,
     )
     assert run.sample.counts == {"steps": 9, "episodes": 2, "training_steps": 9}
-    assert run.script.episodes.returns == [6, 10]
+    assert run.episodes.returns == [6, 10]
 
 
 @slow
@@ -162,7 +162,7 @@ def test_without_an_env_the_count_is_given_or_read_and_the_clock_is_whole(projec
     assert run_once(command).sample.counts == {"runs": 1}
     assert run_once(command, steps=64).sample.counts == {"steps": 64}
     run = run_once(command, read={"steps": r"step (\S+)", "final_return": r"return (\S+)"})
-    assert (run.sample.counts, run.script.metrics) == ({"steps": 2048}, {"final_return": 100})
+    assert (run.sample.counts, run.readings) == ({"steps": 2048}, {"final_return": 100})
     assert (run.sample.first_return, run.sample.untimed_seconds) == (-3.5, 0)
 
 

@@ -221,5 +221,5 @@ def test_a_launch_script_that_sets_pythonpath_does_not_lose_the_probe(project):
 def test_a_timed_run_never_waits_for_the_device(project):
     project.write("play.py", ON_A_DEVICE)
     run = run_once(f"{PYTHON} play.py")
-    assert (run.sample.count, run.script.episodes.returns) == (1500 * 64, [20.0] * 75 * 64)
+    assert (run.sample.count, run.episodes.returns) == (1500 * 64, [20.0] * 75 * 64)
     assert run_once(f"{PYTHON} play.py", max_steps=6400).sample.count == 6400

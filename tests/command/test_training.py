@@ -144,7 +144,7 @@ def test_a_wrappers_repeats_and_evaluation_are_steps_but_no_training_steps(proje
     )
     run = run_once(f"{PYTHON} train.py")
     assert run.sample.counts == {"steps": 1080, "episodes": 5, "training_steps": 120}
-    episodes, metrics = run.script.episodes, run.script.metrics
+    episodes, metrics = run.episodes, run.readings
     assert episodes.training == [False, True, False, True, False]
     assert [metrics["final_return"], metrics["eval_return"]] == episodes.returns[-2:]
 

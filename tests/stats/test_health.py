@@ -8,7 +8,7 @@ from rlbench.model.metrics import STEP_P50
 from rlbench.model.observations import Process
 from rlbench.model.timeline import Mark, Timeline
 from rlbench.runners.command.durations import Histogram, split_of
-from rlbench.runners.command.timelines import UPDATE
+from rlbench.runners.record import NO_GROUP, SPAN
 from rlbench.stats import metrics
 from rlbench.stats.health import memory_health, slowing_of
 
@@ -73,11 +73,12 @@ def test_quantiles_of_step_times_are_within_a_percent():
 
 
 def test_a_trainings_clock_is_split_into_its_parts():
-    events, now = [], 0.0
-    calls = [(2, 1, 0)] * 100 + [(30, 10, UPDATE)] * 5 + [(1, 1, 1)] * 25
-    for gap, seconds, group in calls * 3:
-        events.append([now + gap, now := now + gap + seconds, group, group != UPDATE])
-    found = split_of(lambda: np.array_split(np.array(events), 7), [0], 1, 3 * 600, 0)
+    calls = [(2, 1, 0)] * 100 + [(30, 10, NO_GROUP)] * 5 + [(1, 1, 1)] * 25
+    gaps, seconds, groups = np.array(calls * 3).T
+    spans = np.zeros(len(groups), SPAN)
+    spans["end"], spans["group"] = np.cumsum(gaps + seconds), groups
+    spans["start"] = spans["end"] - seconds
+    found = split_of(lambda: np.array_split(spans, 7), [0], 1, 3 * 600, 0)
     expected = np.array([100, 200, 200, 50, 50]) / 600
     assert list(vars(found).values()) == pytest.approx(expected, abs=1e-3)
 

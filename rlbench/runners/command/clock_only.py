@@ -1,7 +1,7 @@
-"""Timed runs that record no steps, because that would show in their rate.
+"""Timed runs that record no steps, because recording them would show in the rate.
 
-That is so for a very cheap env, and for one in compiled code. They have their own clock, and
-take their counts, episodes and digest from the watched run with the same seed.
+That is so for a very cheap env, and for one in compiled code. Such a run has its own clock, and
+takes its counts, episodes and digest from the watched run with the same seed.
 """
 
 from __future__ import annotations
@@ -9,33 +9,37 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from rlbench.model import metrics
+from rlbench.model.cut import Cut
 from rlbench.model.observations import Episodes, Sample
 from rlbench.model.run import RunSummary
 from rlbench.model.timeline import Mark, Steady, Timeline, Training
 from rlbench.runners.command.clock import RunClock
-from rlbench.runners.command.reading import Reading
+from rlbench.runners.command.figures import RunFigures, memory_along
+from rlbench.runners.record import RunRecord, SpanKind
 from rlbench.stats.training import course_of, cycle_ends, steady_part
+from rlbench.worker.exceptions import PlainError
 
-_STEP_SECONDS, _BATCH_SECONDS = 2e-6, 30e-6  # about what recording one call costs
-_MOST_SHARE, _MOST_SECONDS = 0.05, 0.02  # of the watched run, which is slower than any timed one
-_MOST_UNSTEADY = 0.15  # of its time, in the partial cycles at both ends
-_TIMES = (metrics.STARTUP, metrics.COMPILE, metrics.ENV_SHARE)
-
-
-def recording_seconds(reading: Reading) -> float:
-    """About how much time it took to record a run's steps."""
-    return _STEP_SECONDS * reading.step_calls + _BATCH_SECONDS * reading.batch_calls
+# Recording may cost this share of the watched run, which is slower than any timed one. Under
+# these seconds it is lost in the noise of starting a process.
+_MOST_SHARE, _MOST_SECONDS = 0.05, 0.02
+_MOST_UNSTEADY = 0.15  # of a cut run's time, in the partial cycles at both ends
 
 
-def would_show(reading: Reading, sample: Sample) -> bool:
-    """Whether recording a watched run's steps costs much, and a bare run could do without."""
-    least = max(_MOST_SHARE * sample.seconds, _MOST_SECONDS)
-    if len(reading.stepping) != 1 or recording_seconds(reading) < least:
+def is_called_for(watched: RunFigures) -> bool:
+    """Whether a script's timed runs must, or can and should, do without recording its steps."""
+    record, sample = watched.record, watched.summary.sample
+    if watched.clock.has_a_compiled_env and watched.activity.steps:
+        return True
+    is_costly = watched.recording_seconds >= max(_MOST_SHARE * sample.seconds, _MOST_SECONDS)
+    is_slowing = watched.summary.health.slowing  # only recorded steps can show how a rate falls
+    if record.notes.stepping_processes != 1 or is_slowing or not is_costly:
         return False
-    # Only a counter is left to make the cut, and it gives no timeline.
-    is_simple = not reading.batch_calls and len({g.name for g in reading.tally.groups}) == 1
-    return not reading.cut or (is_simple and _is_even(sample))
+    # Only a counter of calls is left to make a cut, and it gives no timeline.
+    is_simple = not record.notes.batch_calls and len({each.name for each in record.groups}) == 1
+    return not watched.clock.is_cut or (is_simple and _is_even(sample))
 
 
 def _is_even(sample: Sample) -> bool:
@@ -48,68 +52,80 @@ def _is_even(sample: Sample) -> bool:
 
 
 @dataclass(frozen=True)
-class Counted:
-    """What a watched run found that is no matter of time."""
+class WatchedCounts:
+    """What a watched run found that is no matter of time. Its outputs' index keeps it."""
 
     sample: Sample
     episodes: Episodes
-    metrics: metrics.Readings
-    beats: list[tuple[int, int]]  # the training's steps and the updates, at each
+    returns: metrics.Readings
+    cut_points: list[tuple[int, int]]  # for each, the training's steps and the updates before it
 
     @staticmethod
-    def of(sample: Sample, details: RunSummary, beats: list[tuple[int, int]]) -> Counted:
+    def of(watched: RunFigures) -> WatchedCounts:
         """Take the counts from a watched run."""
-        training = sample.training and replace(sample.training, steady=None, queued_seconds=None)
-        kept = {name: value for name, value in details.readings.items() if name not in _TIMES}
-        return Counted(replace(sample, training=training), details.episodes, kept, beats)
+        summary, totals, points = watched.summary, np.zeros((1, 2)), []
+        for spans in watched.record.spans.blocks(
+            SpanKind.STEP, SpanKind.UPDATE, SpanKind.CUT_POINT
+        ):
+            kinds = np.isin(spans["group"], watched.training), spans["kind"] == SpanKind.UPDATE
+            totals = totals[-1] + np.cumsum(
+                np.column_stack(kinds) * spans["count"][:, None], axis=0
+            )
+            points += totals[spans["kind"] == SpanKind.CUT_POINT].astype(int).tolist()
+        training = summary.sample.training
+        training = training and replace(training, steady=None, queued_seconds=None)
+        kept = metrics.FINAL_RETURN, metrics.EVAL_RETURN
+        returns = metrics.readings_of({metric: summary.readings.get(metric) for metric in kept})
+        sample = replace(summary.sample, training=training)
+        return WatchedCounts(sample, summary.episodes, returns, points)
 
     def plain(self) -> Any:
-        """Turn it into values that JSON can hold."""
-        return asdict(self.sample), vars(self.episodes), self.metrics, self.beats
+        """Turn the counts into values that JSON can hold."""
+        return asdict(self.sample), vars(self.episodes), self.returns, self.cut_points
 
     @staticmethod
-    def from_plain(plain: Any) -> Counted:
-        """Rebuild it from the values that JSON held."""
-        sample, episodes, found, beats = plain
+    def from_plain(plain: Any) -> WatchedCounts:
+        """Rebuild the counts from the values that JSON held."""
+        sample, episodes, returns, cut_points = plain
         training = sample["training"] and Training(**sample["training"])
-        return Counted(
-            Sample(**sample | {"training": training}), Episodes(**episodes), found, beats
-        )
+        sample = Sample(**sample | {"training": training})
+        return WatchedCounts(sample, Episodes(**episodes), returns, cut_points)
 
-    def timed_by(
-        self, clock: RunClock, reading: Reading, started: float, queued_seconds: float | None
-    ) -> tuple[Sample, RunSummary]:
-        """A bare run's sample and details."""
-        own, training, course = clock.sample(started), self.sample.training, None
+    def cut(self, asked: Cut) -> Cut:
+        """Return the cut that ends a clock-only run where the watched run ended."""
+        is_cut = self.sample.training and self.sample.training.is_cut
+        return Cut(asked.steps, len(self.cut_points) or None) if is_cut else Cut()
+
+    def timed_by(self, record: RunRecord, asked_clock: str | None) -> RunSummary:
+        """Sum up a clock-only run. Raises a PlainError if it did not go as the watched one did."""
+        training, course = self.sample.training, None
+        clock = RunClock(record, asked_clock)
+        if clock.is_cut != bool(training and training.is_cut) or not clock.has_an_env:
+            raise PlainError("a timed run did not repeat the watched one, whose steps it counts by")
         if training and training.is_cut:
             steady: Steady | None = Steady(0, training.steps, clock.seconds, 0.0)
-            if self.beats:
-                timeline = self._timeline(clock, reading)
-                ends, steady, course = (
-                    cycle_ends(timeline),
-                    steady_part(timeline),
-                    course_of(timeline, True),
-                )
+            if self.cut_points:
+                timeline = self._timeline(clock)
+                steady, course = steady_part(timeline), course_of(timeline, True)
+                ends = cycle_ends(timeline)
                 training = replace(training, cycles=ends[-1][0] if ends else 0)
-            training = replace(training, steady=steady, queued_seconds=queued_seconds or None)
-        times = {name: getattr(own, name) for name in _OWN}
+            queued = record.readings.get(metrics.QUEUED_SECONDS) or None
+            training = replace(training, steady=steady, queued_seconds=queued)
+        sample = replace(self.sample, **clock.times(), training=training)
         # Its episodes end at the same steps, and are taken to be spread over its time alike.
         scale = clock.seconds / self.sample.seconds
-        episodes = replace(
-            self.episodes, seconds=[round(t * scale, 6) for t in self.episodes.seconds]
-        )
-        sample = replace(self.sample, **times, training=training)
-        readings = metrics.readings_of(clock.metrics()) | self.metrics
-        return sample, RunSummary(sample, readings, episodes=episodes, course=course)
+        seconds = [round(each * scale, 6) for each in self.episodes.seconds]
+        progress = [(0.0, 0.0), (clock.seconds, sample.count)]
+        health = memory_along(record, clock, progress, len(seconds))
+        episodes = replace(self.episodes, seconds=seconds)
+        return RunSummary(sample, clock.readings() | self.returns, health, episodes, course)
 
-    def _timeline(self, clock: RunClock, reading: Reading) -> Timeline:
-        """Build the timeline. Once updates have begun, a cycle is from one beat to the next."""
+    def _timeline(self, clock: RunClock) -> Timeline:
+        """Build the timeline. Once updates have begun, each cut point ends a cycle."""
         marks: list[Mark] = []
-        has_updates = any(updates for _, updates in self.beats)
-        for (moment, *_), (steps, updates) in zip(reading.beats, self.beats, strict=False):
+        has_updates = any(updates for _, updates in self.cut_points)
+        moments = (t for spans in clock.spans(SpanKind.CUT_POINT) for t in spans["start"].tolist())
+        for moment, (steps, updates) in zip(moments, self.cut_points, strict=False):
             rounds = (marks[-1].rounds if marks else 0) + bool(updates or not has_updates)
-            marks.append(Mark(steps, float(clock.read(moment)), updates, rounds))
+            marks.append(Mark(steps, moment, updates, rounds))
         return Timeline(marks[-1], [Mark(), *marks], [mark for mark in marks if mark.rounds])
-
-
-_OWN = ("started", "seconds", "cpu_seconds", "cpu_wall_seconds", "untimed_seconds")

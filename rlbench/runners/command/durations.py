@@ -1,4 +1,4 @@
-"""How long a run's single calls took, and how its clock divides, from its events."""
+"""How long a run's single calls took, and how its clock divides, from its spans."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from rlbench.model.health import Split, StepTimes
-from rlbench.runners.command.timelines import UPDATE
+from rlbench.runners.record import NO_GROUP, SpanKind, Spans
 
-_LEAST_POWER, _MOST_POWER, _BINS_IN_A_POWER = -8, 4, 200
+_LEAST_POWER, _MOST_POWER, _BINS_IN_A_POWER = -8, 4, 200  # from 10 ns to 3 hours
 _SHARES = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.97, 0.98, 0.99, 0.999)
 _USUAL_GAPS = 0.02  # of the rounds of acting, the share that may be unusual
-_FAR_LONGER = 3
+_FAR_LONGER = 3  # than the usual gaps, beyond which noise is no explanation
+_UPDATE = NO_GROUP  # among steps and updates, only the updates have no group
 
 
 class Histogram:
@@ -21,27 +22,15 @@ class Histogram:
 
     def __init__(self) -> None:
         self._counts = np.zeros((_MOST_POWER - _LEAST_POWER) * _BINS_IN_A_POWER)
-        self._held: list[float] = []
 
     def add(self, seconds: Any) -> None:
-        """An array. A zero stands for a call that a slice cut in two, and is left out."""
+        """Count an array of durations. A zero is a call that a slice split, and is left out."""
         bins = (np.log10(seconds[seconds > 0]) - _LEAST_POWER) * _BINS_IN_A_POWER
         size = len(self._counts)
         self._counts += np.bincount(bins.clip(0, size - 1).astype(int), minlength=size)
 
-    def add_one(self, seconds: float) -> None:
-        """Quicker than `add` for each."""
-        self._held.append(seconds)
-        if len(self._held) >= len(self._counts):
-            self._add_held()
-
-    def _add_held(self) -> None:
-        self.add(np.array(self._held))
-        self._held = []
-
     def at(self, share: float) -> float | None:
         """The time within which this share of the calls is done. None if there were none."""
-        self._add_held()
         if not (totals := np.r_[0, np.cumsum(self._counts)])[-1]:
             return None
         above = int(np.searchsorted(totals, share * totals[-1]))
@@ -50,22 +39,40 @@ class Histogram:
 
 
 def _calls(blocks: Iterable[Any]) -> Iterator[tuple[Any, Any, Any, Any]]:
-    """Each step and update: its group, its seconds, the gap before it, and the group before."""
+    """Yield each call's group, its seconds, the gap before it, and the group before it."""
     busy_until, last = 0.0, np.array([np.nan])
-    for events in blocks:
-        start, end, group, _ = events[(events[:, 2] == UPDATE) | (events[:, 3] > 0)].T
-        if len(start):
-            ends = np.maximum.accumulate(np.r_[busy_until, end])
-            gaps = np.maximum(start - ends[:-1], 0)
-            yield group, np.diff(ends) - gaps, gaps, np.r_[last, group[:-1]]
-            busy_until, last = ends[-1], group[-1:]
+    for spans in blocks:
+        ends, group = np.maximum.accumulate(np.r_[busy_until, spans["end"]]), spans["group"]
+        gaps = np.maximum(spans["start"] - ends[:-1], 0)
+        yield group, np.diff(ends) - gaps, gaps, np.r_[last, group[:-1]]
+        busy_until, last = ends[-1], group[-1:]
+
+
+def env_seconds(spans: Spans, since: float) -> float:
+    """Return for how long after that moment some env was at work."""
+    total, busy_until = 0.0, since
+    for calls in spans.blocks(SpanKind.STEP, SpanKind.RESET, SpanKind.ENV_CALL):
+        ends = np.maximum.accumulate(np.r_[busy_until, calls["end"]])
+        total += np.maximum(ends[1:] - np.maximum(calls["start"], ends[:-1]), 0).sum()
+        busy_until = ends[-1]
+    return float(total)
+
+
+def reset_times(spans: Spans, training: list[int]) -> tuple[float | None, float]:
+    """Return the median reset of envs that have made a step, and the sum of the training's."""
+    found, total = Histogram(), 0.0
+    for resets in spans.blocks(SpanKind.RESET):
+        seconds = resets["end"] - resets["start"]
+        found.add(seconds[resets["group"] != NO_GROUP])
+        total += seconds[np.isin(resets["group"], training)].sum()
+    return found.at(0.5), float(total)
 
 
 def step_times(blocks: Iterable[Any], training: Collection[int]) -> StepTimes | None:
-    """`training` has the numbers of the groups of envs."""
+    """Return the quantiles of the steps' durations, in the groups that `training` lists."""
     found = Histogram()
-    for start, end, group, decisions in (events.T for events in blocks):
-        found.add((end - start)[np.isin(group, list(training)) & (decisions > 0)])
+    for spans in blocks:
+        found.add((spans["end"] - spans["start"])[np.isin(spans["group"], list(training))])
     if found.at(0.5) is None:
         return None
     return StepTimes(list(_SHARES), [found.at(share) or 0.0 for share in _SHARES])
@@ -84,11 +91,11 @@ def split_of(
     """
     numbers, gaps_of_acting = list(training), Histogram()
     for group, _, gaps, before in _calls(blocks()):
-        gaps_of_acting.add(gaps[np.isin(group, numbers) & np.isin(before, [*numbers, UPDATE])])
+        gaps_of_acting.add(gaps[np.isin(group, numbers) & np.isin(before, [*numbers, _UPDATE])])
     longest = _FAR_LONGER * (gaps_of_acting.at(1 - _USUAL_GAPS / max(envs, 1)) or 0.0)
     env = acting = updating = evaluation = 0.0
     for group, spans, gaps, _ in _calls(blocks()):
-        is_training, is_update = np.isin(group, numbers), group == UPDATE
+        is_training, is_update = np.isin(group, numbers), group == _UPDATE
         env += spans[is_training].sum()
         acting += np.minimum(gaps[is_training], longest).sum()
         updating += (spans + gaps)[is_update].sum()

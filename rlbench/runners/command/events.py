@@ -1,29 +1,42 @@
-"""Reads one process's log. A long series of one env's plain steps is read as an array."""
+"""Reads the logs of a run's processes as one sequence of events, in blocks of columns."""
 
 from __future__ import annotations
 
+import glob
+import itertools
+import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlbench.probe.log import HEADER, EventKind
+from rlbench.probe.log import EVENT_FIELDS, SUFFIX, payloads_of, process_of, rank_of
 
-SERIES = 0  # the kind of a record whose payload is an array of records
-
-_FIELDS = np.dtype(
-    {
-        "names": ["start", "seconds", "env", "size", "action", "reward", "end", "kind"],
-        "formats": ["<f8", "<f4", "<u4", "<u4", "<f8", "<f8", "u1", "u1"],
-    }
+_IN_A_LOG = np.dtype(EVENT_FIELDS)
+EVENT = np.dtype(
+    [
+        *EVENT_FIELDS,
+        ("log", "i4"),
+        ("process", "i4"),
+        ("rank", "u2"),
+        ("due", "f8"),  # the latest start in its log so far, since a call is logged as it ends
+        # reading.py fills in the rest.
+        ("env", "i8"),  # a number that no other env of the run has, or NO_ENV
+        ("count", "i8"),  # of the transitions that it made
+        ("steps", "i8"),  # the transitions of all envs, up to and including this event
+    ],
+    align=True,
 )
-_IS_PLAIN = np.isin(np.arange(256), [EventKind.STEP, EventKind.RESET, EventKind.ENDED])
-_BLOCK_BYTES = 2**18
-_STEPS_IN_A_ROW = 32  # of one env, before a series is looked for
-_STEP = int(EventKind.STEP)
+NO_ENV = -1
+
+# A block is large enough to hide the cost of NumPy's calls, and its work takes some tens of MB.
+_BLOCK_EVENTS, _BLOCK_PAYLOAD_BYTES = 2**15, 2**21
+_LEAST_READ_EVENTS = 64  # from one log at a time, however many logs there are
 
 
 class Event(NamedTuple):
+    """One event with its payload. `EventKind` says what the fields mean."""
+
     start: float
     seconds: float
     subject: int
@@ -31,52 +44,74 @@ class Event(NamedTuple):
     second_value: float
     flag: int
     kind: int
-    payload: Any
+    payload: bytes
 
 
-def records_in(path: str, in_series: bool) -> Iterator[Event]:
-    """It holds no file open, since a run may have thousands of logs.
+class _LogCursor:
+    """The events of one log that have been read, and are yet to be merged."""
 
-    A series comes between two steps of its env, and begins with one.
-    """
-    position, wanted, last_env, in_a_row = 0, _BLOCK_BYTES, -1, 0
-    while True:
-        with open(path, "rb") as file:
-            file.seek(position)
-            block = file.read(wanted)
-        at, size = 0, 0
-        while at + HEADER.size <= len(block):
-            start, seconds, env, size, action, reward, end, kind = HEADER.unpack_from(block, at)
-            stop = at + HEADER.size + size
-            if not kind:
-                return
-            if stop > len(block):
-                break
-            yield Event(start, seconds, env, action, reward, end, kind, block[stop - size : stop])
-            at = stop
-            if kind == _STEP:
-                last_env, in_a_row = env, in_a_row + 1 if env == last_env else 0
-                if in_series and in_a_row >= _STEPS_IN_A_ROW:
-                    series, in_a_row = _series(block, at, env), 0
-                    if len(series):
-                        yield Event(float(series["start"][0]), 0, env, 0, 0, 0, SERIES, series)
-                        at += series.nbytes
-            elif not _IS_PLAIN[kind]:
-                in_a_row = 0
-        if len(block) < wanted:
-            return
-        position, wanted = position + at, _BLOCK_BYTES + size
+    def __init__(self, number: int, path: str) -> None:
+        self._number, self._path, self._position = number, path, 0
+        self._due = -np.inf
+        self.events = np.zeros(0, EVENT)
+        self.has_ended = False
+
+    def fill(self, count: int) -> None:
+        """Read on until `count` events wait. No file stays open, as a run may have thousands."""
+        while not self.has_ended and len(self.events) < count:
+            rows = np.fromfile(self._path, _IN_A_LOG, count, offset=self._position)
+            self._position += rows.nbytes
+            self.has_ended = len(rows) < count
+            rows = rows[rows["kind"] > 0]  # the others were never written, or cut short by a kill
+            events = np.zeros(len(rows), EVENT)
+            events[list(_IN_A_LOG.names or ())] = rows
+            events["log"], events["rank"] = self._number, rank_of(self._path)
+            events["process"] = process_of(self._path)[0]
+            due = np.maximum.accumulate(np.r_[self._due, rows["start"]])
+            events["due"], self._due = due[1:], due[-1]
+            self.events = np.concatenate([self.events, events])
+
+    def take_until(self, moment: float) -> Any:
+        """Remove and return the events that are due by then."""
+        count = np.searchsorted(self.events["due"], moment, side="right")
+        taken, self.events = self.events[:count], self.events[count:]
+        return taken
 
 
-def _series(block: bytes, at: int, env: int) -> Any:
-    rows = np.frombuffer(block, _FIELDS, (len(block) - at) // HEADER.size, at)
-    is_plain = _IS_PLAIN[rows["kind"]] & (rows["env"] == env) & (rows["size"] == 0)
-    count = len(rows) if is_plain.all() else int(is_plain.argmin())
-    steps = np.flatnonzero(rows["kind"][:count] == _STEP)
-    return rows[: steps[-1] if len(steps) and steps[0] == 0 else 0]
+class RunLogs:
+    """The logs in one folder. They may be read while their processes still write to them."""
 
+    def __init__(self, folder: str) -> None:
+        self._paths = sorted(glob.glob(os.path.join(glob.escape(folder), f"*{SUFFIX}")))
+        self.parents = dict(map(process_of, self._paths))  # by process id
 
-def one_by_one(series: Any) -> Iterator[Event]:
-    """The records of a series."""
-    for start, seconds, env, _, action, reward, end, kind in series.tolist():
-        yield Event(start, seconds, env, action, reward, end, kind, b"")
+    def blocks(self) -> Iterator[Any]:
+        """Yield arrays of `EVENT` in order of time. The events of each log keep their order."""
+        cursors = list(itertools.starmap(_LogCursor, enumerate(self._paths)))
+        while cursors := [each for each in cursors if len(each.events) or not each.has_ended]:
+            for each in cursors:
+                each.fill(max(_BLOCK_EVENTS // len(cursors), _LEAST_READ_EVENTS))
+            read_to = [each.events["due"][-1] for each in cursors if not each.has_ended]
+            horizon = min(read_to, default=np.inf)
+            events = np.concatenate([each.take_until(horizon) for each in cursors])
+            events = events.take(np.argsort(events["due"], kind="stable"))
+            parts = np.cumsum(events["size"]) // _BLOCK_PAYLOAD_BYTES
+            yield from filter(len, np.split(events, np.flatnonzero(np.diff(parts)) + 1))
+
+    def payloads(self, events: Any) -> list[bytes]:
+        """Read the payload of each of these events."""
+        found, places = [b""] * len(events), np.flatnonzero(events["size"])
+        columns = (events[name][places].tolist() for name in ("log", "offset", "size"))
+        wanted = sorted(zip(*columns, places.tolist(), strict=True))
+        for log, rows in itertools.groupby(wanted, key=lambda row: row[0]):
+            with open(payloads_of(self._paths[log]), "rb") as file:
+                for _, offset, size, place in rows:
+                    file.seek(offset)
+                    found[place] = file.read(size)
+        return found
+
+    def one_by_one(self, events: Any, *columns: str) -> Iterator[tuple[Any, ...]]:
+        """Yield each as an `Event`, followed by its values in these further columns."""
+        fields = (events[name].tolist() for name in Event._fields[:-1])
+        further = (events[name].tolist() for name in columns)
+        return zip(map(Event, *fields, self.payloads(events)), *further, strict=True)

@@ -4,15 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from dataclasses import replace
 
-import numpy as np
-
-from rlbench.model.health import Health
 from rlbench.processes import tree
 from rlbench.processes.memory import MemorySampler
-from rlbench.runners.command.clock import RunClock
-from rlbench.stats.health import memory_health
 
 _FIRST_SECONDS, _PERIOD_SECONDS = 0.002, 0.02
 _MOST_POINTS = 256
@@ -39,16 +33,3 @@ class MemoryWatch(threading.Thread):
         """Stop taking readings, once the run is over."""
         self._has_ended.set()
         self.join()
-
-
-def memory_along(
-    watch: MemoryWatch, clock: RunClock, seconds: list[float], steps: list[float], episodes: int
-) -> Health:
-    """`steps` are those that had been made at `seconds` on the clock."""
-    points = [
-        point._replace(work=round(float(np.interp(at, seconds, steps))))
-        for point in watch.sampler.points
-        if steps[-1] and 0 <= (at := clock.read(point.work)) <= clock.seconds
-    ]
-    found = memory_health(points, steps[-1] / episodes if episodes else None)
-    return replace(found, peak_bytes=watch.sampler.peak_bytes or None)

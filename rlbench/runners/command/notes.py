@@ -39,7 +39,7 @@ def with_own_notes(
         mostly_unseen=script.is_mostly_unseen or None,
         classes_that_step=(saw_little and script.classes_that_step) or None,
         course=processes[0].course if processes else None,
-        is_bare=any(process.is_bare for process in processes) or None,
+        is_bare=any(process.is_clock_only for process in processes) or None,
         metrics={
             key: median(values)
             for key, metric in OF_A_TRAINING.items()

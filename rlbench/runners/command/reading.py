@@ -1,248 +1,338 @@
-"""Reads the logs of all of a run's processes, in the order of time."""
+"""Reads the logs of a run's processes into its record, and writes its outputs on the way."""
 
 from __future__ import annotations
 
-import glob
 import hashlib
-import heapq
 import json
 import math
-import os
 from collections import Counter
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from rlbench.probe.log import SUFFIX, EventKind, process_of
-from rlbench.runners.command.durations import Histogram
-from rlbench.runners.command.envs import Env, Lane
-from rlbench.runners.command.events import SERIES, Event, one_by_one, records_in
+from rlbench.model import metrics
+from rlbench.probe.detach import SAMPLE_STEPS
+from rlbench.probe.log import EventKind, Origin
+from rlbench.probe.settings import Detail, ProbeSettings
+from rlbench.runners.command.events import NO_ENV, Event, RunLogs
 from rlbench.runners.command.learner import LearnerOutputs
 from rlbench.runners.command.results import ResultFile
 from rlbench.runners.command.streams import Index, Writer
-from rlbench.runners.command.tally import Group, Tally
+from rlbench.runners.command.trajectories import LoggedEnv, TrajectoryDecoder
+from rlbench.runners.command.workload import Lifetime
+from rlbench.runners.record import NO_GROUP, SPAN, EnvGroup, RunRecord, SpanKind, Spans
+from rlbench.worker.exceptions import PlainError
 
-_ABOUT_THE_PROCESS = frozenset(range(EventKind.OPTIMISER, len(EventKind) + 1)) | {EventKind.EXIT}
-_TAKE_TIME = frozenset(range(EventKind.RESET, EventKind.BUSY + 1))
-_MOSTLY_OVERLAPPING = 0.1  # of the updates
+_STEPS = EventKind.STEP, EventKind.ARRAY_STEP, EventKind.OPAQUE_STEP
+_IN_AN_ENV = (*_STEPS, EventKind.RESET, EventKind.BUSY)
+_ENV_LIFE = EventKind.FIRST_STEP, EventKind.BATCH, EventKind.GONE, EventKind.OPAQUE_STEP
+_OF_AN_ENV = (*TrajectoryDecoder.KINDS, *_IN_AN_ENV, *_ENV_LIFE, EventKind.ENV, EventKind.REPEATS)
+_SPAN_KINDS = {
+    **dict.fromkeys(_STEPS, SpanKind.STEP),
+    EventKind.REPEATS: SpanKind.REPEAT,
+    EventKind.RESET: SpanKind.RESET,
+    EventKind.BUSY: SpanKind.ENV_CALL,
+    EventKind.UPDATE: SpanKind.UPDATE,
+    EventKind.COMPILING: SpanKind.COMPILE,
+    EventKind.COMPILED_ENV: SpanKind.COMPILED_ENV,
+    EventKind.CUT_POINT: SpanKind.CUT_POINT,
+}
+_SPAN_KIND_OF = np.array([_SPAN_KINDS.get(kind, 0) for kind in range(256)], np.uint8)  # type: ignore[call-overload]
+
+_SAME_WAVE_STEPS = 32  # for each env; children that begin later than that serve another purpose
+_MOST_GROUPS = 64  # a planner that steps its copies recursively has a call stack for each depth
+_MOST_COPIES = 1000  # with streams of their own; a planner makes them by the hundred thousand
 
 
-class Reading:
-    """What one run's logs say. Its moments are readings of the stopwatch."""
+def read_run(
+    settings: ProbeSettings, lifetime: Lifetime, outputs: BinaryIO, files: dict[str, ResultFile]
+) -> RunRecord:
+    """Read the logs in the settings' folder. Raises a PlainError if a crash was hidden.
+
+    `outputs` gets the run's outputs, which include these result files.
+    """
+    logs = RunLogs(settings.folder)
+    relays: set[int] = set()
+    while True:
+        outputs.seek(0)
+        outputs.truncate()
+        reader = _RunReader(logs, settings, lifetime, Writer(outputs), relays)
+        reader.read()
+        if not (found := reader.relays()):
+            return reader.finish(files)
+        relays |= found
+
+
+class _Grouping:
+    """Sorts envs into groups as they make their first steps, and counts how many are alive."""
+
+    def __init__(self) -> None:
+        self.groups: list[EnvGroup] = []
+        self._by_key: dict[Any, int] = {}
+        self._founders: list[tuple[int, int]] = []  # by group, the process and all envs' steps
+        self._joined: Counter[int] = Counter()
+        self._alive: Counter[int] = Counter()
+
+    def join(self, env: LoggedEnv, first_step: Event, process: int, steps: int) -> None:
+        """Put an env into its group, after so many steps of all envs."""
+        site, origin = int(first_step.value), Origin(first_step.flag)
+        key, unit = (site, env.name, origin), first_step.payload.decode()
+        group = self._by_key.get(key)
+        if len(self.groups) >= _MOST_GROUPS:
+            group = self._by_key.get(key, self._by_key.get(key[1:]))
+        elif group is not None and self._is_a_later_wave(group, process, steps):
+            group = None
+        if group is None:
+            group = self._by_key[key] = self._by_key[key[1:]] = len(self.groups)
+            are_copies, is_named = Origin.NEVER_RESET in origin, Origin.NAMED in origin
+            self.groups.append(EnvGroup(env.name, site, unit, are_copies, is_named))
+            self._founders.append((process, steps))
+        self._joined[group] += 1
+        env.group, env.first_step = group, first_step.start
+        is_one_of_many = self.groups[group].are_copies and self._joined[group] > _MOST_COPIES
+        env.shares_its_streams = is_one_of_many
+        self.add_alive(env, env.batch_size or 1)
+
+    def _is_a_later_wave(self, group: int, process: int, steps: int) -> bool:
+        """Spawned children have the same call stack whatever they are for, so time parts them."""
+        founder, founded_at = self._founders[group]
+        return process != founder and steps - founded_at > _SAME_WAVE_STEPS * self._joined[group]
+
+    def add_alive(self, env: LoggedEnv, count: int) -> None:
+        """Change the number of living envs in this env's group, if it has one."""
+        if env.group != NO_GROUP:
+            self._alive[env.group] += count
+            group = self.groups[env.group]
+            group.most_alive = max(group.most_alive, self._alive[env.group])
+
+
+class _RunReader:
+    """One pass through the logs, up to the cut. It leaves out the envs of the relay processes."""
 
     def __init__(
         self,
-        folder: str,
-        outputs: BinaryIO,
-        events: BinaryIO,
-        max_steps: int | None,
-        is_compared: bool,
-        max_beats: int | None = None,
+        logs: RunLogs,
+        settings: ProbeSettings,
+        lifetime: Lifetime,
+        writer: Writer,
+        relays: set[int],
     ) -> None:
-        """The run's outputs are written to `outputs`, and `events` is a file to work in."""
-        logs = sorted(glob.glob(os.path.join(glob.escape(folder), f"*{SUFFIX}")))
-        self._parents = dict(map(process_of, logs))
-        self._relays: set[int] = set()
-        while True:
-            for file in (outputs, events):
-                file.seek(0)
-                file.truncate()
-            self._read(logs, Tally(Writer(outputs), events, is_compared), max_steps, max_beats)
-            relays = self._find_relays()
-            if not relays:
-                break
-            self._relays |= relays
-        self.unfinished: dict[Group | None, list[float]] = {}  # the lengths of episodes
-        for env in self._envs.values():
-            self.unfinished.setdefault(env.group, []).extend(env.finish())
-        self.tally.writer.flush()
-        lanes = (lane for lane in self.tally.lanes if lane.rows.head)
-        self.lanes = sorted(lanes, key=_place_in_the_run)
+        self._logs, self._lifetime, self._writer, self._relays = logs, lifetime, writer, relays
+        self._is_compared = settings.detail == Detail.COMPARED
+        self._max_steps = settings.cut.steps or math.inf
+        self._max_cut_points = math.inf
+        if settings.detail == Detail.SAMPLE:
+            self._max_steps = SAMPLE_STEPS
+        elif settings.detail == Detail.CLOCK_ONLY and settings.cut.steps:
+            self._max_steps, self._max_cut_points = math.inf, settings.cut.cut_points or 1
+        self._decoder = TrajectoryDecoder(logs, writer, self._is_compared)
+        self._learner, self._grouping = LearnerOutputs(writer), _Grouping()
+        self._record = RunRecord(Spans(settings.folder), groups=self._grouping.groups)
+        self._record.spans.add(SpanKind.RUN, lifetime.started, lifetime.ended, 1, "runs")
+        self._index = Index([], {}, None, steps=0, is_cut=False, opaque=None)
+        self._env_numbers: dict[int, int] = {}  # by its process and its number there
+        self._env_count = self._steps = self._cut_points = 0
+        self._is_compiled = False
+        self._envs_idle_from = self._last_step_end = 0.0
+        self._process_steps: Counter[int] = Counter()
+        self._first_steps: dict[int, tuple[float, float]] = {}  # by process: start and seconds
+        self._crashes: dict[int, str] = {}
+        self._heartbeats: list[Event] = []  # the first and the last
+        self._worked_seconds = self._off_cpu_seconds = 0.0
 
-    def _read(
-        self, logs: list[str], tally: Tally, max_steps: int | None, max_beats: int | None
-    ) -> None:
-        self.tally = tally
-        self.first_step: float | None = None
-        self.first_update: float | None = None
-        self.last_step = 0.0  # when it ended
-        self.cut: float | None = None  # when `max_steps` was reached
-        self.env_seconds = 0.0  # since the first step, in which some env was at work
-        self.exits: dict[int, float] = {}  # by process
-        self.crashes: dict[int, str] = {}
-        self.has_optimiser = self.has_unseen_updates = self.shares_a_buffer = False
-        self.compiled_env: float | None = None  # when its program began to run
-        self.compiles: list[tuple[float, float]] = []  # each one's start and seconds
-        self.beats: list[tuple[float, int, list[int]]] = []  # with the updates, and groups' steps
-        self.step_calls = self.batch_calls = 0
-        self.classes_that_step: list[str] = []
-        self.switches: dict[str, str] = {}  # see Script
-        self.resets = Histogram()  # of envs that have made a step
-        self.reset_seconds: Counter[Group | None] = Counter()
-        self.are_sampled = False  # its observations
-        self._off_cpu = 0.0
-        self._worked, self._pulses = 0.0, (float("inf"), 0.0)  # from the first to the last
-        self._envs: dict[tuple[int, int], Env] = {}  # by process and number
-        self._first_steps: dict[int, Event] = {}  # by process
-        self._steps: Counter[int] = Counter()
-        self._busy_until, self._max_steps, self._max_beats = 0.0, max_steps, max_beats
-        # A series would pass the records of other processes in time.
-        in_order = (_numbered(number, log, len(logs) == 1) for number, log in enumerate(logs))
-        for _, _, process, record in heapq.merge(*in_order):
-            if record.kind in _ABOUT_THE_PROCESS:
-                self._read_about(process, record)
-            elif process not in self._relays:
-                self._read_of_an_env(process, record)
-            if self.cut:
-                break
+    def read(self) -> None:
+        """Take in all events up to the cut."""
+        for block in self._logs.blocks():
+            self._number_envs(block)
+            events, cut = self._until_the_cut(block)
+            kinds, is_of_an_env = events["kind"], events["env"] != NO_ENV
+            is_seeded = (kinds == EventKind.RESET) & ~np.isnan(events["value"])
+            notable = events[is_of_an_env & (np.isin(kinds, _ENV_LIFE) | is_seeded)]
+            for each in self._logs.one_by_one(notable, "env", "process", "steps"):
+                self._note_of_an_env(*each)
+            notable = events[~np.isin(kinds, [*_OF_AN_ENV, *_SPAN_KINDS])]
+            for each in self._logs.one_by_one(notable, "process"):
+                self._note_of_a_process(*each)
+            if self._is_compared:
+                notable = events[np.isin(kinds, LearnerOutputs.KINDS)]
+                for event, process, steps in self._logs.one_by_one(notable, "process", "steps"):
+                    self._learner.add(process, event, steps)
+            self._count_by_process(events[events["count"] > 0])
+            self._add_spans(events[is_of_an_env | ~np.isin(kinds, _OF_AN_ENV)])
+            self._decoder.add(events[is_of_an_env & np.isin(kinds, TrajectoryDecoder.KINDS)])
+            if cut is not None:
+                self._record.spans.add(SpanKind.CUT, cut, cut)
+                self._index = self._index._replace(is_cut=True)
+                return
 
-    def _read_of_an_env(self, process: int, record: Event) -> None:
-        kind, tally, env = record.kind, self.tally, self._envs.get((process, record.subject))
-        if kind == EventKind.ENV:
-            self._envs[process, record.subject] = Env(tally, process, record.payload.decode())
-        elif env is None:
-            return
-        elif kind == SERIES:
-            self._read_series(process, env, record.payload)
-        elif kind == EventKind.GONE:
-            self._envs.pop((process, record.subject)).finish()
-        elif kind == EventKind.SHARED_BUFFER:
-            self.shares_a_buffer = True
-        else:
-            before, start = tally.steps, record.start
-            env.read(record)
-            if kind == EventKind.RESET and env.group:
-                self.resets.add_one(record.seconds)
-                self.reset_seconds.update({env.group: record.seconds})
-            if tally.steps and kind in _TAKE_TIME:
-                stop = max(start + record.seconds, self._busy_until)
-                self.env_seconds += stop - max(start, self._busy_until)
-                self._busy_until = stop
-            if tally.steps != before:
-                self._first_steps.setdefault(process, record)
-                self._steps[process] += tally.steps - before
-                self.first_step, self.last_step = self.first_step or start, self._busy_until
-                self.step_calls += 1
-                self.batch_calls += kind == EventKind.BATCH_STEP
-                if tally.steps >= (self._max_steps or math.inf) and not self.compiled_env:
-                    self.cut = self._busy_until
+    def _number_envs(self, events: Any) -> None:
+        """Fill in `env`. An event is of the latest env that its process has given its number."""
+        is_relayed = np.isin(events["process"], list(self._relays))
+        places = np.flatnonzero(np.isin(events["kind"], _OF_AN_ENV) & ~is_relayed)
+        keys = events["process"][places].astype(int) << 32 | events["subject"][places]
+        order = np.argsort(keys, kind="stable")
+        places, keys = places[order], keys[order]
+        is_new = events["kind"][places] == EventKind.ENV
+        firsts = np.flatnonzero(is_new | (np.diff(np.r_[-1, keys]) != 0))
+        names, numbers = iter(self._logs.payloads(events[places[is_new]])), []
+        for key, has_begun in zip(keys[firsts].tolist(), is_new[firsts].tolist(), strict=True):
+            if has_begun:
+                self._decoder.envs[self._env_count] = LoggedEnv(next(names).decode())
+                self._env_numbers[key], self._env_count = self._env_count, self._env_count + 1
+            numbers.append(self._env_numbers.get(key, NO_ENV))
+        events["env"] = NO_ENV
+        events["env"][places] = np.repeat(numbers, np.diff(np.r_[firsts, len(places)]))
 
-    def _read_series(self, process: int, env: Env, rows: Any) -> None:
-        before = self.tally.steps
-        if before + len(rows) < (self._max_steps or math.inf):
-            env.read_series(rows)
-            self.resets.add(resets := rows["seconds"][rows["kind"] == EventKind.RESET])
-            self.reset_seconds.update({env.group: resets.sum(dtype=float)})
-            self.env_seconds += float(rows["seconds"].sum(dtype=float))
-            self.step_calls += self.tally.steps - before
-            self._steps[process] += self.tally.steps - before
-            return
-        for record in one_by_one(rows):
-            if not self.cut:
-                self._read_of_an_env(process, record)
+    def _until_the_cut(self, events: Any) -> tuple[Any, float | None]:
+        """Count the steps, and return the events up to the cut with its moment, if it is here."""
+        kinds, is_of_an_env = events["kind"], events["env"] != NO_ENV
+        counts = np.where(kinds == EventKind.STEP, 1, events["value"])
+        events["count"] = np.where(is_of_an_env & np.isin(kinds, _STEPS), counts, 0)
+        events["steps"] = self._steps + np.cumsum(events["count"])
+        is_a_point = kinds == EventKind.CUT_POINT
+        points = self._cut_points + np.cumsum(is_a_point)
+        is_compiled = self._is_compiled | (np.cumsum(kinds == EventKind.COMPILED_ENV) > 0)
+        ends = (events["start"] + events["seconds"]) * (is_of_an_env & np.isin(kinds, _IN_AN_ENV))
+        idle_from = np.maximum(np.maximum.accumulate(ends), self._envs_idle_from)
+        # Compiled code can stop only at a cut point, and other code after any step.
+        may_stop = is_a_point | ((events["count"] > 0) & ~is_compiled)
+        is_due = (events["steps"] >= self._max_steps) | (points >= self._max_cut_points)
+        stops = np.flatnonzero(may_stop & is_due)
+        last = stops[0] if len(stops) else len(events) - 1
+        self._steps, self._cut_points = int(events["steps"][last]), int(points[last])
+        self._is_compiled, self._envs_idle_from = bool(is_compiled[last]), idle_from[last]
+        moment = events["start"][last] if is_a_point[last] else idle_from[last]
+        return events[: last + 1], float(moment) if len(stops) else None
 
-    def _read_about(self, process: int, record: Event) -> None:
-        kind = record.kind
-        if kind in LearnerOutputs.KINDS and self.tally.is_compared:
-            self.tally.learner.add(process, record, self.tally.steps)
-        if kind == EventKind.UPDATE:
-            self.first_update = self.first_update or record.start
-            self.tally.add_update(process, record)
-        elif kind == EventKind.OPTIMISER:
-            self.has_optimiser = True
-            self.has_unseen_updates |= bool(record.flag)
-        elif kind == EventKind.HEARTBEAT and record.seconds:
-            self._worked += record.value
-            self._off_cpu += record.second_value
-            self._pulses = min(record.start - record.seconds, self._pulses[0]), record.start
-        elif kind == EventKind.COMPILING:
-            self.compiles.append((record.start, record.seconds))
-        elif kind == EventKind.COMPILED_ENV:
-            self.compiled_env = self.compiled_env or record.start
-        elif kind == EventKind.CUT_POINT:
-            self.beats.append(
-                (record.start, self.tally.updates, [g.steps for g in self.tally.groups])
-            )
-            is_due = self.tally.steps >= (self._max_steps or math.inf)
-            self.cut = record.start if is_due or len(self.beats) == self._max_beats else None
+    def _note_of_an_env(self, event: Event, number: int, process: int, steps: int) -> None:
+        env, grouping = self._decoder.envs[number], self._grouping
+        if event.kind == EventKind.FIRST_STEP and env.group == NO_GROUP:
+            grouping.join(env, event, process, steps)
+        elif event.kind == EventKind.RESET and env.group == NO_GROUP and env.seed is None:
+            env.seed = int(event.value)
+        elif event.kind == EventKind.BATCH:
+            grouping.add_alive(env, int(event.value) - (env.batch_size or 1))
+            env.batch_size, env.shares_its_streams = int(event.value), False
+        elif event.kind == EventKind.OPAQUE_STEP:
+            self._index = self._index._replace(opaque=env.name)
+        elif event.kind == EventKind.GONE:
+            grouping.add_alive(env, -(env.batch_size or 1))
+            self._env_numbers.pop(process << 32 | event.subject, None)
+
+    def _note_of_a_process(self, event: Event, process: int) -> None:
+        kind, notes, lifetime = event.kind, self._record.notes, self._lifetime
+        if kind == EventKind.OPTIMISER:
+            notes.has_optimiser = True
+            notes.has_unseen_updates |= bool(event.flag)
+        elif kind == EventKind.HEARTBEAT and event.seconds:
+            self._worked_seconds += event.value
+            self._off_cpu_seconds += event.second_value
+            earliest = min([*self._heartbeats[:1], event], key=lambda e: e.start - e.seconds)
+            self._heartbeats = [earliest, event]
         elif kind == EventKind.HAS_A_STEP:
-            self.classes_that_step.append(record.payload.decode())
+            notes.classes_that_step.append(event.payload.decode())
         elif kind == EventKind.SWITCH:
-            self.switches.update([record.payload.decode().partition(" ")[::2]])
+            notes.switches.update([event.payload.decode().partition(" ")[::2]])
         elif kind == EventKind.SAMPLING:
-            self.are_sampled = True
-        elif kind == EventKind.EXIT:
-            self.exits[process] = record.start
+            self._index = self._index._replace(are_sampled=True)
+        elif kind == EventKind.SHARED_BUFFER:
+            self._index = self._index._replace(shares_a_buffer=True)
+        elif kind == EventKind.EXIT and process == lifetime.pid and not lifetime.was_outlived:
+            self._record.spans.add(SpanKind.SCRIPT_END, event.start, event.start)
         elif kind == EventKind.CRASH:
-            self.crashes[process] = record.payload.decode(errors="replace")
+            self._crashes[process] = event.payload.decode(errors="replace")
 
-    def _find_relays(self) -> set[int]:
-        """The processes whose envs only pass each step on to the envs of their children."""
-        found = set()
+    def _count_by_process(self, steps: Any) -> None:
+        processes, firsts, places = np.unique(steps["process"], True, True)
+        totals = np.bincount(places, steps["count"]).astype(int).tolist()
+        self._process_steps.update(dict(zip(processes.tolist(), totals, strict=True)))
+        for process, first in zip(processes.tolist(), steps[firsts], strict=True):
+            self._first_steps.setdefault(process, (first["start"], first["seconds"]))
+        ends = steps["start"] + steps["seconds"]
+        self._last_step_end = ends.max(initial=self._last_step_end)
+
+    def _add_spans(self, events: Any) -> None:
+        events = events[_SPAN_KIND_OF[events["kind"]] > 0]
+        numbers, env_of = np.unique(events["env"], return_inverse=True)
+        envs = [self._decoder.envs.get(number) or LoggedEnv("") for number in numbers.tolist()]
+        spans, kinds = np.zeros(len(events), SPAN), _SPAN_KIND_OF[events["kind"]]
+        is_step, is_update = events["count"] > 0, kinds == SpanKind.UPDATE
+        is_repeat, is_reset = kinds == SpanKind.REPEAT, kinds == SpanKind.RESET
+        spans["kind"] = np.where((kinds == SpanKind.STEP) & ~is_step, SpanKind.ENV_CALL, kinds)
+        spans["rank"], spans["start"] = events["rank"], events["start"]
+        spans["end"] = events["start"] + events["seconds"]
+        # An env joins its group at its first step, so that its first reset counts as start-up.
+        has_joined = ~is_reset | (events["start"] >= np.array([e.first_step for e in envs])[env_of])
+        spans["group"] = np.where(has_joined, np.array([e.group for e in envs])[env_of], NO_GROUP)
+        spans["count"] = np.where(is_repeat, events["value"], events["count"] + is_update)
+        unit_number = self._record.spans.unit_number
+        units = np.array([*(unit_number(group.unit) for group in self._grouping.groups), 0])
+        spans["unit"] = np.where(is_step | is_repeat, units[spans["group"]], 0)
+        spans["unit"][is_update] = unit_number("updates")
+        spans["is_background"] = is_update & (events["flag"] > 0)
+        is_of_a_batch = np.array([bool(env.batch_size) for env in envs], bool)[env_of]
+        self._record.notes.batch_calls += int(np.count_nonzero(is_step & is_of_a_batch))
+
+        # A step resumes an episode if its env's last step or reset was a step that ended none.
+        calls = np.flatnonzero(is_step | is_reset)
+        calls = calls[np.argsort(env_of[calls], kind="stable")]
+        leaves_open = is_step[calls] & (events["flag"][calls] == 0)
+        resumes, edges = np.roll(leaves_open, 1), np.diff(np.r_[-1, env_of[calls], len(envs)])
+        firsts, lasts = np.flatnonzero(edges[:-1]), np.flatnonzero(edges[1:])
+        for first, last in zip(firsts, lasts, strict=False):
+            env = envs[env_of[calls[first]]]
+            resumes[first], env.is_in_an_episode = env.is_in_an_episode, bool(leaves_open[last])
+        spans["resumes"][calls] = resumes & is_step[calls]
+        self._record.spans.extend(spans)
+
+    def relays(self) -> set[int]:
+        """Find the processes whose envs only pass each step on to the envs of their children."""
         children: dict[int, list[int]] = {}
         for process in self._first_steps:
-            children.setdefault(self._parents[process], []).append(process)
-        for process, first in self._first_steps.items():
+            children.setdefault(self._logs.parents[process], []).append(process)
+        found = set()
+        for process, (start, seconds) in self._first_steps.items():
             below = children.get(process, [])
-            starts = (self._first_steps[child].start - first.start for child in below)
-            encloses = any(0 < start < first.seconds for start in starts)
-            if encloses and self._steps[process] == sum(self._steps[child] for child in below):
+            encloses = any(0 < self._first_steps[child][0] - start < seconds for child in below)
+            steps_below = sum(self._process_steps[child] for child in below)
+            if encloses and self._process_steps[process] == steps_below:
                 found.add(process)
         return found
 
-    @property
-    def stepping(self) -> list[int]:
-        """The processes in which an env made a transition."""
-        return list(self._first_steps)
-
-    @property
-    def working_share(self) -> float:
-        """Return the share of the watched run in which the training processes were not waiting."""
-        first, last = self._pulses
-        return self._worked / (last - first) if last > first else 1.0
-
-    @property
-    def most_off_cpu_seconds(self) -> float:
-        """How long a watched run may have been off the CPU. Its last moments have no pulse."""
-        last = self._pulses[1]
-        return last and self._off_cpu + max(self.last_step - last, 0.0)
-
-    @property
-    def updates_overlap(self) -> bool:
-        """Whether the learner runs beside the steps, in another thread or process."""
-        return self.tally.overlapping_updates > _MOSTLY_OVERLAPPING * self.tally.updates
-
-    def index(self, files: dict[str, ResultFile], is_mostly_unseen: bool) -> Index:
-        """What ends the stored outputs."""
-        tally, trajectories = self.tally, [lane.trajectory() for lane in self.lanes]
-        shared = np.frombuffer(tally.digests, "V32")
-        envs = [each.digest for each in trajectories if each.lane >= 0]
-        envs = sorted([*envs, *(bytes(each).hex() for each in shared)])
+    def finish(self, files: dict[str, ResultFile]) -> RunRecord:
+        """Complete the outputs, and return the record."""
+        for process, line in self._crashes.items():
+            if process == self._lifetime.pid or process in self._first_steps:
+                raise PlainError(f"the command exited with status 0, but it had crashed: {line}")
+        record, index = self._record, self._index
+        trajectories, digests, episodes = self._decoder.finish()
+        for group, lengths in self._decoder.unfinished_lengths().items():
+            if group != NO_GROUP:
+                record.groups[group].unfinished_lengths = lengths
         named = sorted((name, file.sha256) for name, file in files.items())
-        digest = None
-        if (envs or files) and not tally.opaque:
-            digest = hashlib.sha256(json.dumps([envs, named]).encode()).hexdigest()
-        index = Index(trajectories, files, digest, tally.steps, self.cut is not None, tally.opaque)
-        if tally.is_compared:
+        if (digests or files) and not index.opaque:
+            record.digest = hashlib.sha256(json.dumps([digests, named]).encode()).hexdigest()
+        index = index._replace(
+            trajectories=trajectories, files=files, digest=record.digest, steps=self._steps
+        )
+        if self._is_compared:
             index = index._replace(
                 is_compared=True,
-                tensors=None if self.has_unseen_updates else tally.learner.tensors(),
-                updates_overlap=self.updates_overlap,
-                longest_round=tally.longest_round,
-                nan=tally.learner.nan or tally.nan,
-                are_sampled=self.are_sampled,
-                shares_a_buffer=self.shares_a_buffer,
-                is_mostly_unseen=is_mostly_unseen,
+                tensors=None if record.notes.has_unseen_updates else self._learner.tensors(),
+                nan=self._learner.nan or self._decoder.nan,
             )
-        return index
+        self._writer.end_with(index)
+        record.notes.stepping_processes = len(self._first_steps)
+        return replace(record, episodes=episodes, readings=self._readings())
 
-
-def _numbered(number: int, log: str, in_series: bool) -> Iterator[tuple[float, int, int, Event]]:
-    process = process_of(log)[0]
-    return ((record.start, number, process, record) for record in records_in(log, in_series))
-
-
-def _place_in_the_run(lane: Lane) -> tuple[bool, int, int, bytes]:
-    """Give a key to sort by, which does not depend on which process came first."""
-    return lane.seed is None, lane.seed or 0, lane.place, lane.rows.head
+    def _readings(self) -> metrics.Readings:
+        readings = {metrics.CPU_SECONDS: self._lifetime.cpu_seconds}
+        if self._heartbeats:
+            first, last = self._heartbeats
+            seconds = last.start - (first.start - first.seconds)
+            readings[metrics.WORKING_SHARE] = self._worked_seconds / seconds
+            # The run's last moments have no heartbeat, so all of them may have been off the CPU.
+            unheard = max(self._last_step_end - last.start, 0.0)
+            readings[metrics.OFF_CPU_SECONDS] = self._off_cpu_seconds + float(unheard)
+        return readings

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import hashlib
 import os
 import zipfile
@@ -13,6 +14,10 @@ from typing import IO, Any, NamedTuple
 
 from rlbench.model.codes import Outputs, Part
 from rlbench.model.observations import Difference
+from rlbench.worker.exceptions import PlainError
+from rlbench.worker.files import matching_files
+from rlbench.worker.tracking.journal import stamp_of
+from rlbench.workspace.paths import PathMap
 
 NOTHING = "nothing"
 _LONGEST_KEPT_TEXT_BYTES = 2**16
@@ -31,8 +36,36 @@ class ResultFile(NamedTuple):
         return ResultFile(sha256, text, members)
 
 
+class ResultPatterns:
+    """Finds the files that one run writes. Make it before the run, which starts in `folder`."""
+
+    def __init__(self, patterns: list[str], folder: str, paths: PathMap) -> None:
+        self._patterns, self._folder, self._paths = list(map(paths.shown, patterns)), folder, paths
+        self._before = {
+            p: stamp_of(p) for pattern in self._patterns for p in self._matches(pattern)
+        }
+
+    def _matches(self, pattern: str) -> list[str]:
+        exact = os.path.normpath(os.path.join(self._folder, pattern))
+        whole = exact if os.path.exists(exact) else os.path.join(glob.escape(self._folder), pattern)
+        return list(map(os.path.normpath, matching_files(whole)))
+
+    def read(self) -> dict[str, ResultFile]:
+        """Read the files that the run wrote. Raises a PlainError if a pattern matches none."""
+        files: dict[str, ResultFile] = {}
+        here = self._paths.stands_for(self._folder) or self._folder
+        for pattern in self._patterns:
+            # A file that the run was given and left alone would make any two runs agree.
+            paths = [p for p in self._matches(pattern) if stamp_of(p) != self._before.get(p)]
+            if not paths:
+                raise PlainError(f"the command wrote no file that matches the result {pattern!r}")
+            names = (os.path.relpath(self._paths.stands_for(p) or p, here) for p in paths)
+            files |= dict(zip(names, map(read_result, paths), strict=True))
+        return files
+
+
 def read_result(path: str) -> ResultFile:
-    """What is kept of one file."""
+    """Return what is kept of one file."""
     with open(path, "rb") as file:
         found = _read(file, os.path.getsize(path))
         # One that is damaged, encrypted or oddly packed is compared by its bytes.

@@ -1,88 +1,97 @@
-"""A run's episodes, and the returns of its training and its evaluation."""
+"""The returns of a run's training and of its evaluation."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rlbench.model.observations import Episodes
-from rlbench.runners.command.reading import Reading
-from rlbench.runners.command.tally import Group
+from rlbench.runners.command.activity import RunActivity
+from rlbench.runners.record import RunRecord, SpanKind
 
-_LANE, _STEP, _TIME, _RETURN, _LENGTH, _GROUP, _GROUP_STEPS, _TURN = range(8)
-_END_SHARE = 0.1  # of the steps, at the start and at the end
+_END_SHARE = 0.1  # of the training, at its start and at its end, over which returns are averaged
 
 
 class EpisodeReturns:
-    """Each figure is None where no episode gives it."""
+    """`training` has the numbers of its groups. A figure is None where no episode gives it."""
 
-    def __init__(self, reading: Reading, training: Sequence[Group]) -> None:
-        self._reading, self._training = reading, training
-        table = np.array(reading.tally.episodes).reshape(-1, 8)
-        self._table = table[np.argsort(table[:, _STEP], kind="stable")]
-        self._is_training = np.isin(self._table[:, _GROUP], [each.number for each in training])
+    def __init__(self, record: RunRecord, activity: RunActivity, training: list[int]) -> None:
+        self._record, self._activity, self._training = record, activity, training
+        self._is_training = np.isin(record.episodes["group"], training)
+        self._training_steps = sum(activity.uses[group].steps for group in training)
         first, late = self._ends_of_the_training()
         self.first, self.final = _mean(first), _mean(late)
         self.episode_span = self._span(late)
         self.first_eval, self.final_eval = self._of_evaluation()
 
-    def episodes(self, start: float) -> Episodes:
-        """Return the episodes, with times that count from `start`."""
-        numbers = np.zeros(len(self._reading.tally.lanes), int)
-        numbers[[lane.serial for lane in self._reading.lanes]] = range(len(self._reading.lanes))
-        lanes, steps, moments, returns, lengths = self._table.T[:5]
+    def episodes(self) -> Episodes:
+        """Return all episodes, with times that count from the first step."""
+        episodes = self._record.episodes
         return Episodes(
-            envs=numbers[lanes.astype(int)].tolist(),
-            steps=steps.astype(int).tolist(),
-            seconds=(moments - start).round(6).tolist(),
-            returns=returns.tolist(),
-            lengths=lengths.astype(int).tolist(),
+            envs=episodes["env"].tolist(),
+            steps=episodes["step"].tolist(),
+            seconds=(episodes["end"] - (self._activity.first_step or 0.0)).round(6).tolist(),
+            returns=episodes["return"].tolist(),
+            lengths=episodes["length"].tolist(),
             training=self._is_training.tolist(),
         )
 
+    def _summed_until(self, episodes: Any, amounts_of: Callable[[Any], Any]) -> Any:
+        """Sum some amount of each step and update, from the run's start to each episode's end."""
+        sums, steps, total = np.zeros(len(episodes)), 0, 0
+        for spans in self._record.spans.blocks(SpanKind.STEP, SpanKind.UPDATE):
+            made = steps + np.cumsum(spans["count"] * (spans["kind"] == SpanKind.STEP))
+            running = total + np.cumsum(amounts_of(spans))
+            here = slice(*np.searchsorted(episodes["step"], [steps, made[-1]], side="right"))
+            sums[here] = running[np.searchsorted(made, episodes["step"][here])]
+            steps, total = made[-1], running[-1]
+        return sums
+
     def _ends_of_the_training(self) -> tuple[Any, Any]:
-        """The episodes of its first and its last tenth. If none ends there, the nearest."""
-        rows = self._table[self._is_training]
-        done = np.zeros(len(rows))  # the training's steps, until each ended
-        for group in self._training:
-            own = rows[rows[:, _GROUP] == group.number]
-            known = (np.r_[group.first, own[:, _STEP], group.last],)
-            done += np.interp(rows[:, _STEP], *known, np.r_[0, own[:, _GROUP_STEPS], group.steps])
-        total = sum(group.steps for group in self._training)
+        """Return the episodes of its first and its last tenth. If none ends there, the nearest."""
+        rows, total = self._record.episodes[self._is_training], self._training_steps
+        done = self._summed_until(rows, lambda s: s["count"] * np.isin(s["group"], self._training))
         first, late = rows[done <= _END_SHARE * total], rows[done > (1 - _END_SHARE) * total]
         return first if len(first) else rows[:1], late if len(late) else rows[-1:]
 
     def _span(self, late: Any) -> float | None:
-        """With many envs, an episode lasts for much of the training, and long ones never end."""
+        """Return the share of the training that a late episode lasts, which many envs stretch.
+
+        The longest episodes never end, so those that are under way count too.
+        """
         if not len(late):
             return None
-        ages = [age for group in self._training for age in self._reading.unfinished.get(group, [])]
-        length = max(late[:, _LENGTH].mean(), np.mean(ages or [0]))
-        envs = max(group.most_alive for group in self._training)
-        return float(length * envs / sum(group.steps for group in self._training))
+        groups = [self._record.groups[group] for group in self._training]
+        ages = [age for group in groups for age in group.unfinished_lengths]
+        length = max(late["length"].mean(), np.mean(ages or [0]))
+        return float(length * max(group.most_alive for group in groups) / self._training_steps)
 
     def _of_evaluation(self) -> tuple[float | None, float | None]:
-        """What it would have scored at the start, and its last score."""
-        tally = self._reading.tally
+        """Return what the evaluation would have scored at the start, and its last score."""
+        groups, uses, episodes = self._record.groups, self._activity.uses, self._record.episodes
+        began = max((uses[group].first for group in self._training), default=0)
         others = [
             group
-            for group in tally.groups
-            if not (group in self._training or group.are_copies)
-            and group.number in self._table[:, _GROUP]
-            and group.last > max((each.first for each in self._training), default=0)
+            for group in np.unique(episodes["group"]).tolist()
+            if not (group in self._training or groups[group].are_copies)
+            and uses[group].last > began
         ]
         if not others:
             return None, None
-        group = max(others, key=lambda each: each.last)
-        rows = self._table[self._table[:, _GROUP] == group.number]
-        turns, tenth = rows[:, _TURN], max(round(_END_SHARE * len(rows)), 1)
+        group = max(others, key=lambda each: uses[each].last)
+        rows = episodes[episodes["group"] == group]
+        # Episodes are of one evaluation if no update and no other env's step comes between them.
+        own = [group, *(at for at, each in enumerate(groups) if each.are_copies)]
+        turns = self._summed_until(rows, lambda spans: ~np.isin(spans["group"], own))
+        tenth = max(round(_END_SHARE * len(rows)), 1)
         final = _mean(rows[turns >= turns[-tenth]])
-        if self.first is not None and any(each.name == group.name for each in self._training):
+        is_of_the_same_env = any(groups[at].name == groups[group].name for at in self._training)
+        if self.first is not None and is_of_the_same_env:
             return self.first, final
         return _mean(rows[turns <= turns[tenth - 1]]) if turns[0] < turns[-1] else None, final
 
 
-def _mean(rows: Any) -> float | None:
-    return float(rows[:, _RETURN].mean()) if len(rows) else None
+def _mean(episodes: Any) -> float | None:
+    return float(episodes["return"].mean()) if len(episodes) else None

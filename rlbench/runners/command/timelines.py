@@ -9,19 +9,17 @@ from typing import Any
 import numpy as np
 
 from rlbench.model.timeline import Mark, Timeline
+from rlbench.runners.record import SpanKind
 from rlbench.stats.training import MOST_GAPS
 
-# An event is a row of its start, its end, its group of envs, and the decisions that it adds.
-UPDATE = -1  # in place of a group
-
 _FIRST_ROUNDS = 32  # are all kept, since one-off costs lie there
-_MOST_ROUNDS, _MOST_ALONG = 256, 64
+_MOST_ROUNDS, _MOST_ALONG = 256, 64  # enough marks to find the steady part, and to draw the rate
 _STEPS, _SECONDS, _UPDATES, _ROUNDS, _OTHER, _GAP = range(6)  # the columns of marks
 
 
 def timeline_of(blocks: Iterable[Any], training: Collection[int], seconds: float) -> Timeline:
-    """Times count from the clock's start, which stopped after `seconds`."""
-    builder = _Builder(list(training))
+    """Take blocks of steps, repeats and updates, timed by a clock that ran for `seconds`."""
+    builder = _TimelineBuilder(list(training))
     for block in blocks:
         builder.add(block)
     return builder.finish(seconds)
@@ -44,30 +42,31 @@ class _Thinned:
         self.rows = rows
 
 
-class _Builder:
+class _TimelineBuilder:
     def __init__(self, training: list[int]) -> None:
         self._training = training
         self._totals = np.zeros(6)
-        self._steps_end = self._events_end = 0.0
+        self._steps_end = self._spans_end = 0.0
         self._updates_at_last_step: float | None = None
         self._along, self._rounds = _Thinned(_STEPS, _MOST_ALONG), _Thinned(_ROUNDS, _MOST_ROUNDS)
         self._first_rounds = self._last_round = self._gaps = np.zeros((0, 6))
 
-    def add(self, events: Any) -> None:
-        start, end, group, decisions = events.T
-        is_update, is_training = group == UPDATE, np.isin(group, self._training)
+    def add(self, spans: Any) -> None:
+        start, end, kinds = spans["start"], spans["end"], spans["kind"]
+        is_update, is_training = kinds == SpanKind.UPDATE, np.isin(spans["group"], self._training)
+        decisions = np.where(kinds == SpanKind.REPEAT, -spans["count"], spans["count"])
         is_other = ~(is_update | is_training)
         steps_end = np.maximum.accumulate(np.r_[self._steps_end, np.where(is_update, 0, end)])
-        events_end = np.maximum.accumulate(np.r_[self._events_end, end])
-        self._steps_end, self._events_end = steps_end[-1], events_end[-1]
+        spans_end = np.maximum.accumulate(np.r_[self._spans_end, end])
+        self._steps_end, self._spans_end = steps_end[-1], spans_end[-1]
 
-        marks = np.zeros((len(events), 6))
-        added = decisions * is_training, is_update, np.diff(events_end) * is_other
+        marks = np.zeros((len(spans), 6))
+        added = decisions * is_training, is_update, np.diff(spans_end) * is_other
         for column, amounts in zip((_STEPS, _UPDATES, _OTHER), added, strict=True):
             sums = np.cumsum(np.r_[self._totals[column], amounts])
             marks[:, column], self._totals[column] = sums[:-1], sums[-1]
         marks[:, _SECONDS], marks[:, _GAP] = start, np.maximum(start - steps_end[:-1], 0)
-        is_step = ~is_update & (decisions > 0)
+        is_step = kinds == SpanKind.STEP
         gaps, marks = marks[is_step], marks[is_step & is_training]
         gaps = np.vstack([self._gaps, gaps])
         self._gaps = gaps[np.sort(np.argsort(-gaps[:, _GAP], kind="stable")[:MOST_GAPS])]

@@ -92,7 +92,7 @@ class Command:
         folder: str,
         variables: dict[str, str],
         clock: Callable[[], float],
-        confine: Callable[[], None],
+        confine: Callable[[], object],
         logs: str,
         watchers: Sequence[RunMonitor] = (),
         holds_its_steps: bool = True,

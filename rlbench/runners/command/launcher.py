@@ -1,0 +1,123 @@
+"""Runs a case's command once, in a new process with fresh files, and returns that run's record."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import time
+from dataclasses import replace
+
+from rlbench.model import metrics
+from rlbench.model.cut import Cut
+from rlbench.probe.settings import Detail, ProbeSettings
+from rlbench.runners.command.console import Console
+from rlbench.runners.command.cutting import CutFinder
+from rlbench.runners.command.environment import CommandEnvironment
+from rlbench.runners.command.memory_watch import MemoryWatch
+from rlbench.runners.command.reading import read_run
+from rlbench.runners.command.results import ResultPatterns
+from rlbench.runners.command.workload import Command, RunMonitor
+from rlbench.runners.record import RunRecord
+from rlbench.worker import messages as m
+from rlbench.worker.exceptions import PlainError
+from rlbench.worker.stopwatch import Stopwatch
+from rlbench.worker.tracking.program import Program
+from rlbench.workspace.removal import remove
+from rlbench.workspace.workspace import Workspace
+
+
+class CommandLauncher:
+    def __init__(
+        self, request: m.SetUp, launch: m.Launch, program: Program, workspace: Workspace
+    ) -> None:
+        arguments = request.arguments
+        self.command = Command(**{**arguments.offered, "cpus": len(request.cpus), **arguments.own})
+        self.environment = CommandEnvironment(request.spec, launch.tree_settings, program)
+        self.folder = os.path.join(launch.scratch, "run")  # has the latest run's logs
+        self.peak_rss_bytes = 0  # over all runs
+        self._workspace, self._paths, self._start = workspace, launch.layout.paths, program.folder
+        self._stopwatch, self._profiling = launch.stopwatch, request.profiling
+
+    def record(self, seed: int, probe: ProbeSettings, outputs: str) -> RunRecord:
+        """Run the command once. Raises a PlainError if it fails.
+
+        `probe` needs only the settings that differ from run to run. `outputs` is the file to write.
+        """
+        command, environment, probe = self.command, self.environment, self._completed(probe)
+        remove(self.folder)
+        os.makedirs(os.path.join(self.folder, "tmp"))
+        self._workspace.renew()
+        os.makedirs(self._start, exist_ok=True)
+        memory, finder = MemoryWatch(clock := Stopwatch(self._stopwatch)), None
+        if probe.cut.search_seconds:
+            finder = CutFinder(self.folder, clock, probe.cut.search_seconds)
+        monitors: list[RunMonitor] = [memory, finder] if finder else [memory]
+        variables = environment.variables(command.variables(seed), probe)
+        words = list(map(self._paths.shown_in, command.words(seed)))
+        results = ResultPatterns(command.results(seed), self._start, self._paths)
+        environment.before_run(words[0])
+        with self._workspace.confinement() as confine:
+            started = time.time()
+            ended = command.run(
+                words, self._start, variables, clock, confine, self.folder, monitors, not finder
+            )
+        if finder:
+            probe = probe._replace(cut=Cut(finder.steps))
+            if finder.obstacle:
+                raise PlainError(finder.obstacle)
+        files = results.read()
+        if environment.is_watched:  # git, which follows, must not see what the run did to files
+            self._workspace.renew()
+        environment.after_run()
+        self.peak_rss_bytes = max(self.peak_rss_bytes, ended.peak_rss_bytes or 0)
+
+        with open(outputs, "wb") as file:
+            record = read_run(probe, ended, file, files)
+        found = {metrics.PEAK_MEMORY: memory.sampler.peak_bytes, metrics.MAX_STEPS: probe.cut.steps}
+        readings = record.readings | metrics.readings_of(found) | self._printed(ended.output)
+        if ended.queued_seconds:  # which is infinite if the work never ends
+            readings[metrics.QUEUED_SECONDS] = ended.queued_seconds
+        return replace(
+            record,
+            readings=readings,
+            outputs=outputs,
+            started=started,
+            memory=memory.sampler.points,
+        )
+
+    def _completed(self, probe: ProbeSettings) -> ProbeSettings:
+        profiling = self._profiling if probe.detail < Detail.WATCHED else None
+        return probe._replace(
+            folder=self.folder,
+            stopwatch=self._stopwatch,
+            worker=os.getpid(),
+            profiling=list(profiling) if profiling else None,
+            envs=self.command.envs,
+            update=self.command.update,
+            switches=self.command.switches,
+        )
+
+    def _printed(self, console: Console) -> metrics.Readings:
+        """Return the numbers that the case's `read` picks from what the command printed."""
+        found = {}
+        if "final_return" in self.command.read:
+            found[metrics.PRINTED_FINAL_RETURN] = self._number("final_return", console.last)
+            if console.matches["final_return"] > 1:
+                found[metrics.PRINTED_FIRST_RETURN] = self._number("final_return", console.first)
+        if "steps" in self.command.read:
+            found[metrics.PRINTED_STEPS] = self._number("steps", console.last)
+        return found
+
+    def _number(self, name: str, matches: dict[str, str]) -> float:
+        pattern = self.command.read[name]
+        if name not in matches:
+            raise PlainError(f"nothing that the command printed matches read.{name}, {pattern}")
+        with contextlib.suppress(ValueError):
+            number = float(matches[name].replace(",", "").rstrip("."))
+            if math.isfinite(number) and (number > 0 or name != "steps"):
+                return number
+        raise PlainError(
+            f"read.{name} matched {matches[name]!r:.60}, which is no "
+            f"{'count' if name == 'steps' else 'number'}; put brackets round it in {pattern}"
+        )
