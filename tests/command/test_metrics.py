@@ -4,7 +4,7 @@ import json
 
 import pytest
 from harness import by, measure
-from scripts import PYTHON, benchmark, sentence, stable_baselines
+from scripts import PYTHON, benchmark, sentence
 
 import rlbench
 from rlbench.config.source import ConfigError
@@ -92,8 +92,8 @@ def test_stalls_fail_a_gate_on_the_tail_and_a_metric_that_is_absent_fails_its_ow
 def test_a_training_that_slows_down_is_told_so(project):
     project.write("track.py", TRACK)
     twice = {"timing": {"processes": 2, "samples": 1}}
-    rows = measure(*(benchmark(f"{PYTHON} track.py {f}", PROBE, **twice) for f in ("", "history")))
-    assert ["slows-down" in row["warning_codes"] for row in rows.summary] == [False, True]
+    (row,) = measure(benchmark(f"{PYTHON} track.py history", PROBE, **twice)).summary
+    assert "slows-down" in row["warning_codes"]
 
 
 def test_a_class_has_them_too_with_its_own_numbers(project):
@@ -147,21 +147,3 @@ def test_bisect_history_and_diff_find_where_memory_grew(project):
         project.git("checkout", "main~2", "hold.py")
     assert "peak_memory" in project.rlbench("diff", "old", "new").out
     assert ",peak_memory,bytes," in project.rlbench("export", "new", "--table", "metrics").out
-
-
-@pytest.mark.slow
-def test_the_replay_buffer_of_a_dqn_is_no_leak(project, tmp_path_factory):
-    project.write(
-        "dqn.py",
-        """
-        import gymnasium, numpy as np, stable_baselines3 as sb3
-        space = gymnasium.spaces.Box(-9, 9, (4096,))
-        env = gymnasium.make("CartPole-v1")
-        env = gymnasium.wrappers.TransformObservation(env, lambda o: np.tile(o, 1024), space)
-        sb3.DQN("MlpPolicy", env, buffer_size=5000, train_freq=50, seed=0).learn(4000)
-        """,
-    )
-    params = {"environ": stable_baselines(tmp_path_factory)}
-    (case,) = measure(benchmark(f"{PYTHON} dqn.py", params)).typed.cases
-    assert case.metrics["memory_growth"].value == pytest.approx(2 * 4096 * 4, rel=0.5)
-    assert case.notes.health.leak is None

@@ -246,3 +246,25 @@ def test_a_stored_record_gives_the_same_figures(tmp_path):
     (record := run.record(1500)).save(tmp_path / "record.zip")
     loaded = RunRecord.load(tmp_path / "record.zip")
     assert RunFigures(loaded).summary == RunFigures(record).summary
+
+
+def test_stable_baselines_ppo_is_told_from_its_evaluation_callback():
+    found = stored("sb3_ppo")
+    counts, training = found.summary.sample.counts, found.summary.sample.training
+    assert counts["updates"] == (counts["training_steps"] - 1) // 256 * 40
+    assert counts["training_steps"] < counts["steps"] == 1500
+    assert (training.is_sure, training.cycles) == (True, counts["updates"] // 40)
+    assert metrics.EVAL_RETURN in found.summary.readings
+
+
+def test_the_replay_buffer_of_a_dqn_is_no_leak():
+    health = stored("sb3_dqn").summary.health
+    assert (health.growth, health.leak) == (pytest.approx(2 * 4096 * 4, rel=0.5), None)
+
+
+def test_a_compiled_training_is_counted_and_cut_by_its_rounds():
+    found = stored("jax_ppo")
+    counts = clock_only.WatchedCounts.of(found)
+    assert clock_only.is_called_for(found)
+    assert counts.cut_points == [[2048 * (at + 1), 16 * at] for at in range(5)]
+    assert counts.cut(Cut(10_000)) == Cut(10_000, cut_points=5)

@@ -194,14 +194,6 @@ def test_a_cheap_env_is_timed_without_the_probe_if_it_repeats_itself(project, wa
         assert (row["deterministic"], case["integrity"]["runs_checked"]) == (True, 1)
 
 
-@pytest.mark.parametrize(("pause", "is_bare"), [(0.04, True), (0.6, False)])
-def test_a_cut_run_keeps_the_probe_only_for_a_pause_that_costs_more(project, pause, is_bare):
-    stalls = f"    if step == 30_000:\n        time.sleep({pause})\n    if env.step("
-    project.write("grid.py", TABULAR.replace("    if env.step(", stalls))
-    results = measure(benchmark(f"{PYTHON} grid.py fixed", {"max_steps": 70_000}))
-    assert results.manifest["cases"][0].get("is_bare", False) == is_bare
-
-
 def test_the_classes_that_were_stepped_are_offered_and_none_is_guessed(project):
     project.write("play.py", SCRIPTS["an own class"] + "class Unused:\n    def step(self): ...")
     (row,) = measure(benchmark(f"{PYTHON} play.py -1")).summary

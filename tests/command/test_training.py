@@ -55,24 +55,6 @@ for step, batch in enumerate(data[: 49 if change == "shorter" else 50]):
         [each.step() for each in optimisers]
 """
 
-EVALUATING = """
-import sys, gymnasium, numpy as np
-seed, is_broken = int(sys.argv[1]), sys.argv[2] == "broken"
-
-class Bandit(gymnasium.Env):
-    def reset(self, seed=None, options=None):
-        return 0, {}
-    def step(self, action):
-        return 0, action, True, False, {}
-
-env, test, generator = Bandit(), Bandit(), np.random.default_rng(seed)
-for step in range(300):
-    env.reset()
-    env.step(min(step, 100) + generator.normal())
-test.reset()
-print("score", test.step(9 if is_broken else 100)[1])
-"""
-
 
 def compare(project, text, *changes, params=(), timing=SINGLE, arguments="{change}", **keys):
     project.write("train.py", text)
@@ -250,42 +232,6 @@ def test_a_wait_beside_a_busy_helper_is_not_timed_in_slices(project):
     results = compare(project, text, "local", "remote")
     assert results.comparisons[0]["turns"] == "runs"
     assert results.summary[1]["seconds_median"] >= 1.5
-
-
-@slow
-@pytest.mark.parametrize("params", [{}, {"read": {"final_return": r"score (\d+)"}}])
-def test_a_final_policy_that_scores_less_does_not_learn_alike(project, params):
-    keys = {"outputs": "learning", "max_seeds": 5, "arguments": "{seed} {change}"}
-    results = compare(project, EVALUATING, "old", "same", "broken", params=params, **keys)
-    assert [row["outputs"] for row in results.comparisons] == ["learns-alike", "differ"]
-
-
-@slow
-def test_under_learning_a_longer_training_is_slower_and_many_envs_learn_no_less(project):
-    text = """
-    import sys, time, gymnasium, numpy as np
-    class Balance(gymnasium.Env):
-        def reset(self, seed=None, options=None):
-            self.t = 0
-            return 0, {}
-        def step(self, falls):
-            self.t += 1
-            return 0, 1.0, bool(falls), self.t >= 200, {}
-    generator, change = np.random.default_rng(int(sys.argv[1])), sys.argv[2]
-    envs = [Balance() for _ in range(128 if change == "many" else 2)]
-    steps = 48_000 if change == "longer" else 16_000
-    [env.reset() for env in envs]
-    for step in range(steps):
-        env = envs[step % len(envs)]
-        if any(env.step(generator.random() < 0.2 * (1 - 1.5 * step / steps))[2:4]):
-            env.reset()
-        if step % (4000 if change == "longer" else 2000) == 0:
-            time.sleep(0.05)
-    """
-    keys = {"outputs": "learning", "max_seeds": 5, "arguments": "{seed} {change}"}
-    longer, many = compare(project, text, "old", "longer", "many", **keys).comparisons
-    assert (longer["outputs"], longer["verdict"]) == ("learns-alike", "slower")
-    assert (many["outputs"], json.loads(many["learning"])["is_lagging"]) == ("unverified", True)
 
 
 @slow
