@@ -23,6 +23,7 @@ from rlbench.stats.paired import Work
 from rlbench.stats.stopping import Budget, Pair, sample_until_settled
 from rlbench.store.records import read_record, try_record
 from rlbench.worker.tracking.facts import CHANGED_IN_USE
+from rlbench.workspace.writes import would_meet
 
 _LEAST_WAVE = 4
 _log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ class LearningSeeds:
         self.kept, self._arms = Attempt(Path(str(instructions.seeds))), range(len(experiment.arms))
         warmups = [read_record(self.kept.warmup(arm), Warmup) for arm in self._arms]
         self._warmup_seconds = sum(each.finished - each.started for each in warmups)
+        self._would_meet = would_meet([each.found.workspace for each in warmups if each.found])
         self._read: list[Measurement] = []
 
     @property
@@ -130,6 +132,7 @@ class LearningSeeds:
         except _Missing:
             done = len(self._read)
             size = max(learning.first_look_of(self._rule) - done, _LEAST_WAVE, done // 3)
+            size = 1 if self._would_meet else size  # nodes may share the folder
             wanted = range(done, done + min(size, self._seeds_left))
             self._say(f"sending seeds {done + 1} to {wanted[-1] + 1}", len(wanted))
             return [n for n in wanted if not try_record(self.kept.seed(n), Measurement)]

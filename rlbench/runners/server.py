@@ -68,6 +68,9 @@ class Server:
                 exceptions.print_traceback(error)
                 cause, reason = exceptions.explain(error, isinstance(request, m.TakeSample))
             return m.Raised(cause, reason, self._program.facts())
+        finally:
+            if not self._launch.holds_the_workload:  # and so its run has ended
+                self._workspace.clean_up()
 
     @singledispatchmethod
     def _answer(self, request: object) -> object:

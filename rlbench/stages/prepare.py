@@ -1,7 +1,9 @@
 """The prepare stage: checks out a revision, builds a copy of the source, or makes a Python."""
 
 import contextlib
+import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -27,6 +29,7 @@ from rlbench.workspace.removal import remove
 from rlbench.workspace.sources.builds import digests_in, traced
 from rlbench.workspace.sources.mirroring import mirror
 from rlbench.workspace.sources.reuse import adopt_outputs
+from rlbench.workspace.survey import outermost
 
 _TIMEOUT_SECONDS = 3600.0
 _LOOK_SECONDS = 0.02
@@ -57,12 +60,20 @@ def run(output: Path) -> None:
 def _workspace_for(recipe: Recipe, artifact: Artifact) -> ArmWorkspace | None:
     """A checkout alone runs none of the user's code, so it needs no workspace."""
     if not recipe.source:  # pip builds a local requirement in place
-        return ArmWorkspace(CaseSpec("", writable=[str(artifact.folder)], needs=recipe.needs))
+        source, writable = [".", *_local_packages(str(recipe.requirements))], [str(artifact.folder)]
+        return ArmWorkspace(CaseSpec("", source=source, writable=writable, needs=recipe.needs))
     if not (build := recipe.source.build):
         return None
     writable = [str(artifact.copy), *recipe.needs, *(build.writable or [])]
     spec = CaseSpec("", environ=build.environ, source=[recipe.source.origin], writable=writable)
     return ArmWorkspace(spec, has_a_view=False)
+
+
+def _local_packages(requirements: str) -> list[str]:
+    """List the folders that a requirements file names, as `-e ../engine[gpu]` does."""
+    words = re.findall(r"(?<!\S)[./][^\s\[]*", Path(requirements).read_text(errors="replace"))
+    marks = "pyproject.toml", "setup.py"
+    return [word for word in words if any(Path(word, name).exists() for name in marks)]
 
 
 def _call(
@@ -159,6 +170,7 @@ def _environment(file: str, artifact: Artifact, log: Path, workspace: ArmWorkspa
             raise Failure(f"building {file} needs micromamba, mamba or conda on PATH")
         install = [tool, "env", "create", "--yes", "--prefix", product, "--file", file]
     ours = [sys.executable, "-I", "-S", str(LAUNCHER), "rlbench.workspace.editables"]
-    command = [*ours, product, paths.view, paths.project, *install]
+    folders = outermost([paths.project, *map(os.path.realpath, workspace.spec.source)])
+    command = [*ours, product, paths.view, json.dumps(folders), *install]
     _call(command, log, Path(paths.view + os.getcwd()), {}, workspace, shlex.join(install))
     return MadeArtifact({"bin/python": file_digest(python)})

@@ -84,7 +84,6 @@ _SIGNATURES = {
     "fchmod": _Signature(91, 52, Action.CHANGE, [(0, None)]),
     "fchmodat": _Signature(268, 53, Action.CHANGE, _AT),
     "fchmodat2": _Signature(452, 452, Action.CHANGE, _AT, flags=3),
-    "lchown": _Signature(94, None, Action.CHANGE, _ONE),
     "fchown": _Signature(93, 55, Action.CHANGE, [(0, None)]),
     "chown": _Signature(92, None, Action.CHANGE, _ONE),
     "fchownat": _Signature(260, 54, Action.CHANGE, _AT, flags=4),

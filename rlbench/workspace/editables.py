@@ -17,8 +17,8 @@ _FINDER = Path(__file__).with_name("kept_modules.py")
 
 
 def main(arguments: list[str]) -> int:
-    """Run the installer, given the environment, the view, the project and its command."""
-    environment, view, project, *command = arguments
+    """Run the installer, given the environment, the view, the local folders and its command."""
+    environment, view, folders, *command = arguments
     began = time.time()
     if status := subprocess.call(command):
         return status
@@ -28,23 +28,28 @@ def main(arguments: list[str]) -> int:
     for path in pointers:
         path.write_bytes(path.read_bytes().replace(os.fsencode(view), b""))
     if any(path.suffix != ".json" for path in pointers):
-        _keep_built_modules(Path(view + project), began, site)
+        _keep_built_modules([Path(view + each) for each in json.loads(folders)], began, site)
     return 0
 
 
-def _keep_built_modules(project: Path, began: float, site: Path) -> None:
+def _keep_built_modules(folders: list[Path], began: float, site: Path) -> None:
     """Modules that pip built in place would go with the workspace, so the environment gets them."""
-    is_new = {path: path.lstat().st_mtime >= began for path in _files_in(project)}
-    native = [path for path in is_new if path.name.endswith(NATIVE_SOURCES) and not is_new[path]]
     modules: dict[str, tuple[str, dict[str, str | None]]] = {}
-    for path in sorted(filter(is_new.get, is_new), key=lambda each: len(each.parts)):
-        is_native = is_a_shared_library(path.name)
-        if is_native or path.suffix == ".py":
-            kept = site / "_kept_modules.files" / path.relative_to(project)
-            kept.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(path, kept)
-            sources = {os.path.relpath(s, path.parent): file_digest(s) for s in native if is_native}
-            modules.setdefault(_module_name(path), (str(kept), sources))
+    for folder in folders:
+        is_new = {path: path.lstat().st_mtime >= began for path in _files_in(folder)}
+        native = [
+            path for path in is_new if path.name.endswith(NATIVE_SOURCES) and not is_new[path]
+        ]
+        for path in sorted(filter(is_new.get, is_new), key=lambda each: len(each.parts)):
+            is_native = is_a_shared_library(path.name)
+            if is_native or path.suffix == ".py":
+                kept = site / "_kept_modules.files" / path.relative_to(folder)
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(path, kept)
+                sources = {
+                    os.path.relpath(s, path.parent): file_digest(s) for s in native if is_native
+                }
+                modules.setdefault(_module_name(path), (str(kept), sources))
     if modules:
         shutil.copy(_FINDER, site / "_kept_modules.py")
         (site / "_kept_modules.json").write_text(json.dumps(modules))

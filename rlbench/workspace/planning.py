@@ -168,6 +168,7 @@ class Planner:
             or survey.is_anothers(parent := os.path.dirname(widest))
             or any(is_within(path, parent) for path in busy)
             or survey.has_a_mount_inside(parent)
+            or is_library(widest) > is_library(parent)  # other imports need no overlay
         ):
             widest = parent
         return next(filter(kinds.takes_an_overlay, [widest, folder]), None)

@@ -67,6 +67,9 @@ class WriteJudge:
         ours = [made.scratch, *map(self._paths.real, self._layout.ours)]
         if call.action is Action.OPEN:
             self._refuse_reading_back(call, places[0])
+            is_nameless = call.flags & os.O_DIRECTORY and not call.only_reads  # as with O_TMPFILE
+            if is_nameless and places[0] == SHARED_MEMORY and SHARED_MEMORY in self._layout.granted:
+                self._grant(SHARED_MEMORY)
         if not (places and _would_change(call, places[-1 if call.action is Action.LINK else 0])):
             return 0
         is_a_librarys = call.action is Action.MAKE_FOLDER and places[0] in self._layout.libraries
@@ -128,10 +131,8 @@ class WriteJudge:
                 self._grant(self._temporary)
             return
         is_old_folder = os.path.isdir(self._source(old)) and not os.path.islink(call.root + old)
-        in_project = any(
-            self._paths.is_the_users(self._paths.stands_for(p) or p) for p in (old, new)
-        )
-        if in_project and (is_old_folder or self._mount_of(old) != self._mount_of(new)):
+        is_the_projects = self._paths.is_the_users(self._paths.stands_for(old) or old)
+        if (is_old_folder and is_the_projects) or self._mount_of(old) != self._mount_of(new):
             self._prefer_a_copy()
 
     def _is_scratch(self, place: str) -> bool:
@@ -143,8 +144,10 @@ class WriteJudge:
         return max((each for each in mounts if is_within(place, each)), key=len, default="")
 
     def _prefer_a_copy(self) -> None:
-        self.needs = replace(self.needs, copy=True)
-        if self._planner.layout(self.needs).kind is not self._layout.kind:
+        """Try a copy, once. If the run changes old files outside, the overlay comes back."""
+        needs = replace(self.needs, copy=True, outside=[])
+        if not self.needs.copy and self._planner.layout(needs).kind is not self._layout.kind:
+            self.needs = needs
             raise TooNarrow
 
     def _note_inside(self, call: Call, place: str) -> None:
@@ -187,9 +190,10 @@ class WriteJudge:
         if is_optional or not os.access(changed, os.W_OK):
             return errno.EACCES
         root = next((root for root in self._paths.roots if is_within(place, root)), None)
-        if self._may_widen:
-            self._widen(call, place, root, is_linked)
-        if root or is_linked or (exists and not is_an_empty_lock(place)):
+        can_be_undone = not (root or is_linked) and (not exists or is_an_empty_lock(place))
+        if self._may_widen and not (can_be_undone and self._layout.kind is Kind.COPY):
+            self._widen(place, root, is_linked)
+        if not can_be_undone:
             raise Refused(_not_allowed(place, root))
         self._grant(os.path.dirname(place))
         if self._may_widen and len(self.needs.made) < _MOST_NAMES and place not in self.needs.made:
@@ -225,7 +229,7 @@ class WriteJudge:
             and os.path.realpath(real) == place
         )
 
-    def _widen(self, call: Call, place: str, root: str | None, is_linked: bool) -> None:
+    def _widen(self, place: str, root: str | None, is_linked: bool) -> None:
         """Raise TooNarrow if another workspace would take this write."""
         needs, folder = self.needs, os.path.dirname(place)
         is_copy = self._layout.kind is Kind.COPY

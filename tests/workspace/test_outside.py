@@ -10,7 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import BIN, ONCE, ROOT, Project, measure
+from harness import BIN, ONCE, ROOT, Project, carry_out, measure, plan_here
 from precious import ANOTHER_USER, state_of
 from scripts import PYTHON, benchmark
 
@@ -42,6 +42,7 @@ def make():
         server.bind(f"{FIXED}/socket")
         server.listen()
         socket.socket(socket.AF_UNIX).connect(f"{FIXED}/socket")
+    tempfile.TemporaryFile(dir="/dev/shm").close()
     memory = shared_memory.SharedMemory(create=True, size=8)
     with multiprocessing.Pool(1) as pool:
         assert pool.map(abs, [-1]) == [1]
@@ -132,6 +133,19 @@ def test_a_granted_folder_is_guarded_in_later_runs_too(places, monkeypatch):
     assert "maker.py by an absolute path" in found[1]
     assert "name the path in `writable`" in found[2]
     assert (places.project.folder / "maker.py").read_text() == MAKER.lstrip()
+
+
+def test_a_result_is_kept_though_its_runs_wrote_outside(places, kind):
+    line = "cat $FIXED/policy; ls ~/.cache/agent; echo 1 > $FIXED.log; touch ~/.cache/agent/new"
+    suite = benchmark(f"sh -c '{line}'")
+    assert carry_out(plan_here(suite)).summary[0]["reason"] is None
+    assert plan_here(suite).tasks == {}
+
+
+def test_a_file_can_be_moved_from_tmpdir_to_a_fixed_place(places, monkeypatch):
+    monkeypatch.delenv("RLBENCH_WORKSPACE", raising=False)  # a copy takes over from an overlay
+    line = "import os, sys, tempfile; os.replace(tempfile.mkstemp()[1], sys.argv[1])"
+    assert reasons(benchmark(f"{PYTHON} -c '{line}' {places.home}/.cache/agent/new")) == [None]
 
 
 def test_a_hard_link_is_no_way_to_an_old_file(places, kind):
