@@ -43,6 +43,12 @@ from rlbench.store.columns import column_names
 from rlbench.store.records import read_record
 from rlbench.worker.tracking.facts import library_versions
 
+_AS_THE_WARMUP_FOUND = (
+    *("unit", "metrics", "compile_cache", "first_run_compiled", "calibration", "carryover"),
+    *("new_seeds", "emptied_caches", "borrowed"),
+    *("device_name", "card_use", "numerics", "wished_for_a_gpu"),
+)
+
 
 def collect(
     combinations: Sequence[Combination], attempts: Mapping[str, Attempt], header: Header
@@ -194,24 +200,9 @@ def _health(arm: TimedArm, memory_bytes: float) -> Health:
 
 
 def _with_warmup(notes: CaseNotes, warm: WarmupResult) -> CaseNotes:
-    return replace(
-        notes,
-        unit=warm.unit,
-        metrics=warm.metrics,
-        compile_cache=warm.compile_cache,
-        calibration=warm.calibration,
-        carryover=warm.carryover,
-        new_seeds=warm.new_seeds,
-        emptied_caches=list(warm.forgets) or None,
-        first_run_compiled=warm.first_run_compiled,
-        device_name=warm.device_name,
-        card_use=warm.card_use,
-        numerics=warm.numerics or None,
-        wished_for_a_gpu=warm.wished_for_a_gpu or None,
-        borrowed=warm.borrowed or None,
-        crowd=warm.tree.crowd,
-        corpus=[reference.corpus for reference in warm.references.values()],
-    )
+    corpus = [reference.corpus for reference in warm.references.values()]
+    as_found = {name: getattr(warm, name) for name in _AS_THE_WARMUP_FOUND}
+    return replace(notes, **as_found, crowd=warm.tree.crowd, corpus=corpus)
 
 
 def _with_readings(

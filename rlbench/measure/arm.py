@@ -12,9 +12,8 @@ from rlbench.measure.runner import runner_of
 from rlbench.model.codes import Fact, Status
 from rlbench.model.cut import Cut
 from rlbench.model.folders import Attempt, Corpus
-from rlbench.model.observations import Facts, WorkspaceNeeds
-from rlbench.model.records import Fault, Instructions, MadeCorpus, Warmup
-from rlbench.model.script import RunPlan
+from rlbench.model.observations import Facts
+from rlbench.model.records import Fault, Instructions, MadeCorpus, Warmup, WarmupResult
 from rlbench.store.records import read_record, try_record
 from rlbench.worker import messages as m
 from rlbench.worker.profiling import Profiling
@@ -37,11 +36,11 @@ class Arm(contextlib.ExitStack):
         instructions: Instructions,
         index: int,
         cpus: list[int],
-        needs: WorkspaceNeeds | None = None,
+        warm: WarmupResult | None = None,
     ) -> None:
-        """A timed stage passes the `needs` of the workspace that the warm-up found."""
+        """Every stage after the warm-up passes what that has found, as `warm`."""
         super().__init__()
-        self._needs = needs
+        self._needs = warm.workspace if warm else None
         self._workspace: ArmWorkspace | None = None
         self.index = index
         self.job = 0  # among those that time its seeds side by side
@@ -49,11 +48,11 @@ class Arm(contextlib.ExitStack):
         self.log = attempt.worker_log(index)
         self.timeout = instructions.experiment.timing.timeout
         self.has_fresh_inputs = instructions.experiment.timing.fresh_inputs
-        self.forgets: tuple[str, ...] = ()  # the functions whose caches are emptied for each run
-        self.plan: RunPlan | None = None  # of a command, once it is warmed up
+        self.emptied_caches = tuple(warm.emptied_caches or ()) if warm else ()  # before each run
+        self.plan = warm.script.plan() if warm and warm.script else None
         self.facts: Facts = {}
         self.corpora: dict[int, MadeCorpus] = {}  # by seed, those that it was given
-        self.seeds_used: list[int] = []
+        self.seeds_used = warm.seeds_used if warm else []
         self.next_fresh_seed: int | None = None  # None: the first that it has not used
         self._seeds_per_run = 1
         self._attempt, self._instructions, self._cpus = attempt, instructions, cpus
@@ -185,8 +184,8 @@ class Arm(contextlib.ExitStack):
 
     def without_replays(self, request: m.TakeSample) -> m.TakeSample:
         """Ask for fresh inputs or empty caches, if the arm would otherwise remember answers."""
-        if self.forgets:
-            runs = replace(request.runs, share_clock=False, forgets=self.forgets)
+        if self.emptied_caches:
+            runs = replace(request.runs, share_clock=False, forgets=self.emptied_caches)
             request = replace(request, runs=runs)
         return self.with_fresh_seeds(request) if self.has_fresh_inputs else request
 

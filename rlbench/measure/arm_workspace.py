@@ -92,7 +92,7 @@ class ArmWorkspace(contextlib.ExitStack):
 
     @property
     def needs(self) -> WorkspaceNeeds:
-        """All that its runs have been seen to need."""
+        """All that the arm's runs have been seen to need of their workspace."""
         return self.judge.needs if self.judge else self._needs
 
     @property

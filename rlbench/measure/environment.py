@@ -139,7 +139,7 @@ def tree_settings_of(
     is_watched: bool,
     needs_hooks: bool,
 ) -> TreeSettings:
-    """`records` is the folder of the stage that the worker works for."""
+    """Build the settings of a worker's process tree. `records` is its stage's folder."""
 
     def reached(folder: Path) -> str:
         return paths.real(os.path.realpath(folder))

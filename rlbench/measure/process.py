@@ -292,7 +292,7 @@ def ask_once(
     log: Path | None = None,
     loads_numpy: bool = True,
 ) -> Reply:
-    """One request to a watched worker, in a workspace of its own. It may write beside its `log`."""
+    """Make one request to a new, watched worker, which may write beside its `log`."""
     is_loaded = runner_of(spec).holds_the_workload  # or else only its description is
     with ArmWorkspace(spec, log and log.parent, loads_the_workload=is_loaded) as workspace:
 

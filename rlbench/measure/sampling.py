@@ -70,9 +70,8 @@ class Supervisor:
             elif baseline and (reason := runner.why_unlike(warmup.found, baseline)):
                 self._dropped[index] = TimedArm(warmup.facts, Failure(reason).as_fault(None))
             else:
-                arm = Arm(attempt, instructions, index, cpus.ranked, warmup.found.workspace)
+                arm = Arm(attempt, instructions, index, cpus.ranked, warmup.found)
                 arm.facts, arm.has_fresh_inputs = dict(warmup.facts or {}), self.timing.fresh_inputs
-                arm.seeds_used, arm.forgets = warmup.found.seeds_used, warmup.found.forgets
                 arm.plan = warmup.found.script.plan(scripts) if warmup.found.script else None
                 self._live[index] = RunningArm(arm, warmup.found)
         arms = self._live.values()
@@ -117,7 +116,7 @@ class Supervisor:
         least = max(timing.processes, timing.seeds)
         most = max(timing.max_processes, least) if candidates else least
         deadline = time.monotonic() + timing.max_seconds - self._seconds_spent
-        if self._experiment.arms[0].finds_its_cut:
+        if self._runner.finds_its_cut(self._experiment.arms[0]):
             # Start-ups may have eaten a short budget, and fewer processes could decide nothing.
             seconds = sum(
                 live.warm.calibration.run_seconds + live.warm.calibration.overhead_seconds
@@ -154,7 +153,7 @@ class Supervisor:
         )
 
     def run_one_seed(self, number: int) -> None:
-        """One run of each arm, with the seed that comes `number` after its own."""
+        """Time one run of each arm, with the seed that comes `number` after the arm's own."""
         for live in self._live.values() if self._experiment.site else []:
             live.arm.job = number
         if self._live:

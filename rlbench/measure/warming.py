@@ -32,14 +32,14 @@ class WarmUp(ABC):
         self._new_seeds: NewSeeds | None = None
 
     def run(self) -> WarmupResult:
-        """Raises a Failure if the arm cannot be measured."""
+        """Warm the arm up, or raise a Failure if it cannot be measured."""
         arm = self._arm
         # It may have started before, in a workspace that was too narrow.
         remove(self._attempt.compile_cache(arm.index))
         arm.log.unlink(missing_ok=True)
         arm.facts.clear()
         arm.plan = None
-        arm.has_fresh_inputs, arm.forgets = self._experiment.timing.fresh_inputs, ()
+        arm.has_fresh_inputs, arm.emptied_caches = self._experiment.timing.fresh_inputs, ()
         # The highest seed first: if any is refused, it is refused before anything is timed.
         highest, *others = reversed(self._experiment.seeds(arm.index))
         with arm.start(is_watched=True) as worker:
@@ -81,7 +81,7 @@ class WarmUp(ABC):
             calibration=calibration,
             carryover=carryover,
             new_seeds=self._new_seeds,
-            forgets=arm.forgets,
+            emptied_caches=list(arm.emptied_caches) or None,
             unit=next(iter(lowest.sample.counts)),
             metrics=json.loads(metrics),
             device_name=ends[0].process.device_name
@@ -94,7 +94,7 @@ class WarmUp(ABC):
             may_be_sliced=self._may_be_sliced(watch.found(), carryover, cold),
             may_collect_garbage=not self._later or any(each.promotes for each in self._later),
             first_over_second_run=second and cold.sample.seconds / second,
-            borrowed=sorted({name for end in ends for name in end.borrowed}),
+            borrowed=sorted({name for end in ends for name in end.borrowed}) or None,
             needs_hooks=any(end.needs_hooks for end in ends),
             workspace=arm.workspace.needs,
             script=cold.script,
@@ -102,14 +102,14 @@ class WarmUp(ABC):
             card_use=card_use if uses_gpu else None,
             readings=lowest.run.readings | ends[0].process.readings,
             peak_tree_bytes=watch.memory.peak_bytes,
-            numerics=ends[0].process.numerics,
-            wished_for_a_gpu=ends[0].process.wished_for_a_gpu,
+            numerics=ends[0].process.numerics or None,
+            wished_for_a_gpu=ends[0].process.wished_for_a_gpu or None,
         )
 
     def _cold_start(
         self, worker: Worker, setting_up: tuple[float, float], cold: m.KeptOutputs
     ) -> ColdStart | None:
-        """Return None if it left nothing for later processes, which then start as cold."""
+        """Time the cold start. None if it left no cache, since later processes start as cold."""
         sample, judge = cold.sample, self._arm.workspace.judge
         caches = self._attempt.compile_cache(self._arm.index).glob("*_dir/**/*")
         left_nothing = not (any(map(Path.is_file, caches)) or (judge and judge.has_written_outside))

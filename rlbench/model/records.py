@@ -170,7 +170,7 @@ class WarmupResult:
     calibration: Calibration
     carryover: Carryover
     new_seeds: NewSeeds | None
-    forgets: tuple[str, ...]  # the functions whose caches are emptied for each run
+    emptied_caches: list[str] | None  # before each run, by function
     unit: str
     metrics: Any
     device_name: str
@@ -179,7 +179,7 @@ class WarmupResult:
     references: dict[int, Reference]  # by seed
     seeds_used: list[int]
     tree: TreeUse
-    borrowed: list[str]  # files of the work tree that its copy lacks
+    borrowed: list[str] | None  # files of the work tree that its copy lacks
     needs_hooks: bool  # some process would have missed its workspace, or run stale bytecode
     workspace: WorkspaceNeeds
     may_be_sliced: bool
@@ -190,8 +190,8 @@ class WarmupResult:
     card_use: GpuUse | None = None
     readings: Readings = field(default_factory=dict)
     peak_tree_bytes: int = 0  # with children that come and go, which timed runs do not look for
-    numerics: dict[str, bool] = field(default_factory=dict)
-    wished_for_a_gpu: bool = False  # that was hidden from it
+    numerics: dict[str, bool] | None = None
+    wished_for_a_gpu: bool | None = None  # that was hidden from it
 
 
 @dataclass(frozen=True, kw_only=True)

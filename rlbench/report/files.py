@@ -20,7 +20,7 @@ from rlbench.store.folder import episode_rows, table_bytes
 from rlbench.store.rows import Row, derived_rows, function_row, sample_rows
 
 
-class _Rows(Sequence[Row]):
+class _LazyRows(Sequence[Row]):
     """A table that is made only if a template reads it, since it may have millions of rows."""
 
     def __init__(self, make: Callable[[], list[Row]]) -> None:
@@ -104,8 +104,8 @@ class Report:
         return {
             **to_plain({"manifest": manifest, **self.rows}),
             "overview": self.overview,
-            "samples": _Rows(lambda: to_plain(list(sample_rows(manifest, samples)))),
-            "episodes": _Rows(lambda: episode_rows(manifest, samples)),
+            "samples": _LazyRows(lambda: to_plain(list(sample_rows(manifest, samples)))),
+            "episodes": _LazyRows(lambda: episode_rows(manifest, samples)),
         }
 
     @cached_property

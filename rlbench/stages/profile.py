@@ -26,8 +26,8 @@ def run(output: Path) -> None:
         if warm is None or timed.fault:
             profiles.append(None)
             continue
-        arm = Arm(attempt, instructions, index, cpus, warm.workspace)
-        arm.has_fresh_inputs, arm.forgets = measured.timing.fresh_inputs, warm.forgets
+        arm = Arm(attempt, instructions, index, cpus, warm)
+        arm.has_fresh_inputs = measured.timing.fresh_inputs
         arm.facts = dict(timed.facts or {})  # so that other code than was timed is refused
         samples = (sample for process in timed.processes for sample in process.samples)
         run_seconds = fmean(sample.seconds_per_run for sample in samples)

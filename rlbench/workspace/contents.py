@@ -28,7 +28,7 @@ class Form(enum.Enum):
     TEXT = enum.auto()
 
 
-class Entry(NamedTuple):
+class PlannedEntry(NamedTuple):
     form: Form
     source: str = ""  # the file to copy, the link's target, or the text
 
@@ -41,7 +41,7 @@ class _Turn(enum.IntEnum):
     IGNORED = enum.auto()
 
 
-def contents_of(layout: Layout) -> dict[str, dict[str, Entry]]:
+def contents_of(layout: Layout) -> dict[str, dict[str, PlannedEntry]]:
     """List the entries of each real folder by name, starting at the root of the file system."""
     return _Planner(layout).plan()
 
@@ -49,7 +49,7 @@ def contents_of(layout: Layout) -> dict[str, dict[str, Entry]]:
 class _Planner:
     def __init__(self, layout: Layout) -> None:
         self._layout, self._paths = layout, layout.paths
-        self._folders: dict[str, dict[str, Entry]] = {}
+        self._folders: dict[str, dict[str, PlannedEntry]] = {}
         self._waiting: list[tuple[_Turn, int, str]] = []
         self._files_left = _MOST_COPIED_FILES
         self._bytes_left = layout.room_bytes
@@ -62,20 +62,22 @@ class _Planner:
         needed += [os.path.join(self._paths.origin, "")] * self._paths.is_replaced
         self._never_linked = {folder for path in needed for folder in _above(path)}
 
-    def plan(self) -> dict[str, dict[str, Entry]]:
+    def plan(self) -> dict[str, dict[str, PlannedEntry]]:
         is_copied = self._layout.kind is not Kind.OVERLAY
         roots = self._paths.roots if is_copied else []
         for root in [self._paths.project, *roots]:
             self._lead_to(root)
             folder, name = os.path.split(root)
-            self._folders[folder][name] = Entry(Form.FOLDER if is_copied else Form.MOUNT_POINT)
+            self._folders[folder][name] = PlannedEntry(
+                Form.FOLDER if is_copied else Form.MOUNT_POINT
+            )
         for root in roots:
             folder, name = os.path.split(root)
             turn = _Turn.COMMITTED if root == self._paths.project else _Turn.IGNORED
             self._folders[folder][name] = self._entry(root, self._source(root), turn)
         if self._paths.project not in roots and is_copied:  # all of it is `writable`
             folder, name = os.path.split(self._paths.project)
-            self._folders[folder][name] = Entry(Form.LINK, self._paths.project)
+            self._folders[folder][name] = PlannedEntry(Form.LINK, self._paths.project)
         while self._waiting:
             turn, _, folder = heapq.heappop(self._waiting)
             self._enter(folder, turn)
@@ -87,10 +89,12 @@ class _Planner:
             if folder not in self._folders:
                 names = _names_in(folder)
                 self._folders[folder] = {
-                    n: Entry(Form.LINK, os.path.join(folder, n)) for n in names
+                    n: PlannedEntry(Form.LINK, os.path.join(folder, n)) for n in names
                 }
         for folder in filter(lambda each: each != os.sep, _above(root)):
-            self._folders[os.path.dirname(folder)][os.path.basename(folder)] = Entry(Form.FOLDER)
+            self._folders[os.path.dirname(folder)][os.path.basename(folder)] = PlannedEntry(
+                Form.FOLDER
+            )
 
     def _source(self, path: str) -> str:
         own = moved(path, self._paths.origin, self._paths.base)
@@ -102,7 +106,7 @@ class _Planner:
         is_git = _is_in_git(folder)
         if not (is_git or folder in self._never_linked or self._has_room_for(folder, len(layers))):
             parent, name = os.path.split(folder)
-            self._folders[parent][name] = Entry(Form.LINK, self._source(folder))
+            self._folders[parent][name] = PlannedEntry(Form.LINK, self._source(folder))
             return
         sources = {name: os.path.join(each, name) for each in layers for name in _names_in(each)}
         entries = self._folders[folder] = {}
@@ -136,26 +140,26 @@ class _Planner:
             return len(first) <= self._files_left or (not is_ignored and any(map(is_code, first)))
         return False
 
-    def _entry(self, path: str, source: str, turn: _Turn) -> Entry:
+    def _entry(self, path: str, source: str, turn: _Turn) -> PlannedEntry:
         if path in self._layout.writable:
-            return Entry(Form.LINK, path)
+            return PlannedEntry(Form.LINK, path)
         if os.path.islink(source):
-            return Entry(Form.LINK, self._target(path, source))
+            return PlannedEntry(Form.LINK, self._target(path, source))
         if os.path.isdir(source):
             is_foreign = path in self._paths.kept or is_environment(source)
             if is_foreign and path not in self._never_linked and path != self._paths.project:
-                return Entry(Form.LINK, source)
+                return PlannedEntry(Form.LINK, source)
             is_written = any(os.path.dirname(written) == path for written in self._written)
             heapq.heappush(
                 self._waiting, (_Turn.WRITTEN if is_written else turn, path.count(os.sep), path)
             )
             self._files_left -= self._files_left > 0 and not _is_in_git(path)
-            return Entry(Form.FOLDER)
+            return PlannedEntry(Form.FOLDER)
         if not (os.path.isfile(source) and os.access(source, os.R_OK)):
-            return Entry(Form.LINK, source)
+            return PlannedEntry(Form.LINK, source)
         if os.path.basename(path) == ".git":
             return self._pointer_to_git(source)
-        return Entry(Form.FILE if self._is_copied(path, source) else Form.LINK, source)
+        return PlannedEntry(Form.FILE if self._is_copied(path, source) else Form.LINK, source)
 
     def _is_copied(self, path: str, source: str) -> bool:
         size = os.path.getsize(source)
@@ -176,11 +180,11 @@ class _Planner:
             return text
         return self._paths.shown(target)
 
-    def _pointer_to_git(self, source: str) -> Entry:
+    def _pointer_to_git(self, source: str) -> PlannedEntry:
         """In a linked worktree or a submodule, `.git` is a file that names the git folder."""
         with open(source, "rb") as file:
             folder = os.fsdecode(file.read()).removeprefix("gitdir:").strip()
-        return Entry(Form.TEXT, f"gitdir: {self._paths.shown(folder)}\n")
+        return PlannedEntry(Form.TEXT, f"gitdir: {self._paths.shown(folder)}\n")
 
 
 def _is_in_git(path: str) -> bool:

@@ -9,7 +9,7 @@ import os
 import shutil
 import stat
 
-from rlbench.workspace.contents import Entry, Form, contents_of
+from rlbench.workspace.contents import Form, PlannedEntry, contents_of
 from rlbench.workspace.layout import Layout
 from rlbench.workspace.removal import remove
 
@@ -60,7 +60,7 @@ class _Restorer:
             if entry.form is Form.FOLDER:
                 self.restore(path)
 
-    def _is_intact(self, found: os.DirEntry[str], path: str, entry: Entry) -> bool:
+    def _is_intact(self, found: os.DirEntry[str], path: str, entry: PlannedEntry) -> bool:
         if entry.form is Form.LINK:
             return found.is_symlink() and os.readlink(found.path) == entry.source
         if entry.form is Form.FILE:
@@ -69,7 +69,7 @@ class _Restorer:
             return self.copied[path] == self._before.get(path) and path not in self._written
         return entry.form is not Form.TEXT and found.is_dir(follow_symlinks=False)
 
-    def _make(self, path: str, entry: Entry) -> None:
+    def _make(self, path: str, entry: PlannedEntry) -> None:
         place = self._view + path
         if entry.form is Form.LINK:
             os.symlink(entry.source, place)

@@ -28,7 +28,6 @@ class Passes(ABC):
 
     def __init__(self, arm: Arm, warm: WarmupResult, run_seconds: float) -> None:
         self._arm, self._warm = arm, warm
-        arm.plan = warm.script.plan() if warm.script else None
         wall_seconds = run_seconds + warm.calibration.overhead_seconds
         runs = math.ceil(PROFILED_SECONDS / max(wall_seconds, 1e-9))
         self._count, runs_in_a_pass = self._shared_out(runs)

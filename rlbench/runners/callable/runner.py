@@ -55,13 +55,13 @@ class CallableWarmUp(WarmUp):
     def _stop_replays(self, worker: Worker, cold: m.KeptOutputs, last: Sample | None) -> bool:
         """Whether it remembers answers, so that its runs will be made otherwise from now on."""
         arm = self._arm
-        if arm.has_fresh_inputs or arm.forgets:
+        if arm.has_fresh_inputs or arm.emptied_caches:
             return False
         self._new_seeds = try_new_seeds(arm, worker, cold, last)
         if self._new_seeds is None:
-            arm.forgets = caches_to_empty(arm, worker, cold)
+            arm.emptied_caches = caches_to_empty(arm, worker, cold)
         arm.has_fresh_inputs = self._new_seeds is NewSeeds.SLOWER
-        return arm.has_fresh_inputs or bool(arm.forgets)
+        return arm.has_fresh_inputs or bool(arm.emptied_caches)
 
     def _gpu_use(
         self, gpu: GpuWatch, worker: Worker, cold: m.KeptOutputs, found: Calibration
