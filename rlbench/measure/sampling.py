@@ -59,8 +59,11 @@ class Supervisor:
         self.timing = experiment.timing
         if any(each.found and each.found.new_seeds is NewSeeds.SLOWER for each in warmups):
             self.timing = replace(self.timing, fresh_inputs=True)
-        if would_meet([each.found.workspace for each in warmups if each.found]):
+        needs = [each.found.workspace for each in warmups if each.found]
+        if would_meet(needs):
             self.timing = replace(self.timing, resident="one")
+        # If one arm's writes must be judged, all are, so that all pay the same.
+        granted = sorted({folder for each in needs for folder in each.granted})
         self._experiment = replace(experiment, timing=self.timing)
         baseline = warmups[0].found if self._experiment.candidates else None
         scripts = [each.found.script for each in warmups if each.found and each.found.script]
@@ -70,7 +73,9 @@ class Supervisor:
             elif baseline and (reason := runner.why_unlike(warmup.found, baseline)):
                 self._dropped[index] = TimedArm(warmup.facts, Failure(reason).as_fault(None))
             else:
-                arm = Arm(attempt, instructions, index, cpus.ranked, warmup.found)
+                alike = replace(warmup.found.workspace, granted=granted)
+                warm = replace(warmup.found, workspace=alike)
+                arm = Arm(attempt, instructions, index, cpus.ranked, warm)
                 arm.facts, arm.has_fresh_inputs = dict(warmup.facts or {}), self.timing.fresh_inputs
                 arm.plan = warmup.found.script.plan(scripts) if warmup.found.script else None
                 self._live[index] = RunningArm(arm, warmup.found)

@@ -24,6 +24,7 @@ _MARKER = "RLBENCH_WORKER"
 _REMEMBERED = "stopped"
 # By host, since a temporary folder may be shared by machines that cannot see each other's locks.
 _IN_USE = f"in-use-on-{socket.gethostname()}"
+_DYING_SECONDS = 10.0
 _SWEEPS = 10  # a process may fork while we list them
 
 
@@ -135,7 +136,9 @@ class Reaper:
         _kill_marked(lambda: psutil.Process().children(recursive=True), str(self.scratch))
         for process in self._started:
             tree.signal_tree(process.pid)
-            process.wait()
+            # A signal that interrupted `poll` may have left its lock held, so the wait has a limit.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_DYING_SECONDS)
         _remove_scratch(self.scratch)
         self._watcher.communicate(b"\n")
         os.close(self._lock)

@@ -196,7 +196,8 @@ def test_a_build_runs_again_only_when_what_it_read_has_changed(inner):
         f"echo >> {count}; cat parts/*.part; "
         "cc -g -shared -fPIC -DSIZE=$(cat size.flag || echo 1) native.c -o native.so"
     )
-    benchmark = {"workload": "bench:Sized", "params": {"build": build}}
+    count.touch()
+    benchmark = {"workload": "bench:Sized", "params": {"build": build, "writable": str(count)}}
 
     def size_and_builds(**params):
         plan = plan_here(benchmark | {"params": benchmark["params"] | params})
