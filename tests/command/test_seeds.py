@@ -7,7 +7,7 @@ import pytest
 from harness import carry_out, plan_here
 from scripts import PYTHON, benchmark, sentence
 
-from rlbench.measure.seeds import Seeds
+from rlbench.measure.seeds import LearningSeeds
 from rlbench.model.codes import Stage
 from rlbench.oneoff.direct import results_of, run_tasks
 from rlbench.stages import run_stage
@@ -80,11 +80,11 @@ def test_the_verdict_does_not_depend_on_which_seeds_came_first_or_beside(lab):
     (instructions,) = plan.unfinished.values()
     waves = []
     for number in (15, 13, 7):
-        run_stage(Stage.SEED, Seeds(instructions).kept.seed(number))
-    while wave := Seeds(instructions).next_wave():
+        run_stage(Stage.SEED, LearningSeeds(instructions).kept.seed(number))
+    while wave := LearningSeeds(instructions).next_wave():
         waves.append(wave)
         for number in reversed(wave):
-            run_stage(Stage.SEED, Seeds(instructions).kept.seed(number))
+            run_stage(Stage.SEED, LearningSeeds(instructions).kept.seed(number))
     trainings(lab)
     run_tasks(plan, [Stage.MEASURE, Stage.INTEGRITY])
     (found,) = results_of(plan).comparisons
