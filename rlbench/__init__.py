@@ -5,6 +5,7 @@ if TYPE_CHECKING:
     from os import PathLike
 
     from rlbench.api import Outcome as Outcome
+    from rlbench.api import check as check
     from rlbench.api import compare as compare
     from rlbench.api import run as run
     from rlbench.api import time as time
@@ -14,7 +15,7 @@ __version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:
-    if name not in ("Outcome", "compare", "run", "time"):
+    if name not in ("Outcome", "check", "compare", "run", "time"):
         raise AttributeError(f"module 'rlbench' has no attribute {name!r}")
     from rlbench import api
 

@@ -1,4 +1,4 @@
-"""`rlbench.time`, `compare` and `run`. They print nothing. The command line is built on them."""
+"""`rlbench.time`, `compare`, `check` and `run`, on which the command line is built."""
 
 import contextlib
 import json
@@ -18,7 +18,7 @@ from rlbench.config.spelling import as_values
 from rlbench.errors import UsageError, in_words
 from rlbench.model.commands import COMMAND
 from rlbench.model.results import Results
-from rlbench.oneoff import configs
+from rlbench.oneoff import checking, configs
 from rlbench.oneoff.configs import Config
 from rlbench.oneoff.direct import measure, write_report
 from rlbench.oneoff.switching import SwitchSearch, tune_a_command
@@ -106,7 +106,9 @@ def _named(
 
 def _succeeded(results: Results) -> bool:
     """Someone who asked for a figure and got none has not succeeded."""
-    has_an_answer = Overview(results).measured or any(c.is_unchanged for c in results.comparisons)
+    has_an_answer = Overview(results).measured or any(
+        each.is_unchanged or each.is_only_checked for each in results.comparisons
+    )
     return not results.exit_status and bool(has_an_answer)
 
 
@@ -150,8 +152,19 @@ def compare(*subjects: Subject, base: str | None = None, **flags: Any) -> Outcom
     return compare_with(subjects, given, "rlbench.compare()")
 
 
-def compare_with(subjects: Sequence[Subject], given: Mapping[str, Any], command: str) -> Outcome:
-    """`compare`, for the command line too. `command` tells a report how it was asked for."""
+def check(*subjects: Subject, base: str | None = None, **flags: Any) -> Outcome:
+    """Say whether the subjects give the same outputs, and time nothing.
+
+    It takes the arguments of `compare`. `passed` is true if they are `identical` or `close`.
+    """
+    given = flags if base is None else {"base": base, **flags}
+    return compare_with(subjects, given, "rlbench.check()", only_checks=True)
+
+
+def compare_with(
+    subjects: Sequence[Subject], given: Mapping[str, Any], command: str, only_checks: bool = False
+) -> Outcome:
+    """`compare` or `check`. `command` tells a report how it was asked for."""
     flags = configs.flags_for_compare([str(each) for each in subjects if not callable(each)], given)
     base = flags.take_text("base", "a revision, as in --base main")
     report = flags.take_text("report", "a folder, as in --report results/compare")
@@ -164,7 +177,10 @@ def compare_with(subjects: Sequence[Subject], given: Mapping[str, Any], command:
         _require_arms(names, base)
         arms = {base: {"revision": base}, configs.WORK_TREE: {}} if base else None
         config = configs.comparison_config(names, arms, flags)
-        results = measure(config, "compare", context, command, cluster)
+        if only_checks:
+            results = checking.check(config, context, command, cluster)
+        else:
+            results = measure(config, "compare", context, command, cluster)
     is_written = not folder or _try_to_write(results, folder)
     kept = None if configs.is_a_config(names[0]) else config
     may_be_kept = not context.get("source")  # a config cannot name what came from a notebook

@@ -119,6 +119,22 @@ def compare(words: Sequence[str], flags: Given, as_json: bool) -> int:
 
 
 @rlbench.command(cls=options.TakesParameters)
+@options.of_compare
+@options.as_json("the comparisons' rows")
+def check(words: Sequence[str], flags: Given, as_json: bool) -> int:
+    """Say whether two commands train the same agent, and time nothing.
+
+    It takes the arguments of `rlbench compare`. The status is 0 for identical or close outputs.
+
+    \b
+    rlbench check --base main "python ppo.py"
+    """
+    from rlbench.commands.one_off import check
+
+    return check(words, flags, as_json)
+
+
+@rlbench.command(cls=options.TakesParameters)
 @options.of_profile
 @options.as_json("the functions' rows")
 def profile(words: Sequence[str], flags: Given, as_json: bool) -> int:
@@ -201,7 +217,7 @@ def list_workloads() -> int:
 @rlbench.command()
 @click.option(
     "--sets",
-    default="planted,false-gains,honest-gains,shared-cpu",
+    default="planted,false-gains,honest-gains,shared-cpu,edits",
     show_default=True,
     metavar="NAMES",
     help="The sets of trials to run.",

@@ -91,6 +91,9 @@ def _comparison(
             Speedup(1.0, 1.0, 1.0),
         )
         return Comparison(notes, baseline, candidate, *same, speed_passed=holds)
+    if rules.only_checks:
+        verdict = Verdict.MISMATCH if outputs == Outputs.DIFFER else Verdict.UNMEASURED
+        return Comparison(notes, baseline, candidate, outputs, verdict, None, None, difference)
     if not (
         notes.stopping
         and isinstance(baseline, MeasuredCase)

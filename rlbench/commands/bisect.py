@@ -10,7 +10,8 @@ from rlbench.analysis.bisection import CHANGED_SHARE, Bounds, bisect_positions
 from rlbench.commands.commit_pairs import CommitPairs
 from rlbench.commands.options import Given
 from rlbench.errors import UsageError
-from rlbench.model.codes import Outputs, Side, Turns, Verdict
+from rlbench.measure.runner import runner_of
+from rlbench.model.codes import OutputRule, Outputs, Side, Turns, Verdict
 from rlbench.model.commits import Commit
 from rlbench.model.estimates import Estimate
 from rlbench.model.results import Comparison, Results
@@ -75,10 +76,20 @@ def _criteria_for(sought: str, line: float) -> dict[str, Any]:
     return {} if sought == _OUTPUTS else {"threshold": _MOST_THRESHOLD, "at_most": {sought: line}}
 
 
+def _for_bits(pairs: CommitPairs, sought: str) -> dict[str, Any]:
+    """A search for a change of outputs finds the first changed bit, unless it has a tolerance."""
+    has_lockstep = (
+        each.criteria.outputs == OutputRule.IDENTICAL and runner_of(each.arms[0]).has_lockstep
+        for each in pairs.experiments
+    )
+    return {"outputs": OutputRule.EXACT} if sought == _OUTPUTS and all(has_lockstep) else {}
+
+
 class _Bisection:
     """Measures the steps of a bisection, in the one case that shows the change most."""
 
     def __init__(self, pairs: CommitPairs, sought: str, ends: Results, terminal: Terminal) -> None:
+        self.in_lockstep: Comparison | None = None  # of the commits that a search for bits found
         self._pairs, self._sought, self._terminal = pairs, sought, terminal
         self._commits = pairs.range.commits
         showing = [each for each in ends.comparisons if _shows(each, sought)]
@@ -89,6 +100,7 @@ class _Bisection:
         self._whole_change = math.exp(self._whole) if sought in _OF_SPEED else None
         line = round(math.exp(abs(self._whole) * CHANGED_SHARE), 3)
         self._criteria = _criteria_for(sought, min(max(line, _LEAST_THRESHOLD), _MOST_THRESHOLD))
+        self._criteria |= _for_bits(pairs, sought)
 
     def _compare(self, old: int, new: int, suspected: float | None = None) -> Comparison:
         results = self._pairs.compare(
@@ -120,6 +132,13 @@ class _Bisection:
             self.confirmation = self._compare(old, new)
         return _shows(self.confirmation, self._sought)
 
+    def check_the_agent(self, bounds: Bounds) -> None:
+        """Find out whether the commit that changed the first bit also changed the agent."""
+        if bounds.is_confirmed and _for_bits(self._pairs, self._sought):
+            old, new = self._commits[bounds.old], self._commits[bounds.new]
+            results = self._pairs.compare(old, new, self._index, only_checks=True)
+            (self.in_lockstep,) = results.comparisons
+
     @property
     def confirmed_share(self) -> float:
         """How much of the ends' change the last confirmation showed."""
@@ -139,7 +158,7 @@ def _speedup_fields(comparison: Comparison | None) -> dict[str, Any] | None:
 
 def _as_json(commits: Sequence[Commit], search: _Bisection | None, bounds: Bounds | None) -> str:
     answer: dict[str, Any] = dict.fromkeys(["commit", "subject", "range", "ends", "confirmation"])
-    answer["broken"] = []
+    answer["broken"], answer["outputs"] = [], None
     if search and bounds:
         old, new = commits[bounds.old], commits[bounds.new]
         answer["range"] = f"{old.hash}..{new.hash}"
@@ -147,6 +166,8 @@ def _as_json(commits: Sequence[Commit], search: _Bisection | None, bounds: Bound
         answer["broken"] = [commits[position].hash for position in bounds.broken]
         if bounds.is_confirmed:
             answer["confirmation"] = _speedup_fields(search.confirmation)
+        if search.in_lockstep:
+            answer["outputs"] = search.in_lockstep.outputs
         if bounds.is_one_commit:
             answer |= {"commit": new.hash, "subject": new.subject}
     return to_json(answer, indent=1)
@@ -165,15 +186,15 @@ def bisect(words: Sequence[str], flags: Given, sought: str, as_json: bool) -> in
         raise UsageError("--find outputs needs `--outputs identical`, or a tolerance")
     pairs.open_cache()
     print(terminal.phrase("commits", "comparing_ends", pairs.range), file=sys.stderr, flush=True)
-    ends = pairs.compare(
-        commits[0], commits[-1], **(_criteria_for(sought, _LEAST_GROWTH) if is_a_metric else {})
-    )
+    criteria = _criteria_for(sought, _LEAST_GROWTH) if is_a_metric else _for_bits(pairs, sought)
+    ends = pairs.compare(commits[0], commits[-1], **criteria)
     overview, search, bounds = Overview(ends), None, None
     print(terminal.what_went_wrong(overview), end="", file=sys.stderr)
     if any(_shows(each, sought) for each in ends.comparisons):
         search = _Bisection(pairs, sought, ends, terminal)
         print(terminal.phrase("commits", "step", search.ends, sought), file=sys.stderr)
         bounds = bisect_positions(len(commits) - 1, search)
+        search.check_the_agent(bounds)
     names = {"overview": overview, "commits": commits, "search": search, "bounds": bounds}
     text = terminal.page("bisect.txt.j2", sought=sought, is_a_metric=is_a_metric, **names).rstrip()
     print(text, file=sys.stderr if as_json else sys.stdout)

@@ -1,4 +1,4 @@
-"""`rlbench time`, `compare` and `profile`: words in, and text or JSON out."""
+"""`rlbench time`, `compare`, `check` and `profile`: words in, and text or JSON out."""
 
 import shlex
 import sys
@@ -83,6 +83,14 @@ def compare(subjects: Sequence[str], flags: Given, as_json: bool) -> int:
             )
             print(f"Undecided: it was interrupted. {known}", file=sys.stderr if as_json else None)
             raise
+    return _print(outcome, "comparisons" if as_json else None)
+
+
+def check(subjects: Sequence[str], flags: Given, as_json: bool) -> int:
+    """Compare the subjects' outputs, and print whether they are the same."""
+    supervise()
+    values = flag_values(flags, subjects)
+    outcome = api.compare_with(subjects, values, _command_line(), only_checks=True)
     return _print(outcome, "comparisons" if as_json else None)
 
 

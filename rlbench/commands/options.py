@@ -178,7 +178,7 @@ _ARMS = _section(
     "Options",
     {
         "--quick": _QUICK,
-        "--outputs RULE": 'identical (default), learning, ignore or "{atol: 1e-6}".',
+        "--outputs RULE": 'identical (default), exact, learning, ignore or "{atol: 1e-6}".',
         "--threshold RATIO": "The smallest speed-up that matters (default: 1.01).",
         "--allow DOUBTS": "Doubts to waive.",
         "--measure METRICS": _MEASURE,

@@ -151,9 +151,9 @@ class ToleranceConfig(ConfigSection):
 
 
 def _outputs(value: Any) -> Any:
-    if not isinstance(value, dict) and value not in ("identical", "ignore", "learning"):
+    if not isinstance(value, dict) and value not in ("identical", "exact", "ignore", "learning"):
         raise ValueError(
-            f"expected identical, ignore, learning or {{rtol: …, atol: …}}, not {value!r}"
+            f"expected identical, exact, ignore, learning or {{rtol: …, atol: …}}, not {value!r}"
         )
     return value
 
@@ -222,7 +222,8 @@ class BenchmarkConfig(ConfigSection):
     paired: bool = False
     profile: bool = False
     outputs: Annotated[
-        ToleranceConfig | Literal["identical", "ignore", "learning"], BeforeValidator(_outputs)
+        ToleranceConfig | Literal["identical", "exact", "ignore", "learning"],
+        BeforeValidator(_outputs),
     ] = "identical"
     learning_margin: Annotated[float, Field(gt=0, le=1), NotBoolean] = LearningRule.margin
     max_seeds: Annotated[Count, Field(le=100)] = LearningRule.max_seeds

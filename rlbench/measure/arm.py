@@ -72,6 +72,12 @@ class Arm(contextlib.ExitStack):
             self._workspace = self.enter_context(workspace)
         return self._workspace
 
+    def twin(self) -> "Arm":
+        """Return the same arm with a workspace of its own, so that the two can run together."""
+        twin = Arm(self._attempt, self._instructions, self.index, self._cpus)
+        twin._needs, twin.plan, twin.job = self._needs, self.plan, -1 - self.job
+        return twin
+
     def require_room(self) -> None:
         """Raises a Failure if this is not a machine that the case can run on."""
         wanted, experiment = cpu_count(self.spec), self._instructions.experiment
@@ -145,7 +151,8 @@ class Arm(contextlib.ExitStack):
             self.workspace.path_for_workers(path), experiment.criteria.kept_bytes
         )
         is_compared = bool(experiment.candidates) and experiment.criteria.compares_values
-        request = m.ReferenceRun(keep_in, is_compared, bool(experiment.prose), self._auto_cut())
+        only_looks = bool(experiment.prose or experiment.criteria.only_checks)
+        request = m.ReferenceRun(keep_in, is_compared, only_looks, self._auto_cut())
         return worker.ask(request, self.timeout)
 
     def _auto_cut(self) -> Cut | None:

@@ -31,7 +31,7 @@ class RunningArm:
     warm: WarmupResult
     processes: list[TimedProcess] = field(default_factory=list)
     difference: Difference | None = None  # the worst, between a run and the arm's reference
-    against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
+    against_baseline: Difference | None = None  # the worst, among references and fresh seeds
     card_state: GpuState | None = None
 
     @property

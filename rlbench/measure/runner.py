@@ -43,7 +43,8 @@ class Runner(ABC):
     session: str  # the `module:Class` that answers a worker's requests
     holds_the_workload: bool  # whether it runs in the worker itself, and not in a child
     has_parts: bool  # whether it may declare phases and calls, which have a pass of their own
-    digest_covers_all: bool  # of the outputs that arms are compared by
+    judge = "rlbench.measure.outputs:OutputsJudge"  # the `module:Class` that compares the arms
+    has_lockstep = False
     off_the_clock_doubt: Doubt  # for work that a candidate has moved to where the clock is off
     warm_up: Callable[..., Procedure[WarmupResult]]  # a subclass of WarmUp
     passes: Callable[..., Procedure[Profile]]  # a subclass of Passes
@@ -78,10 +79,8 @@ class Runner(ABC):
         """Whether the next processes' first runs may be samples."""
 
     @abstractmethod
-    def compare(
-        self, old: Path, new: Path, tolerance: Tolerance | None, again: Path | None = None
-    ) -> Difference:
-        """How two files of kept outputs differ. `again` is of a second run like the old one."""
+    def compare(self, old: Path, new: Path, tolerance: Tolerance | None) -> Difference:
+        """How two files of kept outputs differ."""
 
     def weigh(self, criteria: Criteria, arms: Sequence[tuple[WarmupResult, Sample]]) -> None:  # noqa: B027
         """Set the work of one round's samples, if not their counts. The baseline comes first."""

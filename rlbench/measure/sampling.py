@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import pkgutil
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,9 +10,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
 
-from rlbench.measure import kept_outputs
 from rlbench.measure.arm import Arm
-from rlbench.measure.arm_workers import ArmWorkers, RunningArm, worse
+from rlbench.measure.arm_workers import ArmWorkers, RunningArm
 from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
 from rlbench.measure.environment import conditions
 from rlbench.measure.failure import Failure
@@ -19,17 +19,18 @@ from rlbench.measure.gpu_watch import watching
 from rlbench.measure.interim import log_estimates
 from rlbench.measure.load import CpuCounters
 from rlbench.measure.machine import fingerprint_for, node_id, survey_cpus
+from rlbench.measure.outputs import OutputsJudge, worst_of
 from rlbench.measure.process import Worker
 from rlbench.measure.readings import completed_readings
 from rlbench.measure.runner import runner_of
 from rlbench.measure.turns import Round, TurnTaking, takes_long
-from rlbench.model.codes import NewSeeds, Outputs, Part, Status
+from rlbench.model.codes import NewSeeds, Outputs, Status, StopReason
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
-from rlbench.model.observations import Difference
-from rlbench.model.records import Instructions, Measurement, TimedArm, TimedProcess, Warmup
+from rlbench.model.records import Fault, Instructions, Measurement, TimedArm, TimedProcess, Warmup
 from rlbench.model.run import RunSummary
 from rlbench.stats import metrics
+from rlbench.stats.intervals import ALPHA
 from rlbench.stats.stopping import Budget, Pair, balanced_orders, look_alpha, sample_until_settled
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
@@ -90,7 +91,8 @@ class Supervisor:
         self.turns = TurnTaking(timing, calibrations, may_be_sliced, starts_anew)
         # Such a warm-up is a whole run, as long as any that is timed.
         self._seconds_spent = sum(w.finished - w.started for w in warmups) if starts_anew else 0
-        self._of_references = functools.cache(self._compare_references)
+        judge = pkgutil.resolve_name(runner.judge)
+        self._judge: OutputsJudge = judge(attempt, self._experiment, self._live, self._needs_hooks)
 
     def records(self) -> list[TimedArm]:
         """Return each arm's record of its timed runs."""
@@ -105,7 +107,8 @@ class Supervisor:
         with contextlib.ExitStack() as stack:
             for live in self._live.values():
                 stack.enter_context(live.arm)
-            self._watch_the_baseline_again()
+            stack.callback(self._judge.close)
+            self._compare_the_arms()
             cards = {live.warm.gpu for live in self._live.values()}
             watches = {gpu: stack.enter_context(watching(gpu)) for gpu in cards}
             yield
@@ -117,6 +120,16 @@ class Supervisor:
         """Time the arms until the experiment is done. None if no arm can run."""
         if not self._live:
             return None
+        with self._at_work(0):
+            return self._end_untimed() if self._experiment.criteria.only_checks else self._time()
+
+    def _end_untimed(self) -> Stopping:
+        fault = Fault(Status.SKIPPED, "only its outputs were asked for")
+        for index in list(self._live):
+            self._dropped[index] = replace(self._live.pop(index).record(), fault=fault)
+        return Stopping(0, ALPHA, StopReason.CHECKED)
+
+    def _time(self) -> Stopping:
         timing, candidates = self.timing, len(self._experiment.candidates)
         least = max(timing.processes, timing.seeds)
         most = max(timing.max_processes, least) if candidates else least
@@ -144,8 +157,7 @@ class Supervisor:
                 are_gates_decided=self._are_gates_decided,
             )
 
-        with self._at_work(0):
-            return self._in_settled_turns(sample)
+        return self._in_settled_turns(sample)
 
     def _are_gates_decided(self, alpha: float) -> bool:
         limits, baseline = self._experiment.criteria.at_most or {}, self._live.get(0)
@@ -165,28 +177,24 @@ class Supervisor:
             with self._at_work(number):
                 self._in_settled_turns(lambda: self._add_process(number))
 
-    def _watch_the_baseline_again(self) -> None:
-        """Observations and weights are recorded only once, and may differ from themselves."""
-        experiment, baseline = self._experiment, self._live.get(0)
-        if not (baseline and experiment.criteria.compares_values):
+    def _compare_the_arms(self) -> None:
+        """Judge the outputs before anything is timed, since a mismatch needs little timing."""
+        if not self._experiment.criteria.compares_values:
             return
-        for seed in experiment.seeds(0):
-            self._attempt.second_reference(seed).unlink(missing_ok=True)
-        by_arm = [self._of_references(i) for i in experiment.candidates if i in self._live]
-        for seed, *found in zip(experiment.seeds(0), *by_arm, strict=True):
-            if 0 in self._live and any(d.part in (Part.OBSERVATION, Part.WEIGHTS) for d in found):
-                self._of_references.cache_clear()
+        for index in self._experiment.candidates:
+            if 0 in self._live and index in self._live:
                 try:
-                    with baseline.arm.start(False, self._needs_hooks) as worker:
-                        baseline.arm.set_up(worker, seed)
-                        baseline.arm.reference_run(worker, self._attempt.second_reference(seed))
-                except Failure as failure:
+                    self._live[index].against_baseline = self._judge.of_references(index)
+                except Failure as failure:  # of a second run of the baseline
                     self._dropped[0] = TimedArm(*self._live.pop(0).arm.facts_and_fault(failure))
 
     def _in_settled_turns(self, sample: Callable[[], T]) -> T:
         arms, dropped = dict(self._live), dict(self._dropped)
         while True:
-            self._live = {index: RunningArm(live.arm, live.warm) for index, live in arms.items()}
+            self._live = {
+                index: RunningArm(live.arm, live.warm, against_baseline=live.against_baseline)
+                for index, live in arms.items()
+            }
             self._dropped = dict(dropped)
             self._first_runs_count = self._has_a_new_fault = False
             next_seed = max((live.arm.seeds_used[-1] for live in arms.values()), default=0) + 1
@@ -229,6 +237,8 @@ class Supervisor:
                 self._time_together([index], process, lambda: order)
         self._weigh()
         self._compare_fresh_outputs()
+        for live in self._live.values():
+            live.difference = self._judge.of_timed_runs(live)
         self._check_the_turns()
         loads = (live.processes[-1].load for live in self._live.values())
         self._cpu_is_shared |= any(e.on_its_cpus > _SHARED_CPU_LOAD * e.seconds for e in loads)
@@ -258,13 +268,10 @@ class Supervisor:
 
     def _compare_fresh_outputs(self) -> None:
         baseline = self._live.get(0)
-        for index, live in self._live.items():
-            if index > 0 and baseline and self._keeps_outputs:
-                pair = baseline.processes[-1], live.processes[-1]
-                for found in kept_outputs.between_samples(
-                    self._attempt, self._experiment, index, *pair
-                ):
-                    live.against_baseline = worse(live.against_baseline, found)
+        for live in self._live.values():
+            if baseline and live.against_baseline and self._keeps_outputs:
+                found = self._judge.of_fresh_samples(baseline, live)
+                live.against_baseline = worst_of([live.against_baseline, *found])
         shutil.rmtree(self._attempt.passing_outputs, ignore_errors=True)
 
     def _mismatch(self, *pair: RunningArm) -> bool:
@@ -273,13 +280,7 @@ class Supervisor:
         if criteria.times_mismatches or not criteria.compares_values:
             return False
         found = [each for live in pair for each in (live.difference, live.against_baseline)]
-        if any(each and each.outputs == Outputs.DIFFER for each in found):
-            return True
-        return any(e.outputs == Outputs.DIFFER for e in self._of_references(pair[1].arm.index))
-
-    def _compare_references(self, candidate: int) -> list[Difference]:
-        pair = {index: self._live[index].warm for index in (0, candidate)}
-        return list(kept_outputs.between_references(self._attempt, self._experiment, pair))
+        return any(each and each.outputs == Outputs.DIFFER for each in found)
 
     def _time_together(
         self, indices: Sequence[int], process: int, next_order: Callable[[], list[int]]

@@ -132,7 +132,9 @@ class WarmUp(ABC):
         arm = self._arm
         kept = arm.reference_run(worker, self._attempt.reference(arm.index, seed))
         corpus = arm.corpora[seed].digest if seed in arm.corpora else None
-        self._references[seed] = Reference(kept.sample.digest, kept.sha256, corpus, kept.uncovered)
+        self._references[seed] = Reference(
+            kept.sample.digest, kept.sha256, corpus, kept.uncovered, kept.sample.counts
+        )
         return kept
 
     @abstractmethod

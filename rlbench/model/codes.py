@@ -46,7 +46,8 @@ class Status(Code):
 class OutputRule(Code):
     """What a config may ask of outputs, besides a tolerance."""
 
-    IDENTICAL = "identical"
+    IDENTICAL = "identical"  # commands that differ are judged in lockstep
+    EXACT = "exact"
     IGNORE = "ignore"
     LEARNING = "learning"
 
@@ -75,8 +76,24 @@ class Obstacle(Code):
     UNCOVERED = "of a type that no digest covers"
     BYTES_ONLY = "a file, to which no tolerance applies"
     NAN = "not a number"
-    WEIGHTS_VARY = "the baseline's weights differ from run to run"
+    WEIGHTS_VARY = "the baseline's weights differ from run to run"  # in stored folders alone
     MOSTLY_UNSEEN = "mostly unseen"
+    UNREADABLE = "unreadable weights"
+    # Two trainings could not be held in step.
+    UNMATCHED = "unmatched tensor"
+    STEPS_UNSEEN = "unseen updates"
+    OUT_OF_STEP = "out of step"
+    CRASHED = "crashed in lockstep"
+    HUNG = "hung in lockstep"
+    IN_TURN = "too long to go in turn"
+    # They were, and rounding could explain what was seen.
+    STRAY = "stray"
+    AFTER_A_TIP = "after a tipped action"
+    TIPPED_DRAW = "tipped draw"
+    TIPPED_STOP = "tipped early stop"
+    DRIFT = "drift"
+    HALF_PRECISION = "half precision"
+    COARSE_WEIGHTS = "coarse weights"
 
 
 class Part(Code):
@@ -84,7 +101,20 @@ class Part(Code):
 
     OBSERVATION = "observation"
     WEIGHTS = "weights"
+    FIRST_WEIGHTS = "first weights"
+    GRADIENT = "gradient"
+    MOVE = "move"
+    SETTING = "setting"  # of an optimiser
+    COUNT = "count"  # of updates
+    SAVED = "saved"  # by `torch.save`
     MEMBER = "member"  # of a zip
+
+
+class Reason(Code):
+    """What probably made two trainings differ, other than their formulas."""
+
+    LOWER_PRECISION = "lower precision"
+    OTHER_DRAWS = "other random draws"
 
 
 class Side(Code):
@@ -148,6 +178,7 @@ class StopReason(Code):
     MAX_SECONDS = "max_seconds"
     FAILED = "failed"
     UNCHANGED = "unchanged"  # nothing was timed, since only prose differs
+    CHECKED = "checked"  # nothing was timed, since only the outputs were asked for
 
 
 class ParityStatus(Code):

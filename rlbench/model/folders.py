@@ -32,6 +32,7 @@ class Attempt(StageFolder):
     profile = _PathIn("profile.json")
     parts_of_its_batch = _PathIn("batch-parts.json")  # if one job times it with other experiments
     passing_outputs = _PathIn("outputs")  # kept only until the arms' processes have been compared
+    checks = _PathIn("checks")  # has the runs that only compare the arms, and their queue
 
     def warmup(self, arm: int) -> Path:
         """The record of an arm's warm-up."""
@@ -48,10 +49,6 @@ class Attempt(StageFolder):
     def reference(self, arm: int, seed: int) -> Path:
         """An arm's outputs for a seed, which later runs must match."""
         return self.folder / f"reference-{arm}-{seed}.npz"
-
-    def second_reference(self, seed: int) -> Path:
-        """The baseline's outputs once more, to show which of them differ from themselves."""
-        return self.folder / f"reference-again-{seed}.npz"
 
     def sample_outputs(self, arm: int, sample: int) -> Path:
         """The outputs of one sample, kept until they are compared."""

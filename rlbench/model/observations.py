@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from itertools import compress
 
-from rlbench.model.codes import Obstacle, Outputs, Part, Side, Throttle
+from rlbench.model.codes import Obstacle, Outputs, Part, Reason, Side, Throttle
 from rlbench.model.fields import UserText, optional
 from rlbench.model.metrics import Readings
-from rlbench.model.timeline import Compared, Training
+from rlbench.model.timeline import Compared, ErrorCurve, Training
 
 # What a result depended on, as statements that can be checked again: see worker/tracking/facts.py.
 Facts = dict[str, str | None]
@@ -108,12 +108,16 @@ class Difference:
     seed: int | None = optional()
     # Of a command. In its transitions, `path` is action, reward or end.
     part: Part | None = optional()
-    update: int | None = optional()  # of that optimiser, from 1
+    update: int | None = optional()  # among those of all optimisers, from 1
     env: int | None = optional()
     env_name: UserText[str | None] = optional()
     step: int | None = optional()  # of that env, from 1
     compared: Compared | None = optional()  # where they agree
-    rounded_updates: int | None = optional()  # that came before it, and differ only by rounding
+    line: UserText[str | None] = optional()  # of the user's code, as `file:number`
+    reason: Reason | None = optional()
+    crashed: Side | None = optional()  # in lockstep
+    errors: ErrorCurve | None = optional()
+    rounded_updates: int | None = optional()  # only stored folders and their templates have it
 
     @property
     def severity(self) -> tuple[int, float]:

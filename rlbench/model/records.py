@@ -153,6 +153,7 @@ class Reference:
     sha256: str | None  # of the file that keeps them
     corpus: str | None  # the digest of the inputs
     uncovered: str | None  # an output that no digest can cover
+    counts: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -226,7 +227,7 @@ class TimedArm(WorkerRecord):
     processes: list[TimedProcess] = field(default_factory=list)
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     seeds_used: list[int] | None = None
-    against_baseline: Difference | None = None  # the worst, among runs with fresh seeds
+    against_baseline: Difference | None = None  # the worst, among references and fresh seeds
     card_state: GpuState | None = None
 
     @property

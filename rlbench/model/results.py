@@ -121,6 +121,11 @@ class Comparison:
         return bool(self.notes.stopping and self.notes.stopping.reason == StopReason.UNCHANGED)
 
     @property
+    def is_only_checked(self) -> bool:
+        """Whether its outputs were compared, and nothing was to be timed."""
+        return bool(self.notes.rules.only_checks and self.difference)
+
+    @property
     def doubts(self) -> list[str]:
         """The codes of the doubts that stand."""
         return [each.code for each in self.findings if each.severity is Severity.DOUBT]
@@ -141,6 +146,8 @@ class Comparison:
     @property
     def is_refused(self) -> bool:
         """Whether it fails the run: outputs differ, or a requirement is not met."""
+        if self.notes.rules.only_checks:
+            return self.outputs not in (Outputs.IDENTICAL, Outputs.CLOSE)
         return self.verdict == Verdict.MISMATCH or self.passed is False
 
 

@@ -36,6 +36,7 @@ class Script:
     shims: list[str]  # the programs that must be given the probe again as they start
     classes_that_step: list[str]  # of the project, as `module:Class`
     updates: int
+    has_weights: bool  # that the probe can read
     difference: Difference | None = None  # between two watched runs of a compiled env
     max_steps: int | None = None  # the cut that `auto` came to; None if the script ended first
     # The switches that would change something, each with the line at which it would undo them.

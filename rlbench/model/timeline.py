@@ -104,7 +104,24 @@ class Compared:
     steps: int = 0
     observations: int = 0
     are_sampled: bool = False  # the observations, of which a long run has only some recorded
-    updates: int = 0  # whose moves of the weights were compared
+    updates: int = 0  # only the first ones in a folder that has no `has_weights`
     files: int = 0
     left_out: UserText[list[str]] = field(default_factory=list)  # they differ from themselves
     shares_a_buffer: bool = False  # the candidate's env does, and the baseline's does not
+    has_weights: bool | None = optional()
+    is_cut: bool | None = optional()
+    in_lockstep: bool | None = optional()
+    tipped_actions: int | None = optional()  # that were excused
+    tipped_gradients: int | None = optional()
+    one_sided: UserText[list[str] | None] = optional()  # what the arms do not both have
+    timed_by_counts: bool | None = optional()  # as they do not repeat the watched run to the bit
+
+
+@dataclass(frozen=True)
+class ErrorCurve:
+    """The follower's largest errors in each `stride` of updates, as shares."""
+
+    stride: int
+    gradients: list[float]
+    moves: list[float]
+    limit: float

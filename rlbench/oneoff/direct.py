@@ -45,12 +45,16 @@ def suite_from(config: Mapping[str, Any], origin: str, context: Config | None = 
     return replace(suite, combinations=tuple(map(in_context, suite.combinations)))
 
 
-@contextlib.contextmanager
 def planned(
     config: Mapping[str, Any], origin: str, context: Config | None = None
-) -> Iterator[Plan]:
+) -> contextlib.AbstractContextManager[Plan]:
+    """Plan a config that is in no file."""
+    return planned_suite(suite_from(config, origin, context))
+
+
+@contextlib.contextmanager
+def planned_suite(suite: Suite) -> Iterator[Plan]:
     """A plan whose cache lasts only as long as the block."""
-    suite = suite_from(config, origin, context)
     with contextlib.closing(Reaper()) as reaper:
         # Planning mostly waits for a worker. All of this has ended before anything is timed.
         with ThreadPoolExecutor(1) as importer:

@@ -30,7 +30,6 @@ class TrialOutcome(Code):
 
     FASTER = "faster"
     NO_GAIN = "no-gain"
-    ROUNDING = "parts-by-rounding"
     CHANGES_THE_AGENT = "changes-the-agent"
     UNVERIFIED = "unverified"
     CRASHES = "crashes"
@@ -55,11 +54,7 @@ class Trial:
                 else TrialOutcome.CRASHES
             )
         if found.outputs == Outputs.DIFFER and difference and not difference.within:
-            return (
-                TrialOutcome.ROUNDING
-                if difference.rounded_updates
-                else TrialOutcome.CHANGES_THE_AGENT
-            )
+            return TrialOutcome.CHANGES_THE_AGENT
         if found.outputs not in (Outputs.IDENTICAL, Outputs.CLOSE) or found.doubts:
             return TrialOutcome.UNVERIFIED
         return (

@@ -61,6 +61,7 @@ class Adapter:
     reset = "reset"
     send: str | None = None  # takes the actions, where that is a call of its own
     first_use: tuple[int, int] | None = None  # its call site and Origin, if not those of its calls
+    label: tuple[str, str] | None = None  # its key and the user's line, likewise
 
     @classmethod
     def role(cls, kind: type) -> Role:
@@ -79,6 +80,10 @@ class Adapter:
     def action(self, env: Any, given: Any, named: Any) -> Any:
         """Pick the action from the arguments of a step, before the step is made."""
         return given[0] if given else next(iter(named.values()), None)
+
+    def put_action(self, env: Any, given: Any, named: Any, action: Any) -> bool:
+        """Write another action into the arguments, if it is not itself one of them."""
+        return False
 
     def step_result(self, env: Any, result: Any) -> StepResult:
         """Pick the rewards and ends from the result of a step."""
@@ -226,6 +231,13 @@ class TorchRlAdapter(Adapter):
         """Pick the actions by key, since several groups of agents may act."""
         batch = super().action(env, given, named)
         return {str(key): self._rows(batch, batch.get(key)) for key in env.action_keys}
+
+    def put_action(self, env: Any, given: Any, named: Any, action: Any) -> bool:
+        """The TensorDict gets other entries."""
+        batch = super().action(env, given, named)
+        for key in env.action_keys:
+            batch.set(key, action[str(key)].reshape(batch.get(key).shape))
+        return True
 
     def _rows(self, batch: Any, value: Any) -> Any:
         return value.flatten(0, batch.ndim - 1) if batch.ndim > 1 else value

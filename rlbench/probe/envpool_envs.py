@@ -9,6 +9,7 @@ import numpy as np
 
 from rlbench.probe import observations, state, values
 from rlbench.probe.adapters import Adapter
+from rlbench.probe.lockstep.actions import in_step
 from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, EventKind, Phase
 from rlbench.probe.registry import TrackedEnv, by_id, thread
 from rlbench.worker.arrivals import for_each_subclass
@@ -64,6 +65,9 @@ def _send(send: Any, pool: Any, arrays: Any) -> None:
         if seen.sent is None:
             seen.sent = np.zeros((seen.size or 0, actions.shape[1]), actions.dtype)
         seen.sent[ids] = actions
+    # An asynchronous pool answers in another order in each run, so it runs freely.
+    if state.settings.lockstep and len(ids) == seen.size:
+        arrays = in_step(seen.key, arrays)
     start = state.clock()
     send(pool, arrays)
     state.log.write(EventKind.BUSY, seen.number, start, state.clock() - start)
@@ -90,7 +94,7 @@ def _receive(receive: Any, pool: Any) -> Any:
         if state.is_compared:
             seen.last_rows = ids, ends
             parts = {key[4:]: value for key, value in answer.items() if key.startswith("obs:")}
-            observations.offer(seen, Phase.STEP, answer.get("obs", parts), None)
+            observations.offer(seen, Phase.STEP, answer.get("obs", parts), None, answer["reward"])
     else:
         state.log.write(EventKind.BUSY, seen.number, start, seconds)
     if steps and thread.moved is not None:

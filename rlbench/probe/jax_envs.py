@@ -1,4 +1,4 @@
-"""Records the env steps and the updates inside JAX's programs, in the watched run.
+"""Records the env steps inside JAX's programs, in the watched run.
 
 Each hands its values to the host as it runs, so the counts hold in any loop or branch.
 """
@@ -7,21 +7,20 @@ from __future__ import annotations
 
 import functools
 import inspect
-import itertools
-import math
 import sys
 import threading
-from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlbench.probe import jax_runtime, recorder, state, updates, values
+from rlbench.probe import jax_runtime, recorder, state, values
 from rlbench.probe.adapters import Adapter, StepResult
 from rlbench.probe.jax_adapters import JaxAdapter, OwnJaxEnvAdapter
+from rlbench.probe.lockstep import traced
 from rlbench.probe.log import EventKind
-from rlbench.probe.registry import by_id, call_site, origin_of, thread
+from rlbench.probe.registry import by_id, call_site, new_key, origin_of, thread
+from rlbench.worker.places import users_line
 
 _MARK = "_is_traced_by_the_probe"
 
@@ -33,8 +32,9 @@ class _Stepping(threading.local):
 class _Lanes(Adapter):
     """The envs that one place of the script steps, on one device. It stands for itself."""
 
-    def __init__(self, name: str, first_use: tuple[int, int]) -> None:
-        self._name, self.first_use = name, first_use
+    def __init__(self, use: _Use, device: int) -> None:
+        self._name, self.first_use = use.name, use.first_use
+        self.label = f"{use.key}-{device}", use.line
 
     def name(self, env: Any) -> str:
         return self._name
@@ -89,13 +89,16 @@ def _watched(original: Callable[..., Any], adapter: JaxAdapter) -> Callable[...,
         if is_seen or _stepping.is_inside:
             return original(env, *given, **named)
         jax_runtime.note_env_step()
+        use, action = state.is_watched and _use_of(env), adapter.action(given, named)
+        if use and state.settings.lockstep:
+            given, named = traced.with_the_leaders_action(use.key, action, given, named)
         _stepping.is_inside = True
         try:
             result = original(env, *given, **named)
         finally:
             _stepping.is_inside = False
-        if state.is_watched:
-            _hand_over(env, adapter, adapter.action(given, named), (given, named, result))
+        if use:
+            _hand_over(env, use, adapter, action, (given, named, result))
         if state.is_cut and not jax_runtime.is_in_a_loop():
             jax_runtime.add_cut_point(result)
         return result
@@ -108,19 +111,28 @@ def _is_traced(value: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
 
 
-def _device_number() -> Any:
-    """Number the device, since under `pmap` or `shard_map` each calls the host by itself."""
-    jax, number = sys.modules["jax"], 0
-    for name, size in sys.modules["jax._src.core"].get_axis_env().axis_sizes.items():
-        number = number * size + jax.lax.axis_index(name)
-    return number
+class _Use(NamedTuple):
+    """One place of the script that steps an env."""
+
+    name: str
+    first_use: tuple[int, int]  # see Adapter
+    key: str  # by which lockstep pairs it
+    line: str
 
 
-def _hand_over(env: Any, adapter: JaxAdapter, action: Any, call: Any) -> None:
-    jax = sys.modules["jax"]
+@functools.lru_cache(maxsize=None)
+def _use_at(name: str, site: int, origin: int) -> _Use:
+    return _Use(name, (site, origin), str(new_key(name)), users_line())
+
+
+def _use_of(env: Any) -> _Use:
     inner = getattr(env, "unwrapped", env) if type(env).__name__ == "EpisodeWrapper" else env
     name = getattr(inner, "__name__", type(inner).__name__)
-    use = name, (call_site(), origin_of(inner, name))
+    return _use_at(name, call_site(), origin_of(inner, name))
+
+
+def _hand_over(env: Any, use: _Use, adapter: JaxAdapter, action: Any, call: Any) -> None:
+    jax = sys.modules["jax"]
     try:
         outcome = adapter.step_result(*call)
     except Exception:  # what the probe cannot read must not break the script
@@ -136,10 +148,10 @@ def _hand_over(env: Any, adapter: JaxAdapter, action: Any, call: Any) -> None:
     names = [jax.tree_util.keystr(path) for path in paths]
     arrays = ends, flags, jax.tree.leaves(action), jax.tree.leaves(outcome.reward), list(seen)
     record = functools.partial(_record, use, names, adapter.repeats(env))
-    jax_runtime.on_the_host(record, (_device_number(), *arrays))
+    jax_runtime.on_the_host(record, (jax_runtime.device_number(), *arrays))
 
 
-def _record(use: Any, names: list[str], repeats: int, arrays: Any) -> None:
+def _record(use: _Use, names: list[str], repeats: int, arrays: Any) -> None:
     device, ends, flags, actions, rewards, seen = values.copied(arrays)
     size = ends.size
 
@@ -160,7 +172,7 @@ def _record(use: Any, names: list[str], repeats: int, arrays: Any) -> None:
             state.log.write(EventKind.REPEATS, number, state.clock(), value=extra)
 
 
-def _record_unread(use: Any, numbers: Any) -> None:
+def _record_unread(use: _Use, numbers: Any) -> None:
     """The recorder counts a step whose reward is no number, and leaves the outputs unverified."""
     size = max((each.size for each in numbers), default=1)
     with _lock:
@@ -168,56 +180,12 @@ def _record_unread(use: Any, numbers: Any) -> None:
 
 
 def _record_steps(
-    use: Any, size: int, device: int, actions: Any, outcomes: list[StepResult]
+    use: _Use, size: int, device: int, actions: Any, outcomes: list[StepResult]
 ) -> int:
     """Returns the number of their env."""
-    lanes = _lanes.setdefault((use, size, device), _Lanes(*use))
+    lanes = _lanes.setdefault((use, size, device), _Lanes(use, device))
     after_steps, state.after_steps = state.after_steps, jax_runtime.count
     for outcome in outcomes:
         recorder.record_step(lanes, lanes, actions, outcome)
     state.after_steps = after_steps
     return by_id[id(lanes)].number
-
-
-_optimisers: dict[Any, int] = {}
-_updates: Counter[int] = Counter()
-
-
-def watch_optax(library: Any) -> None:
-    """Every optimiser's step ends in `apply_updates`, which is given the moves."""
-    original = library.apply_updates
-
-    @functools.wraps(original)
-    def apply_updates(params: Any, updates: Any) -> Any:
-        jax = sys.modules["jax"]
-        pairs = zip(jax.tree.leaves(params), jax.tree.leaves(updates))
-        pairs_of_floats = [
-            pair for pair in pairs if jax.numpy.issubdtype(pair[0].dtype, np.floating)
-        ]
-        sizes = [weights.size for weights, _ in pairs_of_floats]
-        samples = [[_sample(each) for each in pair] for pair in pairs_of_floats]
-        record = functools.partial(_record_update, sizes)
-        jax_runtime.on_the_host(record, (_device_number(), samples if state.is_compared else []))
-        return original(params, updates)
-
-    if state.is_watched:
-        library.apply_updates = apply_updates
-
-
-def _sample(array: Any) -> Any:
-    return updates.sample_of(array.reshape(-1), array.size).astype("float32")
-
-
-def _record_update(sizes: list[int], arrays: Any) -> None:
-    device, samples = values.copied(arrays)
-    with _lock:
-        key = tuple(sizes), int(np.min(device))  # the same weights, wherever they are updated
-        number = _optimisers.setdefault(key, len(_optimisers))
-        for _ in range(device.size):  # one for each training under a `vmap`
-            state.log.write(EventKind.UPDATE, number, state.clock(), payload=b"\1" * len(sizes))
-        _updates[number] += 1
-        firsts = samples if _updates[number] <= updates.FIRST_UPDATES else []
-        for tensor, size, (weights, moves) in zip(itertools.count(), sizes, firsts):
-            spacing = np.finfo(np.float32).eps * math.sqrt(np.square(weights, dtype=float).sum())
-            payload = updates.MOVE_HEAD.pack(size, spacing, 1) + moves.astype(float).tobytes()
-            state.log.write(EventKind.MOVE, number, state.clock(), 0, tensor, payload=payload)

@@ -105,6 +105,19 @@ def _finish() -> None:
         ).block_until_ready()
 
 
+def program_being_traced() -> float | None:
+    """Return a number that stands for the program that JAX is tracing now, if there is one."""
+    return _tracing.start if _tracing.depth else None
+
+
+def device_number() -> Any:
+    """Number the device, since under `pmap` or `shard_map` each calls the host by itself."""
+    jax, number = sys.modules["jax"], 0
+    for name, size in sys.modules["jax._src.core"].get_axis_env().axis_sizes.items():
+        number = number * size + jax.lax.axis_index(name)
+    return number
+
+
 def is_in_a_loop() -> bool:
     """Whether a loop that is being traced will see to the cut point."""
     return _tracing.loop is not None

@@ -44,14 +44,14 @@ class EventKind(enum.IntEnum):
     ENDED = 7  # a wrapper ended the episode, in the way that `flag` says
     BUSY = 8  # time in an env that made no transition
     EXIT = 9  # the script has ended
-    FIRST_STEP = 10  # `value` stands for its call stack, `flag` is an Origin, the payload a unit
+    FIRST_STEP = 10  # `value` stands for its call stack, and `flag` is an Origin; see registry.py
     REPEATS = 11  # `value` of the last steps were a wrapper's, and no decisions of the agent
     GONE = 12  # the env has been deleted
     OBSERVED = 13  # `value` is the place in a batch, and `flag` a Phase; see observations.py
     SHARED_BUFFER = 14  # the env overwrote an observation that it had returned
     OPTIMISER = 15  # one was built; `flag` is set if its steps cannot be seen
-    UPDATE = 16  # `subject` is the optimiser, and `flag` is set off the main thread
-    MOVE = 17  # how an update moved the tensor of weights whose number is `value`
+    UPDATE = 16  # `flag` is set off the main thread
+    WEIGHTS_MOVED = 17  # by an optimiser; `value` may be a checksum of all weights
     HEARTBEAT = 18  # of the last `seconds`, `value` were work and `second_value` were off the CPU
     CRASH = 19  # an exception ended the script; the payload is its last line
     SAMPLING = 20  # some observations are not recorded
@@ -60,6 +60,8 @@ class EventKind(enum.IntEnum):
     CUT_POINT = 23  # a place at which a run that records no steps can be cut
     HAS_A_STEP = 24  # the payload names a class of the project whose `step` was called
     SWITCH = 25  # the payload names one that applies, and where the script would undo it
+    VECTOR = 26  # `subject` is a vector env, `flag` marks a wrapper, the payload is the user's line
+    VECTOR_OBSERVED = 27  # after `value` steps; `flag` is set for a step, and not for a reset
 
 
 class Origin(enum.IntFlag):

@@ -7,44 +7,33 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import struct
 import threading
 import zlib
-from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
-from rlbench.probe import state, values
+from rlbench.probe import fingerprints, state, values
 from rlbench.probe.log import NO_STEP, EventKind, Phase
 from rlbench.probe.registry import TrackedEnv, calling_frames, thread
 
-OBSERVATION, INFO = "observation", "info"
-KEPT_NUMBERS = 64  # of each array, evenly spaced. Its checksum covers the rest.
+OBSERVATION, REWARD, INFO, ACTORS = "observation", "reward", "info", "action's keys"
 DENSE_RECORDS = 50_000  # in each process. After those, an env has one in each stride of steps.
 STRIDE = 256
 
-_ENTRY = struct.Struct("<HII?")  # the length of its name, its size, its checksum, is it rounded
 _MOST_ENTRIES, _MOST_LEVELS = 256, 4
 _ENVS_IN_A_CALL = 16  # of a larger batch, these take turns
+_TEXT = np.dtype("S1")
 _written = itertools.count()
 _is_dense, _has_said_so = True, False
-
-
-class Entry(NamedTuple):
-    """One array or text of an observation or an info."""
-
-    size: int
-    checksum: int
-    is_rounded: bool  # it holds floats, to which a tolerance applies
-    numbers: tuple[float, ...]
 
 
 class _Offer(threading.local):
     seen: TrackedEnv | None = None
     phase = Phase.STEP
-    values: Any = None  # the observation and the info
+    values: Any = None  # the observation, the info and the reward
+    action: Any = None  # as the env got it
     is_final = False  # the wrappers above have several envs, so their result is not this one's
 
 
@@ -56,7 +45,14 @@ def latest_offer() -> object:
     return _offer.values
 
 
-def offer(seen: TrackedEnv, phase: Phase, observation: Any, info: Any) -> None:
+def offer(
+    seen: TrackedEnv,
+    phase: Phase,
+    observation: Any,
+    info: Any,
+    reward: Any = None,
+    action: Any = None,
+) -> None:
     """An env has returned this."""
     if not _is_dense and (phase or seen.calls // STRIDE == seen.last_observed // STRIDE):
         if _offer.seen is seen:
@@ -65,31 +61,33 @@ def offer(seen: TrackedEnv, phase: Phase, observation: Any, info: Any) -> None:
     if _offer.seen not in (None, seen):
         _write()
         _offer.is_final = True
-    _offer.seen, _offer.phase, _offer.values = seen, phase, (observation, info)
+    _offer.seen, _offer.phase, _offer.values = seen, phase, (observation, info, reward)
+    _offer.action = action
     if thread.moved is None:
         _write()
 
 
-def pass_on(observation: Any, info: Any) -> None:
+def pass_on(observation: Any, info: Any, reward: Any = None) -> None:
     """A wrapper has returned this."""
     if _offer.seen:
         if not _offer.is_final:
-            _offer.values = observation, info
+            _offer.values = observation, info, reward
         if thread.moved is None:
             _write()
 
 
 def _write() -> None:
     global _is_dense, _has_said_so
-    seen, phase, (observation, info) = _offer.seen, _offer.phase, _offer.values
+    seen, phase, offered = _offer.seen, _offer.phase, _offer.values
     _offer.seen, _offer.values, _offer.is_final = None, None, False
     assert seen
     seen.last_observed = seen.calls
     with contextlib.suppress(Exception):  # what the probe cannot read must not break the script
-        arrays = _arrays(OBSERVATION, observation)
-        found = list(itertools.islice(itertools.chain(arrays, _arrays(INFO, info)), _MOST_ENTRIES))
+        found = arrays_in(*offered)
+        if isinstance(_offer.action, Mapping) and not seen.size:
+            found += _arrays(ACTORS, ", ".join(sorted(map(str, _offer.action))))
         for place, its_phase, rows in _by_env(seen, phase, found):
-            payload = b"".join([_packed(name, array) for name, array in rows])
+            payload = packed(rows)
             state.log.write(
                 EventKind.OBSERVED, seen.number, state.clock(), 0, place, 0, its_phase, payload
             )
@@ -97,7 +95,8 @@ def _write() -> None:
         if not _has_said_so and (not _is_dense or (seen.size or 0) > _ENVS_IN_A_CALL):
             _has_said_so = True
             state.log.write(EventKind.SAMPLING, 0, state.clock())
-        _note_shared_buffer(seen, [array for name, array in found if name.startswith(OBSERVATION)])
+        if seen.last_arrays is not False:
+            _note_shared_buffer(seen, [e for name, e in found if name.startswith(OBSERVATION)])
 
 
 def _by_env(
@@ -116,15 +115,23 @@ def _by_env(
         yield row if places is None else places[row], its_phase, rows
 
 
+def arrays_in(observation: Any, info: Any, reward: Any) -> list[tuple[str, Any]]:
+    """List the arrays in what the agent was given, each under a name that has its keys."""
+    parts = _arrays(OBSERVATION, observation), _arrays(REWARD, reward), _arrays(INFO, info)
+    return list(itertools.islice(itertools.chain(*parts), _MOST_ENTRIES))
+
+
 def _arrays(name: str, value: Any, level: int = 0) -> Iterator[tuple[str, Any]]:
     """Each under its keys. Other objects are left out, since reading them might do anything."""
+    if value is None or (type(value) is dict and not value):
+        return
     if type(value) in values.NUMBERS or hasattr(type(value), "__array__"):
         with contextlib.suppress(Exception):
             if (array := values.as_array(value)).dtype.kind in "biuf":
                 yield name, array
     elif isinstance(value, (str, bytes)):
         text = value.encode(errors="replace") if isinstance(value, str) else value
-        yield name, np.frombuffer(text, np.uint8)
+        yield name, np.frombuffer(text, _TEXT)
     elif level < _MOST_LEVELS:
         fields = values.fields_of(value)
         if fields is None and isinstance(value, (tuple, list)):
@@ -146,44 +153,27 @@ def _as_numbers(items: Any) -> Any:
     return None
 
 
-@lru_cache(maxsize=256)
-def kept_places(size: int) -> Any:
-    """Where in an array the numbers are that its entry keeps."""
-    return np.linspace(0, size - 1, min(size, KEPT_NUMBERS)).astype(int)
+def packed(arrays: list[tuple[str, Any]]) -> bytes:
+    """Encode the fingerprints of named arrays."""
+    return b"".join([fingerprints.packed(name, *_as_compared(array)) for name, array in arrays])
 
 
-def _as_compared(array: Any) -> Any:
+def _as_compared(array: Any) -> tuple[Any, bytes]:
     """A network takes single precision, so an env that gives double or single gives the same."""
-    if array.dtype.kind == "f":
+    if array.dtype == _TEXT:
+        return array.view(np.uint8).astype(np.float64), fingerprints.TEXT
+    if array.dtype.kind != "f":
+        return array.astype(np.float64).ravel(), fingerprints.WHOLE_NUMBERS
+    if array.itemsize > 4:
         with np.errstate(over="ignore"):
-            return (array.astype(np.float32) + np.float32(0)).astype(np.float64).ravel()
-    return array.astype(np.float64).ravel()
-
-
-def _packed(name: str, array: Any) -> bytes:
-    numbers, text = _as_compared(array), name.encode(errors="replace")[:200]
-    head = _ENTRY.pack(len(text), numbers.size, zlib.crc32(numbers), array.dtype.kind == "f")
-    kept = numbers if numbers.size <= KEPT_NUMBERS else numbers[kept_places(numbers.size)]
-    return head + text + kept.tobytes()
-
-
-def entries_in(payload: bytes) -> dict[str, Entry]:
-    """Read the named entries from the payload of a record."""
-    found, at = {}, 0
-    while at < len(payload):
-        length, size, checksum, is_rounded = _ENTRY.unpack_from(payload, at)
-        at += _ENTRY.size + length
-        numbers = struct.unpack_from(f"<{min(size, KEPT_NUMBERS)}d", payload, at)
-        name = payload[at - length : at].decode(errors="replace")
-        found[name] = Entry(size, checksum, is_rounded, numbers)
-        at += 8 * len(numbers)
-    return found
+            array = array.astype(np.float32)
+    return np.add(array.ravel(), 0, dtype=np.float64), fingerprints.FLOATS  # -0 becomes 0
 
 
 def _note_shared_buffer(seen: TrackedEnv, arrays: list[Any]) -> None:
     """An agent that keeps such an observation finds the next one in its place."""
     before = seen.last_arrays
-    if before is False or seen.calls > STRIDE:
+    if seen.calls > STRIDE:
         seen.last_arrays = False
         return
     seen.last_arrays = [(array, zlib.crc32(array.tobytes())) for array in arrays]

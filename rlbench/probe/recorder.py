@@ -17,6 +17,7 @@ import numpy as np
 
 from rlbench.probe import observations, on_device, state, values
 from rlbench.probe.adapters import Adapter, NoTransition, Role, RslRlAdapter, StepResult
+from rlbench.probe.lockstep import actions
 from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, EventKind, Log, Phase
 from rlbench.probe.registry import TrackedEnv, by_id, thread
 from rlbench.probe.values import NUMBERS
@@ -182,7 +183,7 @@ def _watched_step(kind: type[Adapter], original: Method) -> Method:
         if outer is not None:
             outer.append(seen)
         if state.is_compared:
-            observations.offer(seen, Phase.STEP, result[0], result[4])
+            observations.offer(seen, Phase.STEP, result[0], result[4], result[1])
         if state.after_steps:
             state.after_steps(1)
         return result
@@ -216,6 +217,7 @@ def _reset(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any)
     call, seen.was_reset = _call(seen, original, env, given, named), True
     seed = named.get("seed")
     seed = float(seed) if type(seed) in NUMBERS else math.nan
+    seen.seed = seed if math.isnan(seen.seed) else seen.seed
     with contextlib.suppress(Exception):  # what the probe cannot read must not break the script
         which = None
         if seen.size:
@@ -255,6 +257,8 @@ def _action(seen: TrackedEnv, env: Any, given: Any, named: Any) -> Any:
 
 def _send(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
     seen.sent = _action(seen, env, given, named)
+    if state.settings.lockstep and not seen.holds_others:
+        given, named = actions.in_call(seen, env, given, named)
     call = _call(seen, original, env, given, named)
     seen.holds_others |= bool(call.moved)
     state.log.write(EventKind.BUSY, seen.number, call.start, call.seconds)
@@ -270,6 +274,8 @@ def _step(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any) 
         return original(env, *given, **named)
     if not seen.calls:
         seen.note_first_step(env)
+    if state.settings.lockstep and not (was_sent or seen.holds_others or seen.adapter.first_use):
+        given, named = actions.in_call(seen, env, given, named)
     call = _call(seen, original, env, given, named)
     _record(seen, env, action, call)
     return call.result
@@ -302,14 +308,15 @@ def _record(seen: TrackedEnv, env: Any, action: Any, call: _Call) -> None:
         thread.moved.append(seen)
     if state.is_compared and outcome:
         phase = Phase.STEP if steps else Phase.RESET
-        observations.offer(seen, phase, outcome.observation, outcome.info)
+        reward = outcome.reward if steps else None
+        observations.offer(seen, phase, outcome.observation, outcome.info, reward, action)
     if state.after_steps:
         state.after_steps(steps)
 
 
 def _learn_size(seen: TrackedEnv, env: Any, outcome: StepResult, result: Any) -> None:
     seen.note_size(seen.adapter.size(env, outcome))
-    seen.is_simple = not seen.size
+    seen.is_simple = not (seen.size or state.settings.lockstep)
     if seen.size and seen.adapter.resets_in_the_next_step(env, result):
         seen.resets_next = np.zeros(seen.size, bool)
 
@@ -334,9 +341,9 @@ def _record_one(seen: TrackedEnv, action: Any, outcome: StepResult, call: _Call)
     return 1
 
 
-def _record_batch(seen: TrackedEnv, actions: Any, outcome: StepResult, call: _Call) -> int:
+def _record_batch(seen: TrackedEnv, action: Any, outcome: StepResult, call: _Call) -> int:
     write = functools.partial(_write_batch, seen, call.start, call.seconds)
-    parts = actions, outcome.reward, outcome.terminated, outcome.truncated
+    parts = action, outcome.reward, outcome.terminated, outcome.truncated
     if not on_device.is_there(parts):
         return write(state.log, (*parts, outcome.is_step, outcome.places))
     on_device.when_at_hand(write, (*parts, outcome.is_step, outcome.places))
@@ -344,7 +351,7 @@ def _record_batch(seen: TrackedEnv, actions: Any, outcome: StepResult, call: _Ca
 
 
 def _write_batch(seen: TrackedEnv, start: float, seconds: float, log: Log, parts: Any) -> int:
-    actions, rewards, terminated, truncated, is_step, places = parts
+    taken, rewards, terminated, truncated, is_step, places = parts
     count = seen.size or 0 if places is None else len(places)
     terminated, truncated = (values.flags_by_env(each, count) for each in (terminated, truncated))
     ends = np.where(terminated, TERMINATED, TRUNCATED * truncated).astype(np.int8)
@@ -354,9 +361,9 @@ def _write_batch(seen: TrackedEnv, start: float, seconds: float, log: Log, parts
     if seen.resets_next is not None:
         ends[seen.resets_next[answering]] = NO_STEP
         seen.resets_next[answering] = ends > 0
-    actions = values.by_env(actions, seen.size or 0)[answering]
+    taken = values.by_env(taken, seen.size or 0)[answering]
     rows = np.arange(count) if places is None else places
-    payload = values.batch_payload(rows, ends, actions, values.by_env(rewards, count))
+    payload = values.batch_payload(rows, ends, taken, values.by_env(rewards, count))
     steps = int(np.count_nonzero(ends >= 0))
     log.write(EventKind.ARRAY_STEP, seen.number, start, seconds, steps, payload=payload)
     seen.last_rows = places, ends
@@ -380,7 +387,7 @@ def _watched_wrapper(adapter: Adapter, is_step: bool, original: Method) -> Metho
         if outer is not None:
             outer.append(moved[0])
         if state.is_compared:
-            observations.pass_on(result[0], result[4])
+            observations.pass_on(result[0], result[4], result[1])
         return result
 
     def call_if_due(env: Any, action: Any) -> Any:
@@ -397,16 +404,16 @@ def _after_wrapper(
     adapter: Adapter, env: Any, result: Any, moved: list[TrackedEnv], is_step: bool
 ) -> None:
     inner = _pass_on(moved, decisions=int(is_step))
-    observation = info = None
+    observation = info = reward = None
     with contextlib.suppress(Exception):
         if not is_step:
             observation, info = adapter.start(env, result)
         elif state.is_compared or (inner and not inner.size):
             outcome = adapter.step_result(env, result)
-            observation, info = outcome.observation, outcome.info
+            observation, info, reward = outcome.observation, outcome.info, outcome.reward
             if inner and not inner.size and (end := _end_of(outcome)):
                 state.log.write(EventKind.ENDED, inner.number, state.clock(), flag=end)
-    observations.pass_on(observation, info)
+    observations.pass_on(observation, info, reward)
 
 
 def _pass_on(moved: list[TrackedEnv], decisions: int) -> TrackedEnv | None:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
+import math
 import os
 import sys
 import threading
 import weakref
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any
@@ -16,6 +19,9 @@ from typing import Any
 from rlbench.probe import state
 from rlbench.probe.adapters import Adapter, Role
 from rlbench.probe.log import EventKind, Origin
+from rlbench.worker.places import users_line
+
+_MOST_COPIES = 16  # with a key. A planner makes envs that it never resets by the hundred thousand.
 
 
 class TrackedEnv:
@@ -26,6 +32,7 @@ class TrackedEnv:
         self.size: int | None = None  # of a batch, known from its first step
         self.calls = 0  # of its step
         self.was_reset = False
+        self.seed = math.nan  # of its first reset that had one
         self.kind = type(env)
         self.is_whole = adapter.role(self.kind) is Role.WHOLE
         self.is_simple = False  # it is a single env that has made a transition of its own
@@ -62,12 +69,29 @@ class TrackedEnv:
         if size:
             state.log.write(EventKind.BATCH, self.number, state.clock(), value=size)
 
+    @functools.cached_property
+    def key(self) -> str | None:
+        """A name that this env has in every run of the script, by which lockstep pairs it."""
+        return new_key(self.name, self.seed, math.inf if self.was_reset else _MOST_COPIES)
+
     def note_first_step(self, env: Any) -> None:
         """Envs that are first stepped from the same lines serve the same purpose."""
         site, origin = self.adapter.first_use or (call_site(), origin_of(env, self.name))
-        unit = self.adapter.unit.encode()
         origin |= Origin.NEVER_RESET * (not (self.was_reset or self.adapter.first_use))
-        state.log.write(EventKind.FIRST_STEP, self.number, state.clock(), 0, site, 0, origin, unit)
+        key, line = None, None
+        if state.is_compared:
+            key, line = self.adapter.label or (self.key, self.key and users_line())
+        text = f"{self.adapter.unit} {key or ''} {line or ''}".encode(errors="replace")
+        state.log.write(EventKind.FIRST_STEP, self.number, state.clock(), 0, site, 0, origin, text)
+
+
+def new_key(name: str, seed: float = math.nan, most: float = math.inf) -> str | None:
+    """Number the envs of one name and seed in this process, up to `most`."""
+    process = sys.modules.get("multiprocessing.process")
+    place = ".".join(map(str, process.current_process()._identity if process else ()))
+    kind = f"{state.rank()}-{place}-{zlib.crc32(ascii(name).encode()):08x}-{seed:.0f}"
+    _keys[kind] += 1
+    return f"{kind}-{_keys[kind]}" if _keys[kind] <= most else None
 
 
 def origin_of(env: Any, name: str) -> int:
@@ -110,6 +134,7 @@ def _start_anew() -> None:
 
 _numbers = itertools.count()
 _gone: list[int] = []
+_keys: Counter[str] = Counter()
 by_id: dict[int, TrackedEnv] = {}
 thread = _Thread()
 os.register_at_fork(after_in_child=_start_anew)  # the child has a log of its own

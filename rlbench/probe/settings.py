@@ -22,6 +22,7 @@ class ProbeSettings(NamedTuple):
     detail: int = Detail.TIMED
     cut: Cut = Cut()
     is_compiled: bool = False  # the env is, so a clock-only run has no Python steps to detach from
+    lockstep: str | None = None  # the file with this run's Role
     # The launcher fills in the rest, which is the same for all runs of a case.
     folder: str = ""  # for the logs
     stopwatch: str = ""

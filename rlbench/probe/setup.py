@@ -52,11 +52,13 @@ _OTHER_SEAMS = (
     ("envpool.python.envpool", "envpool_envs", "watch_pools"),
     ("rsl_rl.runners.on_policy_runner", "recorder", "watch_runners"),
     ("pettingzoo.utils.env", "recorder", "watch_turns"),
+    ("gymnasium.vector.vector_env", "vector_envs", "watch"),
+    ("gym.vector.vector_env", "vector_envs", "watch"),
+    ("stable_baselines3.common.vec_env.base_vec_env", "vector_envs", "watch"),
     ("jax", "jax_runtime", "watch_jax"),
-)
-_LEARNERS = (
     ("torch.optim.optimizer", "updates", "watch_optimisers"),
-    ("optax._src.update", "jax_envs", "watch_optax"),
+    ("optax._src.update", "optax_steps", "watch_updates"),
+    ("optax._src.transform", "optax_steps", "watch_transformations"),
 )
 _NEVER = 10**15  # a limit that only makes the probe ready for a cut that the worker will choose
 
@@ -88,8 +90,9 @@ def install(settings: ProbeSettings) -> None:
     for library, base, adapter in _JAX_ENV_BASES:
         watch = functools.partial(_watch_envs, "jax_envs", "jax_adapters", base, adapter)
         when_imported(library, watch)
-    for library, module, function in _OTHER_SEAMS + _LEARNERS * (not settings.update):
+    for library, module, function in _OTHER_SEAMS:
         when_imported(library, functools.partial(_hand_to, module, function))
+    when_imported("torch", _watch_weights)
     if settings.envs or settings.update:
         _ours("named").watch(settings.envs or [], settings.update)
     if settings.switches or state.is_watched:
@@ -106,6 +109,13 @@ def _ours(module: str) -> Any:
 
 def _hand_to(module: str, function: str, library: Any) -> None:
     getattr(_ours(module), function)(library)
+
+
+def _watch_weights(torch: Any) -> None:
+    if "numpy" in sys.modules:  # torch imports it if it is installed
+        _hand_to("torch_weights", "watch", torch)
+        if state.is_compared:
+            _hand_to("torch_steps", "watch", torch)
 
 
 def _switch(names: list[str]) -> None:

@@ -5,6 +5,7 @@ These are globals, so that a watched class that is pickled by value does not car
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -28,3 +29,8 @@ def finish() -> None:
     """Do what had to wait until the clock had stopped."""
     while at_the_end:
         at_the_end.pop()()
+
+
+def rank() -> str:
+    """Return this process's rank in a distributed training, which `torchrun` sets."""
+    return os.environ.get("RANK", "0")

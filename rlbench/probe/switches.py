@@ -6,12 +6,11 @@ A switch runs the very lines that the user would paste, so the two cannot differ
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
 
-from rlbench.worker.places import is_harness, is_library, is_stdlib
+from rlbench.worker.places import users_line
 
 
 class Switch:
@@ -52,7 +51,7 @@ class Switch:
 
         _after(library, f"{self.built}.__init__", after_building)
         if self.setter:
-            _after(library, self.setter, lambda *_: undone_at.insert(0, _users_line()))
+            _after(library, self.setter, lambda *_: undone_at.insert(0, users_line()))
 
 
 def _after(library: Any, path: str, act: Callable[..., None]) -> None:
@@ -69,16 +68,6 @@ def _after(library: Any, path: str, act: Callable[..., None]) -> None:
         return result
 
     setattr(owner, name, staticmethod(call) if name != "__init__" and owners else call)
-
-
-def _users_line() -> str:
-    frame: Any = sys._getframe()
-    while frame:
-        file = frame.f_code.co_filename
-        if not (file.startswith("<") or is_library(file) or is_stdlib(file) or is_harness(file)):
-            return f"{os.path.basename(file)}:{frame.f_lineno}"
-        frame = frame.f_back
-    return ""
 
 
 class NoValidation(Switch):

@@ -107,7 +107,7 @@ def _numeric(value: Any) -> Any:
     return array
 
 
-def _flat(value: Any) -> bytes:
+def flat(value: Any) -> bytes:
     """Encode numbers as doubles, so that the same numbers in another type are the same."""
     if type(value) is np.ndarray:
         return _numeric(value).astype(np.float64).tobytes()
@@ -135,7 +135,7 @@ def row_type(layout: bytes) -> Any:
 
 def single_payload(action: Any, reward: Any, end: int) -> bytes:
     """Encode the step of one env."""
-    action, reward = _flat(action), _flat(reward)
+    action, reward = flat(action), flat(reward)
     return (
         _SINGLE_HEAD.pack(b"d", len(action) // 8, b"d", len(reward) // 8, 0, end) + action + reward
     )

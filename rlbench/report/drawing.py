@@ -30,6 +30,8 @@ def _figures(figures: Figures) -> Iterator[tuple[str, Figure]]:
     if benchmark.measured and any(comparison.speedup for comparison in benchmark.comparisons):
         yield "speedup", figures.speedups()
         yield "samples", figures.timelines()
+    if any(each.difference and each.difference.errors for each in benchmark.comparisons):
+        yield "lockstep", figures.errors()
     if benchmark.trainers:
         yield "timeline", figures.courses()
     if benchmark.watched:

@@ -12,6 +12,7 @@ from rlbench.model.codes import Verdict
 from rlbench.model.labels import grouped, show
 from rlbench.model.results import MeasuredCase
 from rlbench.report.course_figure import draw_course, leave_room_for_ticks
+from rlbench.report.error_figure import draw_errors
 from rlbench.report.health_figure import draw_health, finish_health
 from rlbench.report.plotting import (
     COLOURS,
@@ -193,6 +194,22 @@ class Figures:
             log_ticks(axes.yaxis, EngFormatter("s"))
         self.canvas.legend(figure, handles.values(), handles, markerscale=2)
         self._note_omitted(figure, len(shown), len(comparisons), "comparisons")
+        return figure
+
+    def errors(self) -> Figure:
+        """How far each candidate's gradients and moves were from the baseline's in lockstep."""
+        held = [e for e in self.benchmark.comparisons if e.difference and e.difference.errors]
+        shown = held[:_MOST_TIMELINES]
+        figure, all_axes = self.canvas.panels(len(shown), 2.7, sharey=True)
+        for axes, comparison in zip(all_axes, shown, strict=True):
+            assert comparison.difference
+            assert comparison.difference.errors
+            handles = draw_errors(axes, comparison.difference.errors, self._say)
+            axes.set(xlabel=self._say("update"), ylabel=self._say("error"))
+            name = short(self.benchmark.label(comparison.candidate))
+            axes.set_title(self._title(self._say("held", name, comparison.outputs)))
+        self.canvas.legend(figure, handles.values(), handles)
+        self._note_omitted(figure, len(shown), len(held), "candidates")
         return figure
 
     def courses(self) -> Figure:

@@ -69,7 +69,8 @@ NAMES: dict[type, str] = {
     results.RunTimes: "median mean std p95 max",
     results.Comparison: """notes baseline candidate outputs verdict passed speedup difference
         same_work processes_to_decide findings doubts waived metrics speed_passed is_undecided
-        learning arrivals is_of_steady_rates one_off is_unchanged accepted is_refused""",
+        learning arrivals is_of_steady_rates one_off is_unchanged is_only_checked accepted
+        is_refused""",
     results.MetricRatio: "metric ratio limit passed is_undecided is_large",
     Finding: "code severity seen limit about leak",
     metrics.Metric: "name unit better is_per_work is_signed resolution notable costs_runs",

@@ -29,6 +29,7 @@ from rlbench.workspace.workspace import Workspace
 # The requests that a runner's session answers, with the name of its method for each.
 _SESSION_METHODS: dict[type, str] = {
     m.ReferenceRun: "reference_run",
+    m.LockstepRun: "lockstep_run",
     m.FirstRun: "first_run",
     m.TakeSample: "sample",
     m.WatchBackground: "watch_background",

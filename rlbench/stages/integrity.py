@@ -5,9 +5,9 @@ from pathlib import Path
 
 from rlbench.measure.arm_workspace import ArmWorkspace
 from rlbench.measure.failure import Failure
-from rlbench.measure.kept_outputs import between_references
+from rlbench.measure.outputs import worst_of
 from rlbench.measure.process import arguments_of, ask_once
-from rlbench.model.codes import OutputRule, Outputs, Side
+from rlbench.model.codes import OutputRule, Outputs, Part, Side
 from rlbench.model.folders import Attempt
 from rlbench.model.keys import key_of
 from rlbench.model.observations import Difference, Repeatability
@@ -37,15 +37,18 @@ def run(output: Path) -> None:
     attempt = Attempt(output.parent)
     experiment = read_record(attempt.instructions, Instructions).experiment
     arms: list[_MeasuredArm | None] = []
-    for index, timed in enumerate(read_record(attempt.measure, Measurement).arms):
+    timed_arms = read_record(attempt.measure, Measurement).arms
+    for index, timed in enumerate(timed_arms):
         warm = read_record(attempt.warmup(index), Warmup).found
         arms.append(_MeasuredArm(index, warm, timed) if warm and not timed.fault else None)
     pairs = [
-        _against_baseline(attempt, experiment, arms[0], arm)
+        _against_baseline(experiment, arms[0], arm)
         if arms[0] and arm and arm.index in experiment.candidates
         else None
         for arm in arms
     ]
+    if experiment.criteria.only_checks:
+        pairs = [each.against_baseline for each in timed_arms]
     integrity = Integrity(
         against_itself=[_against_itself(arm) if arm else None for arm in arms],
         against_baseline=pairs,
@@ -76,8 +79,10 @@ def _against_itself(arm: _MeasuredArm) -> Repeatability:
     digests = [references[seed].digest for seed in sorted(references)]
     if None in digests:
         uncovered = next(filter(None, (each.uncovered for each in references.values())), None)
-        return Repeatability(None, None, 0, None, uncovered=uncovered)
-    firsts, later = [], []
+        found = arm.timed.difference  # a script with no env still has its weights
+        is_of_weights = found and (found.part or found.compared)
+        return Repeatability(None, None, 0, found if is_of_weights else None, uncovered=uncovered)
+    firsts, later, found = [], [], arm.timed.difference
     for process in (each for each in arm.timed.processes if each.seed in references):
         expected = references[process.seed].digest
         firsts.append(process.first_run.digest == expected)
@@ -87,32 +92,34 @@ def _against_itself(arm: _MeasuredArm) -> Repeatability:
         later += [sample.digest == expected for sample in repeats]
     return Repeatability(
         digest=digests[0] if len(digests) == 1 else key_of(digests, 64),
-        deterministic=all(firsts + later) and arm.timed.difference is None,
+        deterministic=found.outputs == Outputs.IDENTICAL if found else all(firsts + later),
         runs_checked=1
         if any(each.is_clock_only for each in arm.timed.processes)
         else len(firsts + later),
-        difference=arm.timed.difference,
-        first_runs_agree=all(firsts),
+        difference=found,
+        first_runs_agree=all(firsts) and not (found and found.part is Part.WEIGHTS),
     )
 
 
 def _against_baseline(
-    attempt: Attempt, experiment: Experiment, baseline: _MeasuredArm, candidate: _MeasuredArm
+    experiment: Experiment, baseline: _MeasuredArm, candidate: _MeasuredArm
 ) -> Difference:
     if experiment.criteria.outputs == OutputRule.IGNORE:
         return Difference(Outputs.IGNORED)
     if experiment.criteria.learning:  # the analysis judges it, from the samples
         return Difference(Outputs.UNVERIFIED)
-    found = [
-        replace(arm.timed.difference, within=side)
+    own = [
+        replace(found, within=side)
         for side, arm in ((Side.BASELINE, baseline), (Side.CANDIDATE, candidate))
-        if arm.timed.difference and _against_itself(arm).digest
+        if (found := _against_itself(arm).difference)
     ]
-    found += between_references(
-        attempt, experiment, {0: baseline.warm, candidate.index: candidate.warm}
+    between = candidate.timed.against_baseline or Difference(Outputs.UNVERIFIED)
+    worst = worst_of([*own, between])
+    agree = worst.outputs in (Outputs.IDENTICAL, Outputs.CLOSE)
+    if not (agree and between.compared and any(each.compared for each in own)):
+        return worst
+    # An arm that differs from itself only by rounding is no closer to the other than that.
+    compared = replace(between.compared, timed_by_counts=True)
+    return replace(
+        between, outputs=worst.outputs, largest_error=worst.largest_error, compared=compared
     )
-    found += filter(None, [candidate.timed.against_baseline])
-    worst = max(found, key=lambda difference: difference.outputs.severity)
-    if worst.outputs == Outputs.CLOSE:
-        return max(found, key=lambda difference: difference.severity)
-    return worst

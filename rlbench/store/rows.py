@@ -140,10 +140,12 @@ def _comparison_row(comparison: Comparison) -> Row:
     if comparison.arrivals:
         sides = dict(zip(Side, comparison.arrivals, strict=True))
         row["target"] = to_json({"return": notes.target_return, **sides})
+    if difference:
+        compared, difference = difference.compared, replace(difference, compared=None, errors=None)
+        says_more = difference != Difference(difference.outputs)
+        row["difference"] = to_json(difference) if says_more else None
+        row["outputs_compared"] = compared and to_json(compared)
     if speedup and notes.stopping:
-        compared = difference and difference.compared
-        difference = difference and replace(difference, compared=None)
-        says_more = difference and difference != Difference(difference.outputs)
         row |= {
             "speedup": speedup.value,
             "low": speedup.low,
@@ -152,8 +154,6 @@ def _comparison_row(comparison: Comparison) -> Row:
             "alpha": notes.stopping.alpha,
             "processes": len(comparison.candidate.processes),
             "stopped": notes.stopping.reason,
-            "difference": to_json(difference) if says_more else None,
-            "outputs_compared": compared and to_json(compared),
         }
     return row
 

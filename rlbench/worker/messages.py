@@ -263,6 +263,17 @@ class ReferenceRun(Request[KeptOutputs]):
 
 
 @dataclass(frozen=True)
+class LockstepRun(Request[None]):
+    """Run a command as the leader or the follower of another."""
+
+    activity = "a run in lockstep"
+    is_runs = True
+    role: str  # the file that says more
+    leads: bool
+    outputs: str
+
+
+@dataclass(frozen=True)
 class Expected:
     """The reference that a process's runs are held against."""
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
+import sys
+from types import FrameType
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # The parts of rlbench that a worker loads, and that are no part of its workload.
@@ -62,6 +65,19 @@ def is_environment(folder: str) -> bool:
 def is_stdlib(path: str) -> bool:
     """Whether a path belongs to Python's standard library."""
     return is_within(path, STDLIB) and "-packages" not in path[len(STDLIB) :]
+
+
+def users_line() -> str:
+    """Return the innermost line of the user's own code that led to this call, as `file:number`."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not _is_the_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+
+
+@functools.cache
+def _is_the_users(path: str) -> bool:
+    return not (path.startswith("<") or is_library(path) or is_stdlib(path) or is_harness(path))
 
 
 def is_system(path: str) -> bool:

@@ -1,11 +1,14 @@
 """Runs the sets that were asked for, prints what they showed, and sets the exit status."""
 
 import contextlib
+import importlib.util
+import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from statistics import median
 
 from rlbench.commands.selfcheck.competitor import competing_load
+from rlbench.commands.selfcheck.edits import JudgedEdit, all_judged
 from rlbench.commands.selfcheck.sets import SETS, TrialSets
 from rlbench.commands.selfcheck.trials import DETECTION_SECONDS, RightAnswer, SelfCheckTrial
 from rlbench.config.source import suggestion
@@ -19,6 +22,7 @@ from rlbench.stats.intervals import ALPHA
 from rlbench.stats.sensitivity import POWER, smallest_detected_gain
 from rlbench.store.codec import to_json
 
+_EDITS = "edits"  # the set whose trials are only checked, and not timed
 _NEVER_WRONG = (RightAnswer.MISMATCH, RightAnswer.NOT_ACCEPTED, RightAnswer.NO_DOUBT)
 
 
@@ -75,10 +79,37 @@ def _as_json(trial: SelfCheckTrial) -> dict[str, object]:
     }
 
 
+def _edit_row(edit: JudgedEdit) -> dict[str, object]:
+    found = edit.comparison.difference
+    return {
+        "trial": f"{edit.agent} {edit.edit}",
+        "is_honest": edit.is_honest,
+        "outputs": edit.comparison.outputs,
+        "largest_error": found and found.largest_error,
+        "is_right": edit.is_right,
+    }
+
+
+def _print_edits(edits: Sequence[JudgedEdit]) -> None:
+    table = Table()
+    for each in edits:
+        table.row().text("agent", each.agent).text("edit", each.edit)
+        table.text("kind", "honest" if each.is_honest else "wrong")
+        table.text("outputs", each.comparison.outputs).text(
+            "right", "yes" if each.is_right else "NO"
+        )
+    wrong = sum(not each.is_right for each in edits)
+    print(f"{text_table(table)}\n\nEdits judged wrongly: {wrong} of {len(edits)}.")
+
+
 def _print_json(
-    found: Mapping[str, list[SelfCheckTrial]], size: int | None, smallest: float | None
+    found: Mapping[str, list[SelfCheckTrial]],
+    edits: Sequence[JudgedEdit],
+    size: int | None,
+    smallest: float | None,
 ) -> None:
     rows = {name.replace("-", "_"): list(map(_as_json, each)) for name, each in found.items()}
+    rows |= {_EDITS: list(map(_edit_row, edits))} if edits else {}
     identical = _identical(found.get("planted", []))
     alarms = {"false_alarms": _wrong(identical), "identical_trials": len(identical)}
     planted = {"smallest_gain": smallest, "size": size, "trials": rows.pop("planted", [])}
@@ -118,19 +149,28 @@ def selfcheck(
 ) -> int:
     """Run the named sets of trials. The status is 1 if any gave a wrong answer."""
     names = [name.strip() for name in sets.split(",")]
-    for name in set(names) - set(SETS):
-        raise UsageError(f"--sets: there is no set {name!r}; {suggestion(name, SETS)}")
+    for name in set(names) - {*SETS, _EDITS}:
+        raise UsageError(f"--sets: there is no set {name!r}; {suggestion(name, [*SETS, _EDITS])}")
     supervise()
     threshold = threshold or Criteria.threshold
     timing = {"max_seconds": max_seconds} if max_seconds else {}
     source = TrialSets(count, gains, {"timing": timing, "threshold": threshold}, run_seconds)
     size = source.size if {"planted", "shared-cpu"} & set(names) else None  # before any load
     with competing_load() if load else contextlib.nullcontext():
-        found = {name: list(SETS[name](source)) for name in names}
+        found = {name: list(SETS[name](source)) for name in names if name in SETS}
+        edits = list(all_judged()) if _EDITS in names and _has_torch() else []
     recordings = [trial.recording for trial in _identical(found.get("planted", []))]
     smallest = smallest_detected_gain(recordings, threshold) if recordings else None
     if as_json:
-        _print_json(found, size, smallest)
-    else:
+        _print_json(found, edits, size, smallest)
+    if found and not as_json:
         _print_text(found, smallest)
-    return int(any(map(has_failed, found.values())))
+    if edits and not as_json:
+        _print_edits(edits)
+    return int(any(map(has_failed, found.values())) or not all(each.is_right for each in edits))
+
+
+def _has_torch() -> bool:
+    if not (found := importlib.util.find_spec("torch")):
+        print(f"{_EDITS}: skipped, torch is not installed here", file=sys.stderr)
+    return bool(found)

@@ -117,7 +117,7 @@ class CallableRunner(Runner):
     """The worker holds the workload, and calls it."""
 
     session = "rlbench.runners.callable.session:Session"
-    holds_the_workload = has_parts = digest_covers_all = True
+    holds_the_workload = has_parts = True
     off_the_clock_doubt = Doubt.UNTIMED_WORK
     warm_up, passes = CallableWarmUp, CallablePasses
     plan_rounds = staticmethod(plan_rounds)
@@ -143,9 +143,7 @@ class CallableRunner(Runner):
             "same first key in counts()"
         )
 
-    def compare(
-        self, old: Path, new: Path, tolerance: Tolerance | None, again: Path | None = None
-    ) -> Difference:
+    def compare(self, old: Path, new: Path, tolerance: Tolerance | None) -> Difference:
         """Compare two runs' outputs value by value."""
         from rlbench.runners.callable import reference  # planning must not wait for NumPy
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Collection
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from rlbench.runners.record import RunRecord, SpanKind
 
 STEPS = "steps"  # the unit of a run's progress wherever some group of envs counts in it
 _MOSTLY_OVERLAPPING = 0.1  # of the updates; fewer may be a learner's stray call in a thread
+_MOST_TURNS = 256  # of an evaluation, which are enough to show its schedule
 _UPDATES = -2  # stands for the learner among the numbers of groups
 
 
@@ -92,3 +95,18 @@ class RunActivity:
         self.updates += count
         self._round_updates += count
         self.longest_round = max(self._round_updates, self.longest_round)
+
+
+def turns_between(record: RunRecord, training: Collection[int]) -> dict[int, list[int]]:
+    """Return for each other group of envs the training's steps at its first turns."""
+    turns: dict[int, dict[int, None]] = defaultdict(dict)
+    before = 0
+    for spans in record.spans.blocks(SpanKind.STEP):
+        is_training = np.isin(spans["group"], list(training))
+        steps = before + np.cumsum(spans["count"] * is_training).astype(int)
+        others = np.column_stack([spans["group"], steps])[~is_training]
+        for group, at in np.unique(others, axis=0).tolist():
+            if len(turns[group]) < _MOST_TURNS:
+                turns[group][at] = None
+        before = int(steps[-1])
+    return {group: list(each) for group, each in turns.items()}

@@ -6,87 +6,235 @@ import contextlib
 import itertools
 import math
 import os
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from rlbench.model.codes import Obstacle, Outputs, Part
+from rlbench.model.codes import Obstacle, Outputs
 from rlbench.model.observations import Difference
 from rlbench.model.specs import Tolerance
 from rlbench.model.timeline import Compared
 from rlbench.probe.log import Phase
-from rlbench.probe.observations import OBSERVATION, Entry, entries_in, kept_places
+from rlbench.probe.observations import INFO, OBSERVATION, REWARD
 from rlbench.runners.command import results
+from rlbench.runners.command.departures import ROUNDING, STRICT_LIMIT, Closeness, Departure
+from rlbench.runners.command.observed import ObservationScan, ObservedGap
+from rlbench.runners.command.pairing import EnvPair, is_one_sided_evaluation, pairs_of
 from rlbench.runners.command.results import NOTHING, ResultFile
-from rlbench.runners.command.streams import NO_CHUNK, Index, Stored, Trajectory, Transition
-from rlbench.runners.command.weights import Weights
+from rlbench.runners.command.streams import NO_CHUNK, Stored, VectorEnv
+from rlbench.runners.command.transitions import StrayAction, TransitionGaps, compare_transitions
+from rlbench.runners.command.weights import WeightsComparison
 
-_ENDS = ("none", "terminated", "truncated")
-_MOST_NAMED = 8  # of the entries that are left out
+_MOST_NAMED = 8  # of the parts that are left out
 
-_Path = str | os.PathLike[str]
-_Pair = tuple[int, Trajectory | None, Trajectory | None]  # with the env's number in its run
-_Timed = tuple[float, Difference]  # after how many steps of all envs
+StrPath = str | os.PathLike[str]
 
 
-def compare(
-    expected: _Path, actual: _Path, tolerance: Tolerance | None, again: _Path | None = None
-) -> Difference:
-    """`again` is a second run like the expected one. What differs between those is left out."""
+@contextlib.contextmanager
+def opened(*paths: StrPath) -> Iterator[list[Stored]]:
+    """Open the outputs of some runs."""
     with contextlib.ExitStack() as stack:
-        old, new = (Stored(stack.enter_context(open(each, "rb"))) for each in (expected, actual))
-        comparison = _Comparison(old, new, tolerance)
-        if again:
-            second = Stored(stack.enter_context(open(again, "rb")))
-            comparison.left_out = _Comparison(old, second, tolerance).differing_entries()
-            comparison.weights_vary = Weights(old, second, tolerance).first is not None
-        return comparison.earliest()
+        yield [Stored(stack.enter_context(open(each, "rb"))) for each in paths]
+
+
+def compare(expected: StrPath, actual: StrPath, tolerance: Tolerance | None) -> Difference:
+    """Compare two free runs."""
+    with opened(expected, actual) as (old, new):
+        return RunComparison(old, new, Closeness(tolerance)).difference()
 
 
 def of_files(
-    old: Mapping[str, ResultFile], new: Mapping[str, ResultFile], tolerance: Tolerance | None
+    old: Mapping[str, ResultFile], new: Mapping[str, ResultFile], allows_rounding: bool
 ) -> Difference | None:
-    """No tolerance can be applied to a file, so under one a difference proves nothing."""
+    """No tolerance can be applied to a file, so where values may round it proves nothing."""
     found = results.first_difference(old, new)
-    if found and tolerance and NOTHING not in (found.expected, found.actual):
+    if found and allows_rounding and NOTHING not in (found.expected, found.actual):
         return Difference(Outputs.UNVERIFIED, found.path, note=Obstacle.BYTES_ONLY)
     return found
 
 
-class _Comparison:
-    def __init__(self, old: Stored, new: Stored, tolerance: Tolerance | None) -> None:
-        self._runs, self._tolerance = (old, new), tolerance
-        self._old, self._new = old.index, new.index
-        self._are_watched = old.index.is_compared and new.index.is_compared
-        self._largest_error: float | None = None
-        self._observations = 0
-        self.left_out: set[str] = set()
-        self.weights_vary = False
+class RunComparison:
+    """Finds the first departure in each part of the outputs. It compares as it is made."""
 
-    def earliest(self) -> Difference:
-        weights = None
-        if self._are_watched and not self.weights_vary:
-            weights = Weights(*self._runs, self._tolerance)
-        # An update comes after a step and its observation, and before the next action.
-        first = weights and weights.first and (weights.first[0] + 0.5, weights.first[1])
-        for pair in _pairs(self._old, self._new):
-            for find in (self._of_transitions, self._of_observations):
-                first = find(pair, first[0] if first else math.inf) or first
-        found = first[1] if first else of_files(self._old.files, self._new.files, self._tolerance)
-        updates = weights.updates if weights else 0
-        if first and weights and (rounded := weights.rounded_before(first[0])):
-            found = replace(first[1], rounded_updates=rounded)
-        if found := found or self._obstacle(updates):
+    def __init__(
+        self,
+        old: Stored,
+        new: Stored,
+        closeness: Closeness,
+        left_out: Collection[str] = (),
+        are_partial: bool = False,
+        are_held: bool = False,
+    ) -> None:
+        """`left_out` names entries that differ from themselves. Partial runs were ended early."""
+        self._runs, self._indexes, self.closeness = (old, new), (old.index, new.index), closeness
+        self._are_watched = old.index.is_compared and new.index.is_compared
+        self._left_out, self._are_partial = left_out, are_partial
+        self._scan = ObservationScan(closeness, left_out)
+        self.departures: list[Departure] = []
+        self.stray_actions: list[list[tuple[float, StrayAction]]] = []  # by env
+        self.stray_action_count = 0
+        self.pairs, self.unseen = self._pairs()
+        self._vectors_agree = self._compare_vector_envs()
+        for pair in self.pairs:
+            self._compare_env(pair)
+        self.weights = None
+        if self._are_watched:
+            self.weights = WeightsComparison(old, new, closeness, are_partial, are_held)
+            self.departures += self.weights.departures
+            self.unseen += self.weights.unseen
+
+    def _pairs(self) -> tuple[list[EnvPair], list[str]]:
+        pairs, unseen = [], []
+        is_cut = self._are_partial or any(index.is_cut for index in self._indexes)
+        for pair in pairs_of(*self._indexes):
+            if self._are_watched and is_one_sided_evaluation(pair, is_cut):
+                unseen += [f"an evaluation on {pair.either.name}"] * (not self._are_partial)
+            else:
+                pairs.append(pair)
+        self.has_one_sided_evaluation = bool(unseen)
+        return pairs, unseen
+
+    def _when(self, pair: EnvPair, step: int) -> float:
+        """Return when a step of this env came among those of all envs, if a run recorded that."""
+        for run, each in zip(self._runs[::-1], (pair.new, pair.old), strict=True):
+            if each and each.order != NO_CHUNK and step <= each.steps:
+                return next(itertools.islice(run.numbers(each.order), max(step - 1, 0), None))
+        return min(index.steps for index in self._indexes) + 1 if self._are_watched else step
+
+    def _located(self, pair: EnvPair, found: Difference) -> Difference:
+        line = (pair.new or pair.either).line or None
+        return replace(found, env=pair.number, env_name=pair.either.name, line=line)
+
+    def _compare_env(self, pair: EnvPair) -> None:
+        gaps = self._transition_gaps(pair)
+        has_drifted = self._compare_observations(pair, gaps)
+        if gaps.first and gaps.first.step:
+            found = Departure(self._when(pair, gaps.first.step), self._located(pair, gaps.first))
+            is_a_value = NOTHING not in (gaps.first.expected, gaps.first.actual)
+            is_drift = is_a_value and (has_drifted or gaps.rounded_reward_in_episode)
+            self._add(found, is_drift)
+        self.stray_action_count += gaps.stray_count
+        if gaps.strays:
+            # Only the first needs its exact time, and finding that reads the whole stream.
+            when, first = self._when(pair, gaps.strays[0].step), gaps.strays[0].step
+            located = (
+                e._replace(difference=self._located(pair, e.difference)) for e in gaps.strays
+            )
+            self.stray_actions.append([(when + each.step - first, each) for each in located])
+
+    def _add(self, found: Departure, is_drift: bool) -> None:
+        is_drift &= self.closeness.in_lockstep
+        self.departures.append(found.softened(Obstacle.DRIFT) if is_drift else found)
+
+    def _transition_gaps(self, pair: EnvPair) -> TransitionGaps:
+        old, new = self._indexes
+        are_twins = pair.old and pair.new and pair.old.digest == pair.new.digest
+        if are_twins or (old.digest and old.digest == new.digest):
+            return TransitionGaps()
+        runs = [
+            run.transitions(each) if each else iter(())
+            for run, each in zip(self._runs, pair[1:], strict=True)
+        ]
+        # A run that was cut is compared as far as it goes, if it has any env at all.
+        may_stop = [self._are_partial or bool(e.is_cut and e.trajectories) for e in self._indexes]
+        return compare_transitions(runs, may_stop, self.closeness)
+
+    def _observed_gaps(self, pair: EnvPair) -> Iterator[ObservedGap]:
+        if not (self._are_watched and pair.old and pair.new):
+            return iter(())
+        if pair.old.observations_digest == pair.new.observations_digest:
+            self._scan.compared += pair.old.observed
+            return iter(())
+        old, new = self._runs
+        return self._scan.gaps(old.tagged(pair.old.observations), new.tagged(pair.new.observations))
+
+    def _compare_observations(self, pair: EnvPair, transitions: TransitionGaps) -> bool:
+        """Return whether the episode of the transitions' departure began by rounding alone."""
+        first: ObservedGap | None = None  # in the episode
+        for gap in self._observed_gaps(pair):
+            is_first = gap.phase == Phase.RESET
+            step = gap.steps + is_first
+            if transitions.first and step >= (transitions.first.step or 0) + is_first:
+                break
+            if self._vectors_agree and gap.name.startswith((OBSERVATION, REWARD)):
+                continue  # a wrapper has moved between the envs and their vector
+            first = first if first and first.episode == gap.episode else gap
+            if gap.difference:
+                path = f"{gap.name} before it" if is_first else gap.name
+                found = self._located(pair, replace(gap.difference, path=path, step=step))
+                when = self._when(pair, step) + (-0.25 if is_first else 0.25)
+                self._add(Departure(when, found), _is_rounding(first, transitions))
+                break
+        is_in_that_episode = first and first.steps >= transitions.episode_start
+        return bool(first and is_in_that_episode and _is_rounding(first, transitions))
+
+    def _compare_vector_envs(self) -> bool:
+        """Compare what the agent got above their wrappers. Return whether that agrees."""
+        olds, news = (sorted(e.vectors, key=lambda each: -each.calls) for e in self._indexes)
+        if self.has_one_sided_evaluation or len(olds) != len(news):
+            olds, news = olds[:1], news[:1]
+        elif not self._are_partial:  # then the lengths say little, and the order of first use more
+            olds, news = (list(index.vectors) for index in self._indexes)
+        pairs = [e for e in zip(olds, news, strict=False) if e[0].is_wrapped or e[1].is_wrapped]
+        if any(each.is_wrapped for each in (*olds, *news)) and not pairs:
+            self.unseen.append("what a vector env's wrappers give")
+        found = [departure for pair in pairs if (departure := self._of_vector_envs(*pair))]
+        self.departures += found
+        return bool(pairs) and not found
+
+    def _of_vector_envs(self, old: VectorEnv, new: VectorEnv) -> Departure | None:
+        streams = (
+            run.tagged(e.observations) for run, e in zip(self._runs, (old, new), strict=True)
+        )
+        for gap in self._scan.gaps(*streams) if old.digest != new.digest else ():
+            if gap.difference:
+                is_first = gap.phase == Phase.RESET
+                path, step = f"{gap.name} before it" if is_first else gap.name, gap.steps + is_first
+                found = replace(gap.difference, path=path, step=step, line=new.line or None)
+                times = self._runs[1].tagged(new.times)
+                when = next((steps for (calls, steps), _ in times if calls >= gap.steps), math.inf)
+                return Departure(when + 0.3, found)  # after the envs' own observations of that step
+        return None
+
+    def entries_that_vary(self, were_free: bool) -> frozenset[str]:
+        """Name the entries that differ while the transitions agree, in two runs of one script.
+
+        An observation that began to differ by rounding is not among them, as that would hide all.
+        """
+        names, have_drifted = set(), set()
+        for pair in self.pairs:
+            gaps = self._transition_gaps(pair)
+            steps = [gaps.first.step if gaps.first else None, *(each.step for each in gaps.strays)]
+            steps.append(gaps.first_rounded_action if were_free else None)
+            before = min(filter(None, steps), default=math.inf)
+            for gap in self._observed_gaps(pair):
+                if gap.steps + 1 >= before:
+                    break
+                if gap.name.startswith(INFO) or (gap.difference and gap.name not in have_drifted):
+                    names.add(gap.name)
+                have_drifted.add(gap.name)
+        return frozenset(names)
+
+    def difference(self) -> Difference:
+        """Return the earliest departure, or else say how far the outputs agree."""
+        first = min(self.departures, key=_earliness, default=None)
+        return first.difference if first else self.agreement()
+
+    def agreement(self) -> Difference:
+        """Say what there is to say of outputs that have no departure."""
+        old, new = self._indexes
+        allows_rounding = bool(self.closeness.tolerance) or self.closeness.largest_error is not None
+        if found := of_files(old.files, new.files, allows_rounding) or self._obstacle():
             return found
-        is_exact = self._largest_error is None and not (weights and not weights.are_exact)
+        error = self.closeness.largest_error
         return Difference(
-            Outputs.IDENTICAL if is_exact else Outputs.CLOSE,
-            largest_error=self._largest_error,
-            compared=self._compared(updates) if self._are_watched else None,
+            Outputs.IDENTICAL if error is None else Outputs.CLOSE,
+            largest_error=error,
+            compared=self._compared() if self._are_watched else None,
         )
 
-    def _obstacle(self, updates: int) -> Difference | None:
-        """Why outputs that show no difference prove nothing, if they do not."""
-        old, new = self._old, self._new
+    def _obstacle(self) -> Difference | None:
+        """Say why outputs that show no difference prove nothing, if they do not."""
+        old, new = self._indexes
         if opaque := old.opaque or new.opaque:
             return Difference(Outputs.UNVERIFIED, opaque, note=Obstacle.UNCOVERED)
         if self._are_watched and (nan := old.nan or new.nan):
@@ -96,9 +244,10 @@ class _Comparison:
             return (
                 replace(found, step=nan.when) if nan.env_name else replace(found, update=nan.when)
             )
-        if self.weights_vary:
-            return Difference(Outputs.UNVERIFIED, note=Obstacle.WEIGHTS_VARY)
-        if old.files or updates:
+        troubles = (each.notes.trouble for run in self._runs for each in run.learners)
+        if self._are_watched and (trouble := next(filter(None, troubles), None)):
+            return Difference(Outputs.UNVERIFIED, trouble, note=Obstacle.UNREADABLE)
+        if old.files or (self.weights and self.weights.are_seen):
             return None
         if not (old.digest and new.digest):
             return Difference(Outputs.UNVERIFIED, note=Obstacle.NO_OUTPUTS)
@@ -106,177 +255,31 @@ class _Comparison:
             return Difference(Outputs.UNVERIFIED, note=Obstacle.MOSTLY_UNSEEN)
         return None
 
-    def _compared(self, updates: int) -> Compared:
-        old, new = self._old, self._new
-        steps = min(old.steps, new.steps)
+    def _compared(self) -> Compared:
+        old, new = self._indexes
+        are_seen = bool(self.weights and self.weights.are_seen)
+        updates = max(sum(each.updates for each in run.learners) for run in self._runs)
         return Compared(
-            steps=steps,
-            observations=self._observations,
+            steps=min(old.steps, new.steps),
+            observations=self._scan.compared,
             are_sampled=old.are_sampled or new.are_sampled,
             updates=updates,
             files=len(old.files),
-            left_out=sorted(self.left_out)[:_MOST_NAMED],
+            left_out=sorted(self._left_out)[:_MOST_NAMED],
             shares_a_buffer=new.shares_a_buffer and not (old.shares_a_buffer or updates),
+            has_weights=are_seen,
+            is_cut=old.is_cut or new.is_cut or None,
+            in_lockstep=self.closeness.in_lockstep or None,
+            one_sided=list(dict.fromkeys(self.unseen))[:_MOST_NAMED] or None,
         )
 
-    def _order(self, pair: _Pair) -> Iterator[float]:
-        """Yield when each of the env's steps came among all envs', if a run recorded that."""
-        for run, each in zip(self._runs, pair[1:], strict=True):
-            if isinstance(each, Trajectory) and each.order != NO_CHUNK:
-                order = 0.0
-                for order in run.numbers(each.order):
-                    yield order
-                yield from itertools.repeat(order + 1)
-        yield from itertools.count(1)
 
-    def _of_transitions(self, pair: _Pair, before: float) -> _Timed | None:
-        number, *both = pair
-        are_twins = both[0] and both[1] and both[0].digest == both[1].digest
-        if are_twins or (self._old.digest and self._old.digest == self._new.digest):
-            return None
-        old, new = (
-            run.transitions(each) if each else iter(())
-            for run, each in zip(self._runs, both, strict=True)
-        )
-        # A run that was cut is compared as far as it goes, if it has any env at all.
-        may_stop = [index.is_cut and bool(index.trajectories) for index in (self._old, self._new)]
-        unconfirmed = None  # a cut can come before a time limit has ended the episode
-        steps = zip(itertools.count(1), self._order(pair), itertools.zip_longest(old, new))
-        for step, when, rows in steps:
-            if any(row is None and stops for row, stops in zip(rows, may_stop, strict=True)):
-                return None
-            if unconfirmed or when >= before:
-                return unconfirmed
-            if rows[0] != rows[1] and (found := self._of_step(*rows)):
-                name = next(each.name for each in both if each)
-                found = replace(found, env=number, env_name=name, step=step)
-                if not (found.path == "end" and any(may_stop)):
-                    return when, found
-                unconfirmed = when, found
-        return None
-
-    def _of_step(self, old: Transition | None, new: Transition | None) -> Difference | None:
-        if old is None or new is None:
-            shown = [_show(each.action) if each else NOTHING for each in (old, new)]
-            return Difference(Outputs.DIFFER, "action", expected=shown[0], actual=shown[1])
-        found = self._of_numbers("action", old.action, new.action)
-        found = found or self._of_numbers("reward", old.reward, new.reward)
-        if old.end != new.end and not found:
-            return Difference(Outputs.DIFFER, "end", expected=_ENDS[old.end], actual=_ENDS[new.end])
-        return found
-
-    def _of_numbers(
-        self, name: str, old: Sequence[float], new: Sequence[float]
-    ) -> Difference | None:
-        if len(old) != len(new):
-            return Difference(Outputs.DIFFER, name, expected=_show(old), actual=_show(new))
-        for at, values in enumerate(zip(old, new, strict=True)):
-            if not self._agree(*values):
-                expected, actual = (_show([value]) for value in values)
-                index = [at] if len(old) > 1 else None
-                return Difference(Outputs.DIFFER, name, index, expected, actual)
-        return None
-
-    def _agree(self, old: float, new: float) -> bool:
-        if old == new or (math.isnan(old) and math.isnan(new)):
-            return True
-        # A tolerance is for rounding. A discrete action that is off by one is wrong.
-        tolerance, error = self._tolerance, abs(old - new)
-        if tolerance is None or (old.is_integer() and new.is_integer()) or math.isinf(error):
-            return False
-        is_close = error <= tolerance.atol + tolerance.rtol * abs(old)
-        if is_close:
-            self._largest_error = max(error, self._largest_error or 0.0)
-        return is_close
-
-    def differing_entries(self) -> set[str]:
-        """The names of those that differ anywhere."""
-        pairs = _pairs(self._old, self._new)
-        return {name for pair in pairs for _, _, name, _ in self._observed_differences(pair)}
-
-    def _of_observations(self, pair: _Pair, before: float) -> _Timed | None:
-        for steps, phase, name, found in self._observed_differences(pair):
-            is_first = phase == Phase.RESET
-            when = next(itertools.islice(self._order(pair), steps + is_first - 1, None))
-            when += -0.25 if is_first else 0.25
-            if when >= before:
-                break
-            path = f"{name} before it" if is_first else name
-            found = replace(found, path=path, part=Part.OBSERVATION, step=steps + is_first)
-            return when, replace(found, env=pair[0], env_name=pair[1] and pair[1].name)
-        return None
-
-    def _observed_differences(self, pair: _Pair) -> Iterator[tuple[int, int, str, Difference]]:
-        """Compare the observations at the moments that both runs have recorded."""
-        _, old, new = pair
-        if not (self._are_watched and old and new):
-            return
-        if old.observations_digest == new.observations_digest:
-            self._observations += old.observed
-            return
-        ours = self._runs[1].tagged(new.observations)
-        other = next(ours, None)
-        for when, payload in self._runs[0].tagged(old.observations):
-            while other and other[0] < when:
-                other = next(ours, None)
-            if other and other[0] == when:
-                self._observations += 1
-                if payload != other[1]:
-                    for name, found in self._of_entries(entries_in(payload), entries_in(other[1])):
-                        yield *when, name, found
-                other = next(ours, None)
-
-    def _of_entries(
-        self, old: dict[str, Entry], new: dict[str, Entry]
-    ) -> Iterator[tuple[str, Difference]]:
-        """An entry of `info` that one lacks is no difference."""
-        for name in {**old, **new}:
-            theirs, ours = old.get(name), new.get(name)
-            if name in self.left_out or not ((theirs and ours) or name.startswith(OBSERVATION)):
-                continue
-            if not (theirs and ours and theirs.size == ours.size):
-                shown = [f"{each.size:,} numbers" if each else NOTHING for each in (theirs, ours)]
-                yield name, Difference(Outputs.DIFFER, name, None, shown[0], shown[1])
-            elif theirs.checksum != ours.checksum and (found := self._of_entry(name, theirs, ours)):
-                yield name, found
-
-    def _of_entry(self, name: str, old: Entry, new: Entry) -> Difference | None:
-        if found := self._of_numbers(name, old.numbers, new.numbers):
-            return replace(
-                found, index=found.index and [int(kept_places(old.size)[found.index[0]])]
-            )
-        if old.size == len(old.numbers):
-            return None
-        if self._tolerance and (old.is_rounded or new.is_rounded):
-            self._largest_error = self._largest_error or 0.0
-            return None
-        shown = [f"checksum {each.checksum:08x}" for each in (old, new)]
-        return Difference(Outputs.DIFFER, name, None, shown[0], shown[1])
+def _is_rounding(gap: ObservedGap, transitions: TransitionGaps) -> bool:
+    """An env that could not be given the leader's actions also drifts from their rounding."""
+    had_rounded_actions = (transitions.first_rounded_action or math.inf) <= gap.steps
+    return gap.error <= (STRICT_LIMIT if had_rounded_actions else ROUNDING)
 
 
-def _pairs(old: Index, new: Index) -> Iterator[_Pair]:
-    """Twins first, then those with one seed, and then the rest in order."""
-    left = [dict(enumerate(index.trajectories)) for index in (old, new)]
-    yield from _taken_from(left, lambda each: (each.digest, each.observations_digest))
-    yield from _taken_from(left, lambda each: (each.digest, each.seed, each.lane))
-    yield from _taken_from(left, lambda each: each.digest)
-    yield from _taken_from(left, lambda each: (each.seed, each.lane))
-    yield from _taken_from(left, lambda each: None)
-    yield from ((number, each, None) for number, each in left[0].items())
-    yield from ((number, None, each) for number, each in left[1].items())
-
-
-def _taken_from(
-    left: list[dict[int, Trajectory]], key: Callable[[Trajectory], Hashable]
-) -> Iterator[_Pair]:
-    waiting: dict[Hashable, list[int]] = {}
-    for number, each in reversed(left[1].items()):
-        waiting.setdefault(key(each), []).append(number)
-    for number, each in list(left[0].items()):
-        if others := waiting.get(key(each)):
-            yield number, left[0].pop(number), left[1].pop(others.pop())
-
-
-def _show(values: Sequence[float]) -> str:
-    texts = [f"{value:.0f}" if value.is_integer() else repr(value) for value in values[:8]]
-    return texts[0] if len(values) == 1 else f"[{', '.join(texts + ['…'] * (len(values) > 8))}]"
+def _earliness(departure: Departure) -> tuple[float, bool, float]:
+    found = departure.difference
+    return departure.when, found.outputs != Outputs.DIFFER, found.update or math.inf

@@ -14,6 +14,7 @@ from rlbench.probe.settings import Detail, ProbeSettings
 from rlbench.runners.command.console import Console
 from rlbench.runners.command.cutting import CutFinder
 from rlbench.runners.command.environment import CommandEnvironment
+from rlbench.runners.command.lockstep_monitor import LockstepMonitor
 from rlbench.runners.command.memory_watch import MemoryWatch
 from rlbench.runners.command.reading import read_run
 from rlbench.runners.command.results import ResultPatterns
@@ -39,7 +40,9 @@ class CommandLauncher:
         self._workspace, self._paths, self._start = workspace, launch.layout.paths, program.folder
         self._stopwatch, self._profiling = launch.stopwatch, request.profiling
 
-    def record(self, seed: int, probe: ProbeSettings, outputs: str) -> RunRecord:
+    def record(
+        self, seed: int, probe: ProbeSettings, outputs: str, lockstep: LockstepMonitor | None = None
+    ) -> RunRecord:
         """Run the command once. Raises a PlainError if it fails.
 
         `probe` needs only the settings that differ from run to run. `outputs` is the file to write.
@@ -52,21 +55,32 @@ class CommandLauncher:
         memory, finder = MemoryWatch(clock := Stopwatch(self._stopwatch)), None
         if probe.cut.search_seconds:
             finder = CutFinder(self.folder, clock, probe.cut.search_seconds)
-        monitors: list[RunMonitor] = [memory, finder] if finder else [memory]
+        monitors: list[RunMonitor] = [each for each in (memory, finder, lockstep) if each]
         variables = environment.variables(command.variables(seed), probe)
+        if lockstep:  # two pools of threads that spin while they wait would starve each other
+            variables.setdefault("OMP_WAIT_POLICY", "PASSIVE")
         words = list(map(self._paths.shown_in, command.words(seed)))
         results = ResultPatterns(command.results(seed), self._start, self._paths)
         environment.before_run(words[0])
+        holds_its_steps = not finder and (not lockstep or bool(probe.cut.steps))
         with self._workspace.confinement() as confine:
             started = time.time()
             ended = command.run(
-                words, self._start, variables, clock, confine, self.folder, monitors, not finder
+                words,
+                self._start,
+                variables,
+                clock,
+                confine,
+                self.folder,
+                monitors,
+                holds_its_steps,
             )
         if finder:
             probe = probe._replace(cut=Cut(finder.steps))
             if finder.obstacle:
                 raise PlainError(finder.obstacle)
-        files = results.read()
+        is_whole = not (lockstep and lockstep.has_stopped_it)
+        files = results.read() if is_whole else {}
         if environment.is_watched:  # git, which follows, must not see what the run did to files
             self._workspace.renew()
         environment.after_run()
@@ -75,7 +89,8 @@ class CommandLauncher:
         with open(outputs, "wb") as file:
             record = read_run(probe, ended, file, files)
         found = {metrics.PEAK_MEMORY: memory.sampler.peak_bytes, metrics.MAX_STEPS: probe.cut.steps}
-        readings = record.readings | metrics.readings_of(found) | self._printed(ended.output)
+        readings = record.readings | metrics.readings_of(found)
+        readings |= self._printed(ended.output) if is_whole else {}
         if ended.queued_seconds:  # which is infinite if the work never ends
             readings[metrics.QUEUED_SECONDS] = ended.queued_seconds
         return replace(

@@ -16,7 +16,7 @@ from rlbench.probe.detach import SAMPLE_STEPS
 from rlbench.probe.log import EventKind, Origin
 from rlbench.probe.settings import Detail, ProbeSettings
 from rlbench.runners.command.events import NO_ENV, Event, RunLogs
-from rlbench.runners.command.learner import LearnerOutputs
+from rlbench.runners.command.learner import AgentOutputs
 from rlbench.runners.command.results import ResultFile
 from rlbench.runners.command.streams import Index, Writer
 from rlbench.runners.command.trajectories import LoggedEnv, TrajectoryDecoder
@@ -77,7 +77,8 @@ class _Grouping:
     def join(self, env: LoggedEnv, first_step: Event, process: int, steps: int) -> None:
         """Put an env into its group, after so many steps of all envs."""
         site, origin = int(first_step.value), Origin(first_step.flag)
-        key, unit = (site, env.name, origin), first_step.payload.decode()
+        unit, env.key, env.line = first_step.payload.decode().split(" ", 2)
+        key = site, env.name, origin
         group = self._by_key.get(key)
         if len(self.groups) >= _MOST_GROUPS:
             group = self._by_key.get(key, self._by_key.get(key[1:]))
@@ -119,7 +120,7 @@ class _RunReader:
         relays: set[int],
     ) -> None:
         self._logs, self._lifetime, self._writer, self._relays = logs, lifetime, writer, relays
-        self._is_compared = settings.detail == Detail.COMPARED
+        self._folder, self._is_compared = settings.folder, settings.detail == Detail.COMPARED
         self._max_steps = settings.cut.steps or math.inf
         self._max_cut_points = math.inf
         if settings.detail == Detail.SAMPLE:
@@ -127,7 +128,7 @@ class _RunReader:
         elif settings.detail == Detail.CLOCK_ONLY and settings.cut.steps:
             self._max_steps, self._max_cut_points = math.inf, settings.cut.cut_points or 1
         self._decoder = TrajectoryDecoder(logs, writer, self._is_compared)
-        self._learner, self._grouping = LearnerOutputs(writer), _Grouping()
+        self._agent, self._grouping = AgentOutputs(writer), _Grouping()
         self._record = RunRecord(Spans(settings.folder), groups=self._grouping.groups)
         self._record.spans.add(SpanKind.RUN, lifetime.started, lifetime.ended, 1, "runs")
         self._index = Index([], {}, None, steps=0, is_cut=False, opaque=None)
@@ -155,9 +156,9 @@ class _RunReader:
             for each in self._logs.one_by_one(notable, "process"):
                 self._note_of_a_process(*each)
             if self._is_compared:
-                notable = events[np.isin(kinds, LearnerOutputs.KINDS)]
+                notable = events[np.isin(kinds, AgentOutputs.KINDS)]
                 for event, process, steps in self._logs.one_by_one(notable, "process", "steps"):
-                    self._learner.add(process, event, steps)
+                    self._agent.add(process, event, steps)
             self._count_by_process(events[events["count"] > 0])
             self._add_spans(events[is_of_an_env | ~np.isin(kinds, _OF_AN_ENV)])
             self._decoder.add(events[is_of_an_env & np.isin(kinds, TrajectoryDecoder.KINDS)])
@@ -316,11 +317,12 @@ class _RunReader:
         index = index._replace(
             trajectories=trajectories, files=files, digest=record.digest, steps=self._steps
         )
+        index = index._replace(learners=self._agent.learners(self._folder))
         if self._is_compared:
             index = index._replace(
                 is_compared=True,
-                tensors=None if record.notes.has_unseen_updates else self._learner.tensors(),
-                nan=self._learner.nan or self._decoder.nan,
+                vectors=self._agent.vector_envs(),
+                nan=self._agent.nan or self._decoder.nan,
             )
         self._writer.end_with(index)
         record.notes.stepping_processes = len(self._first_steps)

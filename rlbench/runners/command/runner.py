@@ -109,7 +109,8 @@ class CommandRunner(Runner):
     """The worker starts the workload anew for each run."""
 
     session = "rlbench.runners.command.session:CommandSession"
-    holds_the_workload = has_parts = digest_covers_all = False
+    judge = "rlbench.runners.command.judge:CommandJudge"
+    has_lockstep, holds_the_workload, has_parts = True, False, False
     off_the_clock_doubt = Doubt.STARTUP_WORK
     warm_up, passes = CommandWarmUp, CommandPasses
     with_own_notes, adapted = staticmethod(notes.with_own_notes), staticmethod(notes.adapted)
@@ -158,13 +159,11 @@ class CommandRunner(Runner):
         """All runs are alike, but a first one does not have a fresh seed."""
         return not timing.fresh_inputs
 
-    def compare(
-        self, old: Path, new: Path, tolerance: Tolerance | None, again: Path | None = None
-    ) -> Difference:
+    def compare(self, old: Path, new: Path, tolerance: Tolerance | None) -> Difference:
         """Find the first difference, in the order of time, and then file by file."""
         from rlbench.runners.command import differences  # planning must not wait for NumPy
 
-        return differences.compare(old, new, tolerance, again)
+        return differences.compare(old, new, tolerance)
 
     def weigh(self, criteria: Criteria, arms: Sequence[tuple[WarmupResult, Sample]]) -> None:
         """A comparison judges the time for the same training."""

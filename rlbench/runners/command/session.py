@@ -17,10 +17,15 @@ from rlbench.model.script import RunPlan, Script
 from rlbench.probe import detach
 from rlbench.probe.settings import Detail, ProbeSettings
 from rlbench.runners.command import clock_only, differences
+from rlbench.runners.command.activity import turns_between
 from rlbench.runners.command.clock_only import WatchedCounts
+from rlbench.runners.command.departures import Closeness
+from rlbench.runners.command.differences import RunComparison
 from rlbench.runners.command.figures import RunFigures
 from rlbench.runners.command.launcher import CommandLauncher
+from rlbench.runners.command.lockstep_monitor import LockstepMonitor
 from rlbench.runners.command.streams import Index, Stored, Writer
+from rlbench.runners.command.weights import against_its_warm_up
 from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
@@ -60,7 +65,7 @@ class CommandSession:
         watched = self._watch(self._seed, probe, path)
         if self._launcher.environment.add_shims():
             watched = self._watch(self._seed, probe, path)
-        script = self._script(watched)
+        script = self._script(watched, has_weights=bool(_index(path).learners))
         if self._is_the_warm_up and script.is_clock_only and not request.only_looks:
             script = self._checked(script, watched, path)
         return m.KeptOutputs(watched.summary, file_digest(path), _index(path).opaque, script=script)
@@ -87,31 +92,51 @@ class CommandSession:
         difference = self._against_reference(sample) if seed is None else None
         return m.Sampled(RunSummary(sample), False, difference)
 
+    def lockstep_run(self, request: m.LockstepRun) -> None:
+        """Watch the command as it leads or follows another, and keep its outputs."""
+        probe = ProbeSettings(Detail.COMPARED, self._cut, lockstep=request.role)
+        self._watch(
+            self._seed, probe, request.outputs, LockstepMonitor(request.role, request.leads)
+        )
+
     def finish(self) -> m.ProcessSummary:
         """Return the peak memory over all runs."""
         peak = self._launcher.peak_rss_bytes or None
         return m.ProcessSummary(metrics.readings_of({metrics.PEAK_RSS: peak}))
 
-    def _run(self, seed: int, probe: ProbeSettings, outputs: str | None = None) -> RunFigures:
+    def _run(
+        self,
+        seed: int,
+        probe: ProbeSettings,
+        outputs: str | None = None,
+        lockstep: LockstepMonitor | None = None,
+    ) -> RunFigures:
         command, plan = self._launcher.command, self._plan
-        record = self._launcher.record(seed, probe, outputs or self._outputs)
-        return RunFigures(record, command.clock, command.steps, plan.is_mostly_unseen)
+        record = self._launcher.record(seed, probe, outputs or self._outputs, lockstep)
+        clock = None if lockstep else command.clock  # such a run may be ended before any step
+        return RunFigures(record, clock, command.steps, plan.is_mostly_unseen)
 
-    def _watch(self, seed: int, probe: ProbeSettings, outputs: str) -> RunFigures:
+    def _watch(
+        self, seed: int, probe: ProbeSettings, outputs: str, lockstep: LockstepMonitor | None = None
+    ) -> RunFigures:
         """Make a watched run, and add to the index of its outputs what follows from its record."""
-        watched = self._run(seed, probe, outputs)
+        watched = self._run(seed, probe, outputs, lockstep)
+        turns = turns_between(watched.record, watched.training) if watched.is_sure else {}
+        turns = {at: each for at, each in turns.items() if not watched.record.groups[at].are_copies}
         is_counted_by = self._plan.is_clock_only or clock_only.is_called_for(watched)
-        index = _index(outputs)._replace(
+        index = _index(outputs)
+        index = index._replace(
+            trajectories=[e._replace(evaluates_at=turns.get(e.group)) for e in index.trajectories],
             updates_overlap=watched.activity.updates_overlap,
             longest_round=watched.activity.longest_round,
             is_mostly_unseen=watched.is_mostly_unseen,
-            counted=WatchedCounts.of(watched).plain() if is_counted_by else None,
+            counted=WatchedCounts.of(watched).plain() if is_counted_by and not lockstep else None,
         )
         with open(outputs, "ab") as file:
             Writer(file).end_with(index)
         return watched
 
-    def _script(self, watched: RunFigures) -> Script:
+    def _script(self, watched: RunFigures, has_weights: bool) -> Script:
         environment, record = self._launcher.environment, watched.record
         working_share = record.readings.get(metrics.WORKING_SHARE, 1.0)
         cut_at = int(record.readings.get(metrics.MAX_STEPS, 0)) or None
@@ -125,6 +150,7 @@ class CommandSession:
             shims=environment.shims,
             classes_that_step=sorted(set(record.notes.classes_that_step))[:_MOST_OFFERED],
             updates=watched.activity.updates,
+            has_weights=has_weights,
             max_steps=cut_at if self._launcher.command.finds_its_cut else None,
             switches=record.notes.switches,
         )
@@ -170,17 +196,20 @@ class CommandSession:
         return counts.timed_by(record, self._launcher.command.clock)
 
     def _against_reference(self, sample: Sample) -> Difference | None:
-        expected = self._expected
-        if expected and self._plan.is_clock_only:
-            files = _index(expected.path).files, _index(self._outputs).files
-            return self._plan.difference or differences.of_files(*files, expected.tolerance)
-        if expected is None or sample.digest == expected.digest:
+        if (expected := self._expected) is None:
             return None
-        found = differences.compare(expected.path, self._outputs, expected.tolerance)
-        if found.outputs != Outputs.IDENTICAL:
-            return found
-        sample.digest = expected.digest  # they differ only in where they were cut, or in dates
-        return None
+        found = None
+        with differences.opened(expected.path, self._outputs) as (watched, timed):
+            if self._plan.is_clock_only:
+                files = watched.index.files, timed.index.files, bool(expected.tolerance)
+                found = self._plan.difference or differences.of_files(*files)
+            elif sample.digest != expected.digest:
+                found = RunComparison(watched, timed, Closeness(expected.tolerance)).difference()
+                if found.outputs == Outputs.IDENTICAL:  # but for where they were cut, or for dates
+                    sample.digest, found = expected.digest, None
+            if found and found.outputs == Outputs.DIFFER:
+                return found
+            return against_its_warm_up(watched, timed, Closeness(expected.tolerance)) or found
 
 
 def _index(outputs: str) -> Index:

@@ -1,10 +1,11 @@
-"""A run's outputs on disk: streams of rows for each env and tensor of weights, and result files.
+"""A run's outputs on disk: streams of rows for each env, the learners' notes, and result files.
 
 Streams are written in compressed chunks, each of which names the one before it.
 """
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import struct
@@ -13,6 +14,9 @@ from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple
 
+import numpy as np
+
+from rlbench.probe.learner_notes import LearnerNotes, decoded
 from rlbench.runners.command.results import ResultFile
 
 _CHUNK = struct.Struct("<qQ")  # where the one before begins, and its own size
@@ -20,6 +24,7 @@ _INDEX_SIZE = struct.Struct("<Q")
 _TAG = struct.Struct("<QQI")  # two numbers that say when, and the size of the payload
 _MOST_BUFFERED_BYTES = 2**23
 _HEAD_BYTES = 256
+_BLOCK_ROWS = 4096  # enough to hide the cost of NumPy's calls
 NO_CHUNK = -1
 
 
@@ -35,14 +40,47 @@ class Trajectory(NamedTuple):
     observations: int  # tagged with the env's steps so far, and a Phase
     observations_digest: str
     observed: int  # how many there are
+    steps: int
+    group: int  # its place among the record's groups
+    key: str  # by which lockstep pairs it, if it has one
+    line: str  # of the user's, which made its first step
+    evaluates_at: list[int] | None = None  # the training's steps at its turns, if it evaluates
 
 
-class Tensor(NamedTuple):
-    """A tensor of weights."""
+class VectorEnv(NamedTuple):
+    """What the agent got from one vector env, above its wrappers."""
 
-    size: int
-    updates: int  # in which it had a gradient
-    moves: int  # tagged with all envs' steps so far, and the number of the update
+    is_wrapped: bool
+    line: str
+    calls: int
+    digest: str
+    observations: int  # tagged with its calls so far, and a Phase
+    times: int  # tagged with its calls so far, and the steps of all envs
+
+
+class StoredLearner(NamedTuple):
+    notes: int  # the pickle that its process wrote
+    steps: int  # doubles: for each update, the steps of all envs before it
+    updates: int  # before the cut
+    checksum: int  # of the weights after the last of those, if the run searched for its cut
+
+
+class Learner(NamedTuple):
+    """One process that has weights."""
+
+    notes: LearnerNotes
+    steps: Any
+    updates: int
+    is_at_the_end: bool  # its last weights are those at the run's end, or at its cut
+    checksum: int | None  # of its weights at that time
+
+    def steps_before(self, update: int) -> float:
+        """Return the steps that all envs had made before an update, which counts from 1."""
+        return float(self.steps[min(update, len(self.steps)) - 1]) if len(self.steps) else 0.0
+
+    def rounds(self) -> tuple[Any, Any]:
+        """Return the steps before each round of updates, and the number of its updates."""
+        return np.unique(self.steps, return_counts=True)
 
 
 class Turned(NamedTuple):
@@ -61,7 +99,8 @@ class Index(NamedTuple):
     is_cut: bool  # by `max_steps`
     opaque: str | None  # an env whose values are not numbers
     is_compared: bool = False  # so it has what follows
-    tensors: list[Tensor] | None = None  # None: the steps of an optimiser could not be seen
+    learners: Sequence[StoredLearner] = ()
+    vectors: Sequence[VectorEnv] = ()
     updates_overlap: bool = False  # with the steps, so their count at a cut varies
     longest_round: int = 0  # of updates
     nan: Turned | None = None
@@ -71,10 +110,12 @@ class Index(NamedTuple):
     counted: Any = None  # of a watched run, for bare runs to take: see clock_only.py
 
 
-class Transition(NamedTuple):
-    action: Sequence[float]
-    reward: Sequence[float]
-    end: int
+class Transitions(NamedTuple):
+    """Some steps of one env, in arrays with a row for each."""
+
+    actions: Any
+    rewards: Any
+    ends: Any
 
 
 class Stream:
@@ -134,9 +175,24 @@ class Stored:
         self.index = plain._replace(
             trajectories=[Trajectory(*each) for each in plain.trajectories],
             files={name: ResultFile.from_plain(each) for name, each in plain.files.items()},
-            tensors=None if plain.tensors is None else [Tensor(*each) for each in plain.tensors],
+            learners=[StoredLearner(*each) for each in plain.learners],
+            vectors=[VectorEnv(*each) for each in plain.vectors],
             nan=plain.nan and Turned(*plain.nan),
         )
+
+    @functools.cached_property
+    def learners(self) -> list[Learner]:
+        """Read the notes of its processes that have weights, in the order of their ranks."""
+        found = []
+        for stored in self.index.learners:
+            notes = decoded(b"".join(self._chunks(stored.notes)))
+            steps = np.frombuffer(b"".join(self._chunks(stored.steps)))
+            has_run_on = self.index.is_compared and notes.updates != stored.updates
+            has_run_on |= notes.has_a_late_end
+            is_at_the_end = notes.is_final and not (self.index.is_cut and has_run_on)
+            checksum = notes.checksum if is_at_the_end else stored.checksum or None
+            found.append(Learner(notes, steps, stored.updates, is_at_the_end, checksum))
+        return sorted(found, key=lambda each: each.notes.rank)
 
     def _chunks(self, start: int) -> Iterator[bytes]:
         chunks, file = [], self._file
@@ -162,12 +218,14 @@ class Stored:
                 at += _TAG.size + size
                 yield (first, second), chunk[at - size : at]
 
-    def transitions(self, trajectory: Trajectory) -> Iterator[Transition]:
-        """One env's, in order."""
-        for chunk in self._chunks(trajectory.transitions):
-            numbers, at = array("d", chunk), 0
-            while at < len(numbers):
-                reward = at + 2 + int(numbers[at])
-                end = reward + int(numbers[at + 1])
-                yield Transition(numbers[at + 2 : reward], numbers[reward:end], int(numbers[end]))
-                at = end + 1
+    def transitions(self, trajectory: Trajectory) -> Iterator[Transitions]:
+        """Yield one env's steps in blocks, within which the actions have one size."""
+        for numbers in map(np.frombuffer, self._chunks(trajectory.transitions)):
+            while len(numbers):
+                rewards, ends = 2 + int(numbers[0]), 2 + int(numbers[0] + numbers[1])
+                count = min(len(numbers) // (ends + 1), _BLOCK_ROWS)
+                rows = numbers[: count * (ends + 1)].reshape(count, -1)
+                is_alike = (rows[:, :2] == rows[0, :2]).all(axis=1)
+                rows = rows if is_alike.all() else rows[: is_alike.argmin()]
+                yield Transitions(rows[:, 2:rewards], rows[:, rewards:ends], rows[:, ends])
+                numbers = numbers[rows.size :]

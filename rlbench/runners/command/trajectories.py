@@ -32,6 +32,8 @@ class LoggedEnv:
     name: str
     seed: int | None = None  # of its first reset
     group: int = NO_GROUP
+    key: str = ""  # see Trajectory
+    line: str = ""
     first_step: float = np.inf  # when it was first stepped
     batch_size: int | None = None
     is_in_an_episode: bool = False
@@ -44,7 +46,8 @@ class _LaneStreams:
 
     def __init__(self, env: LoggedEnv, place: int, number: int, is_compared: bool) -> None:
         self.name, self.seed, self.place, self.number = env.name, env.seed, place, number
-        self.first_step = self.observed = 0
+        self.first_step = self.observed = self.steps = 0
+        self.label = env.group, "" if place == _SHARED_PLACE else env.key, env.line
         self.rows = Stream()
         self.order = Stream() if is_compared else None
         self.observations = Stream() if is_compared else None
@@ -66,6 +69,10 @@ class _LaneStreams:
             observations=seen.last_chunk if seen else NO_CHUNK,
             observations_digest=seen.hasher.hexdigest() if seen else "",
             observed=self.observed,
+            steps=self.steps,
+            group=self.label[0],
+            key=self.label[1],
+            line=self.label[2],
         )
 
 
@@ -244,6 +251,7 @@ class TrajectoryDecoder:
 
     def _append(self, streams: _LaneStreams, transitions: bytes, order: bytes) -> None:
         self._writer.add(streams.rows, transitions)
+        streams.steps += len(order) // 8
         if streams.order:
             self._writer.add(streams.order, order)
 

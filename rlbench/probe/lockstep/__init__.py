@@ -1,0 +1,1 @@
+"""Holds two trainings in step: the follower compares its values, and takes the leader's."""
