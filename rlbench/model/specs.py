@@ -8,7 +8,6 @@ from typing import Any
 
 from rlbench.model.built_in import target_of
 from rlbench.model.codes import Doubt, Gate, OutputRule, Turns
-from rlbench.model.commands import AUTO, COMMAND
 from rlbench.model.fields import UserText, optional
 from rlbench.model.keys import key_of, slug
 from rlbench.model.resources import Resources
@@ -37,7 +36,7 @@ class ProjectCopy:
 
     origin: str
     folder: str
-    is_for_a_command: bool | None = optional()  # which is lent less than a class
+    lends_named_files_only: bool | None = optional()  # and no data that a run asks for later
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,7 @@ class CaseSpec:
     cpus: int | str | None = optional()  # None: as many as `threads`
     as_in_shell: list[str] | None = optional()  # of device, threads and cpus: those left alone
     writable: list[str] | None = optional()  # paths that it may really change
+    assignments: dict[str, str] | None = optional()  # the variables that its command line sets
     # Set by the planner, which also replaces `revision` and `python` with what they resolve to.
     copy: ProjectCopy | None = None
     tools: str | None = optional()  # the folder of the project's Python, first on a command's PATH
@@ -80,16 +80,6 @@ class CaseSpec:
     def target(self) -> str:
         """The `module:name` that the workload stands for."""
         return target_of(self.workload)
-
-    @property
-    def is_a_command(self) -> bool:
-        """Whether a program is run, where other cases call a class or function."""
-        return self.workload == COMMAND
-
-    @property
-    def finds_its_cut(self) -> bool:
-        """Whether it is a command with `max_steps: auto`."""
-        return self.is_a_command and str(self.args.get("max_steps")).lower() == AUTO
 
     def leaves_alone(self, key: str) -> bool:
         """Whether this setting stays as it is in the user's shell."""

@@ -87,7 +87,7 @@ def _of_arm(old: CaseSpec, new: CaseSpec) -> list[Invalidation]:
     names = _differing(old, new)
     if "revision" in names:
         return [Invalidation(Circumstance.REVISION)]
-    keys = [name for name in names if name not in ("copy", "needs")]
+    keys = [name for name in names if name not in ("copy", "needs", "assignments")]
     if names and not keys:
         return [Invalidation(Circumstance.BUILD)]
     return [Invalidation(Circumstance.CONFIG, key.replace("tools", "python")) for key in keys]

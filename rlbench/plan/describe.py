@@ -18,7 +18,7 @@ from rlbench.model.specs import Case, CaseSpec
 from rlbench.plan.artifacts import Artifacts
 from rlbench.plan.validity import FactChecker
 from rlbench.store.records import try_record, write_record
-from rlbench.worker.messages import Cause, Describe, Description, Signature
+from rlbench.worker.messages import Cause, Describe, Signature, WorkloadDescription
 from rlbench.worker.protocol import PROVIDED
 
 
@@ -64,10 +64,10 @@ class Signatures:
             raise self._suite.error(members[refused.index][0], refused.parameter, refused.reason)
         return found.signature
 
-    def _ask(self, context: CaseSpec, request: Describe, timeout: float) -> Description:
+    def _ask(self, context: CaseSpec, request: Describe, timeout: float) -> WorkloadDescription:
         path = DESCRIPTIONS / f"{key_of([context, request, measuring_code()])}.json"
         self.files.add(path)
-        found = try_record(path, Description)
+        found = try_record(path, WorkloadDescription)
         if found is not None and self._checker.hold(context, found.facts):
             return found
         try:
@@ -75,7 +75,7 @@ class Signatures:
         except Failure as failure:
             if failure.status != Status.SKIPPED or failure.facts is None:
                 raise
-            found = Description(failure.facts)
+            found = WorkloadDescription(failure.facts)
         if self._may_write:
             write_record(path, found)
         return found

@@ -15,7 +15,7 @@ import numpy as np
 from rlbench.probe import values
 
 
-class Role(enum.Enum):
+class ClassRole(enum.Enum):
     """What the probe makes of a class."""
 
     ENV = enum.auto()  # its steps count, unless they go on to another env
@@ -64,9 +64,9 @@ class Adapter:
     label: tuple[str, str] | None = None  # its key and the user's line, likewise
 
     @classmethod
-    def role(cls, kind: type) -> Role:
+    def role(cls, kind: type) -> ClassRole:
         """What to make of a class that derives from the library's base."""
-        return Role.ENV
+        return ClassRole.ENV
 
     def name(self, env: Any) -> str:
         """Its id, or else its class."""
@@ -124,17 +124,17 @@ class GymnasiumAdapter(Adapter):
     _ALTER_STEPS = "TimeLimit", "AtariPreprocessing", "MaxAndSkipObservation", "RepeatAction"
 
     @classmethod
-    def role(cls, kind: type) -> Role:
+    def role(cls, kind: type) -> ClassRole:
         """Most of the library's own wrappers pass each step on as it is."""
         bases = _bases(kind, *cls._LIBRARIES)
         if bases & cls._VECTORS or _bases(kind, "envpool.", "ale_py.vector_env"):
-            return Role.NONE
+            return ClassRole.NONE
         if "Wrapper" not in bases:  # a base's own methods would be inherited by those above
             is_a_base = kind.__name__ in ("Env", "VectorEnv")
-            return Role.NONE if is_a_base and _is_from(kind, cls._LIBRARIES) else Role.ENV
+            return ClassRole.NONE if is_a_base and _is_from(kind, cls._LIBRARIES) else ClassRole.ENV
         definer = _definer(kind, "step")
         is_plain = _is_from(definer, cls._LIBRARIES) and definer.__name__ not in cls._ALTER_STEPS
-        return Role.PLAIN_WRAPPER if is_plain else Role.WRAPPER
+        return ClassRole.PLAIN_WRAPPER if is_plain else ClassRole.WRAPPER
 
     def resets_in_the_next_step(self, env: Any, result: Any) -> bool:
         """That is the default of a `VectorEnv` from 1.0 on, when it ceased to be an `Env`."""
@@ -205,10 +205,10 @@ class StableBaselinesAdapter(Adapter):
     steps, send = ("step_wait",), "step_async"
 
     @classmethod
-    def role(cls, kind: type) -> Role:
+    def role(cls, kind: type) -> ClassRole:
         """The library's own all have envs beneath them."""
         holders = {"DummyVecEnv", "SubprocVecEnv", "VecEnvWrapper"}
-        return Role.NONE if _bases(kind, "stable_baselines3.") & holders else Role.ENV
+        return ClassRole.NONE if _bases(kind, "stable_baselines3.") & holders else ClassRole.ENV
 
     def step_result(self, env: Any, result: Any) -> StepResult:
         """Each env has an info of its own."""
@@ -223,9 +223,9 @@ class TorchRlAdapter(Adapter):
     steps, reset = ("_step",), "_reset"
 
     @classmethod
-    def role(cls, kind: type) -> Role:
+    def role(cls, kind: type) -> ClassRole:
         """The envs of a `SerialEnv` or `ParallelEnv` are seen one by one."""
-        return Role.NONE if "BatchedEnvBase" in _bases(kind, "torchrl.") else Role.ENV
+        return ClassRole.NONE if "BatchedEnvBase" in _bases(kind, "torchrl.") else ClassRole.ENV
 
     def action(self, env: Any, given: Any, named: Any) -> Any:
         """Pick the actions by key, since several groups of agents may act."""
@@ -270,13 +270,13 @@ class PettingZooParallelAdapter(Adapter):
     """All agents act at once, which is one transition."""
 
     @classmethod
-    def role(cls, kind: type) -> Role:
+    def role(cls, kind: type) -> ClassRole:
         """A converter's step is one transition, though it takes a turn for each agent."""
         bases = _bases(kind, "pettingzoo.")
         if "aec_to_parallel_wrapper" in bases:
-            return Role.WHOLE
+            return ClassRole.WHOLE
         holders = {"BaseParallelWrapper", "turn_based_aec_to_parallel_wrapper"}
-        return Role.WRAPPER if bases & holders else Role.ENV
+        return ClassRole.WRAPPER if bases & holders else ClassRole.ENV
 
     def name(self, env: Any) -> str:
         """The name in its `metadata`, which a converter shares with its env."""
@@ -300,12 +300,12 @@ class PettingZooTurnsAdapter(PettingZooParallelAdapter):
     """Agents act in turn, and each move is a transition."""
 
     @classmethod
-    def role(cls, kind: type) -> Role:
+    def role(cls, kind: type) -> ClassRole:
         """Beneath a converter is a parallel env, which steps once all agents have acted."""
         bases = _bases(kind, "pettingzoo.")
         if "parallel_to_aec_wrapper" in bases:
-            return Role.NONE
-        return Role.WRAPPER if "BaseWrapper" in bases else Role.ENV
+            return ClassRole.NONE
+        return ClassRole.WRAPPER if "BaseWrapper" in bases else ClassRole.ENV
 
     def action(self, env: Any, given: Any, named: Any) -> Any:
         """An agent that is done takes one more turn, only to be removed."""

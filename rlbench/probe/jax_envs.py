@@ -25,7 +25,7 @@ from rlbench.worker.places import users_line
 _MARK = "_is_traced_by_the_probe"
 
 
-class _Stepping(threading.local):
+class _EnvStepping(threading.local):
     is_inside = False  # the step of an env, which stands for those that it calls
 
 
@@ -46,7 +46,7 @@ class _Lanes(Adapter):
         return len(outcome.terminated)
 
 
-_stepping = _Stepping()
+_stepping = _EnvStepping()
 _lanes: dict[Any, _Lanes] = {}
 _lock = jax_runtime.lock
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlbench.probe import observations, on_device, state, values
-from rlbench.probe.adapters import Adapter, NoTransition, Role, RslRlAdapter, StepResult
+from rlbench.probe.adapters import Adapter, ClassRole, NoTransition, RslRlAdapter, StepResult
 from rlbench.probe.lockstep import actions
 from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, EventKind, Log, Phase
 from rlbench.probe.registry import TrackedEnv, by_id, thread
@@ -35,12 +35,12 @@ _counters: dict[type, Method] | None = None  # by class, once the probe has step
 
 def watch_class(cls: type, kind: type[Adapter]) -> None:
     """Record the calls of a class, as its role requires."""
-    role = kind.role(cls) if _counters is None else Role.NONE
-    if role is Role.WRAPPER or (role is Role.PLAIN_WRAPPER and state.is_compared):
+    role = kind.role(cls) if _counters is None else ClassRole.NONE
+    if role is ClassRole.WRAPPER or (role is ClassRole.PLAIN_WRAPPER and state.is_compared):
         _replace(cls, kind.reset, functools.partial(_watched_wrapper, kind(), False))
         for name in kind.steps:
             _replace(cls, name, functools.partial(_watched_wrapper, kind(), True))
-    elif role in (Role.ENV, Role.WHOLE):
+    elif role in (ClassRole.ENV, ClassRole.WHOLE):
         _replace(cls, kind.reset, functools.partial(_watched, kind, _reset))
         if kind.send:
             _replace(cls, kind.send, functools.partial(_watched, kind, _send))
@@ -140,7 +140,10 @@ def _watched(kind: type[Adapter], record: Method, original: Method) -> Method:
             own = _counters.get(type(env), original) if record is _step else original
             return own(env, *given, **named)
         seen = by_id.get(id(env))
-        if not (seen or thread.is_absorbed) and kind.role(type(env)) in (Role.ENV, Role.WHOLE):
+        if not (seen or thread.is_absorbed) and kind.role(type(env)) in (
+            ClassRole.ENV,
+            ClassRole.WHOLE,
+        ):
             seen = TrackedEnv(env, kind())  # a class of another role may have inherited the method
         if not seen or seen.is_busy or thread.is_absorbed:
             return original(env, *given, **named)

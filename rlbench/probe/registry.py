@@ -17,7 +17,7 @@ from types import FrameType
 from typing import Any
 
 from rlbench.probe import state
-from rlbench.probe.adapters import Adapter, Role
+from rlbench.probe.adapters import Adapter, ClassRole
 from rlbench.probe.log import EventKind, Origin
 from rlbench.worker.places import users_line
 
@@ -34,7 +34,7 @@ class TrackedEnv:
         self.was_reset = False
         self.seed = math.nan  # of its first reset that had one
         self.kind = type(env)
-        self.is_whole = adapter.role(self.kind) is Role.WHOLE
+        self.is_whole = adapter.role(self.kind) is ClassRole.WHOLE
         self.is_simple = False  # it is a single env that has made a transition of its own
         self.is_busy = False  # a call of its own, through super() or from reset(), is under way
         self.holds_others = False  # its steps go on to other envs, which are the ones that count

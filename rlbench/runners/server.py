@@ -88,10 +88,10 @@ class Server:
         return self._program.observe(request.keys)
 
     @_answer.register(m.Describe)
-    def _describe(self, request: m.Describe) -> m.Description:
+    def _describe(self, request: m.Describe) -> m.WorkloadDescription:
         cls = self._program.load(request.target)
         refused = protocol.first_refused(cls, request.cases)
-        return m.Description(self._program.facts(), protocol.signature_of(cls), refused)
+        return m.WorkloadDescription(self._program.facts(), protocol.signature_of(cls), refused)
 
     @_answer.register(m.MakesEnv)
     def _makes_env(self, request: m.MakesEnv) -> bool:

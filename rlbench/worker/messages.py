@@ -135,14 +135,14 @@ class RefusedCase:
 
 
 @dataclass(frozen=True)
-class Description:
+class WorkloadDescription:
     facts: Facts
     signature: Signature | None = None  # None: its module needs something that is not here
     refused: RefusedCase | None = None
 
 
 @dataclass(frozen=True)
-class Describe(Request[Description]):
+class Describe(Request[WorkloadDescription]):
     """Ask which parameters a workload takes, and which cases it refuses."""
 
     activity = "import"

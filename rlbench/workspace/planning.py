@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 
 from rlbench.errors import UsageError
 from rlbench.locations import PACKAGE
-from rlbench.model.commands import COMMAND, split
 from rlbench.model.observations import WorkspaceNeeds
 from rlbench.model.specs import CaseSpec
 from rlbench.store.cache_entries import our_part_of_the_cache
@@ -31,8 +30,7 @@ def real_path(given: str) -> str:
 
 def variables_of(spec: CaseSpec) -> dict[str, str]:
     """Return the variables that the user sets for a case: in the shell, the config or a command."""
-    own = split(spec.args.get(COMMAND, ""))[0] if spec.is_a_command else {}
-    return {**os.environ, **spec.environ, **own}
+    return {**os.environ, **spec.environ, **(spec.assignments or {})}
 
 
 def _paths_of(spec: CaseSpec) -> PathMap:
@@ -44,7 +42,7 @@ def _paths_of(spec: CaseSpec) -> PathMap:
     roots = survey.outermost([project, origin, *map(os.path.realpath, spec.source)])
     project = next(root for root in roots if is_within(project, root))
     kept = [str(PACKAGE), *map(os.path.realpath, [*map(str, our_part_of_the_cache()), *spec.needs])]
-    lends_by_name = not (spec.copy and spec.copy.is_for_a_command)
+    lends_by_name = not (spec.copy and spec.copy.lends_named_files_only)
     return PathMap(project, origin, base, roots, survey.outermost(kept), "", [], "", lends_by_name)
 
 

@@ -23,7 +23,8 @@ def as_from_a_shell(spec: CaseSpec, given: Collection[str]) -> CaseSpec:
     """Lift all limits on threads, CPUs and devices but those that the config has `given`."""
     left = [key for key in ("cpus", "device", "threads") if key not in given]
     threads = spec.threads if "threads" in given else spec.cpus or "all"
-    return replace(spec, threads=threads, as_in_shell=left)
+    assignments = split(_keys(spec).command)[0] or None
+    return replace(spec, threads=threads, as_in_shell=left, assignments=assignments)
 
 
 def _names_used(keys: CommandKeys) -> set[str]:
