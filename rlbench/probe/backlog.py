@@ -15,16 +15,17 @@ from typing import Any
 
 from rlbench.probe import state
 
-SIGNAL = signal.SIGURG  # asks for the answer. A program that does not expect it ignores it.
+SIGNAL = signal.SIGURG  # asks a process for its backlog; one without the probe ignores it
 ANSWER = "backlog-"  # with the process's id, the name of the file that has the seconds
+# Queues are watched long enough to show a pace, and briefly enough to add little to each run.
 _LOOK_SECONDS, _PATIENCE_SECONDS = 0.005, 0.2
-_LEAST_ITEMS = 2
+_LEAST_ITEMS = 2  # a queue with one item is a handover, and no backlog
 _MOST_HELPERS = 16  # more threads than this may each be one piece of work
 _has_answered = threading.Lock()
 
 
 def answer(*_: object) -> None:
-    """Hand over what is still held, and write down the seconds that the queues would take."""
+    """Finish the log, and write down how many seconds the queues would take to drain."""
     if _has_answered.acquire(blocking=False):
         seconds = _seconds_to_drain() if threading.active_count() > 1 else 0.0
         state.finish()
@@ -46,7 +47,7 @@ def _lengths() -> list[Callable[[], int]]:
 
 
 def _seconds_to_drain() -> float:
-    """No more steps are made, so what shrinks now is being worked off."""
+    """Time the queues that shrink. No more steps are made, so those are being worked off."""
     lengths, start = _lengths(), state.clock()
     before = latest = [length() for length in lengths]
     seconds = [0.0] * len(lengths)

@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable
 
 SIGNAL = signal.SIGUSR2  # tells the worker to end the run
-_RESEND_SECONDS = 0.02
-_MOST_UNREPORTED = 1024
+_RESEND_SECONDS = 0.02  # so a lost signal delays the run's end by no more than this
+_MOST_UNREPORTED = 1024  # steps, over which the cost of locking the count's file vanishes
 _MOST_PROCESSES = 256  # with more, a run may go on for a little longer; its count is still exact
 
 
@@ -28,7 +28,7 @@ class Limit:
         self._reported = self._unreported = self._allowance = 0
 
     def count(self, steps: int) -> None:
-        """Never returns once the limit is reached."""
+        """Add steps to the run's count. Once the limit is reached, this never returns."""
         self._unreported += steps
         if self._unreported > self._allowance:
             steps, self._unreported = self._unreported, 0
@@ -39,7 +39,7 @@ class Limit:
                 self._allowance = min(left // 2, total)
             else:
                 self._allowance = min(left // _MOST_PROCESSES, _MOST_UNREPORTED)
-            # Again and again: after a slice's pause, a thread that cannot act on it may take it.
+            # The signal is repeated: after a slice's pause, a thread that ignores it may get it.
             while left <= 0:
                 os.kill(self._worker, SIGNAL)
                 self._at_the_limit()

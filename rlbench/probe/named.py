@@ -26,7 +26,7 @@ _SCRIPTS = ("__main__", "__mp_main__")  # the second is the script in a spawned 
 
 
 def watch(envs: list[str], update: str | None) -> None:
-    """Watch each of these once it is defined."""
+    """Watch each named env, and the named update, once it is defined."""
     wanted = [(text, _watch_env) for text in envs if re.fullmatch(PYTHON_NAME, text)]
     script = _ScriptTracer()
     for text, act in wanted + ([(update, _watch_update)] if update else []):
@@ -149,7 +149,7 @@ class _ScriptTracer:
         return None
 
     def _import_untraced(self, *given: Any, **named: Any) -> Any:
-        """Tracing would slow the libraries' imports."""
+        """Import with tracing off, since it would slow the libraries' imports."""
         tracer = sys.gettrace()
         sys.settrace(None)
         try:

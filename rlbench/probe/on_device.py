@@ -1,7 +1,7 @@
 """Keeps a timed run from waiting for the GPU: what an env gives there is recorded later.
 
 Copies stay on the device. Blocks of them go to the host without a wait, and the rest after the
-clock has stopped. Their records have a log of their own, so that each log stays in order.
+clock has stopped. Their events have a log of their own, so that each log stays in order.
 """
 
 from __future__ import annotations
@@ -16,11 +16,11 @@ from typing import Any
 from rlbench.probe import state, values
 from rlbench.probe.log import Log
 
-_BLOCK_BYTES = 2**25
-_BLOCK_CALLS = 1024
+# A block bounds the device memory that the copies take, and spreads the cost of a transfer.
+_BLOCK_BYTES, _BLOCK_CALLS = 2**25, 1024
 
 
-class _Backlog:
+class _DeferredWrites:
     def __init__(self) -> None:
         self.log: Log | None = None
         self.calls: list[tuple[Callable[[Log, Any], Any], Any]] = []
@@ -28,24 +28,24 @@ class _Backlog:
         self.on_their_way: deque[Any] = deque()  # blocks of calls, each with the event that ends it
 
 
-_backlog = _Backlog()
-os.register_at_fork(after_in_child=lambda: vars(_backlog).update(vars(_Backlog())))
+_deferred = _DeferredWrites()
+os.register_at_fork(after_in_child=lambda: vars(_deferred).update(vars(_DeferredWrites())))
 
 
 def is_there(value: Any) -> bool:
-    """Whether reading it would make a timed run wait for the GPU."""
+    """Whether reading a value would make a timed run wait for the GPU."""
     if isinstance(value, (Mapping, tuple)):
         return any(map(is_there, value.values() if isinstance(value, Mapping) else value))
     return not state.is_watched and getattr(value, "is_cuda", False) is True
 
 
 def held(value: Any) -> Any:
-    """A copy that stays where the value is."""
+    """Return a copy of a value that stays on its device."""
 
     def copy(array: Any) -> Any:
         if not is_there(array):
             return values.copied(array)
-        _backlog.size += array.numel() * array.element_size()
+        _deferred.size += array.numel() * array.element_size()
         return array.detach().clone()
 
     return values.mapped(copy, value)
@@ -56,36 +56,36 @@ def when_at_hand(write: Callable[[Log, Any], Any], value: Any) -> None:
     if not is_there(value):
         write(state.log, value)
         return
-    if _backlog.log is None:
-        _backlog.log = Log(state.settings.folder)
+    if _deferred.log is None:
+        _deferred.log = Log(state.settings.folder)
         state.at_the_end.append(_finish)
-    _backlog.calls.append((write, held(value)))
-    if _backlog.size > _BLOCK_BYTES or len(_backlog.calls) >= _BLOCK_CALLS:
+    _deferred.calls.append((write, held(value)))
+    if _deferred.size > _BLOCK_BYTES or len(_deferred.calls) >= _BLOCK_CALLS:
         _start_copying()
-    while _backlog.on_their_way and _backlog.on_their_way[0][1].query():
-        _write(_backlog.on_their_way.popleft()[0])
+    while _deferred.on_their_way and _deferred.on_their_way[0][1].query():
+        _write(_deferred.on_their_way.popleft()[0])
 
 
 def _start_copying() -> None:
     def to_host(array: Any) -> Any:
         return array.to("cpu", non_blocking=True) if is_there(array) else array
 
-    calls = [(write, values.mapped(to_host, value)) for write, value in _backlog.calls]
+    calls = [(write, values.mapped(to_host, value)) for write, value in _deferred.calls]
     event = sys.modules["torch"].cuda.Event()
     event.record()
-    _backlog.on_their_way.append((calls, event))
-    _backlog.calls, _backlog.size = [], 0
+    _deferred.on_their_way.append((calls, event))
+    _deferred.calls, _deferred.size = [], 0
 
 
 def _write(calls: Any) -> None:
     for write, value in calls:
         with contextlib.suppress(Exception):  # the steps are then missing from the count
-            write(_backlog.log, value)
+            write(_deferred.log, value)
 
 
 def _finish() -> None:
     _start_copying()
-    while _backlog.on_their_way:
-        calls, event = _backlog.on_their_way.popleft()
+    while _deferred.on_their_way:
+        calls, event = _deferred.on_their_way.popleft()
         event.synchronize()
         _write(calls)

@@ -12,19 +12,22 @@ from rlbench.model.timeline import LEAST_CYCLES, Course, GroupUse, Mark, Steady,
 
 MOST_GAPS = 512  # in a timeline. With more cycles than that, no cut can bias a rate.
 
-_SMOKE_SHARE = 0.05  # of all steps
+_SMOKE_SHARE = 0.05  # of all steps; a group with fewer is a smoke test
 _ALIKE = 3  # gaps within this factor have one cause
-_LEAST_GAP_SECONDS = 5e-4
-_CYCLES_SHARE, _FEW_CYCLES_SHARE = 0.03, 0.15  # of the clock, that their gaps take
+_LEAST_GAP_SECONDS = 5e-4  # a shorter gap may be the scheduler's or the garbage collector's
+# Gaps end cycles if they take this share of the clock; with less, they hardly bias a rate. One or
+# two gaps may be stalls, so they must take more.
+_CYCLES_SHARE, _FEW_CYCLES_SHARE = 0.03, 0.15
 _LONGEST_TAIL = 2  # in cycles. A run that goes on for longer without a gap has no more.
 _EARLY = 1 / 3  # of the run, in which a cost may be a one-off
-_STEADY_SECONDS, _LONG_STEADY_SECONDS = 1.0, 3.0  # before `max_steps: auto` cuts
-_COURSE_POINTS = 64
-_SLOW_CYCLE = 1.5  # over the slowest of the later ones
+# `max_steps: auto` cuts after this much steady training, or the longer if few cycles vouch for it.
+_STEADY_SECONDS, _LONG_STEADY_SECONDS = 1.0, 3.0
+_COURSE_POINTS = 64  # enough for a figure
+_SLOW_CYCLE = 1.5  # times the slowest later cycle; an early one that is slower has a one-off cost
 
 
 def training_groups(groups: Sequence[GroupUse]) -> tuple[list[int], bool]:
-    """The places of those whose steps feed the learner, and whether that is sure."""
+    """Return the places of the groups whose steps feed the learner, and whether that is sure."""
     places = range(len(groups))
     found = [at for at in places if groups[at].is_named]
     if found and len({groups[at].site for at in found}) == 1:
@@ -73,7 +76,7 @@ def without_stalls(timeline: Timeline, stalled_seconds: float) -> Timeline:
 
 
 def cycle_ends(timeline: Timeline) -> list[tuple[int, Mark]] | None:
-    """Marks at which a cycle has ended, each with how many have. None in a loop without cycles."""
+    """Return the marks at which cycles end, numbered from 1. None if the loop has no cycles."""
     rounds = timeline.after_updates
     if not (timeline.end.updates or rounds):
         return [] if timeline.expects_updates else _ends_by_gaps(timeline.after_gaps, timeline.end)
@@ -85,7 +88,7 @@ def cycle_ends(timeline: Timeline) -> list[tuple[int, Mark]] | None:
 
 
 def _ends_by_gaps(marks: Sequence[Mark], end: Mark) -> list[tuple[int, Mark]] | None:
-    """Going down from the longest gaps, the first that repeat and take a good part of the time."""
+    """Find cycles by the longest gaps that repeat and take a good part of the time."""
     left = [mark for mark in marks if mark.gap >= _LEAST_GAP_SECONDS and mark.steps]
     longer: list[Mark] = []
     while left:
@@ -106,7 +109,7 @@ def _ends_by_gaps(marks: Sequence[Mark], end: Mark) -> list[tuple[int, Mark]] | 
 
 
 def steady_part(timeline: Timeline) -> Steady | None:
-    """Whole cycles after learning has begun, without the one-off costs. None if there are few."""
+    """Return the whole cycles after learning began and one-off costs ended. None if too few."""
     ends = cycle_ends(timeline)
     if ends is None:
         return _without_early_gaps(timeline)
@@ -130,7 +133,7 @@ def steady_part(timeline: Timeline) -> Steady | None:
 
 
 def enough_for_a_rate(timeline: Timeline) -> Mark | None:
-    """Where a run that is still going on may be cut. None if it must go on for longer."""
+    """Return where a run that is going on may be cut. None if it must go on for longer."""
     steady, ends = steady_part(timeline), cycle_ends(timeline)
     if steady is None:
         return None
@@ -146,7 +149,7 @@ def _training_seconds(mark: Mark) -> float:
 
 
 def _first_steady(marks: Sequence[Mark]) -> int:
-    """The place of the last early mark that ends a cycle far slower than all the later ones."""
+    """Return the place of the last early mark that ends a cycle far slower than later ones."""
     early = marks[0].steps + _EARLY * (marks[-1].steps - marks[0].steps)
     spans = [
         (new.steps - old.steps, _training_seconds(new) - _training_seconds(old))
@@ -222,7 +225,7 @@ def same_training(
 
 
 def _has_own_count(sample: Sample) -> bool:
-    """Whether its count is the user's, or else one for each run."""
+    """Whether a sample's count is the user's, or else one for each run."""
     return sample.training is None or sample.training.given_steps == sample.count
 
 

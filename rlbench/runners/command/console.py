@@ -9,8 +9,8 @@ import threading
 from collections import Counter
 from collections.abc import Mapping
 
-_TAIL_BYTES = 2**15
-_LONGEST_LINE_BYTES = 2**20
+_TAIL_BYTES = 2**15  # enough for a long traceback
+_LONGEST_LINE_BYTES = 2**20  # bounds the memory that output without newlines takes
 
 
 class Console(threading.Thread):

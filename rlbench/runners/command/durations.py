@@ -30,7 +30,7 @@ class Histogram:
         self._counts += np.bincount(bins.clip(0, size - 1).astype(int), minlength=size)
 
     def at(self, share: float) -> float | None:
-        """The time within which this share of the calls is done. None if there were none."""
+        """Return the time within which this share of the calls is done, if there were any."""
         if not (totals := np.r_[0, np.cumsum(self._counts)])[-1]:
             return None
         above = int(np.searchsorted(totals, share * totals[-1]))
@@ -85,8 +85,9 @@ def split_of(
     seconds: float,
     reset_seconds: float,
 ) -> Split:
-    """The gap before a call goes with that call: a step needs acting, and an update its gradient.
+    """Divide a training's clock among the env, acting, updating, evaluation and the rest.
 
+    The gap before a call goes with that call: a step needs acting, and an update its gradient.
     What a gap between two steps takes far beyond the usual, as for a checkpoint, is the rest.
     """
     numbers, gaps_of_acting = list(training), Histogram()

@@ -62,14 +62,14 @@ class _LogCursor:
             rows = np.fromfile(self._path, _IN_A_LOG, count, offset=self._position)
             self._position += rows.nbytes
             self.has_ended = len(rows) < count
-            rows = rows[rows["kind"] > 0]  # the others were never written, or cut short by a kill
+            rows = rows.compress(rows["kind"] > 0)  # the rest is unwritten, or cut short by a kill
             events = np.zeros(len(rows), EVENT)
             events[list(_IN_A_LOG.names or ())] = rows
             events["log"], events["rank"] = self._number, rank_of(self._path)
             events["process"] = process_of(self._path)[0]
             due = np.maximum.accumulate(np.r_[self._due, rows["start"]])
             events["due"], self._due = due[1:], due[-1]
-            self.events = np.concatenate([self.events, events])
+            self.events = np.concatenate([self.events, events]) if len(self.events) else events
 
     def take_until(self, moment: float) -> Any:
         """Remove and return the events that are due by then."""

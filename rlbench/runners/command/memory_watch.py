@@ -8,8 +8,9 @@ from collections.abc import Callable
 from rlbench.processes import tree
 from rlbench.processes.memory import MemorySampler
 
+# The pause between readings starts short, so that even a brief command gets some, and doubles.
 _FIRST_SECONDS, _PERIOD_SECONDS = 0.002, 0.02
-_MOST_POINTS = 256
+_MOST_POINTS = 256  # enough to fit a slope; with more, every other one is dropped
 
 
 class MemoryWatch(threading.Thread):

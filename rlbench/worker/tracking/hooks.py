@@ -33,12 +33,12 @@ def install_in_child() -> None:
     tree_settings = TreeSettings.inherited()
     if tree_settings is None:
         return
-    if tree_settings.probe:  # first, so that it has the clock as it is
+    journal = Journal(tree_settings.journal) if tree_settings.journal else None
+    compile_from_source({}, tree_settings.bytecode, journal)
+    if tree_settings.probe:  # before the hooks below, so that it has the clock as it is
         from rlbench.probe import settings, setup
 
         setup.install(settings.ProbeSettings(*tree_settings.probe))
-    journal = Journal(tree_settings.journal) if tree_settings.journal else None
-    compile_from_source({}, tree_settings.bytecode, journal)
     if journal or tree_settings.needs_hooks:
         _follow(tree_settings, journal)
     include_children(tree_settings)
