@@ -23,12 +23,11 @@ EVENT_FIELDS = [
     ("offset", "Q"),  # of its payload
     ("size", "I"),
     ("flag", "B"),
-    ("kind", "B"),  # is written last, so an event that a kill cut short has none
+    ("kind", "B"),  # comes last, so an event that a kill cut short has none
 ]
 _EVENT = struct.Struct("=" + "".join(code for _, code in EVENT_FIELDS))
-pack_event = _EVENT.pack_into
+pack_event = _EVENT.pack
 _WINDOW_BYTES = 2**18  # of a file that are mapped at a time, so that memory stays constant
-_RESERVED_EVENTS = 512  # at a time, so that few events have to take a lock
 SUFFIX = ".log"
 
 
@@ -83,36 +82,21 @@ TERMINATED, TRUNCATED = 1, 2
 NO_STEP = -1  # among a batch's ends
 
 
-class _MappedFile:
-    """A file that grows at its end, of which one window is mapped."""
-
-    def __init__(self, path: str) -> None:
-        self._path, self.lock = path, threading.RLock()
-        self._start = self._used = self._room = 0
-
-    def reserve(self, size: int) -> tuple[mmap.mmap, int, int]:
-        """Return a window, and where the new bytes lie in that window and in the file."""
-        with self.lock:
-            if self._used + size > self._room:
-                self._move_window(size)
-            at = self._used
-            self._used = at + size
-            return self._window, at, self._start + at
-
-    def _move_window(self, needed: int) -> None:
-        position = self._start + self._used
-        self._used = position % mmap.ALLOCATIONGRANULARITY
-        self._start, self._room = position - self._used, self._used + needed + _WINDOW_BYTES
-        file = posix.open(self._path, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
-        try:
-            # Not a sparse file: on a full disk that would be a SIGBUS, and no error.
-            os.lseek(file, position, os.SEEK_SET)
-            left = self._room - self._used
-            while left:
-                left -= os.write(file, bytes(left))
-            self._window = mmap.mmap(file, self._room, offset=self._start)
-        finally:
-            os.close(file)
+def _mapped(path: str, position: int, size: int) -> mmap.mmap:
+    """Give a file `size` new bytes from `position` on, and return a map for writing them."""
+    file = posix.open(path, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
+    try:
+        # Not a sparse file: on a full disk that would be a SIGBUS, and no error.
+        os.lseek(file, position, os.SEEK_SET)
+        left = size
+        while left:
+            left -= os.write(file, bytes(left))
+        skipped = position % mmap.ALLOCATIONGRANULARITY
+        window = mmap.mmap(file, skipped + size, offset=position - skipped)
+    finally:
+        os.close(file)
+    window.seek(skipped)
+    return window
 
 
 class Log:
@@ -124,10 +108,10 @@ class Log:
     def _start_anew(self) -> None:
         rank = posix.environ.get(b"RANK", b"")  # as torchrun and accelerate set it
         name = f"{os.getpid()}-{os.getppid()}-{time_ns()}-{int(rank) if rank.isdigit() else 0}"
-        path = os.path.join(self._folder, name + SUFFIX)
-        self._events, self._payloads = _MappedFile(path), _MappedFile(payloads_of(path))
-        # A window, and the free places in it from last to first. Any thread may pop one.
-        self.free: tuple[mmap.mmap, list[int]] = None, []  # type: ignore[assignment]
+        self._path, self._lock = os.path.join(self._folder, name + SUFFIX), threading.RLock()
+        # Any thread may write a packed event to this window. If it is full, that is a ValueError.
+        self.window = self._payload_window = mmap.mmap(-1, 1)
+        self._events_end = self._payloads_end = self._payloads_mapped = 0
 
     def write(
         self,
@@ -141,30 +125,35 @@ class Log:
         payload: bytes = b"",
     ) -> None:
         """Append one event."""
-        offset, size = 0, len(payload)
-        if size:
-            window, at, offset = self._payloads.reserve(size)
-            window[at : at + size] = payload
-        window, places = self.free
-        try:
-            at = places.pop()
-        except IndexError:
-            window, at = self.reserve_more()
-        pack_event(
-            window, at, start, seconds, subject, value, second_value, offset, size, flag, kind
-        )
-
-    def reserve_more(self) -> tuple[mmap.mmap, int]:
-        """Return a window and a place in it for one event, when `free` had none left."""
-        with self._events.lock:
-            window, places = self.free
+        offset, size = self._add_payload(payload) if payload else 0, len(payload)
+        event = pack_event(start, seconds, subject, value, second_value, offset, size, flag, kind)
+        while True:
+            window = self.window
             try:
-                return window, places.pop()  # another thread may have been here first
-            except IndexError:
-                window, first, _ = self._events.reserve(_RESERVED_EVENTS * _EVENT.size)
-                last = first + (_RESERVED_EVENTS - 1) * _EVENT.size
-                self.free = window, list(range(last, first, -_EVENT.size))
-                return window, first
+                window.write(event)
+                return
+            except ValueError:
+                self._move_window(window)
+
+    def _move_window(self, full: mmap.mmap) -> None:
+        with self._lock:
+            if self.window is full:  # or else another thread has moved it
+                size = _WINDOW_BYTES // _EVENT.size * _EVENT.size
+                self.window = _mapped(self._path, self._events_end, size)
+                self._events_end += size
+
+    def _add_payload(self, payload: bytes) -> int:
+        """Return the payload's offset in its file."""
+        size = len(payload)
+        with self._lock:
+            if self._payloads_end + size > self._payloads_mapped:
+                room = size + _WINDOW_BYTES
+                self._payload_window = _mapped(payloads_of(self._path), self._payloads_end, room)
+                self._payloads_mapped = self._payloads_end + room
+            offset = self._payloads_end
+            self._payloads_end = offset + size
+            self._payload_window.write(payload)
+        return offset
 
 
 def payloads_of(path: str) -> str:

@@ -18,7 +18,7 @@ import numpy as np
 from rlbench.probe import observations, on_device, state, values
 from rlbench.probe.adapters import Adapter, ClassRole, NoTransition, RslRlAdapter, StepResult
 from rlbench.probe.lockstep import actions
-from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, EventKind, Log, Phase
+from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, EventKind, Log, Phase, pack_event
 from rlbench.probe.registry import TrackedEnv, by_id, thread
 from rlbench.probe.values import NUMBERS
 from rlbench.worker.stopwatch import perf_counter  # the warm-up wraps the one in `time`
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     Method = Callable[..., Any]
 
 _MARK = "_is_probed"
-_UNREADABLE = object()
+_UNREADABLE, _ABSENT = object(), object()
 _STEP = int(EventKind.STEP)
 _replaced: list[tuple[type, str, Any]] = []  # with what the class itself had there
 _counters: dict[type, Method] | None = None  # by class, once the probe has stepped aside
@@ -153,40 +153,49 @@ def _watched(kind: type[Adapter], record: Method, original: Method) -> Method:
 
 
 def _watched_step(kind: type[Adapter], original: Method) -> Method:
-    """The usual step, with a number as its action, is written out here: each call would show."""
-    any_step = _watched(kind, _step, original)
-    if kind.step_result is not Adapter.step_result or kind.action is not Adapter.action:
-        return any_step
-    stopped, write, find = state.clock.stopped, state.log.write, by_id.get
+    """Wrap a step, with a shortcut for one env that takes a number and returns Gymnasium's tuple.
 
-    def step(env: Any, /, *given: Any, **named: Any) -> Any:
+    Between two steps the agent evicts this code from the CPU's caches, so each operation shows.
+    """
+    any_step = _watched(kind, _step, original)
+    is_usual = kind.step_result is Adapter.step_result and kind.action is Adapter.action
+    if state.is_compared or not is_usual:
+        return any_step
+    stopped, log, find = state.clock.stopped, state.log, by_id.get
+
+    def step(env: Any, action: Any = _ABSENT, /, *more: Any, **named: Any) -> Any:
         seen = find(id(env))
-        if named or len(given) != 1 or not (seen and seen.is_simple) or seen.is_busy:
+        if more or named or not (seen and seen.is_simple and type(action) in NUMBERS):
+            given = more if action is _ABSENT else (action, *more)
             return any_step(env, *given, **named)
-        if type(given[0]) not in NUMBERS:
-            return any_step(env, *given)
+        if seen.is_busy:
+            return original(env, action)
         outer = thread.moved
         moved: list[TrackedEnv] = []
-        seen.is_busy, thread.moved = True, moved
-        before, start = stopped[0], perf_counter()
+        thread.moved = moved
+        seen.is_busy = True
+        paused = stopped[0]
+        start = perf_counter()
         try:
-            result = original(env, given[0])
+            result = original(env, action)
         finally:
-            seen.is_busy, thread.moved = False, outer
+            seen.is_busy = False
+            thread.moved = outer
         seconds = perf_counter() - start
-        start -= before
-        if stopped[0] != before:  # a slice ended, and we cannot tell on which side of the start
-            start, seconds = state.clock(), 0.0
-        is_usual = type(result) is tuple and len(result) == 5 and result[2] is result[3] is False
-        if moved or not (is_usual and type(result[1]) in NUMBERS):
-            _record(seen, env, given[0], _Call(result, start, seconds, moved))
+        if stopped[0] != paused:  # a slice ended, and we cannot tell on which side of the start
+            start, paused, seconds = state.clock(), 0.0, 0.0
+        try:
+            _, reward, terminated, truncated, _ = result
+            if moved or terminated is not False or truncated is not False:
+                raise ValueError
+            log.window.write(
+                pack_event(start - paused, seconds, seen.number, action, reward, 0, 0, 0, _STEP)
+            )
+        except Exception:  # the step is unusual, or the log's window is full
+            _record(seen, env, action, _Call(result, start - paused, seconds, moved))
             return result
-        write(_STEP, seen.number, start, seconds, given[0], result[1])
-        seen.calls += 1
         if outer is not None:
             outer.append(seen)
-        if state.is_compared:
-            observations.offer(seen, Phase.STEP, result[0], result[4], result[1])
         if state.after_steps:
             state.after_steps(1)
         return result
@@ -319,7 +328,7 @@ def _record(seen: TrackedEnv, env: Any, action: Any, call: _Call) -> None:
 
 def _learn_size(seen: TrackedEnv, env: Any, outcome: StepResult, result: Any) -> None:
     seen.note_size(seen.adapter.size(env, outcome))
-    seen.is_simple = not (seen.size or state.settings.lockstep)
+    seen.is_simple = type(outcome.reward) in NUMBERS and not (seen.size or state.settings.lockstep)
     if seen.size and seen.adapter.resets_in_the_next_step(env, result):
         seen.resets_next = np.zeros(seen.size, bool)
 

@@ -35,7 +35,7 @@ class TrackedEnv:
         self.seed = math.nan  # of its first reset that had one
         self.kind = type(env)
         self.is_whole = adapter.role(self.kind) is ClassRole.WHOLE
-        self.is_simple = False  # it is a single env that has made a transition of its own
+        self.is_simple = False  # it is a single env, whose own transitions have a number as reward
         self.is_busy = False  # a call of its own, through super() or from reset(), is under way
         self.holds_others = False  # its steps go on to other envs, which are the ones that count
         self.resets_next: Any = None  # of a batch: whose next step is only a reset

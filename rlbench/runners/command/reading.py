@@ -159,9 +159,11 @@ class _RunReader:
                 notable = events[np.isin(kinds, AgentOutputs.KINDS)]
                 for event, process, steps in self._logs.one_by_one(notable, "process", "steps"):
                     self._agent.add(process, event, steps)
-            self._count_by_process(events[events["count"] > 0])
-            self._add_spans(events[is_of_an_env | ~np.isin(kinds, _OF_AN_ENV)])
-            self._decoder.add(events[is_of_an_env & np.isin(kinds, TrajectoryDecoder.KINDS)])
+            self._count_by_process(events.compress(events["count"] > 0))
+            self._add_spans(events.compress(is_of_an_env | ~np.isin(kinds, _OF_AN_ENV)))
+            self._decoder.add(
+                events.compress(is_of_an_env & np.isin(kinds, TrajectoryDecoder.KINDS))
+            )
             if cut is not None:
                 self._record.spans.add(SpanKind.CUT, cut, cut)
                 self._index = self._index._replace(is_cut=True)
@@ -254,7 +256,7 @@ class _RunReader:
         self._last_step_end = ends.max(initial=self._last_step_end)
 
     def _add_spans(self, events: Any) -> None:
-        events = events[_SPAN_KIND_OF[events["kind"]] > 0]
+        events = events.compress(_SPAN_KIND_OF[events["kind"]] > 0)
         numbers, env_of = np.unique(events["env"], return_inverse=True)
         envs = [self._decoder.envs.get(number) or LoggedEnv("") for number in numbers.tolist()]
         spans, kinds = np.zeros(len(events), SPAN), _SPAN_KIND_OF[events["kind"]]
