@@ -38,7 +38,13 @@ class SimulatedRun:
         for _ in range(count):
             if env not in self.ages:
                 self.log.write(EventKind.ENV, env, self.now, payload=b"env")
-                first = 0, env if site is None else site, 0, origin, unit.encode()
+                first = (
+                    0,
+                    env if site is None else site,
+                    0,
+                    origin,
+                    f"{unit} {env} train.py:1".encode(),
+                )
                 self.log.write(EventKind.FIRST_STEP, env, self.now, *first)
             age = self.ages.get(env, 0) + 1
             has_ended = age == EPISODE if ends is None else ends(age)

@@ -42,7 +42,7 @@ def play(folder, seed, origin=0):
     for env in range(4):
         logs[0].write(EventKind.ENV, env, 1.0, payload=b"env")
         logs[0].write(EventKind.RESET, env, 1.0, value=env)
-        logs[0].write(EventKind.FIRST_STEP, env, 1.0, flag=origin, payload=b"steps")
+        logs[0].write(EventKind.FIRST_STEP, env, 1.0, flag=origin, payload=b"steps 0 train.py:1")
     logs[0].write(EventKind.BATCH, 3, 1.0, value=3)
     for now in range(2, 600):
         env, choice, end = int(random.integers(4)), random.random(), random.choice([0] * 8 + [1, 2])
@@ -93,7 +93,9 @@ def test_every_kind_of_step_is_decoded_alike_in_blocks_of_any_size(
         stored = Stored(file)
         trajectories = stored.index.trajectories
         for at, (lane, trajectory) in enumerate(zip(lanes, trajectories, strict=True)):
-            rows = stored.transitions(trajectory)
+            rows = (
+                row for block in stored.transitions(trajectory) for row in zip(*block, strict=True)
+            )
             assert [[list(action), list(reward), end] for action, reward, end in rows] == lane.rows
             own = record.episodes[record.episodes["env"] == at]
             assert own[["return", "length"]].tolist() == lane.episodes
