@@ -15,7 +15,7 @@ from rlbench.workspace.paths import SHARED_MEMORY, is_within_any, moved, scratch
 from rlbench.workspace.planning import Planner
 from rlbench.workspace.survey import is_anothers
 
-_MOST_NAMES = 100  # of what a warm-up makes outside, that are kept to compare with other arms'
+_MOST_NAMES = 100  # of a warm-up's shared memory, that are kept to compare with other arms'
 
 
 class Refused(Exception):
@@ -196,10 +196,17 @@ class WriteJudge:
         if not can_be_undone:
             raise Refused(_not_allowed(place, root))
         self._grant(os.path.dirname(place))
-        if self._may_widen and len(self.needs.made) < _MOST_NAMES and place not in self.needs.made:
-            self.needs = replace(self.needs, made=[*self.needs.made, place])
+        self._note_made(place)
         made.add(place)
         return 0
+
+    def _note_made(self, place: str) -> None:
+        """Keep the first names in shared memory, and of other files only the outermost folders."""
+        known, is_memory = self.needs.made, is_within(place, SHARED_MEMORY)
+        name = place if is_memory else os.path.dirname(place)
+        has_room = len(known) < _MOST_NAMES or not is_memory
+        if self._may_widen and has_room and not is_within_any(name, known):
+            self.needs = replace(self.needs, made=[*known, name])
 
     def _note_shared(self, call: Call, place: str, changed: str, is_in_place: bool) -> int:
         rules = self._layout.rules
@@ -251,8 +258,7 @@ class WriteJudge:
         """At a library's first use, make its folder for real. The guard can then allow it."""
         with contextlib.suppress(OSError):
             os.makedirs(place)
-            # The library may have had the workspace widened, only to make the folders above.
-            self.needs = replace(self.needs, outside=[], granted=[], made=[])
+            self.needs = replace(self.needs, made=[])  # the folders above it now stay
             raise TooNarrow
 
 
@@ -262,7 +268,7 @@ def would_meet(arms: Sequence[WorkspaceNeeds]) -> bool:
     In shared memory, which nearly every library uses under random names, only equal names count.
     """
     names = [name for needs in arms for name in needs.made]
-    is_on_a_disk = any(folder != SHARED_MEMORY for needs in arms for folder in needs.granted)
+    is_on_a_disk = any(not is_within(name, SHARED_MEMORY) for name in names)
     return len(arms) > 1 and (is_on_a_disk or len(set(names)) < len(names))
 
 

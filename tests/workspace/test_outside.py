@@ -94,6 +94,7 @@ def reasons(*benchmarks, **suite):
     return [row["reason"] for row in measure(*benchmarks, **suite).summary]
 
 
+@pytest.mark.slow
 def test_no_run_arm_or_build_finds_what_another_made(places, kind):
     pair, twice = (
         {"compare": {"a": {}, "b": {}}, "allow": ["background-work"]},
@@ -213,6 +214,7 @@ def reason_without_landlock(places, command, *prefix):
     return json.loads(run.out)[0]["reason"]
 
 
+@pytest.mark.slow
 def test_without_landlock_the_mounts_are_the_guard(places, kind):
     if kinds.why_not_covered([str(places.home)]):
         pytest.skip("needs namespaces")

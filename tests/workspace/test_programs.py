@@ -54,12 +54,12 @@ PyMODINIT_FUNC PyInit_native(void) { return PyModule_Create(&module); }
 """
 
 
-def left_by(command, tmp_path, *prefix, **variables):
-    """Time a command with a new home, and list what is then in that home and in `scratch`."""
+def check_that_it_leaves_only(shared, command, tmp_path, *prefix, **variables):
+    """Time a command with a new home. `shared` are libraries' folders in there, or in `scratch`."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("XDG_")}
     env |= {name: value.format(tmp_path / "scratch") for name, value in variables.items()}
-    for name in ("home", "scratch"):
-        (tmp_path / name).mkdir()
+    for name in ("home", "scratch", *shared):
+        (tmp_path / name).mkdir(parents=True)
     words = "--command", command, "--timing.processes", "1", "--timing.samples", "1", "--json"
     env["HOME"], lab = str(tmp_path / "home"), Project(tmp_path / "lab")
     before = state_of(lab.folder)
@@ -67,7 +67,8 @@ def left_by(command, tmp_path, *prefix, **variables):
     assert json.loads(run.out)[0]["status"] == "ok", run.text
     assert state_of(lab.folder) == before
     found = [*tmp_path.glob("home/*/*"), *tmp_path.glob("scratch/*")]
-    return {str(path.relative_to(tmp_path)) for path in found}
+    assert sorted(found) == sorted(tmp_path / name for name in shared)
+    assert not shared or os.listdir(tmp_path / shared[0])
 
 
 def test_uv_jax_matplotlib_and_multiprocessing(tmp_path, kind):
@@ -75,14 +76,16 @@ def test_uv_jax_matplotlib_and_multiprocessing(tmp_path, kind):
     Project(tmp_path).write("lab/pyproject.toml", '[project]\nname = "lab"\nversion = "1"\n')
     command = f"{BIN}/uv run --offline --python {PYTHON} {PYTHON} train.py"
     moved = {"UV_CACHE_DIR": "{}/uv", "JAX_COMPILATION_CACHE_DIR": "{}/jax"}
-    left = left_by(command, tmp_path, **moved)
-    assert left == {"scratch/uv", "home/.cache/matplotlib", "home/.config/matplotlib"}
+    shared = ["scratch/uv", "home/.cache/matplotlib", "home/.config/matplotlib"]
+    check_that_it_leaves_only(shared, command, tmp_path, **moved)
 
 
 @pytest.mark.parametrize("kind", ["copy"], indirect=True)  # other tests compile under an overlay
 def test_torch_compile(tmp_path, kind):
     Project(tmp_path).write("lab/train.py", "import torch; torch.compile(torch.sin)(torch.ones(8))")
-    assert left_by(f"{PYTHON} train.py", tmp_path, TORCHINDUCTOR_CACHE_DIR="{}/kernels") == set()
+    check_that_it_leaves_only(
+        [], f"{PYTHON} train.py", tmp_path, TORCHINDUCTOR_CACHE_DIR="{}/cache"
+    )
 
 
 def test_wandb_and_ray(tmp_path, tmp_path_factory, kind):
@@ -95,8 +98,8 @@ def test_wandb_and_ray(tmp_path, tmp_path_factory, kind):
     Project(tmp_path).write("lab/train.py", SERVICES)
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "WANDB_ERROR_REPORTING": "false"}
     variables = {**quiet, "WANDB_DIR": "{}", "PYTHONPATH": str(libraries)}
-    left = left_by(f"{PYTHON} train.py", tmp_path, *offline, **variables)
-    assert left == {"scratch/wandb", "home/.cache/wandb"}
+    shared = ["scratch/wandb", "home/.cache/wandb"]
+    check_that_it_leaves_only(shared, f"{PYTHON} train.py", tmp_path, *offline, **variables)
 
 
 def test_pip_builds_an_editable_requirement_in_a_copy(project, kind):
