@@ -106,7 +106,8 @@ class Log:
         os.register_at_fork(after_in_child=self._start_anew)
 
     def _start_anew(self) -> None:
-        rank = posix.environ.get(b"RANK", b"")  # as torchrun and accelerate set it
+        # torchrun and accelerate set both variables. RANK alone may be the script's own.
+        rank = posix.environ.get(b"RANK", b"") if b"WORLD_SIZE" in posix.environ else b""
         name = f"{os.getpid()}-{os.getppid()}-{time_ns()}-{int(rank) if rank.isdigit() else 0}"
         self._path, self._lock = os.path.join(self._folder, name + SUFFIX), threading.RLock()
         # Any thread may write a packed event to this window. If it is full, that is a ValueError.

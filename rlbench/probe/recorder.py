@@ -30,7 +30,7 @@ _MARK = "_is_probed"
 _UNREADABLE, _ABSENT = object(), object()
 _STEP = int(EventKind.STEP)
 _replaced: list[tuple[type, str, Any]] = []  # with what the class itself had there
-_counters: dict[type, Method] | None = None  # by class, once the probe has stepped aside
+_counters: dict[type, Method] | None = None  # by class, once the probe has been detached
 
 
 def watch_class(cls: type, kind: type[Adapter]) -> None:

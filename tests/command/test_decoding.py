@@ -1,5 +1,6 @@
 """From the probe's logs to trajectories and episodes, against a plain loop over the same events."""
 
+import itertools
 import threading
 
 import numpy as np
@@ -121,8 +122,24 @@ def test_blocks_leave_no_trace_in_a_cut_run_whose_copies_share_a_stream(
     assert (shared[0], [lane for lane, _ in shared[1]]) == (apart[0], [0, -1, 0, 1, 2])
 
 
+def test_a_log_that_grows_while_it_is_read_shows_no_gap(tmp_path, in_blocks_of):
+    log, numbers, found = Log(str(tmp_path)), itertools.count(), []
+
+    def write(count):
+        for number in itertools.islice(numbers, count):
+            log.write(EventKind.UPDATE, 0, 1.0, value=number)
+
+    write(150)
+    in_blocks_of(100)
+    for block in events.RunLogs(str(tmp_path)).blocks():
+        found += block["value"].tolist()
+        write(20_000 * (len(found) == 150))
+    assert found == list(range(150))
+
+
 def test_threads_lose_no_event_and_each_keeps_its_order(tmp_path, monkeypatch):
     monkeypatch.setenv("RANK", "3")
+    monkeypatch.setenv("WORLD_SIZE", "4")
     log = Log(str(tmp_path))
 
     def write(subject):

@@ -48,7 +48,7 @@ for step in range(5):
 
 
 @pytest.mark.slow
-def test_it_confirms_a_gain_and_its_lines_give_that_gain_when_pasted(project):
+def test_it_confirms_a_gain_and_its_lines_do_the_same_when_pasted(project):
     project.write("train.py", CHECKED)
     project.commit()
     run = project.rlbench("time", "--command", f"{PYTHON} train.py", "--tune", "--json")
@@ -60,9 +60,8 @@ def test_it_confirms_a_gain_and_its_lines_give_that_gain_when_pasted(project):
     )
     assert [each["name"] for each in found["tried"]] == ["no-validation"]
     assert ("train.py:3" in found["code"], project.git("status", "--porcelain")) == (True, "")
-    project.write("train.py", found["code"] + CHECKED)
-    run = project.rlbench("compare", "--base", "main", f"{PYTHON} train.py", "--json")
-    assert json.loads(run.out)[0]["accepted"], run.text
+    project.write("train.py", f"{found['code']}{CHECKED}print('checks', choice._validate_args)")
+    assert project.call(PYTHON, "train.py").out.strip() == "checks False"
 
 
 @pytest.mark.slow

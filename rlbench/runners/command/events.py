@@ -58,11 +58,13 @@ class _LogCursor:
 
     def fill(self, count: int) -> None:
         """Read on until `count` events wait. No file stays open, as a run may have thousands."""
-        while not self.has_ended and len(self.events) < count:
+        if not self.has_ended and len(self.events) < count:
             rows = np.fromfile(self._path, _IN_A_LOG, count, offset=self._position)
+            # The log ends at its first unwritten event, though its process may be writing on.
+            unwritten = np.flatnonzero(rows["kind"] == 0)
+            rows = rows[: unwritten[0]] if len(unwritten) else rows
             self._position += rows.nbytes
             self.has_ended = len(rows) < count
-            rows = rows.compress(rows["kind"] > 0)  # the rest is unwritten, or cut short by a kill
             events = np.zeros(len(rows), EVENT)
             events[list(_IN_A_LOG.names or ())] = rows
             events["log"], events["rank"] = self._number, rank_of(self._path)
