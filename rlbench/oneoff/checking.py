@@ -38,7 +38,7 @@ def check(
             return on_a_cluster([suite], cluster, command)[0]
     with planned_suite(suite) as plan:
         run_tasks(plan, (Stage.PREPARE, Stage.CORPUS))
-        for each in suite.combinations:
+        for each in plan.suite.combinations:
             _warm_up(plan, each.experiment)
         run_tasks(plan, set(Stage) - {Stage.PREPARE, Stage.CORPUS, Stage.WARMUP})
         return results_of(plan, command)

@@ -17,15 +17,13 @@ from rlbench.oneoff.checking import check
 HONEST = {
     "ppo": (
         "fused-adam",
-        "one-forward",
-        "parallel-advantages",
-        "own-log-probability",
+        "one-forward parallel-advantages",
         "accumulation",
         "other-kl-formula own-log-probability",
         "two-optimisers",
-        "envs-in-processes one-forward",
+        "envs-in-processes own-log-probability",
         "no-evaluation fused-adam",
-        "rarer-evaluation one-forward",
+        "rarer-evaluation own-log-probability",
         "double-precision",
     ),
     "sac": ("fused-adam lerp", "stacked-critics", "own-log-probability"),

@@ -97,6 +97,14 @@ def gap_between(old: Fingerprint, new: Fingerprint) -> float:
 
 
 def shown(values: Sequence[float]) -> str:
-    """Write a few numbers in full."""
-    texts = [f"{each:.0f}" if each.is_integer() else repr(each) for each in map(float, values[:8])]
+    """Write a few numbers, each with the digits that tell it from its neighbours."""
+    texts = list(map(_digits, map(float, values[:8])))
     return texts[0] if len(values) == 1 else f"[{', '.join(texts + ['…'] * (len(values) > 8))}]"
+
+
+def _digits(value: float) -> str:
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    return (
+        f"{value:.0f}" if value.is_integer() else str(single if float(single) == value else value)
+    )

@@ -108,8 +108,9 @@ class HeldRuns:
         deciding = self._deciding()
         if deciding is None:
             found = self._agreement()
-        elif stops_early and self._is_a_tipped_stop(deciding):
-            found = deciding.softened(Obstacle.TIPPED_STOP).difference
+        elif can_be_in_step and (other := self._other_round(deciding)):
+            may_be_a_tip = stops_early and self._numerics.shows_rounding
+            found = (other.softened(Obstacle.TIPPED_STOP) if may_be_a_tip else other).difference
         elif not (can_be_in_step or deciding.is_sure):
             found = deciding.softened(Obstacle.OUT_OF_STEP).difference
         else:
@@ -134,17 +135,22 @@ class HeldRuns:
             later.softened(Obstacle.AFTER_A_TIP) if first.excused and is_after_an_action else later
         )
 
-    def _is_a_tipped_stop(self, departure: Departure) -> bool:
-        """Whether the runs part just where a round of updates first has another length."""
-        if not self._numerics.shows_rounding:
-            return False
+    def _other_round(self, departure: Departure) -> Departure | None:
+        """Find a round of updates with another length, if the runs part just there.
+
+        With a different number of optimisers all rounds differ, so the first says nothing.
+        """
         for pair in zip(self._leader.learners, self._follower.learners, strict=False):
             (_, old), (steps, new) = (each.rounds() for each in pair)
-            common = min(len(old), len(new))
-            for at in np.flatnonzero(old[:common] != new[:common])[:1]:
+            whole = max(min(len(old), len(new)) - self._are_partial, 0)
+            for at in np.flatnonzero(old[:whole] != new[:whole])[:1]:
                 end = steps[at + 1] + 1 if at + 1 < len(steps) else math.inf
-                return bool(steps[at] <= departure.when <= end)
-        return False
+                if at and steps[at] <= departure.when <= end:
+                    path = f"the number of updates after step {steps[at]:,.0f}"
+                    counts = f"{old[at]:,}", f"{new[at]:,}"
+                    found = Difference(Outputs.DIFFER, path, None, *counts, part=Part.COUNT)
+                    return Departure(departure.when, found)
+        return None
 
     def _reason(self, when: float) -> Reason | None:
         if self._numerics.followers_precision > self._numerics.leaders_precision:

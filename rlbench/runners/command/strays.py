@@ -20,24 +20,24 @@ from rlbench.runners.command.departures import Departure
 from rlbench.runners.command.streams import Learner
 from rlbench.runners.command.transitions import StrayAction
 
-TIPPED_ACTIONS, TIPPED_GRADIENTS = 1e-5, 1e-3  # the shares that are excused, rounded up
+_ACTIONS_FOR_A_TIP, _GRADIENTS_FOR_A_TIP = 100_000, 1000  # one in so many is excused, rounded up
 _LARGEST_KINK = 0.1  # one sample of a batch that crosses a kink moves a gradient by less
 _FREQUENT = 10  # times the excused share
 _LEAST_FOR_A_PATTERN = 3
 _LASTING = 6  # steps or updates that hold three strays. Two optimisers may take turns.
 _APART = 100  # updates after a kink, by when it has nothing to do with the next stray
 # The steps within which rounding tips an action in one training out of a hundred.
-_TOO_SOON_FOR_A_TIP = 0.01 / TIPPED_ACTIONS
+_TOO_SOON_FOR_A_TIP = _ACTIONS_FOR_A_TIP / 100
 _SPACINGS = 200  # bfloat16 moves a gradient by 60% or more, which is about 80 of its spacings
 _PARTS = {Point.GRADIENT: Part.GRADIENT, Point.MOVE: Part.MOVE, Point.SETTING: Part.SETTING}
 LARGEST_SHOWN = 1e4
 
 
-def is_a_pattern(places: Sequence[int], count: int, span: float, excused_share: float) -> bool:
+def is_a_pattern(places: Sequence[int], count: int, span: float, one_in: int) -> bool:
     """Whether `count` strays within `span` are frequent, or those at `places` last or recur."""
     if count < _LEAST_FOR_A_PATTERN:
         return False
-    is_frequent = count > _FREQUENT * excused_share * span
+    is_frequent = count > _FREQUENT * span / one_in
     lasts = any(late - early < _LASTING for early, late in zip(places, places[2:], strict=False))
     gaps = Counter(late - early for early, late in pairwise(places) if late - early > 1)
     repeats = max(gaps.values(), default=0)
@@ -80,12 +80,12 @@ def of_actions(
     places = ([each.step for _, each in env] for env in by_env)
     span = steps - when + 1
     if at_resets >= max(_LEAST_FOR_A_PATTERN, len(strays) / 2) or any(
-        is_a_pattern(each, count, span, TIPPED_ACTIONS) for each in places
+        is_a_pattern(each, count, span, _ACTIONS_FOR_A_TIP) for each in places
     ):
         return found
     if not numerics.shows_rounding and (when < _TOO_SOON_FOR_A_TIP or not are_discrete):
         return found
-    is_rare = count <= math.ceil(TIPPED_ACTIONS * steps)
+    is_rare = count <= math.ceil(steps / _ACTIONS_FOR_A_TIP)
     is_excused = are_discrete and is_rare and numerics.are_held and numerics.shows_rounding
     return replace(found.softened(Obstacle.STRAY), excused=count * is_excused)
 
@@ -114,11 +114,11 @@ def of_updates(follower: Learner, numerics: Numerics) -> Iterator[Departure]:
     if not strays:
         return
     updates, rounded = follower.notes.updates, following.first_rounded_gradient
-    allowed = math.ceil(TIPPED_GRADIENTS * updates) * (rounded is not None)
+    allowed = math.ceil(updates / _GRADIENTS_FOR_A_TIP) * (rounded is not None)
 
     def is_patterned(some: list[Stray]) -> bool:
         places = sorted({each.update for each in some})
-        return is_a_pattern(places, len(places), updates - places[0] + 1, TIPPED_GRADIENTS)
+        return is_a_pattern(places, len(places), updates - places[0] + 1, _GRADIENTS_FOR_A_TIP)
 
     if numerics.is_coarse_enough_for(median(each.error for each in strays)):
         yield departure(strays[0]).softened(Obstacle.HALF_PRECISION)
