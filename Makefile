@@ -37,7 +37,7 @@ setup: $(READY)
 setup-backends: $(BACKENDS)
 
 schema: $(READY)
-	$(BIN)/python -m rlbench.config.json_schema > workflow/schemas/config.schema.json
+	$(BIN)/python -m rlbench.config.schema > workflow/schemas/config.schema.json
 
 $(DEFAULT_SUITE): envs/default-suite.txt $(PINS) pyproject.toml
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "rlbench needs Python 3.11 or newer: make PYTHON=python3.11")'

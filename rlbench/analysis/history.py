@@ -67,7 +67,7 @@ class ChangePoint:
 
     @property
     def commits(self) -> int:
-        """How many could have made it."""
+        """Count the commits that could have made the change."""
         return self.after.position - self.before.position
 
 
@@ -87,17 +87,11 @@ class Series:
 
     @property
     def suspected(self) -> list[ChangePoint]:
-        """What the points suggest, each of which was timed against the reference."""
-        found = (
-            ChangePoint(
-                old,
-                new,
-                _step(old, new),
-                _outputs_may_differ(old, new),
-                _moved(old, new, self.asked),
-            )
-            for old, new in pairwise(self.measured)
-        )
+        """List the changes that the points suggest. Each was timed only against the reference."""
+        found = []
+        for old, new in pairwise(self.measured):
+            speed, metrics = _step(old, new), _moved(old, new, self.asked)
+            found.append(ChangePoint(old, new, speed, _outputs_may_differ(old, new), metrics))
         return [change for change in found if change.speed or change.outputs or change.metrics]
 
     @property
@@ -118,7 +112,7 @@ class Series:
         return max(median(widths or [math.inf]), LEAST_STEP)
 
     def change_at(self, point: CommitPoint) -> ChangePoint | None:
-        """The one that this point is the first to show."""
+        """Return the change that this point is the first to show, if there is one."""
         return next((change for change in self.changes if change.after is point), None)
 
 

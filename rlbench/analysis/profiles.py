@@ -72,7 +72,7 @@ class Breakdown:
 
     @property
     def lines(self) -> list[tuple[Function, float]]:
-        """The user's, each with its seconds per run. A library's time goes to its caller."""
+        """List the user's lines with their seconds per run, including the libraries called."""
         return [
             (e.function, e.ticks / self.ticks * self.run_seconds) for e in self.profile.lines or []
         ]

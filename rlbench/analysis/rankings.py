@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rlbench.analysis.benchmarks import Benchmark
-from rlbench.analysis.envs import env_metric
+from rlbench.analysis.sweeps import env_metric
 from rlbench.model.codes import ParityStatus, Verdict
 from rlbench.model.estimates import Estimate, Speedup
 from rlbench.model.keys import canonical

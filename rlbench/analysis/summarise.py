@@ -13,10 +13,18 @@ from rlbench.analysis.trainings import doubts_about_training, one_off_costs, ste
 from rlbench.analysis.warnings import warnings_for
 from rlbench.model.codes import Gate, Outputs, Status, StopReason, Verdict
 from rlbench.model.estimates import Speedup
-from rlbench.model.findings import Finding, Severity
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
 from rlbench.model.observations import Process
-from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results, RunTimes, Samples
+from rlbench.model.results import (
+    CaseResult,
+    Comparison,
+    Finding,
+    MeasuredCase,
+    Results,
+    RunTimes,
+    Samples,
+    Severity,
+)
 from rlbench.stats import learning, paired
 from rlbench.stats.intervals import geometric_estimate
 
@@ -84,12 +92,8 @@ def _comparison(
     has_a_gate = bool(rules.require or rules.at_most)
     if notes.stopping and notes.stopping.reason == StopReason.UNCHANGED:
         holds = rules.require != Gate.FASTER and min((rules.at_most or {"": 1}).values()) >= 1
-        same = (
-            Outputs.IDENTICAL,
-            Verdict.SAME,
-            holds if has_a_gate else None,
-            Speedup(1.0, 1.0, 1.0),
-        )
+        passed = holds if has_a_gate else None
+        same = Outputs.IDENTICAL, Verdict.SAME, passed, Speedup(1.0, 1.0, 1.0)
         return Comparison(notes, baseline, candidate, *same, speed_passed=holds)
     if rules.only_checks:
         verdict = Verdict.MISMATCH if outputs == Outputs.DIFFER else Verdict.UNMEASURED

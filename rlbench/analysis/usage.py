@@ -4,6 +4,8 @@ import os
 import re
 import sys
 
+from packaging.utils import canonicalize_name
+
 from rlbench.locations import RESULTS
 from rlbench.model.codes import Fact
 from rlbench.model.keys import key_of
@@ -25,10 +27,6 @@ _HOLDS_SECRETS = re.compile(r"(^|/)(\.env[^/]*|[^/]*\.env|\.netrc)$|secret|crede
 def digest_of(facts: Facts) -> str:
     """Hash the facts that decide a run's work, so that runs which did the same have one hash."""
     return key_of({k: value for k, value in facts.items() if parts_of(k)[0] in _DECIDE_THE_WORK})
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name)
 
 
 class Usage:
@@ -57,11 +55,11 @@ class Usage:
             spec.python not in (None, sys.executable)
             or notes.python != self._header.python
             or any(key.startswith(f"{Fact.LIBRARY}:") and facts[key] for key in facts)
-            or any(ours.get(_normal(name), v) != v for name, v in installed.items())
+            or any(ours.get(canonicalize_name(name), v) != v for name, v in installed.items())
         )
 
     def _add_environment(self, python: str, libraries: dict[str, str], benchmark: str) -> None:
-        """Cases share one unless their versions conflict."""
+        """Note a Python environment. Cases share one unless their versions conflict."""
         for each in self.environments:
             if each.python == python and each.libraries | libraries == libraries | each.libraries:
                 break

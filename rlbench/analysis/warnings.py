@@ -8,10 +8,9 @@ from rlbench.analysis.doubts import MOST_LEFT_QUEUED, background_share, shares_q
 from rlbench.analysis.trainings import in_every_run, is_cut_short, trainings_of
 from rlbench.measure.runner import runner_of
 from rlbench.model.codes import NewSeeds, OutputRule, Outputs, ParityStatus, Part, WarningCode
-from rlbench.model.findings import Finding
 from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Load, Process
-from rlbench.model.results import MeasuredCase
+from rlbench.model.results import Finding, MeasuredCase
 
 _NO_REPEAT_NEEDED = (OutputRule.IGNORE, OutputRule.LEARNING)
 _CPU_SLACK = 1.15  # CPU time over wall time and CPUs; the two clocks are not read at one moment

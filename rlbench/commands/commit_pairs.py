@@ -65,7 +65,7 @@ class CommitPairs:
         return git(self._folder, "cat-file", "-e", commit.hash) is not None
 
     def open_cache(self) -> None:
-        """Call it once, before any comparison."""
+        """Take the lock on the results. Call this once, before any comparison."""
         supervise()
         lock_results()
         keep_the_cache_from_git()
@@ -73,7 +73,7 @@ class CommitPairs:
     def compare(
         self, old: Commit, new: Commit, only: int | None = None, **criteria: Any
     ) -> Results:
-        """`criteria` replace the config's own."""
+        """Compare two commits. `criteria` replace the config's own."""
         return next(self.compare_all([Pair(old, new, only)], **criteria))
 
     def compare_all(self, pairs: Sequence[Pair], **criteria: Any) -> Iterator[Results]:

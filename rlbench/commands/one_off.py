@@ -48,7 +48,9 @@ def _print(outcome: api.Outcome, table: str | None) -> int:
     """Print the outcome as text, or as the JSON of one table's rows."""
     overview, terminal = Overview(outcome.results), Terminal()
     if overview.failures:
-        print(terminal.logs_that_are_gone(overview), end="", file=sys.stderr)
+        # The run's folder is not kept, so the logs are printed whole.
+        logs = terminal.page("logs.txt.j2", overview=overview, most=None, names_files=False)
+        print(logs, end="", file=sys.stderr)
     if table is None:
         print(outcome)
     elif outcome.search:
@@ -115,6 +117,7 @@ def profile(words: Sequence[str], flags: Given, as_json: bool) -> int:
         if as_json:
             print(to_json(all_derived_rows(results, terminal).get("functions", []), indent=1))
         elif files:
-            print(terminal.profiles(overview, folder, files))
+            text = terminal.page("profile.txt.j2", overview=overview, folder=folder, files=files)
+            print(text.rstrip())
         print(terminal.what_went_wrong(overview), end="", file=sys.stderr)
     return results.exit_status or int(not files or bool(overview.without_profile))

@@ -14,7 +14,6 @@ from rlbench.config.characters import places_of_broken_text
 from rlbench.config.limits import Place
 from rlbench.config.loader import LONGEST_NUMBER
 from rlbench.config.parameters import rules_for
-from rlbench.config.peers import with_peers
 from rlbench.config.schema import (
     BenchmarkConfig,
     HarnessKeys,
@@ -31,10 +30,11 @@ from rlbench.model.codes import Gate, OutputRule, Turns
 from rlbench.model.keys import canonical, key_of, slug
 from rlbench.model.labels import grouped
 from rlbench.model.metrics import COMPARED, metric_named
-from rlbench.model.resources import Resources
-from rlbench.model.specs import Case, CaseSpec, Combination, Criteria, Experiment, Timing
+from rlbench.model.specs import Case, CaseSpec, Combination, Criteria, Experiment, Resources, Timing
 
 _ABSENT = object()
+# Cases that differ in these do other work, or do it elsewhere, so they are never ranked together.
+_KEYS_OF_THE_JOB = ("env", "policy", "num_envs", "seed", "target")
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,7 @@ class _Expansion:
     def combinations(self) -> list[Combination]:
         found = list(self._each_by_itself())
         self._check_together(found)
-        return with_peers(found) if self._benchmark.paired else found
+        return _with_peers(found) if self._benchmark.paired else found
 
     def _check_together(self, found: Sequence[Combination]) -> None:
         benchmark = self._benchmark
@@ -371,3 +371,27 @@ class _Expansion:
         for key, message in rules.problems_of(spec, needs_seed=is_learning):
             raise self._source.error(merged.places.get(key, self._place), message)
         return rules.with_defaults(spec, values)
+
+
+def _with_peers(combinations: Sequence[Combination]) -> list[Combination]:
+    """Under `paired: true`, join the lone cases that do one job into one experiment."""
+
+    def job(combination: Combination) -> str:
+        return canonical([combination.params.get(key) for key in _KEYS_OF_THE_JOB])
+
+    groups = grouped(combinations, job)
+    joined = {each.id: each for group in groups.values() for each in _joined(group)}
+    return [joined[combination.id] for combination in combinations]
+
+
+def _joined(group: list[Combination]) -> list[Combination]:
+    if len(group) == 1:
+        return group
+    # In a fixed order: rearranging them in the config measures nothing again.
+    group = sorted(group, key=lambda combination: canonical(combination.experiment.arms))
+    arms = tuple(combination.experiment.arms[0] for combination in group)
+    experiment = replace(group[0].experiment, arms=arms, are_peers=True)
+    return [
+        replace(each, experiment=experiment, cases=(replace(each.cases[0], index=index),))
+        for index, each in enumerate(group)
+    ]

@@ -1,5 +1,6 @@
-"""The keys of a config. workflow/schemas/config.schema.json is generated from these models."""
+"""The keys of a config. `make schema` writes their JSON schema, for editors, from these models."""
 
+import json
 import re
 from typing import Annotated, Any, Literal
 
@@ -318,3 +319,15 @@ def validate(source: Source) -> SuiteConfig:
         return SuiteConfig.model_validate(source.values)
     except ValidationError as error:
         raise source.error(*first_problem(error, SuiteConfig)) from None
+
+
+def schema_text() -> str:
+    """The JSON schema of a config, as the text of its file."""
+    schema = SuiteConfig.model_json_schema()
+    schema["patternProperties"] = {"^x-": {}}
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(dialect | schema, indent=2) + "\n"
+
+
+if __name__ == "__main__":
+    print(schema_text(), end="")

@@ -141,9 +141,8 @@ def _explained(error: yaml.YAMLError, content: bytes) -> tuple[int, str]:
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     line, lines = marks[0].line, content.decode("utf-8-sig", "replace").split("\n")
     if not isinstance(error, ScannerError | ParserError):
-        return line + 1, f"{error.context}, {error.problem}" if error.context else str(
-            error.problem
-        )
+        context = f"{error.context}, " if error.context else ""
+        return line + 1, f"{context}{error.problem}"
     # An odd space is read as a word, so the parser often stumbles only on the line after it.
     for number in (each for each in (line, line - 1, marks[-1].line) if 0 <= each < len(lines)):
         if found := SEPARATING_ODD_SPACE.search(lines[number].partition(" #")[0]):

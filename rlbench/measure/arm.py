@@ -111,11 +111,9 @@ class Arm(contextlib.ExitStack):
         self.corpora[seed] = made = read_record(corpus.record, MadeCorpus)
         if made.fault:
             raise Failure(made.fault.reason, made.fault.status, {}, made.fault.log)
-        return (
-            m.StoredArrays(self.workspace.path_for_workers(corpus.arrays), made.sha256)
-            if made.sha256
-            else None
-        )
+        if not made.sha256:
+            return None
+        return m.StoredArrays(self.workspace.path_for_workers(corpus.arrays), made.sha256)
 
     def set_up(
         self,
@@ -157,10 +155,8 @@ class Arm(contextlib.ExitStack):
 
     def _auto_cut(self) -> Cut | None:
         """Under `max_steps: auto`, a warm-up takes the baseline's cut, or else searches for one."""
-        experiment, finds_its_cut = (
-            self._instructions.experiment,
-            runner_of(self.spec).finds_its_cut,
-        )
+        experiment = self._instructions.experiment
+        finds_its_cut = runner_of(self.spec).finds_its_cut
         if self.plan or not finds_its_cut(self.spec):
             return None
         if self.index and finds_its_cut(experiment.arms[0]):
@@ -179,11 +175,11 @@ class Arm(contextlib.ExitStack):
         self.seeds_used = [min([low, *self.seeds_used]), max([high, *self.seeds_used])]
 
     def has_seeds_for(self, runs: int) -> bool:
-        """Whether that many fresh ones lie below the limit."""
+        """Whether enough unused seeds for so many runs lie below `seed_limit`."""
         return self.seeds_used[-1] + runs * self._seeds_per_run < self._instructions.seed_limit
 
     def with_fresh_seeds(self, request: m.TakeSample) -> m.TakeSample:
-        """The next ones that it has not used."""
+        """Give the runs of a request the next seeds that this arm has not used."""
         first, runs = self.next_fresh_seed or self.seeds_used[-1] + 1, request.runs
         self.next_fresh_seed = first + runs.count + runs.lead_in
         self._use_seeds(first, self.next_fresh_seed + self._seeds_per_run - 2)

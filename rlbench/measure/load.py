@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 
 import psutil
 
-from rlbench.measure.cores import cores_of
+from rlbench.measure.cpus import cores_of, cpu_quota, throttled_seconds
 from rlbench.measure.machine import times_by_cpu, usable_cpus
-from rlbench.measure.quota import cpu_quota, throttled_seconds
 from rlbench.model.observations import Load
 
 

@@ -13,8 +13,7 @@ from typing import Any
 
 import psutil
 
-from rlbench.measure.cores import best_first, read_kernel_file
-from rlbench.measure.quota import cpu_quota
+from rlbench.measure.cpus import best_first, cpu_quota, read_kernel_file
 from rlbench.model.keys import key_of
 from rlbench.model.observations import Machine
 from rlbench.model.specs import CaseSpec, Experiment

@@ -63,10 +63,8 @@ class Worker:
         with contextlib.ExitStack() as stack:
             self._workspace = workspace = workspace or stack.enter_context(ArmWorkspace(spec))
             watching = stack.enter_context(contextlib.ExitStack())  # it must outlive the tree
-            reaper, paths = (
-                stack.enter_context(contextlib.closing(Reaper())),
-                workspace.layout.paths,
-            )
+            self._reaper = reaper = stack.enter_context(contextlib.closing(Reaper()))
+            paths = workspace.layout.paths
             self._log, self.scratch = log, reaper.scratch
             self._calls: CallWatch | None = None
             records = log.parent if log else None
@@ -80,7 +78,6 @@ class Worker:
                 self._calls = watching.enter_context(watch)
             shared = [self._calls.theirs.fileno()] if self._calls else []
             variables = worker_environment(spec, paths, self.scratch, compile_cache)
-            self._reaper = reaper
             self._start(spec.python or sys.executable, variables, shared)
             self._resources = stack.pop_all()
         self.pid = self._process.pid

@@ -9,12 +9,11 @@ from typing import Protocol, TypeVar
 
 from rlbench.model.built_in import runner_package
 from rlbench.model.codes import Doubt
-from rlbench.model.findings import Finding
 from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Calibration, Difference, Sample
 from rlbench.model.profiles import Profile
 from rlbench.model.records import TimedProcess, WarmupResult
-from rlbench.model.results import MeasuredCase
+from rlbench.model.results import Finding, MeasuredCase
 from rlbench.model.specs import CaseSpec, Criteria, Experiment, Timing, Tolerance
 from rlbench.worker.messages import Runs
 

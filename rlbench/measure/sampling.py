@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import logging
 import pkgutil
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
@@ -16,7 +17,6 @@ from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
 from rlbench.measure.environment import conditions
 from rlbench.measure.failure import Failure
 from rlbench.measure.gpu_watch import watching
-from rlbench.measure.interim import log_estimates
 from rlbench.measure.load import CpuCounters
 from rlbench.measure.machine import fingerprint_for, node_id, survey_cpus
 from rlbench.measure.outputs import OutputsJudge, worst_of
@@ -24,13 +24,14 @@ from rlbench.measure.process import Worker
 from rlbench.measure.readings import completed_readings
 from rlbench.measure.runner import runner_of
 from rlbench.measure.turns import Round, TurnTaking, takes_long
-from rlbench.model.codes import NewSeeds, Outputs, Status, StopReason
+from rlbench.model.codes import INTERIM, NewSeeds, Outputs, Status, StopReason
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
+from rlbench.model.observations import RunSummary
 from rlbench.model.records import Fault, Instructions, Measurement, TimedArm, TimedProcess, Warmup
-from rlbench.model.run import RunSummary
 from rlbench.stats import metrics
 from rlbench.stats.intervals import ALPHA
+from rlbench.stats.paired import speedup
 from rlbench.stats.stopping import Budget, Pair, balanced_orders, look_alpha, sample_until_settled
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
@@ -40,6 +41,7 @@ from rlbench.workspace.writes import would_meet
 T = TypeVar("T")
 
 _SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
+_log = logging.getLogger(INTERIM)
 
 
 class _TurnsChanged(Exception):
@@ -145,7 +147,7 @@ class Supervisor:
         def add_process(process: int) -> list[Pair] | None:
             if (pairs := self._add_process(process)) is None:
                 return None
-            log_estimates(self._names, pairs, look_alpha(least, most, candidates) if pairs else 1)
+            _log_estimates(self._names, pairs, look_alpha(least, most, candidates) if pairs else 1)
             return list(pairs.values())
 
         def sample() -> Stopping:
@@ -410,3 +412,17 @@ def measured(
         supervisor.timing,
         supervisor.turns.slice_seconds,
     )
+
+
+def _log_estimates(names: Sequence[str], pairs: Mapping[int, Pair], alpha: float) -> None:
+    """Log each candidate's speed-up so far. `pairs` is keyed by candidate, and `names` by arm."""
+    if not (names and pairs and _log.isEnabledFor(logging.INFO)):
+        return
+    parts = []
+    for index, pair in pairs.items():
+        found, count = speedup(*pair, alpha), len(pair[0])
+        interval = "{:.3g}–{:.3g}×".format(*found.bounds) if found.bounds else "no interval yet"
+        parts.append(
+            f"{names[index]} runs at {found.value:.3f}× the speed of {names[0]} ({interval})"
+        )
+    _log.info("After %d %s, %s.", count, "process" if count == 1 else "processes", "; ".join(parts))

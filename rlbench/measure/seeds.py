@@ -14,10 +14,10 @@ from statistics import fmean
 from rlbench.model.codes import StopReason
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
+from rlbench.model.labels import roughly
 from rlbench.model.observations import Facts
 from rlbench.model.records import Instructions, Measurement, TimedArm, Warmup
 from rlbench.model.specs import LearningRule
-from rlbench.model.times import roughly
 from rlbench.stats import learning, metrics
 from rlbench.stats.paired import Work
 from rlbench.stats.stopping import Budget, Pair, sample_until_settled

@@ -83,7 +83,7 @@ class TurnTaking:
         return seconds if max(self._whole_seconds.values()) >= _LEAST_SLICES * seconds else None
 
     def round(self, take: Take) -> Round:
-        """The first one settles the turns, for all that follow."""
+        """Take one round. The first one decides between slices and whole runs for all others."""
         taken = take(self.slice_seconds, True)
         while self.slice_seconds and not self._is_checked:
             if self._time_passes_while_stopped(taken, take):

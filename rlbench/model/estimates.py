@@ -76,7 +76,7 @@ class Learning:
 
     @property
     def has_learned(self) -> bool:
-        """Whether the baseline surely has."""
+        """Whether the baseline's return has surely risen during its training."""
         return self.gain.low is not None and self.gain.low > 0
 
 

@@ -1,4 +1,4 @@
-"""Short names for cases, made of the parameters in which they differ."""
+"""Short texts for people: the labels of cases, and rough durations."""
 
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -56,3 +56,10 @@ def labels_of(combinations: Iterable[Combination]) -> dict[tuple[str | None, int
             if combination.experiment.are_peers:
                 labels[combination.experiment.key, None] = name
     return labels
+
+
+def roughly(seconds: float) -> str:
+    """Word a duration in seconds, minutes or hours."""
+    if seconds < 57.5:
+        return f"{max(round(seconds / 5), 1) * 5} s"
+    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -7,8 +7,9 @@ from itertools import compress
 
 from rlbench.model.codes import Obstacle, Outputs, Part, Reason, Side, Throttle
 from rlbench.model.fields import UserText, optional
+from rlbench.model.health import Health
 from rlbench.model.metrics import Readings
-from rlbench.model.timeline import Compared, ErrorCurve, Training
+from rlbench.model.timeline import Compared, Course, ErrorCurve, Training
 
 # What a result depended on, as statements that can be checked again: see worker/tracking/facts.py.
 Facts = dict[str, str | None]
@@ -236,3 +237,14 @@ class Machine:
     gpus: list[str]
     os: str
     target: UserText[str | None] = optional()
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """All that follows from a run's record. The record itself is large, and stays in the worker."""
+
+    sample: Sample
+    readings: Readings = field(default_factory=dict)
+    health: Health = field(default_factory=Health)
+    episodes: Episodes = field(default_factory=Episodes)
+    course: Course | None = None

@@ -28,7 +28,7 @@ class ThreadKind(Code):
 
 @dataclass(frozen=True)
 class Function:
-    """One that was on a stack. `file` starts at the project or at the library."""
+    """A function that was on a stack. `file` starts at the project or at the library."""
 
     name: UserText[str]
     file: UserText[str]
@@ -65,7 +65,7 @@ class ProfilePass:
 
 @dataclass(frozen=True)
 class Line:
-    """One of the user's, with the time of the libraries that it called."""
+    """A line of the user's code, with the time of the libraries that it called."""
 
     function: Function  # with `at`
     ticks: float

@@ -27,9 +27,8 @@ from rlbench.model.observations import (
     WorkspaceNeeds,
 )
 from rlbench.model.profiles import Profile
-from rlbench.model.resources import Resources
 from rlbench.model.script import Script
-from rlbench.model.specs import CaseSpec, Experiment, Timing
+from rlbench.model.specs import CaseSpec, Experiment, Resources, Timing
 from rlbench.model.timeline import Course
 
 

@@ -6,14 +6,44 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlbench.model.codes import Doubt, Outputs, ParityStatus, Status, StopReason, Verdict
+from rlbench.model.codes import (
+    Code,
+    Doubt,
+    Obstacle,
+    Outputs,
+    ParityStatus,
+    Status,
+    StopReason,
+    Verdict,
+    WarningCode,
+)
 from rlbench.model.estimates import Arrival, Estimate, Learning, OneOff, Speedup
-from rlbench.model.findings import Finding, Severity
+from rlbench.model.health import Leak
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
 from rlbench.model.metrics import Metric
 from rlbench.model.observations import Difference, Process, Repeatability
 
 Samples = dict[str, list[Process]]  # by case
+
+
+class Severity(Code):
+    """What a finding does to the answer."""
+
+    WARNING = "warning"  # The answer stands. The config's `allow` lowers a doubt to this.
+    DOUBT = "doubt"  # The speed-up may be an artefact, so it is not accepted and its gate fails.
+    OBSTACLE = "obstacle"  # The outputs are unverified, so the candidate is not accepted.
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One finding about a case or a comparison. The templates have a sentence for each code."""
+
+    code: WarningCode | Doubt | Obstacle
+    seen: float | None = None  # the figure that raised it
+    limit: float | None = None
+    about: str | None = None  # the thing that it concerns
+    leak: Leak | None = None
+    severity: Severity = Severity.WARNING
 
 
 @dataclass(frozen=True)

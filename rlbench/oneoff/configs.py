@@ -24,7 +24,7 @@ from rlbench.model.labels import grouped
 from rlbench.model.results import flattened
 from rlbench.model.specs import Case, CaseSpec, Timing
 from rlbench.oneoff.flags import Flags
-from rlbench.plan.pythons import python_for
+from rlbench.plan.pythons import PythonChoice
 from rlbench.worker.messages import Cause, Describe, MakesEnv, Signature
 
 Config = dict[str, Any]
@@ -113,7 +113,7 @@ def _is_env(name: str, params: Mapping[str, Any], context: Config) -> bool:
     python = str(params.get("python", ""))
     python = "" if python.endswith((".txt", ".yaml", ".yml")) else python
     spec = within(replace(spec, python=python or None), context)
-    spec = replace(spec, python=spec.python or python_for(spec))
+    spec = replace(spec, python=spec.python or PythonChoice().for_a_worker(spec))
     signature = None
     try:
         describe = Describe(spec.target)

@@ -116,17 +116,13 @@ def measure(
 
 
 def on_a_cluster(suites: Sequence[Suite], profile: str, command: str = "") -> list[Results]:
-    """Their jobs go out together, and are kept in the cache. The caller holds its lock."""
+    """Measure suites together on a cluster. The caller must hold the cache's lock."""
     combinations = tuple(each for suite in suites for each in suite.combinations)
     places = {case: found for suite in suites for case, found in suite.places.items()}
     together, attempts = send(replace(suites[0], combinations=combinations, places=places), profile)
     placed = iter(together.combinations)
-    return [
-        _results(
-            replace(s, combinations=tuple(islice(placed, len(s.combinations)))), attempts, command
-        )
-        for s in suites
-    ]
+    parts = (replace(s, combinations=tuple(islice(placed, len(s.combinations)))) for s in suites)
+    return [_results(part, attempts, command) for part in parts]
 
 
 def write_report(results: Results, folder: Path) -> None:
@@ -135,7 +131,6 @@ def write_report(results: Results, folder: Path) -> None:
     from rlbench.report.files import Report
     from rlbench.store.folder import source_files
 
-    files = source_files(results.manifest, results.samples) | Report(results).files(
-        for_others(results)
-    )
+    files = source_files(results.manifest, results.samples)
+    files |= Report(results).files(for_others(results))
     install_report(files, folder, MOVE_THE_RESULTS)

@@ -48,20 +48,14 @@ class Trial:
         """Say what the trial showed. Only a switch that is `FASTER` is kept."""
         found, difference = self.comparison, self.comparison.difference
         if found.speedup is None:
-            return (
-                TrialOutcome.HANGS
-                if found.candidate.status == Status.TIMEOUT
-                else TrialOutcome.CRASHES
-            )
+            has_hung = found.candidate.status == Status.TIMEOUT
+            return TrialOutcome.HANGS if has_hung else TrialOutcome.CRASHES
         if found.outputs == Outputs.DIFFER and difference and not difference.within:
             return TrialOutcome.CHANGES_THE_AGENT
         if found.outputs not in (Outputs.IDENTICAL, Outputs.CLOSE) or found.doubts:
             return TrialOutcome.UNVERIFIED
-        return (
-            TrialOutcome.FASTER
-            if found.speedup.value >= _WORTH_CONFIRMING
-            else TrialOutcome.NO_GAIN
-        )
+        is_faster = found.speedup.value >= _WORTH_CONFIRMING
+        return TrialOutcome.FASTER if is_faster else TrialOutcome.NO_GAIN
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
-from rlbench.analysis.envs import env_metric, recommendations
+from rlbench.analysis.sweeps import env_metric, recommendations
 from rlbench.config.spelling import as_values
 from rlbench.errors import UsageError
 from rlbench.measure.machine import thread_count

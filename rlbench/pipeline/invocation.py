@@ -11,7 +11,7 @@ from typing import Any
 from rlbench.config.expand import Suite
 from rlbench.errors import UsageError
 from rlbench.measure.machine import fingerprint
-from rlbench.model.resources import PLACING
+from rlbench.model.specs import PLACING
 from rlbench.pipeline.resources import PROFILE_NAMES, profile_defaults
 from rlbench.plan import slurm
 from rlbench.plan.cluster import NO_SITE, Cluster

@@ -16,7 +16,7 @@ _held: dict[Path, int] = {}  # with their descriptors
 
 
 def lock_results() -> None:
-    """Held until this process ends, however it ends."""
+    """Lock the results folder until this process ends, however it ends."""
     if LOCK.resolve() in _held:
         return
     require_our_cache()

@@ -17,6 +17,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from snakemake.path_modifier import PathModifier
+
 from rlbench.config.expand import Suite, expand
 from rlbench.config.source import ConfigError, read_source, suggestion
 from rlbench.errors import UsageError, in_words
@@ -25,6 +27,7 @@ from rlbench.locations import (
     DEFAULT_CONFIG,
     LAUNCHER,
     PROFILES,
+    RESULTS,
     RESULTS_VARIABLE,
     RUN_VARIABLE,
     WORKSPACE_VARIABLE,
@@ -34,21 +37,18 @@ from rlbench.measure.machine import fingerprint
 from rlbench.model.codes import Stage
 from rlbench.model.folders import Attempt
 from rlbench.model.records import Instructions, Wave
-from rlbench.model.resources import Resources
+from rlbench.model.specs import Resources
 from rlbench.pipeline.cluster_request import ClusterRequest
 from rlbench.pipeline.html_report import marked_files
 from rlbench.pipeline.invocation import Invocation
 from rlbench.pipeline.job_log import JobLog
 from rlbench.pipeline.lock import lock_results
-from rlbench.pipeline.modules import SharedByImports, take_over_prefix
-from rlbench.pipeline.resources import snakemake_resources
-from rlbench.pipeline.sbatch import require_submittable
+from rlbench.pipeline.resources import require_submittable, snakemake_resources
 from rlbench.pipeline.signals import tie_jobs_to_this_process
 from rlbench.plan.planner import Plan, make_plan
 from rlbench.plan.rendering import PlannedRendering, plan_rendering
 from rlbench.plan.usage import note_usage
-from rlbench.report.bill import bill_of
-from rlbench.report.changes import changes_in_words
+from rlbench.report.plans import bill_of, changes_in_words
 from rlbench.store.ownership import MOVE_THE_RESULTS, require_room, require_writable
 from rlbench.store.records import read_record, write_record
 
@@ -78,9 +78,10 @@ class Schedule:
     def __init__(self, workflow: Any, config: Mapping[str, Any], checkpoints: Any) -> None:
         self._workflow, self._config, self._checkpoints = workflow, config, checkpoints
         self.is_module = not workflow.modifier.is_main_snakefile()
-        self.results = take_over_prefix(workflow)
+        self.results = _take_over_prefix(workflow)
         self.renderings = renderings_for(self.results)
-        self._shared = SharedByImports.within(workflow)
+        # Every import of this workflow has rules for the cache's files, and one must make each.
+        self._makers: dict[Path, Schedule] = vars(workflow).setdefault("rlbench_makers", {})
         self._shows_last_report = False
         self._run = json.loads(os.environ.get(RUN_VARIABLE, "{}"))
         self._cluster_request = (
@@ -150,9 +151,8 @@ class Schedule:
         invocation, executes = self._invocation, self._invocation.executes
         with _without_traceback():
             suite, fresh, cluster = self._suite, self._fresh_benchmarks(), invocation.cluster
-            is_a_suite = (
-                not self._cluster_request
-            )  # whose sender holds the lock, and makes no report here
+            # The sender of a request holds the lock itself, and needs no report from here.
+            is_a_suite = not self._cluster_request
             if is_a_suite:
                 way_out = f"give the suite another `name`, or {MOVE_THE_RESULTS}"
                 require_room(self.results / suite.config.name, way_out)
@@ -166,7 +166,7 @@ class Schedule:
             plan = make_plan(suite, fresh, executes, CACHE, cluster, python, is_a_suite)
             plan = replace(plan, results=self.results)
             for output in plan.jobs:
-                self._shared.makers.setdefault(output, self)
+                self._makers.setdefault(output, self)
             if cluster:
                 invocation.require_submit_command_to_place(plan.suite)
                 lacking = filter(None, map(cluster.lacks_gpus, plan.suite.combinations))
@@ -211,7 +211,7 @@ class Schedule:
             if self._invocation.is_submitted_job:
                 return []
             path = Path(str(output).format(**wildcards))
-            if self._shared.makers.get(path, self) is not self or path not in self._plan.jobs:
+            if self._makers.get(path, self) is not self or path not in self._plan.jobs:
                 return _NOT_THIS_RULE
             task = self._plan.jobs[path]
             waves = [self._last_wave(wildcards)] if task.follows_waves else []
@@ -305,3 +305,13 @@ class Schedule:
     def report_record(self, wildcards: Any) -> str:
         """The file that the report stage writes last."""
         return str(self._report.rendering.report)
+
+
+def _take_over_prefix(workflow: Any) -> Path:
+    """The folder for reports under the module's `prefix`, which Snakemake then no longer applies.
+
+    The measurements stay in the project's one cache, where `rlbench run` and `clean` find them.
+    """
+    results = Path(workflow.modifier.path_modifier.replace_prefix(f"{RESULTS}/"))
+    workflow.modifier.path_modifier = PathModifier(None, None, workflow)
+    return results

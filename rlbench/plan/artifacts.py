@@ -58,10 +58,8 @@ class Artifacts:
         self._recipes: dict[str, Recipe] = {}
         self._tries: dict[str, ArtifactAttempt | None] = {}
         self._copies: dict[str, tuple[SourceRecipe, Artifact]] = {}
-        self._interpreter, self._revision = (
-            cache(self._find_interpreter),
-            cache(self._find_revision),
-        )
+        self._interpreter = cache(self._find_interpreter)
+        self._revision = cache(self._find_revision)
         self._pins, self._root = cache(pins_of), cache(project_around)
         self.pythons, self._why_no_worker = PythonChoice(), cache(why_no_worker)
         self.to_make: dict[ArtifactAttempt, Recipe] = {}  # each after those that it needs
@@ -138,10 +136,8 @@ class Artifacts:
     def _environment(self, file: str, folder: str, revision: str | None) -> Artifact:
         """Describe the environment to build, from the revision's own file if it has one."""
         texts = _requirement_texts(ProjectFiles(), file, set())
-        recipe, own = (
-            Recipe(requirements=file),
-            _requirement_texts(self._files(folder, revision), file, set()),
-        )
+        own = _requirement_texts(self._files(folder, revision), file, set())
+        recipe = Recipe(requirements=file)
         if own[0] is not None and own != texts:
             source, checkout = self._plan_copy(CaseSpec("", source=[folder], revision=revision))
             path = str(checkout.copy / os.path.relpath(file, source.origin))
@@ -235,7 +231,7 @@ class Artifacts:
         return artifact
 
     def require(self, needs: Iterable[str]) -> None:
-        """Plan to make those that are missing, failed or damaged."""
+        """Plan to make each of these artifacts that is missing, failed or damaged."""
         for folder in needs:
             if folder not in self._tries:
                 self._tries[folder] = None

@@ -8,8 +8,7 @@ from typing import Any
 from rlbench.config.expand import Suite
 from rlbench.measure.environment import inherited_settings
 from rlbench.model.keys import key_of
-from rlbench.model.resources import Resources
-from rlbench.model.specs import Combination, Experiment
+from rlbench.model.specs import Combination, Experiment, Resources
 
 NO_SITE = "unknown"  # in a dry run, away from the cluster
 

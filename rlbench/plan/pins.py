@@ -34,10 +34,8 @@ def _pins_in(name: str, text: str) -> Iterator[tuple[str, str]]:
             yield from ((p["name"], f"=={p['version']}") for p in packages if "version" in p)
     elif _LISTS.fullmatch(name):
         for library, versions in _REQUIREMENT.findall(text):
-            yield (
-                library,
-                re.sub(r"^=(\d[\d.]*)\b.*", r"==\1.*", versions.replace(" ", "")),
-            )  # conda's
+            # Conda writes `=1.2` where pip writes `==1.2.*`.
+            yield library, re.sub(r"^=(\d[\d.]*)\b.*", r"==\1.*", versions.replace(" ", ""))
 
 
 def pins_of(files: ProjectFiles, folders: Iterable[str]) -> Pins:
@@ -47,9 +45,8 @@ def pins_of(files: ProjectFiles, folders: Iterable[str]) -> Pins:
         inner = (f"requirements/{name}" for name in files.names_in(f"{folder}/requirements"))
         for name in (*files.names_in(folder), *inner):
             if name in _LOCKS or _LISTS.fullmatch(name):
-                for library, versions in _pins_in(
-                    name, files.text(os.path.join(folder, name)) or ""
-                ):
+                text = files.text(os.path.join(folder, name)) or ""
+                for library, versions in _pins_in(name, text):
                     found.setdefault(canonicalize_name(library), set()).add(versions)
     return {library: sorted(versions) for library, versions in found.items()}
 

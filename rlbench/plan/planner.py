@@ -11,17 +11,15 @@ from rlbench.locations import CACHE, CORPORA, PREPARED, RESULTS, RESULTS_VARIABL
 from rlbench.measure.runner import runner_of
 from rlbench.model.codes import Stage
 from rlbench.model.folders import Attempt, Corpus
-from rlbench.model.labels import labels_of
+from rlbench.model.labels import grouped, labels_of
 from rlbench.model.records import Batch, CorpusInstructions, Instructions
-from rlbench.model.specs import Combination
 from rlbench.plan.artifacts import Artifacts
 from rlbench.plan.attempts import AttemptState, KeptSeeds, choose_attempt, choose_seeds
-from rlbench.plan.batches import jobs_of
 from rlbench.plan.changes import Invalidation, changes_between, last_experiments
 from rlbench.plan.cluster import Cluster
 from rlbench.plan.corpora import Corpora
 from rlbench.plan.describe import Signatures
-from rlbench.plan.tasks import Task
+from rlbench.plan.tasks import Task, jobs_of
 from rlbench.plan.validity import FactChecker
 from rlbench.store.records import write_record
 from rlbench.workspace.kinds import needs_a_workspace, require_a_guard
@@ -104,11 +102,8 @@ class Plan:
 
     def _tasks_in_waves(self, key: str) -> Iterator[Task]:
         """The first wave names its seeds, and the later waves follow from those."""
-        instructions, attempt, kept = (
-            self.unfinished[key],
-            self.progress[key].attempt,
-            self.seeds[key],
-        )
+        instructions, attempt = self.unfinished[key], self.progress[key].attempt
+        kept = self.seeds[key]
         arms = range(len(instructions.experiment.arms))
         inputs = self._materials(key, arms)
         if len(kept.warmed) < len(arms):
@@ -186,9 +181,7 @@ def make_plan(
     suite = cluster.placed(suite) if cluster else suite
     artifacts = Artifacts(suite, cache / PREPARED.name, python)
     suite = artifacts.resolved_suite()
-    sharing: dict[str, list[Combination]] = {}
-    for combination in suite.combinations:
-        sharing.setdefault(combination.experiment.key, []).append(combination)
+    sharing = grouped(suite.combinations, lambda combination: combination.experiment.key)
     limit, progress, unfinished = suite.config.seed_limit, {}, {}
     seeds: dict[str, KeptSeeds] = {}
     folders_of_seeds: dict[str, KeptSeeds] = {}  # which experiments may share

@@ -9,6 +9,8 @@ from dataclasses import replace
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
+from packaging.utils import canonicalize_name
+
 from rlbench import __version__
 from rlbench.locations import RESULTS
 from rlbench.model.manifest import GitState, Header
@@ -38,7 +40,7 @@ def _packages() -> dict[str, str]:
         head = distribution.read_text("METADATA") or distribution.read_text("PKG-INFO") or ""
         name, version = (re.search(rf"^{f}: *(\S+)", head, re.M) for f in ("Name", "Version"))
         if name and version:
-            found.setdefault(re.sub(r"[-_.]+", "-", name[1]).lower(), version[1])
+            found.setdefault(canonicalize_name(name[1]), version[1])
     return dict(sorted(found.items()))
 
 

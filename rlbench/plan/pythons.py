@@ -52,11 +52,6 @@ def projects_python() -> str | None:
     return None
 
 
-def python_for(spec: CaseSpec) -> str | None:
-    """Choose the Python of a case with no `python` key. None stands for rlbench's own."""
-    return PythonChoice().for_a_worker(spec)
-
-
 class PythonChoice:
     """Looks for the project's Python once for a whole suite."""
 

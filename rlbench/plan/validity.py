@@ -41,7 +41,7 @@ class FactChecker(contextlib.ExitStack):
         return self.changed(spec, facts) == []
 
     def changed(self, spec: CaseSpec, facts: Facts | None) -> list[str] | None:
-        """The keys of those that no longer hold. None if nobody can tell."""
+        """List the keys of the facts that no longer hold. None if nobody can tell."""
         if facts is None:
             return None
         context, shell = spec.import_context(), facts.get(_SHELL)

@@ -17,8 +17,7 @@ from rlbench.publishing.folder import CHECKSUMS, TEMPLATE_FOLDER, checksum_text
 from rlbench.publishing.privacy import Redactor
 from rlbench.report.escaping import as_line
 from rlbench.report.overview import Overview
-from rlbench.report.templates import read_templates, with_own
-from rlbench.report.wording import Wording
+from rlbench.report.wording import Wording, read_templates, with_own
 from rlbench.store.columns import column_names
 from rlbench.store.files import write_together
 from rlbench.store.folder import read_rows, source_files

@@ -14,7 +14,7 @@ from rlbench.publishing.derived import (
     read_results,
 )
 from rlbench.report.plotting import Canvas
-from rlbench.report.templates import read_templates, with_own
+from rlbench.report.wording import read_templates, with_own
 from rlbench.store.folder import source_names
 from rlbench.store.ownership import NAME_ANOTHER_FOLDER, install_report
 

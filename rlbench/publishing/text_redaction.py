@@ -7,8 +7,14 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from rlbench.publishing.identity import Redaction
-from rlbench.publishing.secrets import NamedValue, NameKind, SecretRule, named_values
-from rlbench.publishing.shapes import issued_tokens, secret_urls
+from rlbench.publishing.secrets import (
+    NamedValue,
+    NameKind,
+    SecretRule,
+    issued_tokens,
+    named_values,
+    secret_urls,
+)
 
 _SHORTEST_SOUGHT = 5  # a shorter secret may be an ordinary word, so it goes only beside its name
 _SHORTEST_SOUGHT_INSIDE_WORDS = 8

@@ -27,8 +27,7 @@ from rlbench.publishing.derived import (
 )
 from rlbench.publishing.folder import FORMAT_1_RELEASE
 from rlbench.report.files import all_derived_rows
-from rlbench.report.templates import TemplateFailure, read_templates
-from rlbench.report.wording import Wording
+from rlbench.report.wording import TemplateFailure, Wording, read_templates
 from rlbench.store.codec import from_json, to_json
 from rlbench.store.columns import COLUMNS
 from rlbench.store.folder import (

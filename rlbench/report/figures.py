@@ -11,9 +11,6 @@ from rlbench.analysis.curves import curve, runs_of
 from rlbench.model.codes import Verdict
 from rlbench.model.labels import grouped, show
 from rlbench.model.results import MeasuredCase
-from rlbench.report.course_figure import draw_course, leave_room_for_ticks
-from rlbench.report.error_figure import draw_errors
-from rlbench.report.health_figure import draw_health, finish_health
 from rlbench.report.plotting import (
     COLOURS,
     LINES,
@@ -23,6 +20,13 @@ from rlbench.report.plotting import (
     log_ticks,
     short,
     spaced,
+)
+from rlbench.report.training_figures import (
+    draw_course,
+    draw_errors,
+    draw_health,
+    finish_health,
+    leave_room_for_ticks,
 )
 from rlbench.report.wording import Wording
 

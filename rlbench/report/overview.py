@@ -13,11 +13,10 @@ from rlbench.analysis.parity import ParitySummary, parity_summaries
 from rlbench.analysis.rankings import Ranking, rankings
 from rlbench.analysis.ratios import Ratio, ratios_of
 from rlbench.model.codes import Code, OutputRule, Outputs, Status, Verdict
-from rlbench.model.findings import Finding
 from rlbench.model.labels import grouped
 from rlbench.model.manifest import Moved
 from rlbench.model.observations import Difference, Machine
-from rlbench.model.results import CaseResult, Comparison, MeasuredCase, Results
+from rlbench.model.results import CaseResult, Comparison, Finding, MeasuredCase, Results
 
 T = TypeVar("T")
 

@@ -63,7 +63,7 @@ class Canvas:
         return 7 if self.is_narrow else 9
 
     def letters(self, share: float = 1.0) -> int:
-        """About how many fit in this share of the width."""
+        """Estimate how many letters fit in this share of the width."""
         return int(share * self.width * 72 / (0.56 * self._points))
 
     def styled(self) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlbench.model.codes import Stage
-from rlbench.model.times import roughly
+from rlbench.model.labels import roughly
 from rlbench.plan.planner import Plan
 from rlbench.plan.tasks import Task
 from rlbench.report.escaping import as_line

@@ -19,8 +19,7 @@ from rlbench.locations import TEMPLATES
 from rlbench.report.escaping import Escaped, as_line
 from rlbench.report.overview import Overview
 from rlbench.report.table import Table
-from rlbench.report.templates import read_templates
-from rlbench.report.wording import Wording
+from rlbench.report.wording import Wording, read_templates
 
 _NEVER_WRAP = 100_000  # columns: a number that is folded or cut reads as another
 
@@ -81,17 +80,9 @@ class Terminal(Wording):
         names = {"suite": suite, "arms": _on_one_line(arms or {}), "may_be_kept": may_be_kept}
         return self.page("compare.txt.j2", overview=overview, folder=folder, **names).rstrip()
 
-    def profiles(self, overview: Overview, folder: Path, files: Mapping[str, Any]) -> str:
-        """What `rlbench profile` prints. `files` has each case's paths within `folder`."""
-        return self.page("profile.txt.j2", overview=overview, folder=folder, files=files).rstrip()
-
     def what_went_wrong(self, overview: Overview) -> str:
         """Say why cases have no result. The text is empty if all have one."""
         return self.page("wrong.txt.j2", overview=overview)
-
-    def logs_that_are_gone(self, overview: Overview) -> str:
-        """The logs of failures, for a run whose folder is not kept."""
-        return self.page("logs.txt.j2", overview=overview, most=None, names_files=False)
 
     def side_by_side(self, differences: Differences, old: Path, new: Path) -> str:
         """What `rlbench diff` prints."""

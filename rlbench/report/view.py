@@ -12,13 +12,13 @@ from typing import Any, get_args, get_type_hints
 
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from rlbench.analysis import envs, function_changes, profiles, rankings, ratios, scaling
+from rlbench.analysis import function_changes, profiles, rankings, ratios, sweeps
 from rlbench.analysis.benchmarks import Benchmark
 from rlbench.analysis.parity import ParitySummary
 from rlbench.model import estimates, health, manifest, metrics, observations, results, specs
-from rlbench.model.findings import Finding
 from rlbench.model.labels import show
 from rlbench.model.profiles import Stack
+from rlbench.model.results import Finding
 from rlbench.model.timeline import Training
 from rlbench.report import escaping, numbers
 from rlbench.report.overview import Headline, Overview, RemarkOnCases
@@ -92,9 +92,9 @@ NAMES: dict[type, str] = {
     rankings.Ranking: """benchmark cases way_keys where name best is_paired rivals leaders runner_up
         lead_over""",
     rankings.Plateau: "line start best starts_at_the_end",
-    envs.Recommendation: "where setting case best is_the_largest",
-    scaling.Scaling: "key where points enough",
-    scaling.ScalingPoint: "count case speedup efficiency",
+    sweeps.Recommendation: "where setting case best is_the_largest",
+    sweeps.Scaling: "key where points enough",
+    sweeps.ScalingPoint: "count case speedup efficiency",
     ratios.Ratio: "name costs over left_out",
     ratios.Cost: "label unit rate over ties_with",
     ratios.LeftOut: "label case unit why",
@@ -123,9 +123,9 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "metric": metrics.metric_named,
     "plateaus": rankings.plateaus,
     "policy_shares": rankings.policy_shares,
-    "recommendations": envs.recommendations,
-    "by_env": envs.by_env,
-    "scalings": scaling.scalings,
+    "recommendations": sweeps.recommendations,
+    "by_env": sweeps.by_env,
+    "scalings": sweeps.scalings,
     "breakdown": profiles.breakdown,
     "function_changes": function_changes.function_changes,
 }

@@ -1,26 +1,65 @@
-"""Runs a set of templates. They hold every word of a report, its tables and its figures."""
+"""Finds and runs a report's templates, which hold every word of its pages, tables and figures."""
 
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from jinja2 import DictLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 
-from rlbench.model.findings import Finding
-from rlbench.report import escaping, typesetting, view
+from rlbench.errors import UsageError
+from rlbench.locations import TEMPLATES
+from rlbench.model.results import Finding
+from rlbench.report import escaping, view
+from rlbench.report.escaping import Language
 from rlbench.report.table import Table
-from rlbench.report.templates import TemplateFailure, own_pages, read_templates
-from rlbench.report.typesetting import Language
 
+MAIN = "report.md.j2"
+_FOR_A_PAPER = TEMPLATES / "paper"
 _PLAIN = ".txt.j2"
 _MARKDOWN = Language(escaping.as_markdown, escaping.markdown_table)  # of any other template
 _LANGUAGES = {
     _PLAIN: Language(escaping.as_line, escaping.markdown_table),
-    ".tex.j2": Language(typesetting.as_latex, typesetting.latex_table),
-    ".html.j2": Language(typesetting.as_html, typesetting.html_table),
+    ".tex.j2": Language(escaping.as_latex, escaping.latex_table),
+    ".html.j2": Language(escaping.as_html, escaping.html_table),
 }
+
+
+class TemplateFailure(UsageError):
+    pass
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise TemplateFailure(f"cannot read the template {path}: {error}") from None
+
+
+def read_templates(folder: Path = TEMPLATES) -> dict[str, str]:
+    """The text of each template in a folder, by its file name."""
+    return {path.name: _text(path) for path in sorted(folder.glob("*.j2"))}
+
+
+def own_pages(names: Iterable[str]) -> list[str]:
+    """The LaTeX and HTML files that these templates write. `_NAME` is only for others to use."""
+    found = (name for name in names if name.endswith((".tex.j2", ".html.j2")))
+    return [name.removesuffix(".j2") for name in found if not name.startswith("_")]
+
+
+def with_own(templates: Mapping[str, str], own: Path | None) -> dict[str, str]:
+    """A folder replaces those of the same names. A file adds its page, or replaces the main one."""
+    if own is None:
+        return dict(templates)
+    if not own.exists() and (_FOR_A_PAPER / own).is_file():
+        own = _FOR_A_PAPER / own
+    name = own.name if own_pages([own.name]) else MAIN
+    found = read_templates(own) if own.is_dir() else {name: _text(own)}
+    if not found:
+        raise TemplateFailure(f"{own} holds no .j2 file")
+    return {**templates, **found}
 
 
 def _language(context: Context) -> Language:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlbench.analysis.collect import collect
-from rlbench.analysis.last_run import has_the_same_samples, since_last_run
+from rlbench.analysis.differences import has_the_same_samples, since_last_run
 from rlbench.analysis.summarise import summarise
 from rlbench.model.folders import Attempt, Rendering
 from rlbench.model.manifest import Manifest, SinceLastRun, SuiteInstructions

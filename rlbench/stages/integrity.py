@@ -90,12 +90,11 @@ def _against_itself(arm: _MeasuredArm) -> Repeatability:
             s for s in process.samples if s.digest and s.run_seed is None and s != process.first_run
         )
         later += [sample.digest == expected for sample in repeats]
+    is_clock_only = any(each.is_clock_only for each in arm.timed.processes)
     return Repeatability(
         digest=digests[0] if len(digests) == 1 else key_of(digests, 64),
         deterministic=found.outputs == Outputs.IDENTICAL if found else all(firsts + later),
-        runs_checked=1
-        if any(each.is_clock_only for each in arm.timed.processes)
-        else len(firsts + later),
+        runs_checked=1 if is_clock_only else len(firsts + later),
         difference=found,
         first_runs_agree=all(firsts) and not (found and found.part is Part.WEIGHTS),
     )

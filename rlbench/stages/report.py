@@ -4,7 +4,7 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from rlbench.analysis.last_run import has_the_same_samples
+from rlbench.analysis.differences import has_the_same_samples
 from rlbench.analysis.summarise import summarise
 from rlbench.model.folders import Rendering
 from rlbench.model.manifest import Manifest

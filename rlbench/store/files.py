@@ -70,7 +70,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 @contextlib.contextmanager
 def taking_turns(lock: Path) -> Iterator[None]:
-    """A cluster's job whose Snakemake was killed may still be at the same work."""
+    """Wait for a file's lock: a cluster's job whose Snakemake was killed may still hold it."""
     with lock.open("a") as file:
         with contextlib.suppress(OSError):  # some cluster file systems have no locks
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -78,7 +78,7 @@ def taking_turns(lock: Path) -> Iterator[None]:
 
 
 def numbered_folders(parent: Path) -> list[Path]:
-    """The newest first."""
+    """List the folders in `parent` whose names are numbers, the newest first."""
     folders = [path for path in parent.iterdir() if path.name.isdigit()] if parent.is_dir() else []
     return sorted(folders, key=lambda path: -int(path.name))
 

@@ -5,7 +5,6 @@ from dataclasses import fields, replace
 from typing import Any
 
 from rlbench.model.codes import Side
-from rlbench.model.findings import Finding
 from rlbench.model.manifest import CaseNotes, Manifest
 from rlbench.model.metrics import COMPILE, STARTUP, Readings, metric_named
 from rlbench.model.observations import Difference, Process, Sample
@@ -13,6 +12,7 @@ from rlbench.model.profiles import Function
 from rlbench.model.results import (
     CaseResult,
     Comparison,
+    Finding,
     MeasuredCase,
     Results,
     Samples,

@@ -17,8 +17,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from rlbench.model.cut import Cut
 from rlbench.model.health import Health
 from rlbench.model.metrics import Readings
-from rlbench.model.observations import Difference, Facts, Phases, Sample
-from rlbench.model.run import RunSummary
+from rlbench.model.observations import Difference, Facts, Phases, RunSummary, Sample
 from rlbench.model.script import RunPlan, Script
 from rlbench.model.specs import CaseSpec, Tolerance
 from rlbench.worker.profiling import Profiling

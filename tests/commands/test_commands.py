@@ -7,7 +7,7 @@ from harness import ROOT
 
 from rlbench import __version__, cli
 from rlbench.commands.selfcheck.command import too_many_alarms
-from rlbench.commands.selfcheck.sets import (
+from rlbench.commands.selfcheck.trials import (
     FALSE_GAINS,
     FALSE_GAINS_OF_A_SCRIPT,
     HONEST_GAINS,

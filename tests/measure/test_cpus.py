@@ -8,7 +8,8 @@ import pytest
 from harness import ONCE, measure
 
 from rlbench.analysis.warnings import warnings_for
-from rlbench.measure import cores, machine, quota
+from rlbench.measure import cpus as linux_cpus
+from rlbench.measure import machine
 from rlbench.measure.load import CpuCounters
 
 two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
@@ -42,7 +43,7 @@ def with_cores(project, monkeypatch):
             project.write(f"sys/cpu{cpu}/topology/thread_siblings_list", f"{listing}\n")
         for cpu, speed in (khz or {}).items():
             project.write(f"sys/cpu{cpu}/cpufreq/cpuinfo_max_freq", f"{speed}\n")
-        monkeypatch.setattr(cores, "CPU_FOLDERS", project.folder / "sys")
+        monkeypatch.setattr(linux_cpus, "CPU_FOLDERS", project.folder / "sys")
 
     return describe
 
@@ -54,7 +55,7 @@ def in_group(project, monkeypatch):
         project.write("proc/mountinfo", mount.format(project.folder / "groups"))
         for name, text in files.items():
             project.write(f"groups/{name}", text)
-        monkeypatch.setattr(quota, "THIS_PROCESS", project.folder / "proc")
+        monkeypatch.setattr(linux_cpus, "THIS_PROCESS", project.folder / "proc")
         machine.fingerprint.cache_clear()
 
     yield enter
@@ -72,7 +73,7 @@ def in_group(project, monkeypatch):
 )
 def test_distinct_cores_come_before_fast_ones(with_cores, usable, busy, order):
     with_cores(HYBRID, HYBRID_KHZ)
-    assert cores.best_first(usable, busy) == order
+    assert linux_cpus.best_first(usable, busy) == order
 
 
 def test_a_busy_sibling_is_load_and_a_busy_other_core_is_not(with_cores):
@@ -126,7 +127,7 @@ def test_the_report_says_when_threads_share_a_core(with_cores, project):
 def test_a_quota_limits_all(in_group, monkeypatch, membership, mount, files, cpus, threads):
     monkeypatch.setattr(machine, "usable_cpus", lambda: list(range(64)))
     in_group(membership, mount, files)
-    assert (quota.cpu_quota(), machine.thread_count("all")) == (cpus, threads)
+    assert (linux_cpus.cpu_quota(), machine.thread_count("all")) == (cpus, threads)
     assert (machine.fingerprint().cpus, machine.thread_count(8)) == (threads, 8)
 
 
@@ -140,10 +141,10 @@ def test_results_under_one_quota_are_not_reused_under_another(in_group):
 
 def test_both_kinds_of_control_group_count_their_pauses_in_seconds(in_group):
     in_group("0::/a", V2, {"cpu.max": "1 1", "cpu.stat": "nr_throttled 9\nthrottled_usec 1500000"})
-    assert quota.throttled_seconds() == 1.5
+    assert linux_cpus.throttled_seconds() == 1.5
     limit = {"cpu.max": "", "cpu.cfs_quota_us": "1", "cpu.cfs_period_us": "1"}
     in_group("1:cpu:/docker/abc", V1, {**limit, "cpu.stat": "throttled_time 2500000000"})
-    assert quota.throttled_seconds() == 2.5
+    assert linux_cpus.throttled_seconds() == 2.5
 
 
 def test_a_case_that_the_quota_paused_has_a_warning(in_group, project):

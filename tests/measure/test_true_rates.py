@@ -11,7 +11,7 @@ from scripts import PYTHON, benchmark
 from rlbench.model.observations import Load
 from rlbench.model.records import Measurement
 from rlbench.plan import validity
-from rlbench.report.changes import changes_in_words
+from rlbench.report.plans import changes_in_words
 from rlbench.store.records import read_record, write_record
 
 ARMS = {"old": {"new": False}, "new": {"new": True}}

@@ -6,9 +6,8 @@ import pytest
 
 from rlbench.measure.turns import SLICE_SECONDS, TurnTaking
 from rlbench.model.codes import Turns
-from rlbench.model.observations import Calibration, Carryover, Sample
+from rlbench.model.observations import Calibration, Carryover, RunSummary, Sample
 from rlbench.model.records import TimedProcess, WarmupResult
-from rlbench.model.run import RunSummary
 from rlbench.model.specs import Timing
 from rlbench.runners.callable.rounds import first_runs_count
 from rlbench.worker.messages import Sampled

@@ -1,8 +1,7 @@
 import pytest
 
 from rlbench.measure.calibration import calibrate, runs_for
-from rlbench.model.observations import Calibration, Sample
-from rlbench.model.run import RunSummary
+from rlbench.model.observations import Calibration, RunSummary, Sample
 from rlbench.model.specs import CaseSpec, Experiment, Timing
 from rlbench.runners.callable.rounds import plan_rounds
 from rlbench.worker.messages import Sampled

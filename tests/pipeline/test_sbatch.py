@@ -10,8 +10,7 @@ from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
 
 from rlbench.config.expand import load_suite
 from rlbench.errors import UsageError
-from rlbench.pipeline.resources import profile_defaults, snakemake_resources
-from rlbench.pipeline.sbatch import require_submittable
+from rlbench.pipeline.resources import profile_defaults, require_submittable, snakemake_resources
 from rlbench.plan.cluster import Cluster
 
 CONFIG = """

@@ -3,7 +3,7 @@ from harness import ONCE, by_param, measure
 
 from rlbench.config.expand import load_suite
 from rlbench.config.source import ConfigError
-from rlbench.model.resources import Resources
+from rlbench.model.specs import Resources
 from rlbench.plan.cluster import Cluster, Partition
 from rlbench.plan.slurm import read_partitions
 

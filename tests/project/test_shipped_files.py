@@ -5,13 +5,13 @@ import yaml
 from harness import ROOT
 
 from rlbench.config.expand import load_suite
-from rlbench.config.json_schema import schema_text
 from rlbench.config.schema import (
     BenchmarkConfig,
     HarnessKeys,
     ResourcesConfig,
     SuiteConfig,
     TimingConfig,
+    schema_text,
 )
 from rlbench.plan.planner import make_plan
 from rlbench.store.columns import COLUMNS

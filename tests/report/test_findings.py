@@ -11,8 +11,8 @@ from rlbench.analysis.benchmarks import benchmarks_of
 from rlbench.analysis.rankings import rankings
 from rlbench.model.codes import Gate, Outputs, Verdict, WarningCode
 from rlbench.model.estimates import Speedup
-from rlbench.model.findings import Finding
 from rlbench.model.health import Leak
+from rlbench.model.results import Finding
 from rlbench.publishing.derived import read_results
 from rlbench.report.files import Report
 from rlbench.report.overview import Overview

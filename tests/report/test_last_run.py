@@ -3,8 +3,7 @@
 import pytest
 from edited_results import edited
 
-from rlbench.analysis.differences import Differences
-from rlbench.analysis.last_run import since_last_run
+from rlbench.analysis.differences import Differences, since_last_run
 from rlbench.model.observations import Load, Repeatability
 
 BEFORE, EDITED = {"depended_on": "a"}, {"depended_on": "b"}

@@ -6,7 +6,7 @@ import pytest
 from edited_results import edited
 
 from rlbench.analysis.benchmarks import Benchmark
-from rlbench.analysis.scaling import scalings
+from rlbench.analysis.sweeps import scalings
 from rlbench.model.estimates import Estimate
 from rlbench.report.wording import Wording
 

@@ -7,12 +7,11 @@ from edited_results import FIXTURES
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from rlbench.model.codes import Obstacle, Outputs
-from rlbench.model.findings import Severity
 from rlbench.model.observations import Difference
+from rlbench.model.results import Severity
 from rlbench.publishing.derived import read_results
 from rlbench.report import files, view
-from rlbench.report.templates import TemplateFailure, read_templates
-from rlbench.report.wording import Wording
+from rlbench.report.wording import TemplateFailure, Wording, read_templates
 
 WITH_TEMPLATES = ["published-v2", "command-v2", "command-v3", "findings-v3"]
 

@@ -11,7 +11,7 @@ import pytest
 from harness import ONCE, Project, by_param, carry_out, plan_here
 from scripts import PYTHON, benchmark
 
-from rlbench.report.changes import changes_in_words
+from rlbench.report.plans import changes_in_words
 from rlbench.worker import files
 
 SUBJECTS = """

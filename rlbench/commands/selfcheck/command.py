@@ -9,8 +9,13 @@ from statistics import median
 
 from rlbench.commands.selfcheck.competitor import competing_load
 from rlbench.commands.selfcheck.edits import JudgedEdit, all_judged
-from rlbench.commands.selfcheck.sets import SETS, TrialSets
-from rlbench.commands.selfcheck.trials import DETECTION_SECONDS, RightAnswer, SelfCheckTrial
+from rlbench.commands.selfcheck.trials import (
+    DETECTION_SECONDS,
+    SETS,
+    RightAnswer,
+    SelfCheckTrial,
+    TrialSets,
+)
 from rlbench.config.source import suggestion
 from rlbench.errors import UsageError
 from rlbench.model.labels import grouped

@@ -18,7 +18,7 @@ _SPELL_SECONDS = (0.2, 2.0)
 
 @contextlib.contextmanager
 def competing_load(rests: bool = True) -> Iterator[None]:
-    """One for each CPU, or the measure job would simply pick an idle one."""
+    """Start a busy process on each CPU, or the measure job would simply pick an idle one."""
     command = [sys.executable, str(LAUNCHER), __name__, str(int(rests))]
     with contextlib.closing(Reaper()) as reaper:
         for cpu in usable_cpus():

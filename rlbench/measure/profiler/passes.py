@@ -7,9 +7,8 @@ from abc import ABC, abstractmethod
 
 from rlbench.measure.arm import Arm
 from rlbench.measure.process import Worker
-from rlbench.measure.profiler.cpu_times import CpuTimes
 from rlbench.measure.profiler.py_spy import FellBehind, PySpy
-from rlbench.measure.profiler.stack_counts import StackCounter
+from rlbench.measure.profiler.stack_counts import CpuTimes, StackCounter
 from rlbench.measure.profiler.stacks import Namer
 from rlbench.model.profiles import Profile
 from rlbench.model.records import WarmupResult

@@ -100,7 +100,7 @@ class PySpy(contextlib.ExitStack):
             raise FellBehind(f"py-spy could not keep up with {self._rate} samples a second")
 
     def stop(self) -> list[SampledThread]:
-        """What it saw."""
+        """Stop sampling, and return the stacks of each thread."""
         self._process.send_signal(signal.SIGINT)
         try:
             self._process.wait(_STOP_SECONDS)

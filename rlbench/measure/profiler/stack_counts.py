@@ -1,19 +1,54 @@
-"""Adds up what py-spy saw of one arm, pass by pass."""
+"""Adds up the stacks that py-spy saw of one arm, and its threads' CPU time, pass by pass."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import psutil
+
 from rlbench.measure.profiler import stacks
-from rlbench.measure.profiler.cpu_times import CpuTimes
 from rlbench.measure.profiler.py_spy import SampledThread
 from rlbench.measure.profiler.stacks import Calls, Namer
 from rlbench.model.profiles import Activity, Function, Line, Profile, ProfilePass, Stack, ThreadKind
+from rlbench.processes import tree
 
 # py-spy stops a thread to read it, and CPU time comes in steps of 10 ms.
 _CPU_SLACK, _CPU_STEP_SECONDS = 1.25, 0.01
 _LEAST_NATIVE_SECONDS = 0.03
 _MOST_LINES = 20
+
+
+class CpuTimes:
+    """Threads and processes may end at any time, so `read` has to be called often."""
+
+    def __init__(self, root: int) -> None:
+        self._root = root
+        self._latest: dict[tuple[int, int], float] = {}  # by process and thread
+        self.programs: dict[int, str] = {}  # by process, the outermost first
+        self.read()
+        self._first = dict(self._latest)
+
+    def read(self) -> None:
+        """Look at every thread that is alive."""
+        for pid in [self._root, *tree.descendants_of(self._root)]:
+            with contextlib.suppress(psutil.Error):
+                process = psutil.Process(pid)
+                self.programs[pid] = process.name()
+                for thread in process.threads():
+                    self._latest[pid, thread.id] = thread.user_time + thread.system_time
+
+    def of_thread(self, process: int, thread: int) -> float | None:
+        """Return a thread's CPU seconds, or None if it came and went between two looks."""
+        latest = self._latest.get((process, thread))
+        return None if latest is None else latest - self._first.get((process, thread), 0.0)
+
+    def by_process(self) -> dict[int, float]:
+        """Return the CPU seconds of each process."""
+        totals: Counter[int] = Counter()
+        for process, thread in self._latest:
+            totals.update({process: self.of_thread(process, thread)})
+        return dict(totals)
 
 
 class StackCounter:

@@ -155,12 +155,12 @@ def without_launch(calls: Calls) -> Calls:
 
 
 def is_importing(calls: Calls) -> bool:
-    """That is start-up, even where the clock covers it."""
+    """Whether a stack is in an import, which is start-up even where the clock covers it."""
     return any(function.file.startswith("<frozen importlib") for function in calls)
 
 
 def activity_of(calls: Sequence[Function]) -> Activity:
-    """Call it while our own frames are still there."""
+    """Tell what a stack is doing. The stack must still have our own frames."""
     if _is_waiting(calls[-1]):
         return Activity.WAITING
     if any(f.file.startswith(_ENV_FILES) or _ENV_METHOD.search(f.name) for f in calls):

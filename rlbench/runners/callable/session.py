@@ -16,8 +16,7 @@ import numpy as np
 
 from rlbench.model import metrics
 from rlbench.model.codes import ParityStatus
-from rlbench.model.observations import Difference, Phases
-from rlbench.model.run import RunSummary
+from rlbench.model.observations import Difference, Phases, RunSummary
 from rlbench.processes import tree
 from rlbench.processes.memory import MemorySampler
 from rlbench.runners.callable import parts, reference

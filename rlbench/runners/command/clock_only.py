@@ -13,8 +13,7 @@ import numpy as np
 
 from rlbench.model import metrics
 from rlbench.model.cut import Cut
-from rlbench.model.observations import Episodes, Sample
-from rlbench.model.run import RunSummary
+from rlbench.model.observations import Episodes, RunSummary, Sample
 from rlbench.model.timeline import Mark, Steady, Timeline, Training
 from rlbench.runners.command.clock import RunClock
 from rlbench.runners.command.figures import RunFigures, memory_along

@@ -11,8 +11,7 @@ import numpy as np
 
 from rlbench.model import metrics
 from rlbench.model.health import Health
-from rlbench.model.observations import Sample
-from rlbench.model.run import RunSummary
+from rlbench.model.observations import RunSummary, Sample
 from rlbench.model.timeline import Timeline, Training
 from rlbench.runners.command import durations
 from rlbench.runners.command.activity import STEPS, RunActivity

@@ -6,11 +6,10 @@ from statistics import median
 
 from rlbench.model.codes import WarningCode
 from rlbench.model.commands import Clock
-from rlbench.model.findings import Finding
 from rlbench.model.manifest import CaseNotes
 from rlbench.model.metrics import OF_A_TRAINING
 from rlbench.model.records import TimedProcess, WarmupResult
-from rlbench.model.results import MeasuredCase
+from rlbench.model.results import Finding, MeasuredCase
 
 # The advice of the codes on the left is about run() and reset(), which a command does not have.
 _OWN_CODES: dict[str, WarningCode] = {

@@ -11,10 +11,9 @@ from pathlib import Path
 from rlbench.measure.failure import Failure
 from rlbench.measure.gpu_watch import GpuWatch
 from rlbench.measure.process import Worker
-from rlbench.measure.profiler.cpu_times import CpuTimes
 from rlbench.measure.profiler.passes import Passes
 from rlbench.measure.profiler.py_spy import PySpy
-from rlbench.measure.profiler.stack_counts import StackCounter
+from rlbench.measure.profiler.stack_counts import CpuTimes, StackCounter
 from rlbench.measure.runner import Rounds, Runner
 from rlbench.measure.warming import WarmUp
 from rlbench.model.codes import Doubt

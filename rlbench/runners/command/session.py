@@ -11,8 +11,7 @@ from pathlib import Path
 from rlbench.model import metrics
 from rlbench.model.codes import Outputs
 from rlbench.model.cut import Cut
-from rlbench.model.observations import Difference, Sample
-from rlbench.model.run import RunSummary
+from rlbench.model.observations import Difference, RunSummary, Sample
 from rlbench.model.script import RunPlan, Script
 from rlbench.probe import detach
 from rlbench.probe.settings import Detail, ProbeSettings

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import enum
 import glob
 import os
 import posix  # has the functions of `os` as they were before any was wrapped
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from importlib import _bootstrap_external
 from importlib.machinery import FileFinder
+from types import FrameType
 from typing import Any
 
 from rlbench.worker.arrivals import when_imported
-from rlbench.worker.tracking.callers import Caller, find_caller
+from rlbench.worker.places import PACKAGE, is_harness, is_library, is_stdlib
 from rlbench.worker.tracking.interpose import absolute, as_path, is_ours, unwatched, wrap
 from rlbench.worker.tracking.journal import Journal, Use
 from rlbench.worker.tracking.shared_flags import UNREPORTED, SharedFlags
@@ -20,9 +22,35 @@ from rlbench.worker.tracking.tree_settings import TreeSettings
 from rlbench.worker.tracking.uses import FileUses, is_installed, use_of_opening
 from rlbench.worker.tracking.variables import is_a_jobs, is_a_terminals
 
+_HOOKS = os.path.dirname(os.path.abspath(__file__))
+_ROUTES = os.path.join(PACKAGE, "workspace")
 _ASK_FOR_FILES = {"os", "posixpath", "genericpath", "pathlib", "glob", "shutil", "pkgutil"}
 _ASK_FOR_VARIABLES = {"os", "posixpath", "collections", "_collections_abc"}
 _MOST_KEYS = 10_000
+
+
+class Caller(enum.Enum):
+    """Whose code made a call."""
+
+    USER = enum.auto()
+    LIBRARY = enum.auto()
+    OTHER = enum.auto()  # rlbench, or the standard library for reasons of its own
+
+
+def find_caller(go_betweens: Collection[str]) -> Caller:
+    """`go_betweens` are the modules of the standard library that ask for their caller."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        file = frame.f_code.co_filename
+        if file.startswith("<frozen") or is_stdlib(file):
+            if str(frame.f_globals.get("__name__")).partition(".")[0] not in go_betweens:
+                return Caller.OTHER
+        elif not file.startswith((_HOOKS, _ROUTES)):
+            if is_harness(file):
+                return Caller.OTHER
+            return Caller.LIBRARY if is_library(file) else Caller.USER
+        frame = frame.f_back
+    return Caller.OTHER
 
 
 class PythonHooks:

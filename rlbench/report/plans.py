@@ -1,13 +1,32 @@
-"""What a run would ask of a cluster, as a dry run prints it."""
+"""What a run says before it starts: why it measures cases again, and what it asks of a cluster."""
 
 from dataclasses import dataclass
 
+import jinja2
+
+from rlbench.locations import TEMPLATES
 from rlbench.model.codes import Stage
-from rlbench.model.resources import Resources
+from rlbench.model.specs import Resources
+from rlbench.plan.changes import Invalidation
 from rlbench.plan.cluster import NO_SITE, Cluster
 from rlbench.plan.planner import Plan
 from rlbench.report.escaping import as_line
 from rlbench.report.numbers import plural
+
+
+def changes_in_words(plan: Plan) -> str:
+    """Whole lines; none if nothing was measured before."""
+    groups: dict[tuple[Invalidation, ...], list[str]] = {}
+    changes = plan.changes()
+    for key, found in changes.items():
+        groups.setdefault(tuple(found), []).append(plan.labels[key, None])
+    if not groups:
+        return ""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES / "terminal"), trim_blocks=True
+    )
+    text = environment.get_template("changes.txt.j2").render(groups=list(groups.items()))
+    return "".join(f"{as_line(line)}\n" for line in text.splitlines())
 
 
 @dataclass(frozen=True)
