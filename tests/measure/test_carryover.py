@@ -6,7 +6,7 @@ import pytest
 
 from rlbench.model.observations import Sample
 from rlbench.runners.callable.carryover import CarryoverCheck
-from rlbench.worker.messages import Activity
+from rlbench.worker.messages import BackgroundActivity
 
 
 def run(computing, waiting):
@@ -22,5 +22,5 @@ def run(computing, waiting):
 def test_only_a_helper_or_less_waiting_makes_a_head_start(after_a_pause, helpers, has_a_head_start):
     usual = run(9, 1)
     runs = itertools.cycle([after_a_pause, usual])
-    check = CarryoverCheck(lambda _: next(runs), lambda _: Activity(helpers))
+    check = CarryoverCheck(lambda _: next(runs), lambda _: BackgroundActivity(helpers))
     assert check.after([usual] * 3, usual.seconds).head_start == has_a_head_start
