@@ -5,12 +5,15 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 from rlbench.worker.places import is_environment, is_library, is_stdlib, is_within
 
 SHARED_MEMORY = "/dev/shm"
 _MOST_LINKS = 40  # as in the kernel
+# In a warm-up every look at a folder waits for the supervisor, and imports would make thousands.
+_real_folder_of_a_library = cache(os.path.realpath)
 
 
 def is_within_any(path: str, folders: Iterable[str]) -> bool:
@@ -26,7 +29,16 @@ def moved(path: str, old: str, new: str) -> str:
 def with_real_folder(path: str) -> str:
     """An absolute path with the links resolved, but for one that it ends in."""
     folder, name = os.path.split(os.path.normpath(path))
-    return os.path.join(os.path.realpath(folder), name)
+    is_installed = os.path.isabs(path) and (is_library(path) or is_stdlib(path))
+    return os.path.join(
+        (_real_folder_of_a_library if is_installed else os.path.realpath)(folder), name
+    )
+
+
+def fully_resolved(path: str) -> str:
+    """Resolve an absolute path with no `..` as `os.path.realpath` does, in fewer system calls."""
+    path = with_real_folder(path)
+    return os.path.realpath(path) if os.path.islink(path) else path
 
 
 def scratch_folders(temporary: str) -> list[str]:
@@ -105,7 +117,7 @@ class PathMap(NamedTuple):
             return path
         real = moved(with_real_folder(path), self.base, self.origin)
         if not self.is_the_users(real):  # such as a link that leads to the project
-            real = os.path.realpath(real)
+            real = fully_resolved(real)
         return self.view + real if self.is_the_users(real) else path
 
     def shown_in(self, text: str) -> str:

@@ -17,6 +17,7 @@ from rlbench.worker.tracking.interpose import unwatched
 from rlbench.worker.tracking.journal import Journal, Use
 from rlbench.worker.tracking.modules import Resolver, origin_of
 from rlbench.worker.tracking.tree_settings import TreeSettings
+from rlbench.workspace.paths import fully_resolved
 
 
 class Redirect:
@@ -37,9 +38,9 @@ class Redirect:
         sys.meta_path.insert(0, self)
 
     def _misses_the_workspace(self, path: str) -> bool:
-        paths = self._paths
-        is_inside = paths.stands_for(os.path.abspath(path)) is not None
-        return not (paths.covered or is_inside) and paths.is_the_users(os.path.realpath(path))
+        paths, path = self._paths, os.path.abspath(path)
+        is_inside = paths.stands_for(path) is not None
+        return not (paths.covered or is_inside) and paths.is_the_users(fully_resolved(path))
 
     def _shown(self, path: str) -> str:
         if self._journal:

@@ -68,7 +68,7 @@ class Routes:
             return path
         found = self._paths.shown(path)
         # A file that the copy only links to is the same by either path.
-        if self._journal and os.path.realpath(found) != os.path.realpath(path):
+        if self._journal and found != path and os.path.realpath(found) != os.path.realpath(path):
             self._journal.note(Use.HOOKED, path)
         return found
 
