@@ -187,7 +187,7 @@ def measure(*benchmarks, **suite):
 def plan_here(*benchmarks, **suite):
     """With the project's own cache, which lasts from one call to the next."""
     named = [{"name": f"b{index}", **benchmark} for index, benchmark in enumerate(benchmarks)]
-    config = {"timing": ONCE, **suite, "benchmarks": named}
+    config = {"timing": BRIEF, **suite, "benchmarks": named}
     return make_plan(expand(Source(config, {(): "test"}, names_places=False)))
 
 

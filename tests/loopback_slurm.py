@@ -117,6 +117,7 @@ def running_slurm():
         folder = Path(name)
         _write_files(folder)
         env = {**os.environ, "SLURM_CONF": f"{folder}/slurm.conf", "PATH": f"{folder}/bin:{PATH}"}
+        env["PYTHONPATH"] = str(Path(__file__).with_name("slurm_site"))
         slurm = Slurm(env, [])
 
         def start(*command):

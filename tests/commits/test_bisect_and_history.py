@@ -22,7 +22,7 @@ if __name__ == "__main__":
 """
 OUTPUTS_CHANGE, BROKEN, SLOWER, LAST = 2, 4, 6, 8
 SUBJECT = "<b>*slow*</b> | $x$ \x1b[31m"
-BRIEFLY = "--timing.samples", "3", "--timing.warmup", "0"
+BRIEFLY = "--timing.samples", "3", "--timing.warmup", "0", "--timing.seconds", "0.2"
 
 
 def commit(project, number):

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import QUICK, by
+from harness import BRIEF, QUICK, by
 from precious import shared_with_runs
 
 from rlbench.worker.gpu.driver import SIGNATURES
@@ -80,10 +80,12 @@ def case(name, workload="loads:Queue", device="cuda", compare=None, **params):
     )
 
 
-BENCHMARKS = [
+LOAD_IS_READ = [
     case("waiting", compare={"waits": {"waits": True}, "does not": {}}),
-    case("forking", "loads:Forking"),
     case("idle", seconds=0, pause=0.01),
+]
+BENCHMARKS = [
+    case("forking", "loads:Forking"),
     case("noisy", noise=3e-4),
     case("noisy-arm", compare={"steady": {}, "noisy": {"noise": 3e-4}}),
     case("faulty", environ={"STUB_FAULT": "1"}),
@@ -129,7 +131,9 @@ def stub(nvidia, tmp_path_factory):
 @pytest.fixture(scope="module")
 def results(stub, shared_project):
     shared_project.write("loads.py", WORKLOADS)
-    shared_project.configure(*BENCHMARKS, timing={**QUICK, "samples": 4})
+    # Only the GPU's load and energy need a longer look.
+    timed = [each | {"timing": {**QUICK, "samples": 4, "seconds": 1}} for each in LOAD_IS_READ]
+    shared_project.configure(*timed, *BENCHMARKS, timing=BRIEF)
     shared_project.run(status=1, env=stub[0])
     return shared_project.results()
 
@@ -247,9 +251,8 @@ def test_what_cannot_run_says_why(rows, name, status, reason):
 )
 def test_throttling_company_containers_and_no_nvml(stub, project, machine, settings, expected):
     project.write("loads.py", WORKLOADS)
-    run = project.rlbench(
-        "time", "loads:Queue", "--device", "cuda", "--json", env=stub[machine] | settings
-    )
+    words = "loads:Queue", "--device", "cuda", "--timing.processes", "1", "--timing.warmup", "1"
+    run = project.rlbench("time", *words, "--json", env=stub[machine] | settings)
     (row,) = json.loads(run.out)
     assert [code for code in row["warning_codes"] if "gpu" in code] == expected
     assert (row["status"], row["device_busy"] is None) == ("ok", machine == 1)
@@ -264,6 +267,9 @@ def test_the_self_check_runs_what_it_can_and_fails_where_that_is_nothing(project
         is passed["the clock waits for CuPy, through the driver"]
         is None
     )
-    assert None not in (passed["the clock waits for JAX"], passed["a planted 10% is accepted"])
+    assert passed["the clock waits for JAX"] is passed["a planted 10% is accepted"] is True, (
+        run.text
+    )
+    assert run.status == 0, run.text
     run = project.rlbench("selfcheck", "--device", "cuda:99")
     assert (run.status, run.out.count("no cuda:99 device here")) == (1, 5)

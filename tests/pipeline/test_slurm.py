@@ -9,7 +9,7 @@ import sys
 
 import kills
 import pytest
-from harness import BIN, ONCE, ROOT, by, by_param, measure, wait_until
+from harness import BIN, BRIEF, ROOT, by, by_param, measure, wait_until
 from loopback_slurm import CPUS, running_slurm, why_unavailable
 from precious import make_lab, state_of, variables_for
 from scripts import LEARNER, PYTHON, WALK
@@ -78,8 +78,8 @@ BENCHMARKS = [
     {"name": "waits", "workload": "loads:Waits", "params": {"writable": "."}},
 ]
 TARGETS = {"first": {"partition": "plain"}, "second": {"partition": "gpu", "gpu_model": "fake"}}
-SOON = ["--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"]
-OVERRIDE = ["--config", f"timing={json.dumps(ONCE)}"]
+SOON = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
+OVERRIDE = ["--config", f"timing={json.dumps(BRIEF)}"]
 ON_SLURM = ["--profile", "slurm", *SOON, *OVERRIDE]
 
 
@@ -169,7 +169,7 @@ def test_a_further_run_submits_nothing_from_either_command(runs, slurm, shared_p
 
 def test_digests_are_those_of_a_local_run(runs, shared_project, monkeypatch):
     monkeypatch.chdir(shared_project.folder)
-    local, results = measure(PAIR, timing=ONCE), shared_project.results()
+    local, results = measure(PAIR, timing=BRIEF), shared_project.results()
     assert [row["digest"] for row in results.summary[:2]] == [r["digest"] for r in local.summary]
     assert results.comparisons[0]["outputs"] == "identical"
 
@@ -286,10 +286,10 @@ def test_the_generic_profile_as_it_is_and_with_the_manuals_submit_command(slurm,
     env = {**slurm.env, "PATH": f"{project.folder}/bin:{slurm.env['PATH']}"}
     project.write("loads.py", WORKLOADS)
     resources = {"partition": "plain", "mem_mb": 500}
-    project.configure({"name": "a", "workload": "loads:ByNode"}, resources=resources, timing=ONCE)
+    project.configure({"name": "a", "workload": "loads:ByNode"}, resources=resources, timing=BRIEF)
     for name in ("site", "generic"):
         before = len(slurm.jobs())
-        project.run("--fresh", "--profile", name, "--seconds-between-status-checks", "2", env=env)
+        project.run("--fresh", "--profile", name, "--seconds-between-status-checks", "1", env=env)
         assert json.loads(project.results().summary[0]["metrics"]) == {"node": "one"}
         (job,) = slurm.jobs()[before:]
         assert (job["OverSubscribe"], job["MinMemoryNode"]) == ("NO", "500M")
@@ -299,7 +299,7 @@ def test_the_generic_profile_as_it_is_and_with_the_manuals_submit_command(slurm,
 def site(project):
     """Our profile, but polling often. Returns the flags that name it."""
     profile = (ROOT / "workflow/profiles/slurm/config.yaml").read_text()
-    often = profile.replace("checks: 10", "checks: 2") + "seconds-between-status-checks: 2\n"
+    often = profile.replace("checks: 10", "checks: 1") + "seconds-between-status-checks: 1\n"
     project.write("site/config.yaml", often)
     return "--cluster", "site"
 
@@ -354,7 +354,18 @@ def test_history_sends_its_commits_out_together(slurm, project, site):
         project.write("nap.sh", f"sleep 0.05 # {text}")
         project.commit()
     before = len(slurm.jobs())
-    words = "main", "sh nap.sh", "--timing.processes", "2", "--threshold", "5", "--json", *site
+    words = (
+        "main",
+        "sh nap.sh",
+        "--timing.processes",
+        "2",
+        "--timing.samples",
+        "1",
+        "--threshold",
+        "5",
+        "--json",
+        *site,
+    )
     run = project.rlbench("history", *words, env=slurm.env)
     assert [row["status"] for row in json.loads(run.out)] == ["ok"] * 3, run.text
     _, second, third = slurm.jobs()[before:][:3]
@@ -381,7 +392,7 @@ def test_a_dry_run_gives_the_bill_with_no_slurm(project):
 def test_a_job_changes_none_of_the_users_files(slurm, tmp_path, kind):
     lab = make_lab(tmp_path)
     command = {"name": "a", "workload": "command", "params": {"command": f"{PYTHON} train.py"}}
-    lab.configure(command, timing=ONCE)
+    lab.configure(command, timing=BRIEF)
     before = state_of(tmp_path)
     lab.run(*ON_SLURM, env=slurm.env | variables_for(lab) | {"RLBENCH_WORKSPACE": kind})
     assert lab.results().summary[0]["reason"] is None

@@ -61,7 +61,7 @@ def published(shared_project, env):
         {"name": "sizes", **nap, "params": {"count": 3}, "sweep": {"naps": [1, 8]}},
         {"name": "pair", **nap, "compare": {"slow": {"naps": 8}, "- quick": {"naps": 1}}},
         title=TITLE,
-        timing={"processes": 3, "max_processes": 4, "samples": 3, "warmup": 0},
+        timing={"processes": 3, "max_processes": 4, "samples": 3, "warmup": 0, "seconds": 0.15},
     )
     project.commit()
     project.write("uncommitted", "")

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import ONCE, Project, by_param, carry_out, measure, plan_here
+from harness import BRIEF, Project, by_param, carry_out, measure, plan_here
 
 from rlbench.config.source import read_source
 from rlbench.model.codes import Stage
@@ -124,7 +124,7 @@ def test_a_library_that_the_revision_lacks_never_comes_from_the_work_tree(inner)
     inner.call("sh", "-c", "cc -shared -fPIC native.c -o native.so")
     inner.write("bench.py", BENCH.format(folder=inner.folder))
     params = {"how": "library", "revision": "main"}
-    (row,) = measure({"workload": "bench:Sized", "params": params}, timing=ONCE).summary
+    (row,) = measure({"workload": "bench:Sized", "params": params}, timing=BRIEF).summary
     assert "native.so: cannot open shared object file" in row["reason"]
 
 
@@ -134,7 +134,7 @@ def test_a_timed_function_comes_from_the_revision(inner, definition):
     inner.commit()
     inner.write("mine.py", definition.format(2))
     benchmark = {"workload": "mine:size", "compare": {"main": {"revision": "main"}, "mine": {}}}
-    (row,) = measure(benchmark, timing=ONCE).comparisons
+    (row,) = measure(benchmark, timing=BRIEF).comparisons
     assert row["verdict"] == "mismatch"
     assert json.loads(row["difference"])["expected"] == "1"
 
@@ -146,7 +146,7 @@ def test_the_report_names_the_commit_and_what_was_borrowed(inner):
     inner.write("new.txt", "1")
     inner.write("bench.py", BENCH.format(folder=inner.folder))
     params = {"how": "new data", "revision": "main"}
-    inner.configure({"name": "a", "workload": "bench:Sized", "params": params}, timing=ONCE)
+    inner.configure({"name": "a", "workload": "bench:Sized", "params": params}, timing=BRIEF)
     inner.run()
     assert "since the revision or build lacks them: new.txt." in inner.report()
     inner.git("commit", "--quiet", "--allow-empty", "--message=the same content")
@@ -274,7 +274,7 @@ def test_a_cython_extension_with_a_submodule_and_a_linked_folder(project, inner)
     params = {"build": "python setup.py build_ext --inplace", "environ": {"CFLAGS": "-O0"}}
     arms = {"main": {"revision": "main"}, "mine": {}}
     benchmark = {"name": "a", "workload": "bench:Play", "params": params, "compare": arms}
-    inner.configure(benchmark | {"outputs": "ignore"}, timing=ONCE)
+    inner.configure(benchmark | {"outputs": "ignore"}, timing=BRIEF)
     with inner.started() as process:  # which writes run.log in the project
         assert process.wait(300) == 0
     assert sizes(inner.results()) == [11, 12]

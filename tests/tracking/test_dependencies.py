@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from harness import ONCE, Project, by_param, carry_out, plan_here
+from harness import BRIEF, Project, by_param, carry_out, plan_here
 from scripts import PYTHON, benchmark
 
 from rlbench.report.plans import changes_in_words
@@ -189,7 +189,7 @@ BUSY = """
 @pytest.mark.slow
 def test_what_a_program_only_passes_on_or_writes_is_no_reason_to_measure_again(project):
     project.write("busy.py", BUSY)
-    project.configure({"name": "busy", "workload": "busy:work"}, timing=ONCE)
+    project.configure({"name": "busy", "workload": "busy:work"}, timing=BRIEF)
     shell = os.environ | {"MY_PASSWORD": "hunter2hunter2", "GITHUB_RUN_ID": "1", "COLUMNS": "80"}
     assert project.run(env=shell).timed == ["work"]
     project.write("notes.txt", "")
