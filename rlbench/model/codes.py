@@ -83,6 +83,7 @@ class Obstacle(Code):
     UNMATCHED = "unmatched tensor"
     STEPS_UNSEEN = "unseen updates"
     OUT_OF_STEP = "out of step"
+    ONLY_WHEN_FREE = "only when free"
     CRASHED = "crashed in lockstep"
     HUNG = "hung in lockstep"
     IN_TURN = "too long to go in turn"

@@ -73,7 +73,7 @@ class Following:
     first_other_draws: int | None = None  # the update at which the random generators parted
     updates_by_stream: dict[str, int] = field(default_factory=dict)  # of the tensor that follows it
     unmatched: str | None = None  # a tensor that the leader does not have
-    lost: tuple[int, str] | None = None  # an update of a tensor that the leader did not make
+    has_another_layout: bool = False  # some of its tensors are stacked, joined or transposed
 
 
 @dataclass
@@ -88,7 +88,8 @@ class LearnerNotes:
     saved: dict[str, tuple[int, dict[str, Fingerprint]]] = field(default_factory=dict)
     precision: float = SINGLE_PRECISION  # the spacing at 1 of the coarsest floats in use
     has_unseen_updates: bool = False  # an optimiser stepped in compiled code or a CUDA graph
-    is_in_compiled_code: bool = False  # where a callback of ours can change the rounding
+    has_our_callbacks: bool = False  # in JAX's programs, where they can change the rounding
+    uses_torch_compile: bool = False  # in lockstep, where it draws other numbers than when free
     trouble: str | None = None  # why some weights could not be read
     # A leader's tensors that learned: by stream, the name and the number of updates.
     led: dict[str, tuple[str, int]] = field(default_factory=dict)

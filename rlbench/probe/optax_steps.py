@@ -129,7 +129,7 @@ def watch_updates(library: Any) -> None:
 
 def _note_numerics(tree: _Tree) -> None:
     jax = sys.modules["jax"]
-    weights.notes.is_in_compiled_code = True
+    weights.notes.has_our_callbacks = True
     weights.note_precision(max(tree.spacings, default=0.0))
     is_exact = jax.config.jax_default_matmul_precision in ("highest", "float32")
     if jax.default_backend() != "cpu" and not is_exact:

@@ -66,6 +66,7 @@ def _allow_graph_breaks(torch: Any) -> None:
 
     @functools.wraps(compile_)
     def compile_with_breaks(*given: Any, **named: Any) -> Any:
+        weights.notes.uses_torch_compile = True
         return compile_(*given, **{**named, "fullgraph": False})
 
     torch.compile = compile_with_breaks

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -14,28 +15,46 @@ from rlbench.probe import fingerprints, state, weights
 from rlbench.probe.registry import calling_frames
 from rlbench.probe.weights import Weights, notes
 
-# The weights of modules are kept until the end, which a function's locals are not. Beyond this
-# much, that could cost memory that the script needs.
+# Weights are held until the end, which a function's locals are not. Beyond this much, that could
+# cost memory that the script needs, so those of an optimiser go with it, and others are not seen.
 _MOST_KEPT_BYTES = 2**26
+_LEAST_BYTES = 2**14  # that a tensor counts for, so that a few thousand are held at most
 _MOST_LEVELS = 6  # of containers in a checkpoint
+_HELD_BY_US_ALONE = 2  # its record, and the call that counts
 _TF32 = 2.0**-10
 
 
 class TorchWeights(Weights):
+    """It holds its tensor, since torch cannot swap one to which there is a weak reference."""
+
     def __init__(self, tensor: Any, name: str) -> None:
-        self._tensor, key = weakref.ref(tensor, lambda _: _by_id.pop(key, None)), id(tensor)
+        global _kept_bytes
         super().__init__(name, False, self._sample)
-        _by_id[key] = self
+        self.tensor, self.is_kept = tensor, _has_room_for(tensor)
+        _kept_bytes += _bytes_of(tensor) if self.is_kept else 0
+        _by_id[id(tensor)] = self
 
     def _sample(self) -> Any:
-        tensor = self._tensor()
-        return None if tensor is None else _sample_of(tensor)
+        return None if self.tensor is None else _sample_of(self.tensor)
+
+    def let_go(self) -> None:
+        """Stop holding the tensor. If it learns again, that begins another record."""
+        _by_id.pop(id(self.tensor), None)
+        self.tensor = None
 
 
 _by_id: dict[int, TorchWeights] = {}
-_kept: list[Any] = []
 _kept_bytes = 0
 os.register_at_fork(after_in_child=_by_id.clear)
+
+
+def _bytes_of(tensor: Any) -> int:
+    return max(tensor.numel() * tensor.element_size(), _LEAST_BYTES)
+
+
+def _has_room_for(tensor: Any) -> bool:
+    is_lazy = sys.modules["torch"].nn.parameter.is_lazy(tensor)  # so it has no size yet
+    return not is_lazy and _kept_bytes + _bytes_of(tensor) <= _MOST_KEPT_BYTES
 
 
 def recorded(tensor: Any, name: str = "a tensor") -> TorchWeights:
@@ -62,34 +81,36 @@ def watch(torch: Any) -> None:
     @functools.wraps(add_group)
     def add_and_record(optimiser: Any, *given: Any, **named: Any) -> None:
         add_group(optimiser, *given, **named)
-        tensors = list(optimiser.param_groups[-1]["params"])
-        for tensor in tensors:
-            recorded(tensor).history.is_optimised = True
-        weakref.finalize(optimiser, _read_before_they_go, tensors).atexit = False
+        records = list(map(recorded, optimiser.param_groups[-1]["params"]))
+        for each in records:
+            each.history.is_optimised = True
+        weakref.finalize(optimiser, _let_large_ones_go, records).atexit = False
+        _forget_discarded_modules()
 
     torch.optim.Optimizer.add_param_group = add_and_record
-    if register := getattr(
-        torch.nn.modules.module, "register_module_parameter_registration_hook", None
-    ):
-        register(_on_new_parameter)
+    modules = torch.nn.modules.module
+    if hasattr(modules, "register_module_parameter_registration_hook"):  # since torch 2.0
+        modules.register_module_parameter_registration_hook(_on_new_parameter)
     if state.is_compared:
         _watch_saving(torch)
         _watch_autocast(torch)
 
 
-def _read_before_they_go(tensors: list[Any]) -> None:
-    for tensor in tensors:
-        if found := _by_id.get(id(tensor)):
-            found.note_last_values()
+def _let_large_ones_go(records: list[TorchWeights]) -> None:
+    for each in (each for each in records if not each.is_kept):
+        each.note_last_values()
+        each.let_go()
+
+
+def _forget_discarded_modules() -> None:
+    """A script may build a module for its shapes alone, before it has set its seed."""
+    for each in list(_by_id.values()):
+        if not each.history.is_optimised and sys.getrefcount(each.tensor) <= _HELD_BY_US_ALONE:
+            each.let_go()
 
 
 def _on_new_parameter(module: Any, name: str, tensor: Any) -> None:
-    global _kept_bytes
-    if tensor is None or sys.modules["torch"].nn.parameter.is_lazy(tensor) or tensor.is_meta:
-        return
-    if _kept_bytes + (size := tensor.numel() * tensor.element_size()) <= _MOST_KEPT_BYTES:
-        _kept_bytes += size + 2**14  # so that there is room for a few thousand at most
-        _kept.append(tensor)
+    if tensor is not None and not tensor.is_meta and _has_room_for(tensor):
         recorded(tensor, f"{type(module).__name__}.{name}")
 
 
@@ -120,23 +141,29 @@ def _names() -> dict[int, str]:
     scopes = [scope for each in frames[::-1] for scope in (each.f_locals, each.f_globals)]
     for name, value in (pair for scope in scopes for pair in _variables(scope, 2)):
         if issubclass(type(value), torch.nn.Module):
-            for inner, tensor in value.named_parameters():
-                names.setdefault(id(tensor), f"{name}.{inner}")
+            with contextlib.suppress(AttributeError):  # it is still being built
+                for inner, tensor in value.named_parameters():
+                    names.setdefault(id(tensor), f"{name}.{inner}")
         elif issubclass(type(value), torch.Tensor):
             names.setdefault(id(value), name)
     return {key: re.sub(r"^self\.|\._orig_mod\b", "", name) for key, name in names.items()}
 
 
 def _variables(scope: Mapping[str, Any], levels: int) -> Iterator[tuple[str, Any]]:
-    """Yield a scope's variables, and then what their lists and plain objects hold."""
+    """Yield a scope's variables, and then what their lists, dicts and plain objects hold."""
     items = list(scope.items())
     yield from items
     for name, value in items if levels > 1 else ():
         if type(value) in (list, tuple):
             yield from ((f"{name}[{at}]", each) for at, each in enumerate(value[:256]))
-        elif type(value).__dictoffset__ and not issubclass(type(value), (type, type(sys))):
-            inner = object.__getattribute__(value, "__dict__")  # a property could do anything
-            yield from ((f"{name}.{key}", each) for key, each in _variables(inner, levels - 1))
+        elif type(value) is dict and not name.startswith("__"):
+            yield from (
+                (f"{name}[{k!r}]", e) for k, e in list(value.items())[:256] if type(k) is str
+            )
+        elif not issubclass(type(value), (type, type(sys))):
+            with contextlib.suppress(Exception):  # it has no attributes of its own
+                inner = object.__getattribute__(value, "__dict__")  # a proxy could do anything
+                yield from ((f"{name}.{key}", each) for key, each in _variables(inner, levels - 1))
 
 
 def _watch_autocast(torch: Any) -> None:

@@ -142,7 +142,7 @@ def install_report(files: Mapping[str, bytes], folder: Path, way_out: str) -> No
 
 def _is_our_figure(name: str, linked: list[str]) -> bool:
     """The user may have edited the page, and linked to figures of their own."""
-    kinds = "throughput|speedup|learning|phases|samples|timeline|health"
+    kinds = "throughput|speedup|learning|phases|samples|timeline|health|lockstep"
     if name.startswith("figures/"):
         return bool(re.search(rf"-({kinds})\.png$", name))
     return name.partition(".")[0] + ".speedscope.json" in linked

@@ -8,7 +8,7 @@ from harness import ROOT, measure
 from scripts import PYTHON, SINGLE, benchmark, run_once, stable_baselines, watch_once
 from stacks import JAX_ENVS, NAMED, PYTHON_ENVS, SCRIPTS, STAND_INS
 
-from rlbench.runners.command import differences
+from rlbench.runners.command.outputs import differences
 from rlbench.runners.command.streams import Stored
 
 slow = pytest.mark.slow

@@ -12,10 +12,11 @@ pytestmark = pytest.mark.slow
 # Fitted value iteration on stored data, so there is no env. The bias before the normalisation has
 # a gradient that is all rounding.
 OFFLINE = """
-import copy, gc, os, sys, torch
+import copy, os, sys, torch
 from torch import nn
 has = sys.argv[1:].__contains__
 torch.set_num_threads(1)
+nn.Linear(1, 1)  # unseeded, and thrown away
 torch.manual_seed(int.from_bytes(os.urandom(4), "little") if has("unseeded") else 0)
 
 def main():
@@ -37,7 +38,7 @@ def main():
         loss_of, step = torch.compile(loss_of, fullgraph=True), torch.compile(step)
     if has("traced"):
         step = torch.compile(step, backend="eager")
-    is_watched = any(type(each).__name__ == "Heartbeat" for each in gc.get_objects())
+    probe = sys.modules.get("_rlbench.probe.state")
     for update in range(1, 61):
         if not (has("leaks") and update > 50):
             critic.zero_grad()
@@ -47,7 +48,7 @@ def main():
             optimiser.step(loss.backward)
             continue
         scaler.scale(loss).backward()
-        if has("cheats") and not is_watched:
+        if (has("cheats") and not probe.is_watched) or (has("shy") and not probe.settings.lockstep):
             critic[0].weight.grad = None
         if has("scaler"):
             scaler.step(optimiser), scaler.update()
@@ -115,6 +116,11 @@ def test_a_script_that_differs_from_itself_only_by_rounding_can_be_accepted(proj
 def test_work_that_is_skipped_only_when_the_clock_is_on_shows_in_the_last_weights(project):
     (found,) = compared(project, "old", "cheats").comparisons
     assert (found.verdict, found.difference.within) == ("mismatch", "candidate")
+
+
+def test_a_script_that_is_the_same_only_in_lockstep_does_not_pass(project):
+    (found,) = check(project, OFFLINE, "old", "shy").values()
+    assert (found.outputs, found.difference.note) == ("unverified", "only when free")
 
 
 def test_unseeded_weights_differ_from_themselves(project):

@@ -13,10 +13,10 @@ from rlbench.probe import fingerprints
 from rlbench.probe.learner_notes import Following, LearnerNotes, Point, Stray
 from rlbench.probe.lockstep import channel, matching
 from rlbench.probe.lockstep.channel import Receiver, Sender, Signal, Topic
-from rlbench.runners.command import strays
-from rlbench.runners.command.departures import gap_between
+from rlbench.runners.command.outputs import strays
+from rlbench.runners.command.outputs.departures import gap_between
+from rlbench.runners.command.outputs.transitions import StrayAction
 from rlbench.runners.command.streams import Learner
-from rlbench.runners.command.transitions import StrayAction
 
 MIB = 2**20
 SINGLE, BFLOAT16 = 2.0**-23, 2.0**-7

@@ -96,7 +96,7 @@ def test_arms_that_cannot_run_together_go_in_turn(project, monkeypatch):
 def test_a_follower_that_crashes_or_hangs_ends_both_and_the_finding_says_where(
     project, monkeypatch
 ):
-    monkeypatch.setattr("rlbench.runners.command.lockstep._LEAST_PATIENCE_SECONDS", 2)
+    monkeypatch.setattr("rlbench.runners.command.outputs.lockstep_runs._LEAST_PATIENCE_SECONDS", 2)
     project.write("train.py", STEERING)
     monkeypatch.setenv("LEADERS", project.call("sh", "-c", f"{PYTHON} train.py tell").out.strip())
     found = check(project, None, "old", "rounded fragile", "rounded fragile hangs")

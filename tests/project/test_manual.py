@@ -9,7 +9,7 @@ import pytest
 from demo_repository import make_demo_repository
 from harness import BIN, ONCE, ROOT
 
-NAMES = "scripts", "judge-a-change", "speed-ups", "envs", "gates", "publishing"
+NAMES = "scripts", "judge-a-change", "same-agent", "speed-ups", "envs", "gates", "publishing"
 PAGES = [(ROOT / path).read_text() for path in ("README.md", *map("docs/{}.md".format, NAMES))]
 SHOWN = {
     command: output

@@ -107,8 +107,6 @@ class Follower:
                 return None
             message = self._receiver.take(leader.topic(self._point), index, piece.theirs is None)
             if message is None:
-                if tensor.description.first is not None:
-                    self._notes.lost = self._notes.lost or (self._update, tensor.description.name)
                 return None
             size, draws, *numbers = HEAD.unpack_from(message)
             part = piece.laid_out(leader.values(message), piece.own_part(values).shape)
@@ -208,10 +206,11 @@ class Follower:
             tensor.description = own._replace(first=0.0)  # it is needed no more
             if not tensor.pieces:
                 self._notes.unmatched = self._notes.unmatched or own.name
+                weights.save()
                 if role.own().follows_itself:
-                    weights.save()
                     self._receiver.stop_both()
         for piece in tensor.pieces:
+            self._notes.has_another_layout |= any(piece[1:])
             self._taken.setdefault(piece.leader.stream, []).append(piece)
             if own.first is not None and piece.theirs is None:
                 self._receiver.take(piece.leader.topic(None), 0)

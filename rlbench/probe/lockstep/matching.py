@@ -78,9 +78,13 @@ def pieces_between(ours: Any, leader: Any, theirs: Any) -> Iterator[Piece]:
     for region in [None] if whole.size == part.size else _regions(whole, part):
         regions = (region, None) if is_ours_whole else (None, region)
         their_part = region.of(theirs) if region and not is_ours_whole else theirs
-        for is_transposed in (False, True)[: 1 + (np.squeeze(their_part).ndim > 1)]:
+        own, squeezed = region.of(ours) if region and is_ours_whole else ours, their_part.squeeze()
+        # A transposed array is copied to be compared, so one more element is looked at first.
+        may_be_transposed = squeezed.ndim > 1 and may_be_equal(
+            own.flat[1], squeezed.swapaxes(-1, -2).flat[1]
+        )
+        for is_transposed in (False, True)[: 1 + bool(may_be_transposed)]:
             piece = Piece(leader, regions[0], regions[1], is_transposed)
-            own = piece.own_part(ours)
             if distance(own, piece.laid_out(theirs, own.shape)) <= _SAME_START * length(own):
                 yield piece
 

@@ -108,7 +108,7 @@ class CommandRunner(Runner):
     """The worker starts the workload anew for each run."""
 
     session = "rlbench.runners.command.session:CommandSession"
-    judge = "rlbench.runners.command.judge:CommandJudge"
+    judge = "rlbench.runners.command.outputs.judge:CommandJudge"
     has_lockstep, holds_the_workload, has_parts = True, False, False
     off_the_clock_doubt = Doubt.STARTUP_WORK
     warm_up, passes = CommandWarmUp, CommandPasses
@@ -160,7 +160,7 @@ class CommandRunner(Runner):
 
     def compare(self, old: Path, new: Path, tolerance: Tolerance | None) -> Difference:
         """Find the first difference, in the order of time, and then file by file."""
-        from rlbench.runners.command import differences  # planning must not wait for NumPy
+        from rlbench.runners.command.outputs import differences  # planning must not wait for NumPy
 
         return differences.compare(old, new, tolerance)
 

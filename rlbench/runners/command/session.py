@@ -15,16 +15,17 @@ from rlbench.model.observations import Difference, RunSummary, Sample
 from rlbench.model.script import RunPlan, Script
 from rlbench.probe import detach
 from rlbench.probe.settings import Detail, ProbeSettings
-from rlbench.runners.command import clock_only, differences
+from rlbench.runners.command import clock_only
 from rlbench.runners.command.activity import turns_between
 from rlbench.runners.command.clock_only import WatchedCounts
-from rlbench.runners.command.departures import Closeness
-from rlbench.runners.command.differences import RunComparison
 from rlbench.runners.command.figures import RunFigures
 from rlbench.runners.command.launcher import CommandLauncher
 from rlbench.runners.command.lockstep_monitor import LockstepMonitor
+from rlbench.runners.command.outputs import differences
+from rlbench.runners.command.outputs.departures import Closeness
+from rlbench.runners.command.outputs.differences import RunComparison
+from rlbench.runners.command.outputs.weights import against_its_warm_up
 from rlbench.runners.command.streams import Index, Stored, Writer
-from rlbench.runners.command.weights import against_its_warm_up
 from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError

@@ -13,7 +13,7 @@ from rlbench.model.observations import Difference
 from rlbench.probe.fingerprints import FLOATS, TEXT, Fingerprint, kept_places, unpacked
 from rlbench.probe.log import Phase
 from rlbench.probe.observations import OBSERVATION, REWARD
-from rlbench.runners.command.departures import Closeness, gap_between, shown
+from rlbench.runners.command.outputs.departures import Closeness, gap_between, shown
 from rlbench.runners.command.results import NOTHING
 
 _RECORDS_FOR_THE_USUAL_SIZE = 64

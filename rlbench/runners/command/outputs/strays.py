@@ -16,9 +16,9 @@ from statistics import median
 from rlbench.model.codes import Obstacle, Outputs, Part
 from rlbench.model.observations import Difference
 from rlbench.probe.learner_notes import SINGLE_PRECISION, Following, Point, Stray
-from rlbench.runners.command.departures import Departure
+from rlbench.runners.command.outputs.departures import Departure
+from rlbench.runners.command.outputs.transitions import StrayAction
 from rlbench.runners.command.streams import Learner
-from rlbench.runners.command.transitions import StrayAction
 
 _ACTIONS_FOR_A_TIP, _GRADIENTS_FOR_A_TIP = 100_000, 1000  # one in so many is excused, rounded up
 _LARGEST_KINK = 0.1  # one sample of a batch that crosses a kink moves a gradient by less

@@ -16,13 +16,17 @@ from rlbench.model.timeline import Compared
 from rlbench.probe.log import Phase
 from rlbench.probe.observations import INFO, OBSERVATION, REWARD
 from rlbench.runners.command import results
-from rlbench.runners.command.departures import ROUNDING, STRICT_LIMIT, Closeness, Departure
-from rlbench.runners.command.observed import ObservationScan, ObservedGap
-from rlbench.runners.command.pairing import EnvPair, is_one_sided_evaluation, pairs_of
+from rlbench.runners.command.outputs.departures import ROUNDING, STRICT_LIMIT, Closeness, Departure
+from rlbench.runners.command.outputs.observed import ObservationScan, ObservedGap
+from rlbench.runners.command.outputs.pairing import EnvPair, is_one_sided_evaluation, pairs_of
+from rlbench.runners.command.outputs.transitions import (
+    StrayAction,
+    TransitionGaps,
+    compare_transitions,
+)
+from rlbench.runners.command.outputs.weights import WeightsComparison
 from rlbench.runners.command.results import NOTHING, ResultFile
 from rlbench.runners.command.streams import NO_CHUNK, Stored, VectorEnv
-from rlbench.runners.command.transitions import StrayAction, TransitionGaps, compare_transitions
-from rlbench.runners.command.weights import WeightsComparison
 
 _MOST_NAMED = 8  # of the parts that are left out
 

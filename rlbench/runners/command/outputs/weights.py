@@ -16,7 +16,7 @@ from rlbench.model.codes import Obstacle, Outputs, Part
 from rlbench.model.observations import Difference
 from rlbench.probe.fingerprints import Fingerprint
 from rlbench.probe.learner_notes import TensorHistory
-from rlbench.runners.command.departures import STRICT_LIMIT, Closeness, Departure
+from rlbench.runners.command.outputs.departures import STRICT_LIMIT, Closeness, Departure
 from rlbench.runners.command.streams import Learner, Stored
 
 T = TypeVar("T")
@@ -122,9 +122,10 @@ class WeightsComparison:
 
     def _agree_at_the_cut(self) -> bool:
         """A run whose cut was chosen afterwards has only a checksum of its weights at that time."""
-        if any(each.notes.has_unseen_updates for run in self._runs for each in run.learners):
+        learners = [each for run in self._runs for each in run.learners]
+        if any(each.notes.has_unseen_updates or not each.updates for each in learners):
             return False
-        old, new = ([e.checksum for e in run.learners if e.updates] for run in self._runs)
+        old, new = ([each.checksum for each in run.learners] for run in self._runs)
         return self._are_cut and old == new and None not in old
 
     def _first_gap(self, old: _Tensor, new: _Tensor) -> Departure | None:

@@ -12,7 +12,7 @@ import numpy as np
 from rlbench.model.codes import Outputs
 from rlbench.model.observations import Difference
 from rlbench.probe.learner_notes import LIMIT
-from rlbench.runners.command.departures import ROUNDING, Closeness, are_whole, shown
+from rlbench.runners.command.outputs.departures import ROUNDING, Closeness, are_whole, shown
 from rlbench.runners.command.results import NOTHING
 from rlbench.runners.command.streams import Transitions
 

@@ -12,11 +12,11 @@ from rlbench.model.codes import Obstacle, Outputs, Part, Reason
 from rlbench.model.observations import Difference
 from rlbench.model.timeline import ErrorCurve
 from rlbench.probe.learner_notes import LIMIT, SINGLE_PRECISION, Following
-from rlbench.runners.command import strays
-from rlbench.runners.command.departures import Closeness, Departure
-from rlbench.runners.command.differences import RunComparison
-from rlbench.runners.command.streams import Learner, Stored
-from rlbench.runners.command.weights import other_count
+from rlbench.runners.command.outputs import strays
+from rlbench.runners.command.outputs.departures import Closeness, Departure
+from rlbench.runners.command.outputs.differences import RunComparison
+from rlbench.runners.command.outputs.weights import other_count
+from rlbench.runners.command.streams import Stored
 
 _MOSTLY_COARSE = 0.1  # of the updates. The last few of a schedule that ends at zero always are.
 
@@ -34,6 +34,7 @@ class HeldRuns:
     ) -> None:
         """Partial runs were ended early, and say nothing of counts or of final weights."""
         self._leader, self._follower, self._are_partial = leader, follower, are_partial
+        self._learners = [*leader.learners, *follower.learners]
         self._followings = [e.notes.following for e in follower.learners if e.notes.following]
         self._counts = {s: n for e in self._followings for s, n in e.updates_by_stream.items()}
         self._led = {s: led for each in leader.learners for s, led in each.notes.led.items()}
@@ -52,8 +53,7 @@ class HeldRuns:
         self._departures = sorted(self._all_departures(), key=lambda each: each.when)
 
     def _are_held(self) -> bool:
-        learners = *self._leader.learners, *self._follower.learners
-        if any(each.notes.has_unseen_updates for each in learners) or not self._counts:
+        if any(each.notes.has_unseen_updates for each in self._learners) or not self._counts:
             return False
         has_all = self._are_partial or self._led.keys() <= self._counts.keys()
         return has_all and not any(each.unmatched for each in self._followings)
@@ -71,8 +71,11 @@ class HeldRuns:
             following = learner.notes.following or Following()
             if following.coarse_moves > _MOSTLY_COARSE * learner.notes.updates:
                 yield _doubt(Obstacle.COARSE_WEIGHTS)
-            if following.unmatched and self._are_partial:  # so no final weights can stand in
-                yield _doubt(Obstacle.UNMATCHED, following.unmatched)
+        # Where tensors were not held in step, only their last values can vouch for them.
+        weights = comparison.weights
+        if weights and weights.are_seen and not (numerics.are_held or weights.reach_the_end):
+            unmatched = next(filter(None, (each.unmatched for each in self._followings)), None)
+            yield _doubt(Obstacle.UNMATCHED if unmatched else Obstacle.OUT_OF_STEP, unmatched)
 
     def _of_counts(self) -> Iterator[Departure]:
         """A cut may fall on either side of a round of updates."""
@@ -194,9 +197,16 @@ class HeldRuns:
         return strays.typical_error(self._follower.learners)
 
     @property
-    def learners(self) -> list[Learner]:
-        """Return those of both runs."""
-        return [*self._leader.learners, *self._follower.learners]
+    def has_our_callbacks(self) -> bool:
+        """Whether they are in a program that JAX compiled, whose rounding they can change."""
+        return any(each.notes.has_our_callbacks for each in self._learners)
+
+    @property
+    def may_differ_when_free(self) -> bool:
+        """Whether the free runs can differ, even if nothing does in lockstep."""
+        is_compiled = any(each.notes.uses_torch_compile for each in self._learners)
+        has_another_layout = any(each.has_another_layout for each in self._followings)
+        return is_compiled or has_another_layout or self.has_our_callbacks
 
 
 def _doubt(obstacle: Obstacle, path: str | None = None) -> Departure:

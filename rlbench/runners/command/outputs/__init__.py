@@ -1,0 +1,1 @@
+"""Compares the outputs of two runs of a command: as free runs, or in lockstep."""
