@@ -92,7 +92,7 @@ def test_with_no_gain_there_is_nothing_to_paste(project):
 
 
 @pytest.mark.slow
-def test_trajectories_that_part_after_rounding_are_told_from_another_agent(project):
+def test_a_switch_that_only_rounds_continuous_actions_is_close(project):
     project.write(
         "train.py",
         """
@@ -110,7 +110,7 @@ def test_trajectories_that_part_after_rounding_are_told_from_another_agent(proje
     )
     arms = {"a": {}, "b": {"switches": ["fused-optimizer"]}}
     (found,) = measure(benchmark(f"{PYTHON} train.py", compare=arms)).typed.comparisons
-    assert (Trial("", found).finding, found.difference.step > 1) == ("parts-by-rounding", True)
+    assert (found.outputs, Trial("", found).finding in ("faster", "no-gain")) == ("close", True)
 
 
 def test_an_unknown_switch_is_refused_and_the_switches_load_no_library(project):

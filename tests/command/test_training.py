@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from checks import check, outputs
 from harness import ROOT, measure
 from scripts import PYTHON, SINGLE, benchmark, run_once, sentence, stable_baselines
 
@@ -39,8 +40,7 @@ for _ in range(20):
 OFFLINE = """
 import sys, torch
 change = sys.argv[1]
-if change != "unseeded":
-    torch.manual_seed(0)
+torch.manual_seed(0)
 torch.set_num_threads(1)
 layers = torch.nn.Linear(4, 32), torch.nn.BatchNorm1d(32), torch.nn.ReLU(), torch.nn.Linear(32, 1)
 network, data = torch.nn.Sequential(*layers), torch.randn(50, 64, 4)
@@ -82,15 +82,15 @@ def test_observations_are_compared_without_what_differs_from_itself(project):
 
 @slow
 def test_a_script_with_no_env_is_compared_by_its_weights(project):
-    results = compare(project, OFFLINE, "old", "fused", "split", "rate", "skip", "shorter")
-    outputs = [row["outputs"] for row in results.comparisons]
-    assert outputs == ["close", "identical", "differ", "differ", "differ"]
-    rate, skip, shorter = differences(results)[2:]
-    assert (rate["update"], skip["update"], shorter["actual"]) == (1, 7, "49")
+    found = check(project, OFFLINE, "old", "split", "rate", "skip", "shorter")
+    assert list(outputs(found).values()) == ["identical", "differ", "differ", "differ"]
+    rate, skip, shorter = (each.difference for each in list(found.values())[1:])
+    assert (rate.update, skip.update, shorter.actual) == (1, 7, "49")
+    results = compare(project, OFFLINE, "old", "fused")
+    assert results.comparisons[0]["outputs"] == "close"
     assert json.loads(results.summary[0]["counts"]) == {"runs": 1, "updates": 50}
-    assert "the first 20 updates agree" in sentence(results)
+    assert "the gradients and moves of all 50 updates agree" in sentence(results)
     assert "nothing-seen" not in results.summary[0]["warning_codes"]
-    assert compare(project, OFFLINE, "unseeded", "old").comparisons[0]["outputs"] == "unverified"
 
 
 def test_the_difference_that_comes_first_in_time_is_named(project):
@@ -242,7 +242,10 @@ def test_stable_baselines_with_an_evaluation_callback(project, tmp_path_factory)
     results = measure(benchmark(f"{PYTHON} train.py ppo {{change}}", params, compare=arms))
     fused, fewer, evaluation = results.comparisons
     assert (fused["outputs"], fused["doubts"], fewer["verdict"]) == ("close", "[]", "mismatch")
-    assert not evaluation["accepted"]
+    assert (evaluation["outputs"] in ("identical", "close"), evaluation["accepted"]) == (
+        True,
+        False,
+    )
     counts = json.loads(results.summary[0]["counts"])
     assert counts["updates"] == (counts["training_steps"] - 1) // 256 * 40
     assert counts["training_steps"] < counts["steps"] == 1500

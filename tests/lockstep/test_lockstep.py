@@ -27,7 +27,7 @@ def main():
         optimiser = None if has("by-hand") else torch.optim.SGD(weights, 2**-6)
     else:
         optimiser = torch.optim.Adam(weights, 1e-2, fused=has("fused") or None)
-    scaler = torch.amp.GradScaler("cpu", 2.0**126, enabled=has("scaler"))
+    scaler = torch.amp.GradScaler("cpu", enabled=has("scaler"))
 
     def loss_of(batch):
         aim = batch[:, :1] + 0.9 * target(0.8 * batch).detach()
@@ -47,7 +47,7 @@ def main():
         if has("closure"):
             optimiser.step(loss.backward)
             continue
-        scaler.scale(loss).backward()
+        scaler.scale(loss * 1e38 if has("scaler") and update == 5 else loss).backward()
         if (has("cheats") and not probe.is_watched) or (has("shy") and not probe.settings.lockstep):
             critic[0].weight.grad = None
         if has("scaler"):
@@ -96,7 +96,7 @@ def test_a_step_by_hand_is_judged_by_its_last_weights(project):
 def test_gradients_are_taken_without_a_scalers_factor_and_after_a_closure(project, way):
     (found,) = check(project, OFFLINE, way, f"{way} fused").values()
     assert (found.outputs, found.difference.compared.in_lockstep) == ("close", True)
-    assert (found.difference.compared.updates < 60) == (way == "scaler")  # it skips overflows
+    assert found.difference.compared.updates == 60 - (way == "scaler")  # it skips an overflow
 
 
 def compared(project, *changes):

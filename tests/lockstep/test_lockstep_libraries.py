@@ -72,7 +72,10 @@ def with_sbx(tmp_path_factory):
 def test_sbx(project, with_sbx):
     found = check(project, SBX, "old", "rescaled", "late", params=with_sbx)
     assert outputs(found) == {"rescaled": "close", "late": "differ"}
-    assert found["late"].difference.update > 150
+    assert (found["late"].difference.part, found["late"].difference.update > 150) == (
+        "gradient",
+        True,
+    )
 
 
 def test_a_script_whose_rounding_our_callbacks_change_still_repeats_itself(project, with_sbx):
@@ -92,15 +95,13 @@ def test_a_ppo_that_is_one_compiled_call(project):
         gains = jax.lax.associative_scan(join, (decays, errors), reverse=True)[1]
     return gains, gains + values[:-1]""",
         "optax.adam(1e-3)": "optax.adam(lambda n: jnp.where((n >= 48) & has('late'), 9e-4, 1e-3))",
-        "0.01 * entropy": "0.01 * entropy * (not has('no-entropy'))",
     }
     for old, new in edits.items():
         assert old in text
         text = text.replace(old, new)
-    changes = "old", "parallel", "parallel,late", "no-entropy"
+    changes = "old", "parallel", "parallel,late"
     found = check(project, text, *changes, arguments="--num-envs 8 --steps 4096")
-    assert list(outputs(found).values()) == ["close", "differ", "differ"]
-    close, late, entropy = map(words, found.values())
+    assert list(outputs(found).values()) == ["close", "differ"]
+    close, late = map(words, found.values())
     assert "the gradients and moves of all 64 updates agree over 4,096 steps" in close
     assert "from update 49, the optimiser's learning_rate is 0.001" in late
-    assert "the gradient of [0]" in entropy

@@ -107,6 +107,26 @@ def test_a_follower_that_crashes_or_hangs_ends_both_and_the_finding_says_where(
     assert project.processes() == []
 
 
+@slow
+def test_less_evaluation_is_left_out_and_named_but_another_policy_in_it_differs(project):
+    text = """
+    import sys, gymnasium
+    has = sys.argv[1:].__contains__
+    train, test = gymnasium.make("CartPole-v1"), gymnasium.make("CartPole-v1")
+    train.reset(seed=0), test.reset(seed=1)
+    for step in range(1, 601):
+        if train.step(step % 2)[2]:
+            train.reset()
+        for _ in range((1 if has("shorter") else 2) * (step % (300 if has("rarer") else 150) == 0)):
+            test.reset()
+            while not test.step(int(has("other")))[2]:
+                pass
+    """
+    found = check(project, text, "old", "rarer", "shorter", "other")
+    assert list(outputs(found).values()) == ["identical", "identical", "differ"]
+    assert "do not both have it: an evaluation on CartPole-v1" in words(found["shorter"])
+
+
 def test_the_keys_of_an_action_and_a_reward_are_compared(project):
     text = """
     import sys, gymnasium

@@ -5,6 +5,7 @@ from __future__ import annotations
 import faulthandler
 import os
 import signal
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from rlbench.runners.command.outputs import differences
 from rlbench.runners.command.outputs.departures import Closeness
 from rlbench.runners.command.outputs.differences import RunComparison
 from rlbench.runners.command.outputs.weights import against_its_warm_up
-from rlbench.runners.command.streams import Index, Stored, Writer
+from rlbench.runners.command.streams import Index, Stored, Trajectory, Writer
 from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
@@ -121,12 +122,10 @@ class CommandSession:
     ) -> RunFigures:
         """Make a watched run, and add to the index of its outputs what follows from its record."""
         watched = self._run(seed, probe, outputs, lockstep)
-        turns = turns_between(watched.record, watched.training) if watched.is_sure else {}
-        turns = {at: each for at, each in turns.items() if not watched.record.groups[at].are_copies}
         is_counted_by = self._plan.is_clock_only or clock_only.is_called_for(watched)
         index = _index(outputs)
         index = index._replace(
-            trajectories=[e._replace(evaluates_at=turns.get(e.group)) for e in index.trajectories],
+            trajectories=_with_their_purposes(index.trajectories, watched),
             updates_overlap=watched.activity.updates_overlap,
             longest_round=watched.activity.longest_round,
             is_mostly_unseen=watched.is_mostly_unseen,
@@ -210,6 +209,17 @@ class CommandSession:
             if found and found.outputs == Outputs.DIFFER:
                 return found
             return against_its_warm_up(watched, timed, Closeness(expected.tolerance)) or found
+
+
+def _with_their_purposes(envs: list[Trajectory], run: RunFigures) -> list[Trajectory]:
+    """Mark the envs that evaluate, if it is clear which those are."""
+    turns = turns_between(run.record, run.training) if run.is_sure else {}
+    turns = {at: each for at, each in turns.items() if not run.record.groups[at].are_copies}
+    episodes = Counter(run.record.episodes["env"].tolist())
+    return [
+        each._replace(evaluates_at=turns.get(each.group), episodes=episodes[number])
+        for number, each in enumerate(envs)
+    ]
 
 
 def _index(outputs: str) -> Index:

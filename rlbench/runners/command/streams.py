@@ -45,6 +45,7 @@ class Trajectory(NamedTuple):
     key: str  # by which lockstep pairs it, if it has one
     line: str  # of the user's, which made its first step
     evaluates_at: list[int] | None = None  # the training's steps at its turns, if it evaluates
+    episodes: int = 0
 
 
 class VectorEnv(NamedTuple):

@@ -54,7 +54,8 @@ class _FreeRuns(NamedTuple):
 
     @property
     def other_start(self) -> Difference | None:
-        return self.comparison.weights.other_start() if self.comparison.weights else None
+        weights, differ = self.comparison.weights, self.difference.outputs == Outputs.DIFFER
+        return weights.other_start() if weights and differ else None
 
     @property
     def parts_that_differ(self) -> list[Difference]:

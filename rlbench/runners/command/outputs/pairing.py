@@ -52,13 +52,17 @@ def _taken_from(left: _Left, key: Callable[[Trajectory], Hashable]) -> Iterator[
 
 
 def is_one_sided_evaluation(pair: EnvPair, is_cut: bool) -> bool:
-    """Whether it is an evaluation that one run lacks, or makes at other times of the training."""
-    times = [each.evaluates_at for each in (pair.old, pair.new) if each]
-    if None in times or len(times) < 2:
-        return None not in times
-    old, new = (list(each or ()) for each in times)
-    common = min(len(old), len(new))
-    return old[:common] != new[:common] if is_cut else old != new
+    """Whether it is an evaluation that one run lacks, or makes at other times or for longer.
+
+    Another policy changes an evaluation's steps or its episodes, but a script fixes one of the two.
+    """
+    envs = [each for each in (pair.old, pair.new) if each]
+    times = [each.evaluates_at for each in envs if each.evaluates_at is not None]
+    if len(times) < 2:
+        return len(times) == len(envs)
+    common = min(map(len, times)) if is_cut else None
+    is_longer = envs[0].steps != envs[1].steps and envs[0].episodes != envs[1].episodes
+    return is_longer or times[0][:common] != times[1][:common]
 
 
 def keys_for_lockstep(leader: Index, follower: Index) -> list[dict[str, str | None]]:
