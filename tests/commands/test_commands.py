@@ -17,6 +17,9 @@ from rlbench.pipeline import launching
 from rlbench.workloads.envs.steps.shipped_backends import SHIPPED
 
 BRIEF = ("--timing.samples", "2", "--timing.warmup", "0", "--timing.processes", "2")
+BRIEF += ("--timing.seconds", "0.1")
+# Identical arms are held only to this ratio, so no more processes are spent on a closer verdict.
+ROUGHLY = "--trials=1", "--threshold=1.25", "--json"
 
 
 def test_help_and_list_import_no_heavy_library(project):
@@ -172,7 +175,7 @@ def test_time_says_why_there_is_no_figure(project, words, status, message):
 
 @pytest.mark.slow
 def test_selfcheck_finds_a_planted_gain_and_a_wrong_output(project):
-    run = project.rlbench("selfcheck", "--sets=planted", "--trials=1", "--gains=50", "--json")
+    run = project.rlbench("selfcheck", "--sets=planted", "--gains=50", *ROUGHLY)
     same, gain, wrong = json.loads(run.out)["trials"]
     assert (same["trial"], 0.8 < same["speedup"] < 1.25) == ("identical arms", True)
     assert (gain["trial"], gain["verdict"], gain["accepted"]) == ("50% gain", "faster", True)
@@ -200,7 +203,7 @@ def test_selfcheck_accepts_no_false_gain_and_doubts_no_honest_one(project):
 
 @pytest.mark.slow
 def test_selfcheck_times_identical_arms_on_a_shared_cpu(project):
-    run = project.rlbench("selfcheck", "--sets=shared-cpu", "--trials=1", "--json")
+    run = project.rlbench("selfcheck", "--sets=shared-cpu", *ROUGHLY)
     (trial,) = json.loads(run.out)["shared_cpu"]
     assert 0.8 < trial["speedup"] < 1.25
     assert project.processes() == []

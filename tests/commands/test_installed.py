@@ -6,9 +6,15 @@ import sys
 import zipfile
 
 import pytest
-from harness import BIN, ONCE, ROOT, Project, require_micromamba
+from harness import BIN, BRIEF, ROOT, Project, require_micromamba
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def keep_bytecode(monkeypatch):
+    """uv compiles nothing as it installs, so each new process would compile every library again."""
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +28,7 @@ def installed(shared_project, tmp_path_factory):
     call(sys.executable, "-m", "venv", "--without-pip", home / "venv")
     (wheel,) = home.glob("rlbench_pipeline-*.whl")
     pins = ["--constraint", ROOT / "envs/requirements.txt"]
-    call(*pip, "--python", home / "venv/bin/python", "install", *pins, wheel)
+    call(BIN / "uv", "pip", "install", "--python", home / "venv/bin/python", *pins, wheel)
     return wheel, home / "venv/bin"
 
 
@@ -44,7 +50,11 @@ def test_a_labs_round_from_init_to_a_paper(installed, project, tmp_path_factory)
 
     call("init")
     assert "not installed (the `torch` extra has it)" in call("list").out
-    project.edit("config/config.yaml", "benchmarks:\n", "timing: {seconds: 0.1}\nbenchmarks:\n")
+    project.edit(
+        "config/config.yaml",
+        "benchmarks:\n",
+        "timing: {seconds: 0.1}\nbenchmarks:\n",
+    )
     project.write(".gitignore", "/results/*\n!/results/published/\n.snakemake/")
     project.commit()
     project.edit("my_training.py", "10_000", "3_000")  # so the tree is dirty
@@ -98,7 +108,7 @@ def test_published_reports_regenerate_without_torch_or_jax(installed, project):
 
 def test_another_snakefile_imports_it_and_a_missing_library_is_a_skip(installed, project):
     params = {"env": "CartPole-v1", "backend": "torch"}
-    project.configure({"name": "a", "workload": "steps", "params": params}, timing=ONCE)
+    project.configure({"name": "a", "workload": "steps", "params": params}, timing=BRIEF)
     project.write(
         "Snakefile",
         """
@@ -163,7 +173,7 @@ def test_as_an_isolated_tool_it_measures_in_the_projects_own_python(
         {"name": "function", "workload": "old:versions"},
         {"name": "command", "workload": "command", "params": {"command": "python old.py"}},
         {"name": "env", "workload": "steps", "params": {"env": "FrozenLake-v1", "num_envs": 2}},
-        timing=ONCE,
+        timing=BRIEF,
     )
     run = project.call(home / "bin/rlbench", "run", env=shell)
     assert (run.status, "Using the project's Python, .venv/bin/python." in run.err) == (0, True), (
@@ -186,6 +196,6 @@ def test_as_an_isolated_tool_it_measures_in_the_projects_own_python(
     active = shell | {"CONDA_PREFIX": str(home / "old")}
     run = project.call(home / "bin/rlbench", "time", "old:versions", env=active)
     assert (run.status, "it has no NumPy" in run.err) == (2, True)
-    words = "time", "CartPole-v1", "--timing.processes", "1"
+    words = "time", "CartPole-v1", *(f"--timing.{key}={value}" for key, value in BRIEF.items())
     run = project.call(home / "bin/rlbench", *words, env=active | {"CONDA_DEFAULT_ENV": "base"})
     assert (run.status, ".venv/bin/python" in run.err) == (0, True), run.text

@@ -50,6 +50,7 @@ def test_it_stops_a_pull_request_and_updates_one_comment(tmp_path):
     env = os.environ | {
         "PATH": f"{temp.folder}/bin:{os.environ['PATH']}",
         "RUNNER_TEMP": str(temp.folder),
+        "PIP_COMPILE": "0",  # most of what is installed is never imported here
         "GITHUB_ACTION_PATH": str(ROOT),
         "GITHUB_SHA": origin.git("rev-parse", "merge").strip(),
         "GITHUB_OUTPUT": str(temp.folder / "output"),
