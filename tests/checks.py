@@ -13,7 +13,8 @@ def check(project, text, *changes, arguments="", params=(), **keys):
     arms = {each: {"command": f"{PYTHON} train.py {arguments} {each}"} for each in changes}
     benchmark = {"name": "b", "workload": "command", "params": dict(params), "compare": arms}
     results = checking.check({"benchmarks": [benchmark | keys]})
-    assert [each.notes.reason for each in results.cases if each.status.is_broken] == []
+    broken = [each.notes for each in results.cases if each.status.is_broken]
+    assert not broken, f"{broken[0].reason}\n{broken[0].log_tail}"
     return {each.candidate.notes.arm: each for each in results.comparisons}
 
 

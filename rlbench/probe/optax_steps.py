@@ -53,7 +53,7 @@ class _Tree(NamedTuple):
         ends = list(itertools.accumulate(map(math.prod, self.shapes)))
         parts = zip([0, *ends], ends, self.shapes)
         return [
-            flat[..., start:end].reshape(*flat.shape[:-1], *shape) for start, end, shape in parts
+            flat[..., start:end].reshape(flat.shape[:-1] + shape) for start, end, shape in parts
         ]
 
     def put_back(self, flat: Any, tree: Any) -> Any:

@@ -64,8 +64,10 @@ model.learn(40, reset_num_timesteps=False)
 @pytest.fixture(scope="module")
 def with_sbx(tmp_path_factory):
     libraries = tmp_path_factory.mktemp("sbx") / "site-packages"
-    pins = "sbx-rl==0.28.0", "stable-baselines3==2.9.0", "tfp-nightly==0.26.0.dev20261216"
-    pip_install(sys.executable, "--no-deps", "--target", libraries, *pins, "gast", "decorator")
+    pins = "sbx-rl==0.28.0", "stable-baselines3==2.9.0", "tfp-nightly>=0.26.0.dev20250831"
+    pip_install(
+        sys.executable, "--no-deps", "--target", libraries, *pins, "decorator", "gast", "six"
+    )
     return {"environ": {"PYTHONPATH": str(libraries)}}
 
 

@@ -96,7 +96,8 @@ class CommandJudge(OutputsJudge):
             if ending.outputs:  # the leader's run is a second free one
                 again = self._of_second_run(old, ending.outputs[0], ending.are_partial)
             found = self._of_held_runs(ending, old, new, again.varying, free)
-        if found.outputs in _AGREE or not again.difference or found.part is Part.SETTING:
+        has_values = found.expected is not None and found.part is not Part.SETTING
+        if not (has_values and again.difference):
             return found
         # The baseline does not repeat itself to the bit, and that may be all that was seen.
         if not self._may_be_rounding(again.difference, free.has_weights):
