@@ -4,12 +4,12 @@ import shlex
 
 import pytest
 
-from rlbench import api, cli
+from rlbench import cli
 from rlbench.commands import commit_pairs, one_off
 from rlbench.commands.options import TakesParameters
 from rlbench.config.schema import HARNESS_KEYS, BenchmarkConfig, CommandKeys, TimingConfig
 from rlbench.measure.process import arguments_of
-from rlbench.oneoff.direct import suite_from
+from rlbench.oneoff import direct
 from rlbench.runners.command.workload import Command
 
 MEASURING = {n: c for n, c in cli.rlbench.commands.items() if isinstance(c, TakesParameters)}
@@ -26,16 +26,17 @@ class PlannedError(Exception):
 
 @pytest.fixture
 def suite_of(project, monkeypatch):
-    def stop(config, origin, *_, **__):
-        raise PlannedError(suite_from(config, origin))
+    def stop(suite, *_, **__):
+        raise PlannedError(suite)
 
     def planned(*words):
         with pytest.raises(PlannedError) as stopped:
             cli.main(words)
         return stopped.value.args[0]
 
-    for module, name in ((api, "measure"), (one_off, "measure"), (commit_pairs, "suite_from")):
-        monkeypatch.setattr(module, name, stop)
+    monkeypatch.setattr(direct, "make_plan", stop)
+    # `bisect` and `history` would ask git for their range first.
+    monkeypatch.setattr(commit_pairs, "suite_from", lambda *given: stop(direct.suite_from(*given)))
     return planned
 
 
