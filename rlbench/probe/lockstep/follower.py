@@ -89,7 +89,7 @@ class Follower:
             return None
         theirs, size = found
         tensor.usual[point] = max(size, _MEMORY * tensor.usual[point])
-        self._gaps.append(gap := self._gap(tensor, values, theirs, before))
+        self._gaps.append(gap := self._gap(tensor, values, theirs))
         if point is Point.MOVE and (jitter := role.own().jitter):
             signs = np.roll(fingerprints.pattern(theirs.size), index).reshape(theirs.shape)
             return theirs + theirs * signs * jitter
@@ -132,7 +132,7 @@ class Follower:
                 error = abs(actual - expected) / (largest or abs(actual))
                 self._add_stray(Point.SETTING, name, error, (expected, actual))
 
-    def _gap(self, tensor: FollowingTensor, ours: Any, theirs: Any, before: Any) -> _Gap:
+    def _gap(self, tensor: FollowingTensor, ours: Any, theirs: Any) -> _Gap:
         size = distance(ours, theirs)
         if not math.isfinite(size):
             size = 0.0 if np.array_equal(ours, theirs, equal_nan=True) else math.inf
