@@ -38,7 +38,9 @@ def main() -> None:
         seconds, peak = (median(each[name][at] for each in found) for at in (0, 1))
         ratios = sorted(each[name][0] / each["plain"][0] for each in found)
         spread = f"{ratios[0]:.2f}–{ratios[-1]:.2f}"
-        print(f"{name}: {seconds:.1f} s, {median(ratios):.2f} plain runs ({spread}), {peak:.0f} MiB")
+        print(
+            f"{name}: {seconds:.1f} s, {median(ratios):.2f} plain runs ({spread}), {peak:.0f} MiB"
+        )
 
 
 if __name__ == "__main__":

@@ -37,6 +37,11 @@ EXPECTED = {
     ),
     'time --command "python ppo.py"': (ONE, 0, r"steps/s .* start-up +env's share +final return"),
     'compare --base main "python ppo.py"': (ONE, 0, r"outputs are identical.*To keep it as a"),
+    'check "python ppo.py --steps 4096" "python ppo.py --steps 4096 --learning-rate 0.0009"': (
+        "",
+        1,
+        r"from update 1, the optimiser's lr is 0.001 in A and 0.0009 in B, at ppo.py:91",
+    ),
     'profile --command "python ppo.py --steps 4000"': (ONE, 0, r"updating.*Trainer\.collect"),
     'bisect v1.0..main "python q_learning.py"': (SLOWDOWN, 0, r'came with \w+ "Check the table'),
     'bisect v1.0..main "python q_learning.py" --find outputs': (
