@@ -21,9 +21,9 @@ _MOST_TENSORS = 20_000  # a search over architectures makes new ones without end
 _PICKLE_PROTOCOL = 4  # any Python that runs a script can write it
 
 
-def sample_of(flat: Any) -> Any:
+def sample_of(flat: Any, about: int = _MOST_SAMPLED) -> Any:
     """Take some of a flat tensor. The stride is odd, so that it does not keep to one column."""
-    return flat[:: flat.shape[0] // _MOST_SAMPLED | 1]
+    return flat[:: flat.shape[0] // about | 1]
 
 
 class Weights:

@@ -69,6 +69,46 @@ main()
 """
 
 
+# The critic's gradient is a hundred million times the actor's. `idle` has a layer that the loss
+# does not depend on, so that its gradient is all rounding.
+LOPSIDED = """
+import sys, torch
+from torch import nn
+has = sys.argv[1:].__contains__
+torch.set_num_threads(1), torch.manual_seed(0)
+actor, critic, shift = nn.Linear(4, 3), nn.Linear(4, 1), nn.Linear(4, 1)
+weights = [each for layer in (actor, critic, shift) for each in layer.parameters()]
+optimiser = torch.optim.Adam(weights, 1e-3, fused=has("fused") or None)
+for update in range(1, 61):
+    states = torch.randn(32, 4)
+    logits = actor(states) + shift(states) if has("idle") else actor(states)
+    odds = logits.softmax(1).log() if has("own") else logits.log_softmax(1)
+    gain = -states[:, 0] if has("turned") and update > 40 else states[:, 0]
+    loss = (critic(states) - 1e6 * states[:, :1]).square().mean() - (gain * odds[:, 0]).mean() / 10
+    optimiser.zero_grad(), loss.backward(), optimiser.step()
+"""
+ONE_HEAD = LOPSIDED.replace("(actor, critic, shift)", "[head]").replace(
+    "actor, critic, shift = nn.Linear(4, 3), nn.Linear(4, 1), nn.Linear(4, 1)",
+    "head = nn.Linear(4, 4); actor, critic = lambda x: head(x)[:, 1:], lambda x: head(x)[:, :1]",
+)
+
+
+def test_a_long_gradient_hides_no_change_in_a_short_one(project):
+    found = check(project, LOPSIDED, "old", "fused own", "fused own turned")
+    assert list(outputs(found).values()) == ["close", "differ"]
+    assert "from update 41, the gradient of actor." in words([*found.values()][1])
+
+
+def test_nor_do_the_long_rows_of_a_tensor(project):
+    found = check(project, ONE_HEAD.replace("1e6", "1e2"), "old", "fused own", "fused own turned")
+    assert list(outputs(found).values()) == ["close", "differ"]
+    assert "from update 41, the gradient of head." in words([*found.values()][1])
+
+
+def test_a_layer_whose_gradient_is_all_rounding_is_no_difference(project):
+    assert list(outputs(check(project, LOPSIDED, "idle", "idle own")).values()) == ["unverified"]
+
+
 def test_late_changes_and_a_checkpoint_are_found_beside_an_edit_that_only_rounds(project):
     found = check(project, OFFLINE, "old", "fused", "fused stale", "saves-late")
     assert list(outputs(found).values()) == ["close", "differ", "differ"]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -22,17 +23,22 @@ _SETTING_LIMIT = 1e-6  # of the largest value that it has had
 # One batch's gradient can be near zero by chance, so an error is a share of the usual length:
 # the largest of late, which halves in about 14 updates.
 _MEMORY = 0.95
-_FLOOR = 1e-3  # of the optimiser's longest tensor, under which a tensor may be all rounding
+# A gradient can be all rounding, as that of a bias before a normalisation is. So no tensor counts
+# as shorter than this share of its layer at its longest, or else of the optimiser's longest now.
+_FLOOR = 1e-3
+_FOR_A_MEDIAN = 2**12  # elements of a tensor
 _CLEAR_STRAYS = 32  # more than this many, and one in a hundred updates, leave no doubt
 _MOST_ERRORS = 128  # points of the report's figure
 
 
 class FollowingTensor:
-    def __init__(self, tensor: Description) -> None:
+    def __init__(self, tensor: Description, layer: defaultdict[Point, float]) -> None:
         self.description = tensor
+        self.layer = layer  # the greatest length so far of the tensors of its layer, which share it
         self.pieces: list[Piece] | None = None  # empty if the leader has no such tensor
         self.counts: Counter[Point] = Counter()
         self.usual = dict.fromkeys(Point, 0.0)
+        self.latest_length = 0.0
         self.largest_settings: dict[str, float] = {}
 
 
@@ -41,8 +47,26 @@ class _Gap(NamedTuple):
 
     tensor: FollowingTensor
     size: float
-    spacing: float  # how much of that the floats' spacing can explain
-    values: tuple[float, float]  # of the element that differs most
+    spacing: float = 0.0  # how much of that the floats' spacing can explain
+    values: tuple[float, float] = 0.0, 0.0  # of the element that differs most
+    elements: Any = None  # of a gradient: a sample of the leader's and of ours, as two rows
+
+    def error(self, point: Point, scale: float) -> float:
+        """Return it as a share of the tensor's usual length, or of the floor under `scale`.
+
+        One layer may give both a value and a policy, whose short rows would vanish in the length
+        of the whole. So the error is at least that of the median element.
+        """
+        usual, floor = self.tensor.usual[point], max(_FLOOR * scale, 1e-300)
+        error = max(self.size - self.spacing, 0) / max(usual, floor)
+        if self.elements is None:
+            return error
+        theirs, ours = self.elements
+        # Each element is stretched as the whole tensor would be to its usual length.
+        sizes = abs(theirs) * (usual / (self.tensor.latest_length or math.inf))
+        least = floor / math.sqrt(math.prod(self.tensor.description.shape))
+        shares = np.sort(abs(ours - theirs) / np.maximum(sizes, least))
+        return max(error, float(shares[len(shares) // 2]))
 
 
 class Follower:
@@ -56,12 +80,17 @@ class Follower:
         self._announced: dict[str, Announcement] = {}  # by file
         self._taken: dict[str, list[Piece]] = {}  # by stream
         self._tensors: list[FollowingTensor] = []
+        self._names: Counter[str] = Counter()
+        self._layers: dict[tuple[str, int], defaultdict[Point, float]] = {}
         self._has_their_gradients = False
         weights.before_saving.append(self._note)
 
     def meet(self, tensor: Description) -> FollowingTensor:
         """Take note of a tensor that is about to be updated for the first time."""
-        self._tensors.append(FollowingTensor(tensor))
+        self._names[tensor.name] += 1  # layers that no variable names are named by their class
+        key = re.sub(r"[.\[][^.\[]*$", "", tensor.name), self._names[tensor.name]
+        layer = self._layers.setdefault(key, defaultdict(float))
+        self._tensors.append(FollowingTensor(tensor, layer))
         return self._tensors[-1]
 
     def begin(self, point: Point, update: int, line: str, draws: int = 0) -> None:
@@ -89,6 +118,7 @@ class Follower:
             return None
         theirs, size = found
         tensor.usual[point] = max(size, _MEMORY * tensor.usual[point])
+        tensor.layer[point], tensor.latest_length = max(size, tensor.layer[point]), size
         self._gaps.append(gap := self._gap(tensor, values, theirs))
         if point is Point.MOVE and (jitter := role.own().jitter):
             signs = np.roll(fingerprints.pattern(theirs.size), index).reshape(theirs.shape)
@@ -136,42 +166,52 @@ class Follower:
         size = distance(ours, theirs)
         if not math.isfinite(size):
             size = 0.0 if np.array_equal(ours, theirs, equal_nan=True) else math.inf
-        if not size > LIMIT * tensor.usual[self._point]:
-            return _Gap(tensor, size, 0.0, (0.0, 0.0))
-        spacing = 0.0
-        if self._point is Point.MOVE and size < math.inf:
+        is_a_gradient = self._point is Point.GRADIENT
+        if not size > LIMIT * tensor.usual[self._point] * (_FLOOR if is_a_gradient else 1):
+            return _Gap(tensor, size)
+        spacing, elements = 0.0, None
+        if not is_a_gradient and size < math.inf:
             others = (piece.leader.tensor for piece in tensor.pieces or [])
             spacing = max(each.spacing for each in (tensor.description, *others)) * length(theirs)
-        ours, theirs = (weights.sample_of(each.reshape(-1)) for each in (ours, theirs))
+        theirs, ours = (weights.sample_of(each.reshape(-1)) for each in (theirs, ours))
+        if is_a_gradient and size < math.inf:
+            elements = np.array(
+                [weights.sample_of(e, _FOR_A_MEDIAN) for e in (theirs, ours)], float
+            )
         at = int(np.argmax(np.nan_to_num(abs(ours - theirs), nan=math.inf)))
-        return _Gap(tensor, size, spacing, (float(theirs[at]), float(ours[at])))
+        return _Gap(tensor, size, spacing, (float(theirs[at]), float(ours[at])), elements)
 
     def end(self) -> None:
-        """Judge the optimiser's tensors together, since the longest sets a floor for the others."""
-        point, gaps, notes = self._point, self._gaps, self._notes
+        """All tensors of the optimiser have been exchanged."""
+        point, gaps = self._point, self._gaps
         if point is Point.GRADIENT:
             self._has_their_gradients = bool(gaps)
         if gaps and (point is Point.GRADIENT or (point is Point.MOVE and not role.own().jitter)):
-            usual = [gap.tensor.usual[point] for gap in gaps]
-            floor = max(_FLOOR * max(usual), 1e-300)
-            errors = [max(g.size - g.spacing, 0) / max(u, floor) for g, u in zip(gaps, usual)]
-            error = max(errors)
-            worst = gaps[errors.index(error)]
-            self._draw(error)
-            if error > LIMIT:
-                self._add_stray(point, worst.tensor.description.name, error, worst.values)
-            elif any(gap.size for gap in gaps):
-                whole = math.hypot(*(gap.size for gap in gaps)) / max(math.hypot(*usual), floor)
-                notes.coarse_moves += point is Point.MOVE and whole > LIMIT
-                notes.largest_error = max(notes.largest_error, error, min(whole, LIMIT))
-                if point is Point.GRADIENT:
-                    notes.first_rounded_gradient = notes.first_rounded_gradient or self._update
+            self._judge(point, gaps)
         if point is Point.MOVE:
             self._has_their_gradients = False
             self._receiver.signals[Signal.UPDATES] = self._update
             if self._update == role.own().last_update:
                 weights.save()
                 self._receiver.stop_both()
+
+    def _judge(self, point: Point, gaps: list[_Gap]) -> None:
+        """A critic's gradient can be a million times an actor's, so each layer has its floor."""
+        notes, usual = self._notes, [gap.tensor.usual[point] for gap in gaps]
+        longest = max(usual)
+        errors = [e.error(point, min(e.tensor.layer[point] or longest, longest)) for e in gaps]
+        error = max(errors)
+        self._draw(error)
+        if error > LIMIT:
+            worst = gaps[errors.index(error)]
+            self._add_stray(point, worst.tensor.description.name, error, worst.values)
+        elif any(gap.size for gap in gaps):
+            whole = math.hypot(*(gap.size for gap in gaps)) / max(math.hypot(*usual), 1e-300)
+            notes.coarse_moves += point is Point.MOVE and whole > LIMIT
+            notes.largest_error = max(notes.largest_error, error, min(whole, LIMIT))
+        # A whole layer may be all rounding too. A control run tells that from a change.
+        if point is Point.GRADIENT and 0 < max(e.error(point, longest) for e in gaps) <= LIMIT:
+            notes.first_rounded_gradient = notes.first_rounded_gradient or self._update
 
     def _add_stray(
         self, point: Point, name: str, error: float, values: tuple[float, float]

@@ -103,7 +103,7 @@ class HeldRuns:
         if not first or first.outputs != Outputs.DIFFER or any(e.is_sure for e in self._departures):
             return False
         rounded = (each.first_rounded_gradient for each in self._followings)
-        is_after_rounding = min(filter(None, rounded), default=math.inf) < (first.update or 0)
+        is_after_rounding = min(filter(None, rounded), default=math.inf) <= (first.update or 0)
         return is_after_rounding and self._reason(math.inf) is not Reason.LOWER_PRECISION
 
     def difference(self, can_be_in_step: bool = True, stops_early: bool = False) -> Difference:
