@@ -5,11 +5,14 @@ from scripts import PYTHON
 from rlbench.oneoff import checking
 from rlbench.report.wording import Wording
 
+# Collecting garbage takes a third of a short script that uses torch.
+WITHOUT_GC = "import atexit, gc; gc.disable(); atexit.register(gc.freeze); "
+
 
 def check(project, text, *changes, arguments="", params=(), **keys):
     """Return each later change's comparison with the first. The script gets it as an argument."""
     if text:
-        project.write("train.py", text)
+        project.write("train.py", WITHOUT_GC + text.lstrip("\n") if "torch" in text else text)
     arms = {each: {"command": f"{PYTHON} train.py {arguments} {each}"} for each in changes}
     benchmark = {"name": "b", "workload": "command", "params": dict(params), "compare": arms}
     results = checking.check({"benchmarks": [benchmark | keys]})

@@ -45,6 +45,7 @@ class TorchWeights(Weights):
 
 _by_id: dict[int, TorchWeights] = {}
 _kept_bytes = 0
+_seed_at_import: int | None = None  # until a module is built under another
 os.register_at_fork(after_in_child=_by_id.clear)
 
 
@@ -76,6 +77,8 @@ def _sample_of(tensor: Any) -> Any:
 
 def watch(torch: Any) -> None:
     """Record the tensors of every optimiser and module, so that a step by hand shows too."""
+    global _seed_at_import
+    _seed_at_import = torch.initial_seed()
     add_group = torch.optim.Optimizer.add_param_group
 
     @functools.wraps(add_group)
@@ -110,6 +113,10 @@ def _forget_discarded_modules() -> None:
 
 
 def _on_new_parameter(module: Any, name: str, tensor: Any) -> None:
+    global _seed_at_import
+    if _seed_at_import not in (None, sys.modules["torch"].initial_seed()):
+        _seed_at_import = None
+        _forget_discarded_modules()
     if tensor is not None and not tensor.is_meta and _has_room_for(tensor):
         recorded(tensor, f"{type(module).__name__}.{name}")
 

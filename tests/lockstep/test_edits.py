@@ -42,10 +42,10 @@ def test_a_wrong_edit_differs(agent, edit):
 @pytest.mark.parametrize(
     ("agent", "edit", "words"),
     [
-        ("ppo", "other-lambda", "from update 1, the gradient of critic.layers."),
+        ("ppo", "other-lambda", "from update 1, the gradient of actor.layers."),
         ("ppo", "other-lambda", "% off, at agents.py:"),
         ("ppo", "late-decay fused-adam", "the optimiser's lr is 0.002 in baseline and 0.001998 in"),
-        ("ppo", "fewer-late-epochs", "the number of updates after step 1,686 is"),
+        ("ppo", "fewer-late-epochs", "the number of updates after step 1,942 is"),
         ("ppo", "stale-observation one-forward", "at step 51 of env 0 (Pendulum-v1), the action"),
         ("ppo", "scaled-rewards", "of the vector env, above its wrappers, the reward"),
         ("ppo", "bfloat16", "computes in lower precision"),

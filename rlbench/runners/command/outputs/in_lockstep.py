@@ -112,7 +112,7 @@ class HeldRuns:
         if deciding is None:
             found = self._agreement()
         elif can_be_in_step and (other := self._other_round(deciding)):
-            may_be_a_tip = stops_early and self._numerics.shows_rounding
+            may_be_a_tip = stops_early and self._has_rounded_before(deciding.when)
             found = (other.softened(Obstacle.TIPPED_STOP) if may_be_a_tip else other).difference
         elif not (can_be_in_step or deciding.is_sure):
             found = deciding.softened(Obstacle.OUT_OF_STEP).difference
@@ -121,6 +121,14 @@ class HeldRuns:
             if found.part in (None, Part.GRADIENT, Part.MOVE) and found.expected is not None:
                 found = replace(found, reason=self._reason(deciding.when))
         return replace(found, errors=self._curve())
+
+    def _has_rounded_before(self, when: float) -> bool:
+        """Runs that have parted can show small errors too, which say nothing of the cause."""
+        for learner in self._follower.learners:
+            update = (learner.notes.following or Following()).first_rounded_gradient
+            if update and learner.steps_before(update) < when:
+                return True
+        return False
 
     def _deciding(self) -> Departure | None:
         """The earliest decides, since all that follows may be its effect."""

@@ -49,12 +49,12 @@ def _tensor_of(history: TensorHistory, learner: Learner, has_an_end: bool) -> _T
         for own, (update, values, settings) in history.snapshots.items()
         if update + (not own) <= learner.updates
     }
+    is_seen = history.is_optimised and not notes.has_unseen_updates
     if has_an_end and history.last:
-        settings = None if notes.has_unseen_updates else history.settings
+        settings = history.settings if is_seen else None
         snapshots[_AT_THE_END] = _Snapshot(None, _AT_THE_END, history.last, settings)
     if not snapshots:
         return None
-    is_seen = history.is_optimised and not notes.has_unseen_updates
     has_changed = len({each.values.checksum for each in snapshots.values()}) > 1
     return _Tensor(
         history.name,
