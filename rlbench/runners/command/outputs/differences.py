@@ -82,7 +82,9 @@ class RunComparison:
             self._compare_env(pair)
         self.weights = None
         if self._are_watched:
-            self.weights = WeightsComparison(old, new, closeness, are_partial, are_held)
+            self.weights = WeightsComparison(
+                old, new, closeness, are_partial, are_held, not self.has_one_sided_evaluation
+            )
             self.departures += self.weights.departures
             self.unseen += self.weights.unseen
 

@@ -94,15 +94,22 @@ class WeightsComparison:
     """It compares them as it is made."""
 
     def __init__(
-        self, old: Stored, new: Stored, closeness: Closeness, are_partial: bool, are_held: bool
+        self,
+        old: Stored,
+        new: Stored,
+        closeness: Closeness,
+        are_partial: bool,
+        are_held: bool,
+        evaluate_alike: bool,
     ) -> None:
         """`are_held` says that lockstep has matched all tensors, and compared all their updates."""
         self._runs, self._closeness, self._are_held = (old, new), closeness, are_held
         indexes, learners = (old.index, new.index), [*old.learners, *new.learners]
         self._are_cut = are_partial or old.index.is_cut or new.index.is_cut
-        end_alike = not are_partial and not (
-            self._are_cut
-            and (old.index.steps != new.index.steps or any(e.updates_overlap for e in indexes))
+        # The steps of an evaluation count towards the cut too.
+        is_one_cut = evaluate_alike and old.index.steps == new.index.steps
+        end_alike = not are_partial and (
+            not self._are_cut or (is_one_cut and not any(e.updates_overlap for e in indexes))
         )
         self.unseen: list[str] = []  # files that only one run saved
         self._tensors = [
