@@ -75,7 +75,7 @@ def users_line() -> str:
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def _is_the_users(path: str) -> bool:
     return not (path.startswith("<") or is_library(path) or is_stdlib(path) or is_harness(path))
 

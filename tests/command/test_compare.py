@@ -12,6 +12,17 @@ from harness import ROOT, measure, require_micromamba
 from scripts import PYTHON, WALK, benchmark, pip_install, stable_baselines
 
 slow = pytest.mark.slow
+
+# Most of the probe is loaded only for a certain library, or in lockstep.
+IMPORT_THE_PROBE = """
+import importlib, pathlib, sys, types
+root = pathlib.Path(sys.argv[1])
+sys.modules["rlbench"] = package = types.ModuleType("rlbench")
+package.__path__ = [str(root / "rlbench")]
+for path in root.glob("rlbench/probe/**/[a-z]*.py"):
+    if path.stem != "sitecustomize":
+        importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+"""
 BRIEFLY = "--timing.processes", "1", "--timing.max-processes", "1", "--timing.samples", "1"
 
 SB3 = """
@@ -130,3 +141,4 @@ def test_the_old_gym_under_an_interpreter_of_its_own(project, version):
     counts = {"steps": 500, "episodes": episodes, "training_steps": 500}
     assert json.loads(results.summary[0]["counts"]) == counts
     assert results.manifest["cases"][0]["libraries"]["numpy"] == "1.24.4"
+    assert project.call(".venv/bin/python", "-B", "-c", IMPORT_THE_PROBE, ROOT).err == ""
