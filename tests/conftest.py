@@ -24,9 +24,10 @@ os.environ["SLURM_CONF"] = os.devnull
 
 # The files whose slow tests take longest. They start first, so that neither worker ends alone.
 LONGEST = (
-    *("test_slurm", "test_commands", "test_manual", "test_stacks", "test_installed", "test_kills"),
-    *("test_dependencies", "test_bisect_and_history", "test_lockstep_libraries", "test_programs"),
-    *("test_edits", "test_lockstep", "test_training", "test_compare", "test_quick", "test_parkour"),
+    *("test_slurm", "test_commands", "test_lockstep", "test_edits", "test_lockstep_libraries"),
+    *("test_manual", "test_stacks", "test_installed", "test_kills", "test_training"),
+    *("test_dependencies", "test_bisect_and_history", "test_programs", "test_compare"),
+    *("test_parkour", "test_quick"),
     *("test_driver", "test_faults", "test_switches", "test_backends", "test_published"),
     *("test_learning", "test_interpreters", "test_copies", "test_caching", "test_guide"),
     *("test_profiles", "test_tune", "test_failures", "test_action", "test_outside", "test_worlds"),
