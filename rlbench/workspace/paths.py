@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from rlbench.worker.places import is_environment, is_library, is_stdlib, is_within
@@ -13,7 +13,7 @@ from rlbench.worker.places import is_environment, is_library, is_stdlib, is_with
 SHARED_MEMORY = "/dev/shm"
 _MOST_LINKS = 40  # as in the kernel
 # In a warm-up every look at a folder waits for the supervisor, and imports would make thousands.
-_real_folder_of_a_library = cache(os.path.realpath)
+_real_folder_of_a_library = lru_cache(maxsize=None)(os.path.realpath)
 
 
 def is_within_any(path: str, folders: Iterable[str]) -> bool:
