@@ -135,10 +135,10 @@ def test_a_function_of_the_script_itself_can_be_the_update(project):
     project.write(
         "train.py",
         """
-        import gymnasium
+        import time, gymnasium
         class Agent:
             def learn(self):
-                pass
+                time.sleep(0.05)  # so that a busy CPU makes no cycle look like a slow start
         env, learn = gymnasium.make("Pendulum-v1"), Agent().learn
         env.reset(seed=0)
         for step in range(1, 1000):
