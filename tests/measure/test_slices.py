@@ -37,7 +37,8 @@ class Pair:
     "Its child has left the process group, and dropped the environment."
     def __init__(self, name, hangs=False):
         child = subprocess.Popen(["/bin/sleep", "600"], start_new_session=True, env={})
-        open(name, "w").write(f"{os.getpid()} {child.pid}")
+        if os.path.exists(f"warm-{name}"):  # a warm-up that leaves data behind is run again
+            open(name, "w").write(f"{os.getpid()} {child.pid}")
         self.name, self.hangs = name, hangs
     def run(self):
         is_timed = os.path.exists(f"warm-{self.name}")
