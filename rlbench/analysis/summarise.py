@@ -95,7 +95,7 @@ def _comparison(
         passed = holds if has_a_gate else None
         same = Outputs.IDENTICAL, Verdict.SAME, passed, Speedup(1.0, 1.0, 1.0)
         return Comparison(notes, baseline, candidate, *same, speed_passed=holds)
-    if rules.only_checks:
+    if rules.only_checks or (notes.stopping and notes.stopping.reason == StopReason.CHECKED):
         verdict = Verdict.MISMATCH if outputs == Outputs.DIFFER else Verdict.UNMEASURED
         return Comparison(notes, baseline, candidate, outputs, verdict, None, None, difference)
     if not (

@@ -123,7 +123,9 @@ class Supervisor:
         if not self._live:
             return None
         with self._at_work(0):
-            return self._end_untimed() if self._experiment.criteria.only_checks else self._time()
+            criteria = self._experiment.criteria
+            is_lost = criteria.skips_mismatches and self._mismatch(*self._live.values())
+            return self._end_untimed() if criteria.only_checks or is_lost else self._time()
 
     def _end_untimed(self) -> Stopping:
         fault = Fault(Status.SKIPPED, "only its outputs were asked for")

@@ -142,6 +142,7 @@ class Criteria:
     passes_undecided: bool | None = optional()  # a gate that ran out of time
     at_most: UserText[dict[str, float] | None] = optional()  # by metric, a limit on the ratio
     times_mismatches: bool | None = optional()  # goes on timing arms whose outputs differ
+    skips_mismatches: bool | None = optional()  # times nothing if the outputs differ
     only_checks: bool | None = optional()  # the outputs, and times nothing
     suspected_speedup: float | None = optional()  # timing may stop once this is ruled out
 

@@ -7,7 +7,7 @@ from rlbench.measure.arm_workspace import ArmWorkspace
 from rlbench.measure.failure import Failure
 from rlbench.measure.outputs import worst_of
 from rlbench.measure.process import arguments_of, ask_once
-from rlbench.model.codes import OutputRule, Outputs, Part, Side
+from rlbench.model.codes import OutputRule, Outputs, Part, Side, StopReason
 from rlbench.model.folders import Attempt
 from rlbench.model.keys import key_of
 from rlbench.model.observations import Difference, Repeatability
@@ -37,7 +37,8 @@ def run(output: Path) -> None:
     attempt = Attempt(output.parent)
     experiment = read_record(attempt.instructions, Instructions).experiment
     arms: list[_MeasuredArm | None] = []
-    timed_arms = read_record(attempt.measure, Measurement).arms
+    measured = read_record(attempt.measure, Measurement)
+    timed_arms, stopping = measured.arms, measured.stopping
     for index, timed in enumerate(timed_arms):
         warm = read_record(attempt.warmup(index), Warmup).found
         arms.append(_MeasuredArm(index, warm, timed) if warm and not timed.fault else None)
@@ -47,7 +48,7 @@ def run(output: Path) -> None:
         else None
         for arm in arms
     ]
-    if experiment.criteria.only_checks:
+    if stopping and stopping.reason == StopReason.CHECKED:
         pairs = [each.against_baseline for each in timed_arms]
     integrity = Integrity(
         against_itself=[_against_itself(arm) if arm else None for arm in arms],
