@@ -4,6 +4,7 @@ TYPE_CHECKING = False  # every worker loads this file, so it imports nothing
 if TYPE_CHECKING:
     from os import PathLike
 
+    from rlbench import campaign as campaign
     from rlbench.api import Outcome as Outcome
     from rlbench.api import check as check
     from rlbench.api import compare as compare
@@ -15,6 +16,10 @@ __version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:
+    if name == "campaign":
+        from importlib import import_module
+
+        return import_module("rlbench.campaign")
     if name not in ("Outcome", "check", "compare", "run", "time"):
         raise AttributeError(f"module 'rlbench' has no attribute {name!r}")
     from rlbench import api

@@ -89,7 +89,7 @@ class Outcome:
 
 
 @contextlib.contextmanager
-def _named(
+def named(
     subjects: Sequence[Subject], flags: Mapping[str, Any], elsewhere: str | None = None
 ) -> Iterator[tuple[list[str], Config]]:
     """Each subject as text, and what a worker needs to find those that are the caller's objects."""
@@ -104,7 +104,7 @@ def _named(
         yield names, {"python": sys.executable, "source": [folder] if listdir(folder) else []}
 
 
-def _succeeded(results: Results) -> bool:
+def succeeded(results: Results) -> bool:
     """Someone who asked for a figure and got none has not succeeded."""
     has_an_answer = Overview(results).measured or any(
         each.is_unchanged or each.is_only_checked for each in results.comparisons
@@ -119,7 +119,7 @@ def time(subject: Subject | None = None, /, **flags: Any) -> Outcome:
     """
     if subject is None and COMMAND not in flags:
         raise UsageError('name an env or a workload first, or give --command "CMD"')
-    with _named([COMMAND if subject is None else subject], flags) as ((name,), context):
+    with named([COMMAND if subject is None else subject], flags) as ((name,), context):
         given = configs.flags_for_time(name, flags)
         tunes = name == COMMAND and given.take("tune")
         config = configs.timing_config(name, given, context)
@@ -129,7 +129,7 @@ def time(subject: Subject | None = None, /, **flags: Any) -> Outcome:
         if as_values(tunes):
             return _tuned(benchmark, context)
         results = measure(config, "time", context, "rlbench.time()")
-    return Outcome(_succeeded(results), results, lambda: Terminal().one_off(Overview(results)))
+    return Outcome(succeeded(results), results, lambda: Terminal().one_off(Overview(results)))
 
 
 def _tuned(benchmark: Config, context: Config) -> Outcome:
@@ -139,7 +139,7 @@ def _tuned(benchmark: Config, context: Config) -> Outcome:
         envs = tune_an_env(benchmark, context)
         return Outcome(True, envs.results, envs.text, envs)
     found = tune_a_command(benchmark)
-    passed = bool(found.trials) or _succeeded(found.results)
+    passed = bool(found.trials) or succeeded(found.results)
     return Outcome(passed, found.results, found.text, found)
 
 
@@ -173,7 +173,7 @@ def compare_with(
         require_room(folder, NAME_ANOTHER_FOLDER)
         require_writable(folder)
     cluster = configs.take_cluster(flags)
-    with _named(subjects, given, base or (cluster and "the cluster")) as (names, context):
+    with named(subjects, given, base or (cluster and "the cluster")) as (names, context):
         _require_arms(names, base)
         arms = {base: {"revision": base}, configs.WORK_TREE: {}} if base else None
         config = configs.comparison_config(names, arms, flags)
@@ -189,7 +189,7 @@ def compare_with(
         shown = folder if is_written else None
         return Terminal().after_comparing(Overview(results), kept, arms, shown, may_be_kept)
 
-    return Outcome(is_written and _succeeded(results), results, text)
+    return Outcome(is_written and succeeded(results), results, text)
 
 
 def _try_to_write(results: Results, folder: Path) -> bool:

@@ -206,6 +206,61 @@ def history(
     return history(words, flags, reference, points, as_json)
 
 
+@rlbench.group()
+def campaign() -> None:
+    """Judge and record a series of edits that make one training faster.
+
+    Your work tree, index and refs are left alone. All is kept in results/campaigns/.
+
+    \b
+    rlbench campaign start "python ppo.py --seed {seed}" --protect "envs/*" --quick
+    rlbench campaign try "One forward pass for all values"
+    rlbench campaign report
+    """
+
+
+_campaign_name = click.option("--name", metavar="NAME", help="Which campaign, if you have several.")
+
+
+@campaign.command("start", cls=options.TakesParameters)
+@options.of_a_campaign
+@click.option(
+    "--protect",
+    multiple=True,
+    metavar="GLOB",
+    help="Files or a folder that no edit may change. It may be given again.",
+)
+@_campaign_name
+def start_a_campaign(
+    words: Sequence[str], flags: Given, protect: Sequence[str], name: str | None
+) -> int:
+    """Take a snapshot, fix the command and the rules, and print a brief for the editor."""
+    from rlbench.commands.campaign import start
+
+    return start(words, flags, protect, name)
+
+
+@campaign.command("try")
+@click.argument("description")
+@_campaign_name
+@options.as_json("the attempt and its comparison")
+def try_an_edit(description: str, name: str | None, as_json: bool) -> int:
+    """Compare the work tree with the best so far. The status is 0 if it is kept."""
+    from rlbench.commands.campaign import try_
+
+    return try_(description, name, as_json)
+
+
+@campaign.command("report")
+@_campaign_name
+@options.as_json("the comparison's row")
+def report_a_campaign(name: str | None, as_json: bool) -> int:
+    """Confirm the best against the start in new runs, and write the report."""
+    from rlbench.commands.campaign import report
+
+    return report(name, as_json)
+
+
 @rlbench.command("list")
 def list_workloads() -> int:
     """Show the workloads, their parameters, and what is available here."""
@@ -293,7 +348,7 @@ def selfcheck(device: str | None, **settings: Any) -> int:
 def publish(
     suite: str, name: str, template: Path | None, redact: Sequence[str], keep: Sequence[str]
 ) -> int:
-    """Freeze results/SUITE as results/published/NAME."""
+    """Freeze results/SUITE as results/published/NAME. SUITE may be campaigns/CAMPAIGN."""
     from rlbench.publishing.publish import publish
 
     return publish(suite, name, template, redact, keep)

@@ -26,6 +26,7 @@ RENDERINGS = CACHE / "suites"
 REPRODUCTIONS = CACHE / "reproduce"
 USAGE = CACHE / "used"
 PUBLISHED = RESULTS / "published"
+CAMPAIGNS = RESULTS / "campaigns"
 
 WORKSPACE_VARIABLE = "RLBENCH_WORKSPACE"
 # How `rlbench run` tells the Snakefile its config files and what to measure again, as JSON.

@@ -23,7 +23,8 @@ from rlbench.store.ownership import MOVE_THE_RESULTS, require_room, require_writ
 from rlbench.store.rows import decoded, derived_rows
 
 
-def _command_line() -> str:
+def command_line() -> str:
+    """Return the command that is running, for a report to show."""
     return shlex.join(["rlbench", *sys.argv[1:]])
 
 
@@ -76,7 +77,7 @@ def compare(subjects: Sequence[str], flags: Given, as_json: bool) -> int:
     supervise()
     with interim_estimates() as so_far:
         try:
-            outcome = api.compare_with(subjects, flag_values(flags, subjects), _command_line())
+            outcome = api.compare_with(subjects, flag_values(flags, subjects), command_line())
         except SystemExit:
             known = (
                 f"{so_far[-1]} Outputs and doubts were not judged."
@@ -92,7 +93,7 @@ def check(subjects: Sequence[str], flags: Given, as_json: bool) -> int:
     """Compare the subjects' outputs, and print whether they are the same."""
     supervise()
     values = flag_values(flags, subjects)
-    outcome = api.compare_with(subjects, values, _command_line(), only_checks=True)
+    outcome = api.compare_with(subjects, values, command_line(), only_checks=True)
     return _print(outcome, "comparisons" if as_json else None)
 
 
@@ -108,7 +109,7 @@ def profile(words: Sequence[str], flags: Given, as_json: bool) -> int:
     folder = RESULTS / "profiles" / slug(str(values.get(COMMAND, benchmark["name"])), 60)
     require_room(folder, MOVE_THE_RESULTS)
     require_writable(folder)
-    results = measure({"name": "profile", **config}, "profile", command=_command_line())
+    results = measure({"name": "profile", **config}, "profile", command=command_line())
     overview, terminal, files = Overview(results), Terminal(), profile_files(results.cases)
     try:
         if files:

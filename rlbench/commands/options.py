@@ -195,7 +195,8 @@ _VERDICT = _section(
         "--report DIR": "Also write the full report there.",
         "--profile": "Name the functions whose time changed.",
     },
-) + _section(
+)
+_GATES = _section(
     "Gates",
     {
         "--require GATE": "faster or not-slower; otherwise the status is 1.",
@@ -213,8 +214,9 @@ def _words(metavar: str) -> list[Decorator]:
 of_time = _together(_words("[ENV]"), _ONE_SUBJECT, _TUNE, _ENV, _SCRIPT, _CASE, _TIMING)
 of_profile = _together(_words("[ENV]"), _ONE_SUBJECT, _ENV, _SCRIPT, _CASE, _TIMING)
 of_compare = _together(
-    _words('("CMD A" "CMD B" | "CMD" | CONFIG)'), _VERDICT, _ARMS, _SCRIPT, _CASE, _TIMING
+    _words('("CMD A" "CMD B" | "CMD" | CONFIG)'), _VERDICT, _GATES, _ARMS, _SCRIPT, _CASE, _TIMING
 )
+of_a_campaign = _together(_words('("CMD" | module:name)'), _ARMS, _GATES, _SCRIPT, _CASE, _TIMING)
 of_commits = _together(_words('OLD..NEW ("CMD" | CONFIG)'), _ARMS, _SCRIPT, _CASE, _TIMING)
 
 

@@ -105,6 +105,7 @@ def reproduce(folder: Path, words: Sequence[str], in_work_tree: bool) -> int:
     """Measure a folder's config again. The status is 1 if the new results contradict it."""
     old, destination = read_results(folder), beside_results(folder, "reproduced")
     manifest, (own_configs, options) = old.manifest, split_configs(words)
+    in_work_tree |= bool(manifest.campaign)  # its arms are snapshots, which no commit holds
     config = {"name": destination.name}
     if not own_configs:
         config = _config_for_this_user(manifest) | config

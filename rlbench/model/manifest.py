@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from rlbench.model.campaign import Ledger
 from rlbench.model.codes import CompileCache, Doubt, NewSeeds, OutputRule, Status, Turns
 from rlbench.model.commands import Clock
 from rlbench.model.estimates import Estimate, Stopping
@@ -244,6 +245,7 @@ class Manifest(Header):
     since_last_run: SinceLastRun | None = optional()
     published: Publication | None = optional()
     taken_out: TakenOut | None = optional()
+    campaign: Ledger | None = optional()
 
 
 @dataclass(frozen=True)

@@ -107,10 +107,15 @@ def measure(
     cluster: str | None = None,
 ) -> Results:
     """Plan a config, run all of its tasks, and return the results."""
+    return measure_suite(suite_from(config, origin, context), command, cluster)
+
+
+def measure_suite(suite: Suite, command: str = "", cluster: str | None = None) -> Results:
+    """Run all of a suite's tasks, here or on a cluster, and return the results."""
     if cluster:
         with locked_results():
-            return on_a_cluster([suite_from(config, origin, context)], cluster, command)[0]
-    with planned(config, origin, context) as plan:
+            return on_a_cluster([suite], cluster, command)[0]
+    with planned_suite(suite) as plan:
         run_tasks(plan)
         return results_of(plan, command)
 

@@ -21,23 +21,28 @@ def lock_results() -> None:
         return
     require_our_cache()
     DIGESTS.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(LOCK, os.O_RDWR | os.O_CREAT, 0o666)
+    _held[LOCK.resolve()] = take_lock(LOCK, "another run")
+
+
+def take_lock(lock: Path, rival: str) -> int:
+    """Lock a file until the returned descriptor is closed. `rival` names whoever may hold it."""
+    descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         holder = os.read(descriptor, 32).decode()
         os.close(descriptor)
         raise UsageError(
-            f"another run (process {holder}) is using {RESULTS}/; wait for it to end"
+            f"{rival} (process {holder}) is using {RESULTS}/; wait for it to end"
         ) from None
     except OSError as error:
         if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
             raise
         print(f"rlbench: {RESULTS}/ cannot be locked here; start no second run", file=sys.stderr)
-    _held[LOCK.resolve()] = descriptor
     with contextlib.suppress(OSError):  # a full disk must not stop `rlbench clean`
         os.ftruncate(descriptor, 0)
         os.write(descriptor, str(os.getpid()).encode())
+    return descriptor
 
 
 def keep_the_cache_from_git() -> None:

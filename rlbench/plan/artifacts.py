@@ -116,7 +116,7 @@ class Artifacts:
 
     def _files(self, folder: str, revision: str | None) -> ProjectFiles:
         found = None if revision is None else self._revision(folder, revision)
-        return ProjectFiles(found.root, found.trees[0].id) if found else ProjectFiles()
+        return ProjectFiles(found.root, found.trees[0]) if found else ProjectFiles()
 
     def _pins_of(self, spec: CaseSpec) -> Pins:
         folders = os.curdir, spec.source[0], self._root(os.path.realpath(spec.source[0]))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rlbench.analysis.summarise import summarise
 from rlbench.errors import UsageError
-from rlbench.locations import PUBLISHED, RESULTS
+from rlbench.locations import CAMPAIGNS, PUBLISHED, RESULTS
 from rlbench.model.manifest import FORMAT_VERSION, Publication
 from rlbench.model.results import Results
 from rlbench.publishing.derived import derived_files, read_results, rendering_versions
@@ -31,7 +31,13 @@ def _plain_name(name: str) -> str:
 
 
 def _suite_results(suite: str) -> Results:
-    folder = RESULTS / _plain_name(suite.removeprefix(f"{RESULTS}/").rstrip("/"))
+    name = suite.removeprefix(f"{RESULTS}/").rstrip("/")
+    if of_a_campaign := re.fullmatch(f"{CAMPAIGNS.name}/([^/]+)(/report)?", name):
+        folder = CAMPAIGNS / _plain_name(of_a_campaign[1]) / "report"
+        if not folder.exists():
+            raise UsageError(f"{folder} does not exist; `rlbench campaign report` writes it")
+    else:
+        folder = RESULTS / _plain_name(name)
     if not (folder / "manifest.json").exists():
         known = ", ".join(sorted(path.parent.name for path in RESULTS.glob("*/manifest.json")))
         raise UsageError(

@@ -9,15 +9,18 @@ from rlbench.analysis.benchmarks import Benchmark
 from rlbench.analysis.profiles import breakdown
 from rlbench.model.keys import key_of, slug
 from rlbench.model.results import CaseResult, Results
+from rlbench.report.campaign_figure import campaign_figure
 from rlbench.report.drawing import draw_all
 from rlbench.report.flame_graph import flame_graph, speedscope_file
 from rlbench.report.overview import Overview
 from rlbench.report.plotting import Canvas
 from rlbench.report.view import ProfileFiles, Section
 from rlbench.report.wording import Wording
-from rlbench.store.codec import to_plain
+from rlbench.store.codec import to_json, to_plain
 from rlbench.store.folder import episode_rows, table_bytes
 from rlbench.store.rows import Row, derived_rows, function_row, sample_rows
+
+_CAMPAIGN_FIGURE = "figures/attempts"
 
 
 class _LazyRows(Sequence[Row]):
@@ -96,7 +99,7 @@ class Report:
         pages = {"summary.md": others._page("summary.md", stems, canvas.forms[0])}
         for name in ("report.md", *self.wording.own_pages):
             pages[name] = self._page(name, stems, canvas.forms[-name.endswith(".tex")])
-        return self.tables() | pages | figures | self._profiles()
+        return self.tables() | pages | figures | self._profiles() | self._campaign(canvas)
 
     @cached_property
     def _values(self) -> dict[str, Any]:
@@ -117,7 +120,27 @@ class Report:
             replace(section, figures={kind: f"{stem}.{form}" for kind, stem in by_kind.items()})
             for section, by_kind in zip(self._sections, stems, strict=True)
         ]
-        return self.wording.page(f"{name}.j2", sections=sections, **self._values).encode()
+        campaign = {"figure": f"{_CAMPAIGN_FIGURE}.{form}", "patches": list(self._patches)}
+        names = {"sections": sections, "campaign": campaign, **self._values}
+        return self.wording.page(f"{name}.j2", **names).encode()
+
+    @cached_property
+    def _patches(self) -> dict[str, bytes]:
+        """The patch of each edit that a campaign has kept, by its path."""
+        ledger = self.results.manifest.campaign
+        return {
+            f"patches/{entry.attempt:04}-{slug(entry.description)}.patch": patch.encode()
+            for entry, patch in (zip(ledger.kept, ledger.patches, strict=True) if ledger else ())
+        }
+
+    def _campaign(self, canvas: Canvas) -> dict[str, bytes]:
+        if not (ledger := self.results.manifest.campaign):
+            return {}
+        images = campaign_figure(ledger, self.results.comparisons[0], self.wording, canvas)
+        files = {f"{_CAMPAIGN_FIGURE}.{form}": image for form, image in images.items()}
+        rows = [to_plain(entry) | {"kept": entry.kept} for entry in ledger.entries]
+        files["ledger.json"] = f"{to_json(rows, indent=1, ensure_ascii=False)}\n".encode()
+        return files | self._patches
 
     def _profiles(self) -> dict[str, bytes]:
         files, paths = {}, profile_files(self.results.cases)

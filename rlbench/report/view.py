@@ -16,6 +16,7 @@ from rlbench.analysis import function_changes, profiles, rankings, ratios, sweep
 from rlbench.analysis.benchmarks import Benchmark
 from rlbench.analysis.parity import ParitySummary
 from rlbench.model import estimates, health, manifest, metrics, observations, results, specs
+from rlbench.model.campaign import Ledger, LedgerEntry
 from rlbench.model.labels import show
 from rlbench.model.profiles import Stack
 from rlbench.model.results import Finding
@@ -105,6 +106,8 @@ NAMES: dict[type, str] = {
     Stack: "lane activity functions",
     function_changes.FunctionChange: "function before after change mostly_in",
     numbers.ShownNumber: "value interval",
+    Ledger: "kept",
+    LedgerEntry: "kept",
     Table: "row text number columns rows",
     Column: "title is_numeric",
 }

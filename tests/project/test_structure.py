@@ -7,9 +7,10 @@ from collections import defaultdict
 import grimp
 from harness import ROOT
 
-# Both are made inside a function, long after the two modules have loaded.
+# All are made inside a function, long after the two modules have loaded.
 ON_DEMAND = [
     ("rlbench", "rlbench.api"),
+    ("rlbench", "rlbench.campaign"),
     (
         "rlbench.workloads.envs.steps.adapters.physics_envs",
         "rlbench.workloads.envs.steps.adapters.mjx_envs",

@@ -10,6 +10,7 @@ from pathlib import Path
 from rlbench.errors import UsageError
 from rlbench.model.records import GitTree
 from rlbench.workspace.project import git, names_from
+from rlbench.workspace.sources.snapshots import REVISION, Snapshots
 
 _SUBMODULE, _LINK = "160000", "120000"
 
@@ -38,22 +39,23 @@ class ProjectFiles:
     """Reads a revision before it is checked out, or the work tree. Paths are the work tree's."""
 
     root: str = os.curdir
-    tree: str | None = None
+    tree: GitTree | None = None
 
     def _object(self, path: str) -> str:
         inner = os.path.relpath(os.path.abspath(path), os.path.abspath(self.root))
-        return f"{self.tree}:{'' if inner == os.curdir else inner}"
+        return f"{self.tree and self.tree.id}:{'' if inner == os.curdir else inner}"
 
     def text(self, path: str) -> str | None:
         """Read a file without its last line ends, or return None if there is no such file."""
         if self.tree:
-            return git(self.root, "cat-file", "blob", self._object(path))
+            return _ask(self.tree.git_dir, "cat-file", "blob", self._object(path))
         return os.fsdecode(Path(path).read_bytes()).rstrip("\n") if os.path.isfile(path) else None
 
     def names_in(self, folder: str) -> list[str]:
         """Empty if there is no such folder."""
         if self.tree:
-            return names_from(git(self.root, "ls-tree", "-z", "--name-only", self._object(folder)))
+            query = "ls-tree", "-z", "--name-only", self._object(folder)
+            return names_from(_ask(self.tree.git_dir, *query))
         return os.listdir(folder) if os.path.isdir(folder) else []
 
 
@@ -89,6 +91,8 @@ def unknown_revision(folder: str, name: str) -> RevisionError:
 
 def find_revision(folder: str, name: str) -> Revision:
     """What a checkout of `name` would hold, in the repository round `folder`."""
+    if snapshot := REVISION.fullmatch(name):
+        return _find_snapshot(*snapshot.groups())
     root = repository_root(folder)
     tree, commit = (
         git(folder, "rev-parse", "--verify", "--end-of-options", f"{name}^{{{kind}}}")
@@ -98,6 +102,15 @@ def find_revision(folder: str, name: str) -> Revision:
         raise unknown_revision(folder, name)
     revision = Revision(os.path.relpath(root), commit)
     _add(revision, GitTree(str(git(root, "rev-parse", "--absolute-git-dir")), tree, ""))
+    return revision
+
+
+def _find_snapshot(campaign: str, tree: str) -> Revision:
+    snapshots = Snapshots(campaign)
+    if _ask(git_dir := str(snapshots.git_dir), "cat-file", "-e", tree) is None:
+        raise RevisionError(f"no campaign here has the snapshot {tree[:12]} of {campaign}")
+    revision = Revision(os.path.relpath(snapshots.root), None)
+    _add(revision, GitTree(git_dir, tree, ""))
     return revision
 
 
