@@ -46,8 +46,9 @@ $(DEFAULT_SUITE): envs/default-suite.txt $(PINS) pyproject.toml
 	$(BIN)/python -m compileall -q rlbench
 	touch $@
 
-$(READY): $(DEFAULT_SUITE)
+$(READY): $(DEFAULT_SUITE) tests/shortcuts.pth
 	$(INSTALL) --requirement $(PINS)
+	cp tests/shortcuts.pth .venv/lib/python3*/site-packages/
 	touch $@
 
 $(BACKENDS): $(READY) envs/backends.txt

@@ -2,7 +2,8 @@ import os
 import tempfile
 
 import pytest
-from harness import Project
+import shortcuts
+from harness import ROOT, Project
 from hypothesis import settings
 
 from rlbench.workspace.kinds import why_not_covered
@@ -15,6 +16,13 @@ _compiled = tempfile.TemporaryDirectory(prefix="rlbench-tests-")
 os.environ["NUMBA_CACHE_DIR"] = _compiled.name
 os.environ["NUMBA_NUM_THREADS"] = "2"
 os.environ["OMP_NUM_THREADS"] = os.environ["PJRT_NPROC"] = "1"
+
+# Or each process that calls torch.compile first tries out every set of vector instructions.
+os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
+
+os.environ["RLBENCH_TESTS_SHORTCUTS"] = shortcuts.__file__
+os.environ["RLBENCH_TESTS_TEMPLATES"] = _compiled.name
+shortcuts.compile_each_template_once()
 
 # Tests run side by side, and each would take the other for a reason to measure again.
 os.environ["RLBENCH_KEEP_LOADED"] = "1"
@@ -52,6 +60,12 @@ def kind(request, monkeypatch, tmp_path):
         pytest.skip(f"this machine gives no overlay: {problem}")
     monkeypatch.setenv("RLBENCH_WORKSPACE", request.param)
     return request.param
+
+
+@pytest.fixture
+def quick_torch(monkeypatch):
+    """For scripts that use torch and compile nothing. They start in half the time."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests/quick_torch"))
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from checks import check, outputs, words
 from harness import measure
 from scripts import PYTHON, benchmark
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_torch")]
 
 # Fitted value iteration on stored data, so there is no env. The bias before the normalisation has
 # a gradient that is all rounding.
@@ -118,7 +118,8 @@ def test_late_changes_and_a_checkpoint_are_found_beside_an_edit_that_only_rounds
     assert "a weight of 0.weight in best.pt is" in late
 
 
-def test_compiled_code_is_held_in_step_and_its_bug_shows(project):
+def test_compiled_code_is_held_in_step_and_its_bug_shows(project, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH")  # it needs all of torch
     found = check(project, OFFLINE, "old", "compiled", "traced leaks")
     assert outputs(found) == {"compiled": "close", "traced leaks": "differ"}
     assert found["compiled"].difference.compared.updates == 60
@@ -168,16 +169,17 @@ def test_unseeded_weights_differ_from_themselves(project):
     assert (found.outputs, found.difference.within) == ("differ", "baseline")
 
 
+# The edit rounds differently on any CPU, and there are so many draws that one is sure to tip.
 PRIORITISED = """
 import sys, torch
 has = sys.argv[1:].__contains__
 torch.manual_seed(0), torch.set_num_threads(1)
-states, priorities, critic = torch.randn(20_000, 4), torch.ones(20_000), torch.nn.Linear(4, 1)
+states, priorities, critic = torch.randn(200_000, 4), torch.ones(200_000), torch.nn.Linear(4, 1)
 optimiser = torch.optim.Adam(critic.parameters(), 1e-3)
 for update in range(400):
-    picked = torch.searchsorted(priorities.cumsum(0)[:-1], torch.rand(128) * priorities.sum())
+    picked = torch.searchsorted(priorities.cumsum(0)[:-1], torch.rand(1024) * priorities.sum())
     batch = states[picked]
-    values = (batch * critic.weight).sum(1) + critic.bias if has("rounded") else critic(batch)[:, 0]
+    values = critic(batch)[:, 0] * 3 / 3 if has("rounded") else critic(batch)[:, 0]
     errors = values - batch[:, 0].square()
     optimiser.zero_grad(), errors.square().mean().backward(), optimiser.step()
     priorities[picked] = errors.detach().abs() + 0.01

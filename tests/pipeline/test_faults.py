@@ -86,7 +86,7 @@ def test_the_same_command_finishes_a_killed_run(finished, project, seed):
     with project.started("--verbose") as run:
         log = project.folder / "run.log"
         wait_until(lambda: len(re.findall(pattern, log.read_text())) >= count)
-        time.sleep(chance.uniform(0, 1.2 if stage == "report" else 0.3))
+        time.sleep(chance.uniform(0, 0.6 if stage == "report" else 0.3))
         (os.killpg if seed % 2 else os.kill)(run.pid, signal.SIGKILL)
         assert run.wait() == -signal.SIGKILL
     wait_until(lambda: not project.processes(), 10)
