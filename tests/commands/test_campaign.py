@@ -233,6 +233,7 @@ def test_the_brief_and_a_kept_try(training):
     brief, first = training.started_as.out, training.first
     assert "Do not change envs/*" in brief
     assert "train.py:" in brief
+    assert (training.folder / "results/campaigns/default/brief.txt").read_text().strip() in brief
     assert "stored answer could pass" not in brief
     assert (first["attempt"], first["kept"], first["outputs"]) == (1, True, "identical")
     assert 1.3 < first["speedup"] < 3

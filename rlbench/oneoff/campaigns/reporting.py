@@ -48,7 +48,7 @@ def report(folder: CampaignFolder) -> Confirmed:
             results, manifest=replace(results.manifest, campaign=_ledger(folder, state))
         )
         now = Edit(folder.snapshots, state.snapshot_of(state.best), folder.snapshots.take())
-        undo, is_written = way_back(folder, now, f"after-{len(state.tries)}"), True
+        undo, is_written = way_back(folder, now), True
         try:
             write_report(results, folder.report)
         except (OSError, UsageError) as error:  # an exception would lose the verdict

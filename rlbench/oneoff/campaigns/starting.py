@@ -18,6 +18,9 @@ from rlbench.oneoff.direct import suite_from
 from rlbench.probe.switches import SWITCHES
 from rlbench.report.overview import Overview
 from rlbench.report.terminal import Terminal
+from rlbench.store.files import write_atomically
+
+_RUNS_OF_A_TRY = 14  # a warm-up and six processes for each arm
 
 
 class Started(NamedTuple):
@@ -68,17 +71,21 @@ def start(
         (case,) = results.cases
         if has_begun := isinstance(case, MeasuredCase):
             state.follows_the_seed, state.cut_at = _follows_the_seed(case), cut_of(case)
+            own_timing = configs.flags_for_compare([subject], given).take_mapping("timing")
+            if "max_seconds" in benchmark["timing"].keys() - own_timing.keys():
+                _make_time_for(case, benchmark["timing"])
+        brief = _brief(folder.name, state, results)
+        if has_begun:
+            write_atomically(folder.path / "brief.txt", brief.encode(errors="replace"))
             folder.save(state)
-    undone_at = case.notes.switches or {}
-    switches = {name: SWITCHES[name].lines(at) for name, at in undone_at.items()}
-    brief = Terminal().page(
-        "campaign-start.txt.j2",
-        overview=Overview(results),
-        name=folder.name,
-        state=state,
-        switches=switches,
-    )
     return Started(results, has_begun, brief.rstrip())
+
+
+def _brief(name: str, state: CampaignState, results: Results) -> str:
+    undone_at = results.cases[0].notes.switches or {}
+    switches = {switch: SWITCHES[switch].lines(at) for switch, at in undone_at.items()}
+    names = {"overview": Overview(results), "name": name, "state": state, "switches": switches}
+    return Terminal().page("campaign-start.txt.j2", **names)
 
 
 def cut_of(case: CaseResult) -> int | None:
@@ -87,6 +94,12 @@ def cut_of(case: CaseResult) -> int | None:
     if not any(training and training.is_cut for training in trainings):
         return None
     return case.notes.cut_at or int(case.notes.params["max_steps"])
+
+
+def _make_time_for(case: MeasuredCase, timing: Config) -> None:
+    """A try's answer is final, so its budget must hold enough runs to decide, however long."""
+    needed = _RUNS_OF_A_TRY * (case.seconds.mean + (case.notes.setup_seconds or 0))
+    timing["max_seconds"] = max(timing["max_seconds"], round(needed))
 
 
 def _follows_the_seed(case: CaseResult) -> bool:

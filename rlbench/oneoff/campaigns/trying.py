@@ -1,5 +1,6 @@
 """A campaign's try: judges the work tree against the best so far, and records the answer."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -69,11 +70,14 @@ def comparison_row(results: Results) -> dict[str, Any]:
     return to_plain(decoded("comparisons", row))
 
 
-def way_back(folder: CampaignFolder, edit: Edit, name: str) -> str | None:
+def way_back(folder: CampaignFolder, edit: Edit) -> str | None:
     """Store an edit's patch, and return the command that takes it back."""
     if not edit.paths:
         return None
-    write_atomically(path := folder.path / "undo" / f"{name}.patch", edit.patch(binary=True))
+    # It is named by its content, so a command that was printed earlier never takes back more.
+    patch = edit.patch(binary=True)
+    path = folder.path / "undo" / f"{hashlib.sha256(patch).hexdigest()[:12]}.patch"
+    write_atomically(path, patch)
     return undo_command(path, folder.snapshots.root)
 
 
@@ -85,7 +89,7 @@ def try_the_work_tree(folder: CampaignFolder, description: str) -> Tried:
         judge = _TryJudge(folder, state, snapshot, description)
         stored = with_valid_text(judge.by_its_files() or judge.by_its_runs())
         entry, edit = stored.entry, Edit(folder.snapshots, best, snapshot)
-        undo = None if entry.kept else way_back(folder, edit, str(entry.attempt))
+        undo = None if entry.kept else way_back(folder, edit)
         state.tries.append(stored)
         folder.save(state)
     own = {name: getattr(entry, name) for name in ("attempt", "kept", "ruling", "reason")}
