@@ -35,7 +35,7 @@ def try_(description: str, name: str | None, as_json: bool) -> int:
     """Judge the work tree. The status is 0 if it is kept."""
     supervise()
     tried = campaign.try_(description, name=name)
-    print(tried.logs, end="", file=sys.stderr)
+    print(tried.log or "", end="", file=sys.stderr)
     _print(tried, tried.row if as_json else None)
     return int(not tried.kept)
 

@@ -56,7 +56,8 @@ def campaign_figure(
         axes.set_xticks(list(ticks), list(ticks.values()))
         axes.set_yscale("log")
         lowest, highest = axes.get_ylim()
-        axes.set_ylim(min(lowest, 1 / _LEAST_REACH), max(highest, _LEAST_REACH))
+        lowest, highest = min(lowest, 1 / _LEAST_REACH), max(highest, _LEAST_REACH)
+        axes.set_ylim(lowest * (lowest / highest) ** 0.06, highest)  # room for the untimed marks
         axes.set(xlim=(-0.05 * end, 1.1 * end), xlabel=label("attempt"), ylabel=label("speed"))
         log_ticks(axes.yaxis, FuncFormatter(lambda value, _: f"{value:g}×"))
         canvas.legend(figure, *axes.get_legend_handles_labels())

@@ -1,7 +1,7 @@
 """A campaign's try: judges the work tree against the best so far, and records the answer."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -35,9 +35,9 @@ class Tried:
     ruling: Ruling
     reason: str
     undo: str | None  # the command that takes the work tree back to the best
+    log: str | None  # the end of what a failed run printed
     row: dict[str, Any]
-    text: str = field(compare=False)
-    logs: str = field(compare=False)  # of the runs that failed
+    text: str
 
     @property
     def passed(self) -> bool:
@@ -93,11 +93,13 @@ def try_the_work_tree(folder: CampaignFolder, description: str) -> Tried:
         state.tries.append(stored)
         folder.save(state)
     own = {name: getattr(entry, name) for name in ("attempt", "kept", "ruling", "reason")}
-    row = own | {"repeats": entry.repeats, "seed": entry.seed, "undo": undo} | stored.row
+    failed = judge.overview if entry.ruling is Ruling.FAILED else None
+    log = terminal.what_went_wrong(failed) if failed else None
+    own |= {"undo": undo, "log": log}
+    row = own | {"repeats": entry.repeats, "seed": entry.seed} | stored.row
     names = {"entry": entry, "undo": undo, "paths": edit.paths, "overview": judge.overview}
     text = terminal.page("campaign-try.txt.j2", **names).rstrip()
-    logs = terminal.what_went_wrong(judge.overview) if judge.overview else ""
-    return Tried(**own, undo=undo, row=row, text=text, logs=logs * (entry.ruling is Ruling.FAILED))
+    return Tried(**own, row=row, text=text)
 
 
 class _TryJudge:
