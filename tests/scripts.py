@@ -1,5 +1,6 @@
 """Scripts for `workload: command`, and one run of a command in a real worker."""
 
+import os
 import shlex
 import subprocess
 import sys
@@ -108,4 +109,9 @@ def stable_baselines(tmp_path_factory):
     libraries = tmp_path_factory.getbasetemp() / "sb3/site-packages"
     if not libraries.exists():
         pip_install(sys.executable, "--no-deps", "--target", libraries, "stable-baselines3==2.7.0")
-    return {"PYTHONPATH": str(libraries)}
+    return with_libraries(libraries)
+
+
+def with_libraries(folder):
+    """An `environ` that adds to the test's PYTHONPATH."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.getenv("PYTHONPATH")]))}

@@ -7,7 +7,7 @@ import pytest
 from rlbench.commands.selfcheck.edits import HONEST, WRONG, judged
 from rlbench.report.wording import Wording
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("quick_torch")]
 
 
 @functools.cache

@@ -33,6 +33,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.usefixtures("quick_torch")
 @pytest.mark.parametrize("name", ["PPO", "DQN", "SAC", "TD3"])
 def test_stable_baselines(project, tmp_path_factory, name):
     params = {"environ": stable_baselines(tmp_path_factory)}
