@@ -31,7 +31,7 @@ class CampaignRuns:
         seeds = 2 if command is None or "seed" in names_in(command) else 1
         timing = benchmark["timing"] | dict.fromkeys(["processes", "max_processes", "seeds"], seeds)
         own = {"revision": self._revision(self._state.start), "seed": self._state.new_seed()}
-        keys = {key: benchmark[key] for key in ("name", "workload", "allow") if key in benchmark}
+        keys = {k: v for k, v in benchmark.items() if k in ("name", "workload", "allow")}
         keys |= {"params": benchmark["params"] | own, "timing": timing, "profile": True}
         return self._measure(self._suite({"benchmarks": [keys]}))
 
