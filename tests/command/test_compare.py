@@ -114,6 +114,7 @@ def test_the_example_computes_under_the_probe_what_it_does_alone(project):
 
 
 @slow
+@pytest.mark.usefixtures("quick_torch")
 def test_stable_baselines_does_the_same_with_its_envs_in_children(project, tmp_path_factory):
     project.write("train.py", SB3)
     arms = {name: {"envs": name} for name in ("dummy", "subprocess")}

@@ -81,6 +81,7 @@ def test_observations_are_compared_without_what_differs_from_itself(project):
 
 
 @slow
+@pytest.mark.usefixtures("quick_torch")
 def test_a_script_with_no_env_is_compared_by_its_weights(project):
     found = check(project, OFFLINE, "old", "split", "rate", "skip", "shorter")
     assert list(outputs(found).values()) == ["identical", "differ", "differ", "differ"]
@@ -235,6 +236,7 @@ def test_a_wait_beside_a_busy_helper_is_not_timed_in_slices(project):
 
 
 @slow
+@pytest.mark.usefixtures("quick_torch")
 def test_stable_baselines_with_an_evaluation_callback(project, tmp_path_factory):
     shutil.copy(ROOT / "benchmarks/sb3_training.py", project.folder / "train.py")
     arms = {name: {"change": name} for name in ("none", "fused", "fewer-updates", "evaluation")}

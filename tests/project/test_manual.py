@@ -73,7 +73,6 @@ EXPECTED = {
     "publish backends v1": ("", 0, r"results/published/v1"),
     "verify results/published/v1": ("", 0, r"v1 is verified"),
 }
-IN_THE_ENVIRONMENT = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
 
 
 @pytest.fixture(scope="module")
@@ -93,9 +92,12 @@ def test_every_command_with_an_output_is_run_and_shows_what_is_expected_of_it():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("command", EXPECTED)
-def test_the_commands_in_order(demo, command):
+def test_the_commands_in_order(demo, request, command):
     """`publish` and `verify` need the suite that has run before them."""
     flags, status, pattern = EXPECTED[command]
-    run = demo.rlbench(*shlex.split(f"{command} {flags}"), env=IN_THE_ENVIRONMENT)
+    if "ppo.py" in command and f"$ rlbench {command}\n" not in PAGES[0]:
+        request.getfixturevalue("quick_torch")  # those of the README keep all of torch
+    env = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    run = demo.rlbench(*shlex.split(f"{command} {flags}"), env=env)
     assert run.status == status, run.text
     assert re.search(pattern, run.out, re.DOTALL), run.text

@@ -83,9 +83,9 @@ def test_uv_jax_matplotlib_and_multiprocessing(tmp_path, kind):
 @pytest.mark.parametrize("kind", ["copy"], indirect=True)  # other tests compile under an overlay
 def test_torch_compile(tmp_path, kind):
     Project(tmp_path).write("lab/train.py", "import torch; torch.compile(torch.sin)(torch.ones(8))")
-    check_that_it_leaves_only(
-        [], f"{PYTHON} train.py", tmp_path, TORCHINDUCTOR_CACHE_DIR="{}/cache"
-    )
+    # Here alone torch also tries out the vector instructions, as it does for a user.
+    variables = {"TORCHINDUCTOR_CACHE_DIR": "{}/cache", "TORCHINDUCTOR_VEC_ISA_OK": ""}
+    check_that_it_leaves_only([], f"{PYTHON} train.py", tmp_path, **variables)
 
 
 def test_wandb_and_ray(tmp_path, tmp_path_factory, kind):
