@@ -196,7 +196,9 @@ def _health(arm: TimedArm, memory_bytes: float) -> Health:
         per_second = leak.bytes_per_unit * rate(first.work)
         leak = replace(leak, seconds_left=max(memory_bytes - leak.resident, 0) / per_second)
     is_sure = all(each.slowing for each in found) and (found[1:] or not arm.load.was_disturbed)
-    return replace(found[0], leak=leak, slowing=found[0].slowing if is_sure else None)
+    slowing = found[0].slowing if is_sure else None
+    straggler = found[0].straggler if len({each.straggler for each in found}) == 1 else None
+    return replace(found[0], leak=leak, slowing=slowing, straggler=straggler)
 
 
 def _with_warmup(notes: CaseNotes, warm: WarmupResult) -> CaseNotes:

@@ -31,6 +31,7 @@ class Change(Code):
     FASTER = "faster"
     TIE = "tie"
     OTHER_MACHINE = "other machine"
+    OTHER_DEFINITION = "other definition"  # of a command's rate
     OTHER_UNIT = "other unit"
     NOW_MEASURED = "now measured"
     NOT_MEASURED = "not measured"
@@ -82,6 +83,8 @@ class CasePair:
         if self._measured is None:
             return self._change_of_status()
         old, new = self._measured
+        if old.notes.rate_version != new.notes.rate_version:
+            return Change.OTHER_DEFINITION
         if old.unit != new.unit:
             return Change.OTHER_UNIT
         if old.notes.machine != new.notes.machine:
@@ -134,7 +137,10 @@ class CasePair:
         if len({case.integrity.digest for case in both}) == 1:
             return Digests.SAME
         notes = (case.notes for case in both)
-        if len({(n.digest_version, n.workload_version, n.cut_at) for n in notes}) > 1:
+        if (
+            len({(n.digest_version, n.workload_version, n.rate_version, n.cut_at) for n in notes})
+            > 1
+        ):
             return Digests.NOT_COMPARABLE
         repeatable = all(case.integrity.deterministic for case in both)
         return Digests.DIFFER if repeatable else Digests.NOT_REPEATABLE
@@ -358,7 +364,7 @@ def _clear_move(then: MeasuredCase, now: MeasuredCase) -> Estimate | None:
     old, new = then.notes, now.notes
     is_other_work = (old.depended_on, old.settings) != (new.depended_on, new.settings)
     is_timed_alike = then.unit == now.unit and old.timing.fresh_inputs == new.timing.fresh_inputs
-    is_timed_alike &= old.cut_at == new.cut_at
+    is_timed_alike &= (old.cut_at, old.rate_version) == (new.cut_at, new.rate_version)
     if not (is_other_work and is_timed_alike and old.depended_on):
         return None
     slow, fast = sorted((then, now), key=lambda case: case.rate.value)

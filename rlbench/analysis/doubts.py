@@ -87,23 +87,39 @@ def _explains(old: list[float], new: list[float], speedup: float, room: float) -
 def _steps_of(sample: Sample) -> float:
     """A cut falls at the same count in both arms, however much of it is training."""
     is_cut = sample.training and sample.training.is_cut
-    return sample.count if is_cut else sample.work or sample.count
+    return sample.total if is_cut else sample.work or sample.count
 
 
-def _moved_to_startup(
+def _around_the_loop(sample: Sample) -> float:
+    """Return a command's start-up and shutdown. Its compiling is reported by itself."""
+    return sample.untimed_seconds - ((sample.training and sample.training.compile_seconds) or 0)
+
+
+def _is_mostly_shutdown(baseline: MeasuredCase, candidate: MeasuredCase) -> bool:
+    """Whether the shutdown has grown by more than the start-up."""
+
+    def excess(case: MeasuredCase) -> float:
+        samples = [sample for process in case.processes for sample in process.samples]
+        shutdown = median((s.training and s.training.shutdown_seconds) or 0.0 for s in samples)
+        return 2 * shutdown - median(map(_around_the_loop, samples)) if shutdown else math.nan
+
+    return excess(candidate) > excess(baseline)
+
+
+def _moved_off_the_loop(
     baseline: MeasuredCase, candidate: MeasuredCase, verdict: Verdict, room: float, margin: float
 ) -> bool:
-    """Whether start-up grew by enough to explain a verdict that whole runs do not bear out."""
+    """Whether start-up and shutdown grew enough to explain a verdict that whole runs do not."""
 
     def per_step(case: MeasuredCase, seconds_of: Callable[[Sample], float]) -> list[float]:
         by_process = (process.samples for process in case.processes)
         return [sum(map(seconds_of, each)) / sum(map(_steps_of, each)) for each in by_process]
 
     loops = per_step(baseline, lambda sample: sample.seconds)
-    old, new = (per_step(arm, lambda s: s.untimed_seconds) for arm in (baseline, candidate))
+    old, new = (per_step(arm, _around_the_loop) for arm in (baseline, candidate))
     grown = [(ours - theirs) / loop for theirs, ours, loop in zip(old, new, loops, strict=True)]
     wholes = (
-        per_step(arm, lambda s: s.seconds + s.untimed_seconds) for arm in (baseline, candidate)
+        per_step(arm, lambda s: s.seconds + _around_the_loop(s)) for arm in (baseline, candidate)
     )
     whole = geometric_estimate([theirs / ours for theirs, ours in zip(*wholes, strict=True)])
     if verdict == Verdict.FASTER:
@@ -163,8 +179,10 @@ def doubts_about(
             shares_queued_at_the_cut if is_cut else _background_shares
         ),
         Doubt.UNTIMED_WORK: lambda: explains(_untimed_shares),
-        Doubt.STARTUP_WORK: lambda: _moved_to_startup(baseline, candidate, verdict, room, margin),
+        Doubt.STARTUP_WORK: lambda: _moved_off_the_loop(baseline, candidate, verdict, room, margin),
     }
     possible = Doubt.BACKGROUND_WORK, runner_of(candidate.notes).off_the_clock_doubt
     doubts = [doubt for doubt in possible if symptoms[doubt]()]
+    if Doubt.STARTUP_WORK in doubts and _is_mostly_shutdown(baseline, candidate):
+        doubts[-1] = Doubt.SHUTDOWN_WORK
     return (doubts or [Doubt.REMEMBERED] * _remembers(baseline, candidate)) + untried

@@ -9,7 +9,12 @@ import numpy as np
 from rlbench.analysis.curves import arrival
 from rlbench.analysis.doubts import doubts_about
 from rlbench.analysis.metrics import estimates_of, ratios_between
-from rlbench.analysis.trainings import doubts_about_training, one_off_costs, steady_parts
+from rlbench.analysis.trainings import (
+    compile_costs,
+    doubts_about_training,
+    one_off_costs,
+    steady_parts,
+)
 from rlbench.analysis.warnings import warnings_for
 from rlbench.model.codes import Gate, Outputs, Status, StopReason, Verdict
 from rlbench.model.estimates import Speedup
@@ -63,6 +68,7 @@ def case_result(notes: CaseNotes, processes: list[Process]) -> CaseResult:
         unit=notes.unit,
         rate=geometric_estimate([paired.rate(process.work) for process in processes]),
         counts={name: count / runs for name, count in counts.items()},
+        count=sum(sample.count for sample in samples) / runs,
         seconds=RunTimes(
             median=float(np.median(per_run)),
             mean=math.fsum(sample.seconds for sample in samples) / runs,
@@ -79,7 +85,7 @@ def case_result(notes: CaseNotes, processes: list[Process]) -> CaseResult:
 
 def _work_per_run(case: CaseResult) -> list[float]:
     return [
-        sum(s.count for s in process.samples) / sum(s.runs for s in process.samples)
+        sum(s.total for s in process.samples) / sum(s.runs for s in process.samples)
         for process in case.processes
     ]
 
@@ -158,4 +164,5 @@ def _comparison(
         arrivals=arrivals,
         is_of_steady_rates=bool(steady_parts(baseline) and steady_parts(candidate)),
         one_off=one_off_costs(baseline, candidate, speedup),
+        compiling=compile_costs(baseline, candidate, speedup),
     )

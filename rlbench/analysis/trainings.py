@@ -7,8 +7,9 @@ from statistics import fmean, median
 
 from rlbench.model.codes import Doubt, Verdict
 from rlbench.model.estimates import OneOff, Speedup
+from rlbench.model.metrics import COMPILE
 from rlbench.model.observations import Difference
-from rlbench.model.results import CaseResult
+from rlbench.model.results import CaseResult, MeasuredCase
 from rlbench.model.timeline import Steady, Training
 from rlbench.stats.paired import speed_verdict
 
@@ -17,7 +18,7 @@ _LEAST_ONE_OFF_SHARE, _LEAST_ONE_OFF_SECONDS = 0.1, 0.02  # of the steady part
 
 
 def trainings_of(case: CaseResult) -> list[Training]:
-    """Return the training of each timed run in which the probe saw an env's steps."""
+    """Return the training of each timed run in which the probe saw work."""
     samples = (sample for process in case.processes for sample in process.samples)
     return [sample.training for sample in samples if sample.training]
 
@@ -97,7 +98,28 @@ def one_off_costs(baseline: CaseResult, candidate: CaseResult, speedup: Speedup)
     least = _LEAST_ONE_OFF_SHARE * median(part.seconds for part in parts[0])
     if max(theirs, ours) < max(least, _LEAST_ONE_OFF_SECONDS):
         return None
-    saved = median(part.seconds / part.steps for part in parts[0]) * (1 - 1 / speedup.value)
+    pace = median(part.seconds / part.steps for part in parts[0])
+    return _trade(theirs, ours, least, pace, speedup)
+
+
+def compile_costs(
+    baseline: MeasuredCase, candidate: MeasuredCase, speedup: Speedup
+) -> OneOff | None:
+    """Return the arms' compile times, if they are off the clock and either matters."""
+    arms = baseline, candidate
+    if not any(run.compile_seconds for arm in arms for run in trainings_of(arm)):
+        return None
+    theirs, ours = (arm.metrics[COMPILE].value if COMPILE in arm.metrics else 0.0 for arm in arms)
+    rounds = [each for process in baseline.processes for each in process.compared_work]
+    if max(theirs, ours) < _LEAST_ONE_OFF_SHARE * median(seconds for _, seconds in rounds):
+        return None
+    pace = median(seconds / work for work, seconds in rounds)
+    return _trade(theirs, ours, _LEAST_ONE_OFF_SHARE * max(theirs, ours), pace, speedup)
+
+
+def _trade(theirs: float, ours: float, least: float, pace: float, speedup: Speedup) -> OneOff:
+    """`pace` is the baseline's seconds for each unit, and `least` a difference that matters."""
+    saved = pace * (1 - 1 / speedup.value)
     is_a_trade = abs(ours - theirs) > least and (ours - theirs) * saved > 0
     steps = round((ours - theirs) / saved) if is_a_trade and not speedup.includes(1) else None
     return OneOff(theirs, ours, steps and int(float(f"{steps:.2g}")))

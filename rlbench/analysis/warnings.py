@@ -8,6 +8,7 @@ from rlbench.analysis.doubts import MOST_LEFT_QUEUED, background_share, shares_q
 from rlbench.analysis.trainings import in_every_run, is_cut_short, trainings_of
 from rlbench.measure.runner import runner_of
 from rlbench.model.codes import NewSeeds, OutputRule, Outputs, ParityStatus, Part, WarningCode
+from rlbench.model.health import Health
 from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Load, Process
 from rlbench.model.results import Finding, MeasuredCase
@@ -33,7 +34,7 @@ def _symptoms(case: MeasuredCase) -> Iterator[Finding]:
     if drift := _drift(case.processes):
         yield Finding(WarningCode.DRIFT, drift)
     if notes.health and (slowing := notes.health.slowing):
-        yield Finding(WarningCode.SLOWS_DOWN, slowing.last, slowing.first)
+        yield Finding(WarningCode.SLOWS_DOWN, slowing.last, slowing.first, case.unit)
     if notes.health and (leak := notes.health.leak):
         is_cut = any(run.is_cut for run in trainings_of(case))
         yield Finding(WarningCode.MEMORY_GROWS, limit=is_cut, about=case.unit, leak=leak)
@@ -68,9 +69,19 @@ def _symptoms(case: MeasuredCase) -> Iterator[Finding]:
 
 
 def _of_the_training(case: MeasuredCase) -> Iterator[Finding]:
-    if case.notes.mostly_unseen:
+    notes, health = case.notes, case.notes.health or Health()
+    if health.ranks and health.straggler is not None:
+        share = health.ranks[health.straggler].holding_up
+        yield Finding(WarningCode.STRAGGLER, share, about=str(health.straggler))
+    if found := health.recompiles:
+        yield Finding(WarningCode.RECOMPILES, found.times, about=found.function)
+    if notes.rewards_unseen:
+        yield Finding(WarningCode.REWARDS_UNSEEN, about=notes.rewards_unseen)
+    if notes.unsupported:
+        yield Finding(WarningCode.UNSUPPORTED_LIBRARY, about=notes.unsupported)
+    if notes.mostly_unseen:
         yield Finding(WarningCode.MOSTLY_UNSEEN)
-    unseen = case.notes.mostly_unseen or not trainings_of(case)
+    unseen = notes.mostly_unseen or not any(run.seen_steps for run in trainings_of(case))
     if unseen and (classes := case.notes.classes_that_step):
         yield Finding(WarningCode.UNNAMED_ENV, about=" ".join(classes))
     if in_every_run(case, lambda run: run.given_steps):

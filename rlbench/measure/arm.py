@@ -1,6 +1,7 @@
 """Starting an arm's workload: the steps that a warm-up and a timed process have in common."""
 
 import contextlib
+import uuid
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from rlbench.measure.runner import runner_of
 from rlbench.model.codes import Fact, Status
 from rlbench.model.cut import Cut
 from rlbench.model.folders import Attempt, Corpus
+from rlbench.model.metrics import COMPILE
 from rlbench.model.observations import Facts
 from rlbench.model.records import Fault, Instructions, MadeCorpus, Warmup, WarmupResult
 from rlbench.store.records import read_record, try_record
@@ -72,6 +74,11 @@ class Arm(contextlib.ExitStack):
             self._workspace = self.enter_context(workspace)
         return self._workspace
 
+    @property
+    def starts_cold(self) -> bool:
+        """A gate on compiling needs an interval, so each process then has empty caches."""
+        return COMPILE in (self._instructions.experiment.criteria.at_most or ())
+
     def twin(self) -> "Arm":
         """Return the same arm with a workspace of its own, so that the two can run together."""
         twin = Arm(self._attempt, self._instructions, self.index, self._cpus)
@@ -94,6 +101,8 @@ class Arm(contextlib.ExitStack):
         """Start a worker, in which nothing is built yet."""
         self.require_room()
         cache = self._attempt.compile_cache(self.index)
+        if self.starts_cold and not is_watched:
+            cache /= uuid.uuid4().hex
         return Worker(
             self.spec,
             self.log,

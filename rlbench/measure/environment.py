@@ -76,7 +76,9 @@ def imposed_settings(spec: CaseSpec) -> dict[str, str]:
     settings = dict.fromkeys(limits, str(thread_count(spec.threads)))
     # Otherwise the order of a set of strings changes the outputs.
     settings["PYTHONHASHSEED"] = os.environ.get("PYTHONHASHSEED") or "0"
-    settings["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # arms share the GPU
+    # The arms share the GPU, unless the user has said how JAX is to take its memory.
+    if not any(name.startswith("XLA_PYTHON_CLIENT_") for name in (*os.environ, *spec.environ)):
+        settings["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     # They live in TMPDIR, so every process would spend ten seconds building them again.
     settings["TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"] = "0"
     # Work on a GPU that nobody waits for would look free.

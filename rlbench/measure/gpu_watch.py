@@ -72,6 +72,15 @@ def watching(bus_id: str | None) -> Iterator["GpuWatch | None"]:
         thread.join()
 
 
+def joint_use(uses: list[GpuUse]) -> GpuUse | None:
+    """Several GPUs are as busy as their mean, and draw the sum of their power."""
+    busy = [each.busy for each in uses if each.busy is not None]
+    watts = [each.watts for each in uses if each.watts is not None]
+    has_all_watts = len(watts) == len(uses)
+    found = GpuUse(fmean(busy) if busy else None, sum(watts) if has_all_watts else None)
+    return found if uses else None
+
+
 class GpuWatch:
     """Collects readings of one GPU while a case runs."""
 

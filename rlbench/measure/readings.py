@@ -25,3 +25,14 @@ def completed_readings(process: TimedProcess, warm: WarmupResult) -> metrics.Rea
     if times := health.step_times:
         derived |= {metrics.STEP_P50: times.at(0.5), metrics.STEP_P99: times.at(0.99)}
     return metrics.readings_of(derived) | own
+
+
+def take_the_cold_compile(process: TimedProcess, warm: WarmupResult, is_first: bool) -> None:
+    """Timed runs find the warm-up's caches, so only that has compiled all.
+
+    It is one measurement. The first process alone gets it, so that it has no interval.
+    """
+    if warm.cold_start and warm.script and warm.script.compile_seconds:
+        process.readings.pop(metrics.COMPILE, None)
+        if is_first:
+            process.readings[metrics.COMPILE] = warm.script.compile_seconds

@@ -21,7 +21,7 @@ from rlbench.measure.load import CpuCounters
 from rlbench.measure.machine import fingerprint_for, node_id, survey_cpus
 from rlbench.measure.outputs import OutputsJudge, worst_of
 from rlbench.measure.process import Worker
-from rlbench.measure.readings import completed_readings
+from rlbench.measure.readings import completed_readings, take_the_cold_compile
 from rlbench.measure.runner import runner_of
 from rlbench.measure.turns import Round, TurnTaking, takes_long
 from rlbench.model.codes import INTERIM, NewSeeds, Outputs, Status, StopReason
@@ -394,6 +394,8 @@ class Supervisor:
         if not any(sample.count for sample in process.samples):
             raise Failure(f"counts() reported 0 {live.warm.unit}, so there is no rate")
         process.readings = completed_readings(process, live.warm)
+        if not live.arm.starts_cold:
+            take_the_cold_compile(process, live.warm, is_first=len(live.processes) == 1)
 
 
 def measured(

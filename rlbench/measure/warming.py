@@ -1,5 +1,6 @@
 """An arm's warm-up: a cold start, a steady state, a calibration and the reference outputs."""
 
+import contextlib
 import json
 import time
 from abc import ABC, abstractmethod
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from rlbench.measure import environment
 from rlbench.measure.arm import Arm
-from rlbench.measure.gpu_watch import GpuWatch, watching
+from rlbench.measure.gpu_watch import GpuWatch, joint_use, watching
 from rlbench.measure.machine import fingerprint
 from rlbench.measure.process import Worker
 from rlbench.measure.runner import runner_of
@@ -48,7 +49,9 @@ class WarmUp(ABC):
             )
             built = arm.set_up(worker, highest, environment.hides_a_gpu(arm.spec))
             was_built = time.time()
-            with watching(built.gpu) as gpu:
+            with contextlib.ExitStack() as stack:
+                offered = built.visible_gpus or [*filter(None, [built.gpu])]
+                watches = {each: stack.enter_context(watching(each)) for each in offered}
                 cold = lowest = self._reference_run(worker, highest)
                 watch.first_run_ended()
                 arm.plan = cold.script.plan() if cold.script else None
@@ -56,7 +59,9 @@ class WarmUp(ABC):
                 cold_start = self._cold_start(worker, setting_up, cold)
                 calibration, carryover = self._steady_state(worker, cold)
                 worker.tree_watch = None
-                card_use = self._gpu_use(gpu, worker, cold, calibration) if gpu else None
+                used = (cold.script and cold.script.gpus) or [*filter(None, [built.gpu])]
+                seen = filter(None, map(watches.get, used))
+                card_use = joint_use([self._gpu_use(e, worker, cold, calibration) for e in seen])
             if descendants := tree.descendants_of(worker.pid):
                 watch.sample_children([worker.pid, *descendants])
             trace = self._save_trace(worker)
@@ -98,7 +103,7 @@ class WarmUp(ABC):
             needs_hooks=any(end.needs_hooks for end in ends),
             workspace=arm.workspace.needs,
             script=cold.script,
-            gpu=built.gpu if uses_gpu else None,
+            gpu=used[0] if uses_gpu and used else None,
             card_use=card_use if uses_gpu else None,
             readings=lowest.run.readings | ends[0].process.readings,
             peak_tree_bytes=watch.memory.peak_bytes,

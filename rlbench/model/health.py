@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rlbench.model.fields import optional
+from rlbench.model.fields import UserText, optional
 
 
 class MemoryPoint(NamedTuple):
@@ -53,6 +53,25 @@ class Split:
     updating: float
     evaluation: float
     rest: float
+    generating: float | None = optional()  # for a language model, in place of the first two
+    scoring: float | None = optional()
+
+
+@dataclass(frozen=True)
+class Rank:
+    """One process of a distributed training. Its shares are of the clock."""
+
+    rate: float
+    waiting: float | None = optional()  # for the others
+    holding_up: float | None = optional()  # for which the others wait for it, on average
+
+
+@dataclass(frozen=True)
+class Recompiles:
+    """A function that keeps compiling, so that its compiling is on the clock."""
+
+    function: UserText[str]
+    times: int
 
 
 @dataclass(frozen=True)
@@ -67,3 +86,6 @@ class Health:
     step_times: StepTimes | None = optional()
     reset_seconds: float | None = optional()  # the median
     split: Split | None = optional()
+    ranks: list[Rank] | None = optional()
+    straggler: int | None = optional()  # the rank that holds the others up
+    recompiles: Recompiles | None = optional()

@@ -33,6 +33,8 @@ FORMAT_VERSION = 3
 ANALYSIS_VERSION = 2
 # Raise it when the same outputs would get another digest.
 DIGEST_VERSION = 2
+# Raise it when the same run of a command would get another rate.
+RATE_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,9 @@ class CaseNotes:
     other_requirements: UserText[dict[str, list[str]] | None] = optional()
     first_run_compiled: bool | None = optional()
     clock: Clock | None = optional()  # of a command
+    rate_version: int | None = optional()  # of a command, unless it is the first
+    rewards_unseen: str | None = optional()  # as in Script, as is the next
+    unsupported: str | None = optional()
     cut_at: int | None = optional()  # the steps that `max_steps: auto` came to
     health: Health | None = optional()  # its first process's, with the faults that all showed
     switches: UserText[dict[str, str] | None] = optional()  # as in Script

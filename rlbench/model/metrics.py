@@ -39,6 +39,7 @@ MEMORY_GROWTH = Metric(
     "memory_growth", unit="bytes", is_per_work=True, is_signed=True, resolution=8 * _MIB
 )
 STARTUP = Metric("startup", unit="seconds", resolution=1e-3, notable=0.25)
+SHUTDOWN = Metric("shutdown", unit="seconds", resolution=1e-3, notable=0.25)
 COMPILE = Metric("compile", unit="seconds", resolution=1e-3)
 CPU = Metric("cpu", unit="seconds", is_per_work=True)
 ENERGY = Metric("energy", unit="joules", is_per_work=True)
@@ -50,7 +51,7 @@ CALL_P99 = Metric("call_p99", unit="seconds", costs_runs=True)
 # These are compared between arms, may be gated, and have rows in metrics.parquet, in this order.
 COMPARED = (
     *(PEAK_MEMORY, PEAK_DEVICE_MEMORY, MEMORY_GROWTH, STARTUP, COMPILE),
-    *(CPU, ENERGY, STEP_P50, STEP_P99, RESET, CALL_P99),
+    *(CPU, ENERGY, STEP_P50, STEP_P99, RESET, CALL_P99, SHUTDOWN),
 )
 
 ENV_SHARE = Metric("env_share", unit="share", better=None)
@@ -60,7 +61,7 @@ EVAL_RETURN = Metric("eval_return", unit="return", better="higher")
 # What the summary's column `metrics` holds for a training, by its key there.
 OF_A_TRAINING = {
     f"{metric}_seconds" if metric.unit == "seconds" else str(metric): metric
-    for metric in (STARTUP, COMPILE, ENV_SHARE, FINAL_RETURN, EVAL_RETURN)
+    for metric in (STARTUP, COMPILE, SHUTDOWN, ENV_SHARE, FINAL_RETURN, EVAL_RETURN)
 }
 
 # These only fill columns of the summary. The prefix keeps them apart from a workload's own numbers.
@@ -74,6 +75,7 @@ WORKING_SHARE = Metric("harness.working_share", unit="share")  # of a watched ru
 OFF_CPU_SECONDS = Metric("harness.off_cpu_seconds", unit="seconds")  # at most, in a watched run
 MAX_STEPS = Metric("harness.max_steps")  # at which it was to be cut
 QUEUED_SECONDS = Metric("harness.queued_seconds", unit="seconds")  # of work, at the cut
+GPU_WAIT_SECONDS = Metric("harness.gpu_wait_seconds", unit="seconds")  # at the cut
 PRINTED_STEPS = Metric("harness.printed_steps")
 PRINTED_FIRST_RETURN = Metric("harness.printed_first_return", unit="return")
 PRINTED_FINAL_RETURN = Metric("harness.printed_final_return", unit="return")

@@ -9,7 +9,7 @@ from rlbench.model.codes import Obstacle, Outputs, Part, Reason, Side, Throttle
 from rlbench.model.fields import UserText, optional
 from rlbench.model.health import Health
 from rlbench.model.metrics import Readings
-from rlbench.model.timeline import Compared, Course, ErrorCurve, Training
+from rlbench.model.timeline import Compared, Course, ErrorCurve, Steady, Training
 
 # What a result depended on, as statements that can be checked again: see worker/tracking/facts.py.
 Facts = dict[str, str | None]
@@ -36,15 +36,25 @@ class Sample:
     run_seed: int | None = None  # of the last run, where each has its own
     first_return: float | None = optional()  # of a command, in the first tenth of its steps
     final_return: float | None = optional()
-    training: Training | None = optional()  # of a command with an env
+    training: Training | None = optional()  # of a command whose work the probe saw
     # What a comparison of commands judges: an amount of the training, and the time that it took.
     work: float | None = optional()
     work_seconds: float | None = optional()
 
     @property
-    def count(self) -> float:
-        """The work in the rate's unit."""
+    def total(self) -> float:
+        """All the work in the rate's unit, with a training's evaluation."""
         return next(iter(self.counts.values()))
+
+    @property
+    def count(self) -> float:
+        """The work that makes the rate."""
+        return float(self.training.steps) if self.training and self.training.unit else self.total
+
+    @property
+    def steady(self) -> Steady | None:
+        """The part of a cut run that makes its rate."""
+        return self.training.steady if self.training and self.training.unit else None
 
     @property
     def seconds_per_run(self) -> float:
@@ -82,7 +92,10 @@ class Process:
     @property
     def work(self) -> list[tuple[float, float]]:
         """Each round's count and seconds, as the statistics take them."""
-        return [(sample.count, sample.seconds) for sample in self.samples]
+        return [
+            (s.steady.steps, s.steady.seconds) if s.steady else (s.count, s.seconds)
+            for s in self.samples
+        ]
 
     @property
     def compared_work(self) -> list[tuple[float, float]]:
@@ -113,6 +126,9 @@ class Difference:
     env: int | None = optional()
     env_name: UserText[str | None] = optional()
     step: int | None = optional()  # of that env, from 1
+    round: int | None = optional()  # of a language model's generating, from 1
+    completion: int | None = optional()  # in that round, from 1
+    rank: int | None = optional()  # unless it is 0
     compared: Compared | None = optional()  # where they agree
     line: UserText[str | None] = optional()  # of the user's code, as `file:number`
     reason: Reason | None = optional()

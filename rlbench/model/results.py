@@ -105,6 +105,7 @@ class MeasuredCase(CaseResult):
     unit: str
     rate: Estimate
     counts: dict[str, float]  # per run
+    count: float  # the work of a run that makes the rate
     seconds: RunTimes
     cpu_per_wall: float
     integrity: Repeatability
@@ -119,7 +120,10 @@ class MeasuredCase(CaseResult):
     def rate_in(self, unit: str) -> Estimate | None:
         """The rate of another of its counts; None if it counts none of that."""
         count = self.counts.get(unit)
-        return self.rate.times(count / self.counts[self.unit]) if count else None
+        steady = self.processes[0].samples[0].steady
+        if unit == "updates" and steady and steady.updates:  # they may have begun late
+            return self.rate.times(steady.updates / steady.steps)
+        return self.rate.times(count / self.count) if count else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +148,7 @@ class Comparison:
     arrivals: tuple[Arrival, Arrival] | None = None  # of the baseline and the candidate
     is_of_steady_rates: bool = False  # as between runs that `max_steps` has cut
     one_off: OneOff | None = None  # if it is large enough to name
+    compiling: OneOff | None = None  # likewise, with an empty cache
 
     @property
     def is_unchanged(self) -> bool:

@@ -17,6 +17,7 @@ class RunPlan:
     cut: Cut | None = None  # that `max_steps: auto` came to
     is_clock_only: bool = False  # timed runs record no steps, and take the watched run's counts
     is_compiled: bool = False
+    unit: str | None = None
     is_mostly_unseen: bool | None = None  # None: each run decides for itself
     shims: list[str] = field(default_factory=list)
     updates: int = 0  # for timed runs in which compiled code hides them
@@ -31,13 +32,20 @@ class Script:
     python: str | None  # the version of the first that it started
     waits: bool  # or works to a deadline, so time would pass for it while it is stopped
     is_mostly_unseen: bool  # the probe saw no more than a smoke test
-    is_compiled: bool  # its env, by JAX
+    unit: str | None  # of its progress, if the probe saw any
+    is_compiled: bool  # its work is, so a timed run sees none of it
+    needs_watched_counts: bool  # for that reason or another
     is_clock_only: bool  # its timed runs can and should do without recording steps
     shims: list[str]  # the programs that must be given the probe again as they start
     classes_that_step: list[str]  # of the project, as `module:Class`
     updates: int
     has_weights: bool  # that the probe can read
     difference: Difference | None = None  # between two watched runs of a compiled env
+    rewards_unseen: str | None = None  # for lack of this method of a trainer
+    unsupported: str | None = None  # a library, its version, and the oldest that can be watched
+    is_cut: bool = False  # the watched run was
+    compile_seconds: float | None = None  # in its first run, whose caches were empty
+    gpus: list[str] = field(default_factory=list)  # the PCI addresses of those that it used
     max_steps: int | None = None  # the cut that `auto` came to; None if the script ended first
     # The switches that would change something, each with the line at which it would undo them.
     switches: dict[str, str] = field(default_factory=dict)
@@ -46,8 +54,9 @@ class Script:
         """The probe's cost must not look like a difference, so all arms bear it or none does."""
         return RunPlan(
             Cut(self.max_steps) if self.max_steps else None,
-            self.is_compiled or all(arm.is_clock_only for arm in (self, *arms)),
+            self.needs_watched_counts or all(arm.is_clock_only for arm in (self, *arms)),
             self.is_compiled,
+            self.unit,
             self.is_mostly_unseen,
             self.shims,
             self.updates,

@@ -39,6 +39,7 @@ class Steady:
     steps: int
     seconds: float
     one_off_seconds: float  # what came before it took beyond its pace
+    updates: int | None = optional()
 
 
 @dataclass
@@ -63,7 +64,7 @@ class GroupUse:
 class Training:
     """What the timeline of one run shows."""
 
-    steps: int  # the agent's decisions in the training envs
+    steps: int  # the agent's decisions in the training envs, or else its tokens or its updates
     seen_steps: int  # the transitions of all envs
     envs: int  # those of the training that ran side by side
     mix: list[float]  # each group of envs' share of the transitions
@@ -76,6 +77,9 @@ class Training:
     episode_span: float | None = optional()  # the share of the training that a late episode lasts
     first_eval_return: float | None = optional()
     eval_return: float | None = optional()
+    unit: str | None = optional()  # of `steps`, if they make the rate. Earlier releases have none.
+    compile_seconds: float | None = optional()  # among the untimed seconds, as is the next
+    shutdown_seconds: float | None = optional()
 
     @property
     def is_cut_short(self) -> bool:
@@ -114,6 +118,8 @@ class Compared:
     tipped_actions: int | None = optional()  # that were excused
     tipped_gradients: int | None = optional()
     one_sided: UserText[list[str] | None] = optional()  # what the arms do not both have
+    unit: str | None = optional()  # of `steps`, where they are tokens
+    lacks_rewards: bool | None = optional()
     timed_by_counts: bool | None = optional()  # as they do not repeat the watched run to the bit
 
 

@@ -14,6 +14,9 @@ import numpy as np
 
 from rlbench.probe import values
 
+# As a batch's reset takes them in Gymnasium, ManiSkill, Isaac Lab and mjlab, EnvPool, and Genesis.
+_NAMES_OF_SOME_ENVS = "reset_mask", "env_idx", "env_ids", "env_id", "envs_idx", "indices", "mask"
+
 
 class ClassRole(enum.Enum):
     """What the probe makes of a class."""
@@ -111,9 +114,10 @@ class Adapter:
     def reset_envs(self, given: Any, named: Any) -> Any:
         """A mask or the places of the envs that a batch's reset is for. None for all."""
         options = named.get("options")
-        if isinstance(options, Mapping):
-            return options.get("reset_mask", options.get("env_idx"))
-        return None
+        found = {**named, **options} if isinstance(options, Mapping) else named
+        first = (each for each in given[:1] if values.rows_of(each) is not None)
+        chosen = (*(found.get(name) for name in _NAMES_OF_SOME_ENVS), *first)
+        return next((each for each in chosen if each is not None), None)
 
 
 class GymnasiumAdapter(Adapter):
@@ -127,6 +131,8 @@ class GymnasiumAdapter(Adapter):
     def role(cls, kind: type) -> ClassRole:
         """Most of the library's own wrappers pass each step on as it is."""
         bases = _bases(kind, *cls._LIBRARIES)
+        if "VectorWrapper" in bases and not _is_from(_definer(kind, "step"), cls._LIBRARIES):
+            return ClassRole.WRAPPER
         if bases & cls._VECTORS or _bases(kind, "envpool.", "ale_py.vector_env"):
             return ClassRole.NONE
         if "Wrapper" not in bases:  # a base's own methods would be inherited by those above
@@ -208,7 +214,11 @@ class StableBaselinesAdapter(Adapter):
     def role(cls, kind: type) -> ClassRole:
         """The library's own all have envs beneath them."""
         holders = {"DummyVecEnv", "SubprocVecEnv", "VecEnvWrapper"}
-        return ClassRole.NONE if _bases(kind, "stable_baselines3.") & holders else ClassRole.ENV
+        found = _bases(kind, "stable_baselines3.") & holders
+        is_the_users = not _is_from(_definer(kind, "step_wait"), ("stable_baselines3.",))
+        if "VecEnvWrapper" in found and is_the_users:
+            return ClassRole.WRAPPER
+        return ClassRole.NONE if found else ClassRole.ENV
 
     def step_result(self, env: Any, result: Any) -> StepResult:
         """Each env has an info of its own."""

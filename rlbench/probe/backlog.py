@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from rlbench.probe import state
+from rlbench.probe import gpus, state
 
 SIGNAL = signal.SIGURG  # asks a process for its backlog; one without the probe ignores it
 ANSWER = "backlog-"  # with the process's id, the name of the file that has the seconds
@@ -27,6 +27,7 @@ _has_answered = threading.Lock()
 def answer(*_: object) -> None:
     """Finish the log, and write down how many seconds the queues would take to drain."""
     if _has_answered.acquire(blocking=False):
+        gpus.wait_and_report()
         seconds = _seconds_to_drain() if threading.active_count() > 1 else 0.0
         state.finish()
         path = os.path.join(state.settings.folder, f"{ANSWER}{os.getpid()}")

@@ -39,7 +39,7 @@ class Detacher:
         def step(env: Any, /, *given: Any, **named: Any) -> Any:
             is_plain = len(given) == 1 and not named  # which Python calls with far less work
             result = original(env, given[0]) if is_plain else original(env, *given, **named)
-            if type(env) is cls and tick() == last and state.after_steps:
+            if not state.is_traced() and type(env) is cls and tick() == last and state.after_steps:
                 state.log.write(EventKind.CUT_POINT, 0, state.clock())
                 state.after_steps(last)
             return result

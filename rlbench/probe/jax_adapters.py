@@ -25,6 +25,10 @@ class JaxAdapter:
             return given[self.action_at]
         return named.get("action", named.get("actions"))
 
+    def state(self, given: Any, named: Any) -> Any:
+        """Pick the env's state, which comes just before the action."""
+        return given[self.action_at - 1] if 0 < self.action_at <= len(given) else named.get("state")
+
     def step_result(self, given: Any, named: Any, result: Any) -> StepResult:
         """Pick the rewards and ends from the arguments and the result of a step."""
         raise NotImplementedError

@@ -87,9 +87,9 @@ class LearnerNotes:
     # By file, the updates before its last `torch.save`, and the tensors in that.
     saved: dict[str, tuple[int, dict[str, Fingerprint]]] = field(default_factory=dict)
     precision: float = SINGLE_PRECISION  # the spacing at 1 of the coarsest floats in use
-    has_unseen_updates: bool = False  # an optimiser stepped in compiled code or a CUDA graph
-    has_our_callbacks: bool = False  # in JAX's programs, where they can change the rounding
-    uses_torch_compile: bool = False  # in lockstep, where it draws other numbers than when free
+    has_unseen_updates: bool = False  # an optimiser stepped in a CUDA graph
+    has_our_callbacks: bool = False  # in compiled code, where they can change the rounding
+    uses_torch_compile: bool = False  # which draws other numbers in lockstep than when free
     trouble: str | None = None  # why some weights could not be read
     # A leader's tensors that learned: by stream, the name and the number of updates.
     led: dict[str, tuple[str, int]] = field(default_factory=dict)

@@ -25,7 +25,8 @@ class Limit:
         os.register_at_fork(after_in_child=self._start_anew)
 
     def _start_anew(self) -> None:
-        self._reported = self._unreported = self._allowance = 0
+        self._reported = self._unreported = self._allowance = self._updates = 0
+        self._began_with_updates = False
 
     def count(self, steps: int) -> None:
         """Add steps to the run's count. Once the limit is reached, this never returns."""
@@ -39,11 +40,29 @@ class Limit:
                 self._allowance = min(left // 2, total)
             else:
                 self._allowance = min(left // _MOST_PROCESSES, _MOST_UNREPORTED)
-            # The signal is repeated: after a slice's pause, a thread that ignores it may get it.
-            while left <= 0:
-                os.kill(self._worker, SIGNAL)
-                self._at_the_limit()
-                time.sleep(_RESEND_SECONDS)
+            if left <= 0:
+                self._stop()
+
+    def count_updates(self, count: int) -> None:
+        """Add updates to this process's own count, since all ranks make the same ones."""
+        self._updates += count
+        if self._updates >= self._max_steps:
+            self._stop()
+
+    def count_update_if_offline(self) -> None:
+        """While the unit is unknown, updates count if they began before any other work."""
+        if self._began_with_updates or not (self._updates or self._report(0)):
+            self._began_with_updates = True
+            self.count_updates(1)
+        else:
+            self._updates = 1
+
+    def _stop(self) -> None:
+        # The signal is repeated: after a slice's pause, a thread that ignores it may get it.
+        while True:
+            os.kill(self._worker, SIGNAL)
+            self._at_the_limit()
+            time.sleep(_RESEND_SECONDS)
 
     def _report(self, steps: int) -> int:
         file = posix.open(self._path, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)

@@ -40,34 +40,40 @@ class EventKind(enum.IntEnum):
     ARRAY_STEP = 4  # `value` steps, for which the payload has rows: see values.py
     OPAQUE_STEP = 5  # `value` steps, whose actions or rewards are not numbers
     BATCH = 6  # the env is a batch of `value` envs
-    ENDED = 7  # a wrapper ended the episode, in the way that `flag` says
+    ENDED = 7  # a wrapper's word on the last step: `flag`, or for a batch a byte for each env
     BUSY = 8  # time in an env that made no transition
-    EXIT = 9  # the script has ended
+    EXIT = 9  # the script's own code has ended, and its exit hooks are yet to run
     FIRST_STEP = 10  # `value` stands for its call stack, and `flag` is an Origin; see registry.py
     REPEATS = 11  # `value` of the last steps were a wrapper's, and no decisions of the agent
     GONE = 12  # the env has been deleted
     OBSERVED = 13  # `value` is the place in a batch, and `flag` a Phase; see observations.py
     SHARED_BUFFER = 14  # the env overwrote an observation that it had returned
-    OPTIMISER = 15  # one was built; `flag` is set if its steps cannot be seen
-    UPDATE = 16  # `flag` is set off the main thread
+    OPTIMISER = 15  # one was built
+    UPDATE = 16  # `flag` is set off the main thread, and `value` in a program of JAX's
     WEIGHTS_MOVED = 17  # by an optimiser; `value` may be a checksum of all weights
     HEARTBEAT = 18  # of the last `seconds`, `value` were work and `second_value` were off the CPU
     CRASH = 19  # an exception ended the script; the payload is its last line
     SAMPLING = 20  # some observations are not recorded
-    COMPILING = 21  # JAX traced or compiled for these `seconds`
-    COMPILED_ENV = 22  # compiled code that steps an env begins to run
+    COMPILING = 21  # for these `seconds`; the payload names the function
+    COMPILED_WORK = 22  # newly compiled code begins to run, whose work only a watched run can count
     CUT_POINT = 23  # a place at which a run that records no steps can be cut
     HAS_A_STEP = 24  # the payload names a class of the project whose `step` was called
     SWITCH = 25  # the payload names one that applies, and where the script would undo it
     VECTOR = 26  # `subject` is a vector env, `flag` marks a wrapper, the payload is the user's line
     VECTOR_OBSERVED = 27  # after `value` steps; `flag` is set for a step, and not for a reset
+    TOKENS = 28  # an ARRAY_STEP with a row for each token; the prompts had `second_value` tokens
+    REWARDS_UNSEEN = 29  # the payload names a trainer's method that is missing
+    FINISHED_LANES = 30  # `value` envs of a batch were stepped on after their loop had ended
+    COLLECTIVE = 31  # this rank has reached a call that all ranks make together
+    UNSUPPORTED = 32  # the payload has a library, its version, and the oldest that can be watched
+    ENV_ON_A_GPU = 33  # its calls only launch kernels
 
 
 class Origin(enum.IntFlag):
     """What is known of an env at its first step."""
 
     NEVER_RESET = 1  # as a planner's copy is
-    NAMED = 2  # by `probe.env`
+    NAMED = 2  # by `probe.env`, or by a trainer that says when it is training
 
 
 class Phase(enum.IntEnum):
@@ -100,15 +106,22 @@ def _mapped(path: str, position: int, size: int) -> mmap.mmap:
 
 
 class Log:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, rank: int | None = None) -> None:
         self._folder = folder
+        # torchrun and accelerate set both variables. RANK alone may be the script's own.
+        given = posix.environ.get(b"RANK", b"") if b"WORLD_SIZE" in posix.environ else b""
+        self.rank = int(given) if rank is None and given.isdigit() else rank
         self._start_anew()
         os.register_at_fork(after_in_child=self._start_anew)
 
+    def go_on_as(self, rank: int) -> None:
+        """Note this process's rank in a distributed training. A log's name holds it."""
+        if rank != self.rank:
+            self.rank = rank
+            self._start_anew()
+
     def _start_anew(self) -> None:
-        # torchrun and accelerate set both variables. RANK alone may be the script's own.
-        rank = posix.environ.get(b"RANK", b"") if b"WORLD_SIZE" in posix.environ else b""
-        name = f"{os.getpid()}-{os.getppid()}-{time_ns()}-{int(rank) if rank.isdigit() else 0}"
+        name = f"{os.getpid()}-{os.getppid()}-{time_ns()}-{self.rank}"
         self._path, self._lock = os.path.join(self._folder, name + SUFFIX), threading.RLock()
         # Any thread may write a packed event to this window. If it is full, that is a ValueError.
         self.window = self._payload_window = mmap.mmap(-1, 1)
@@ -162,15 +175,21 @@ def payloads_of(path: str) -> str:
     return f"{path}.payloads"
 
 
-def rank_of(path: str) -> int:
-    """Return the rank, in a distributed training, of the process that wrote a log."""
-    return int(path[: -len(SUFFIX)].rpartition("-")[2])
+def rank_of(path: str) -> int | None:
+    """Return the rank of the process that wrote a log, if it is part of a distributed training."""
+    rank = path[: -len(SUFFIX)].rpartition("-")[2]
+    return int(rank) if rank.isdigit() else None
 
 
 def process_of(path: str) -> tuple[int, int]:
     """The ids of the process that wrote a log, and of its parent."""
     pid, parent, *_ = os.path.basename(path).split("-")
     return int(pid), int(parent)
+
+
+def start_of(path: str) -> int:
+    """Return when a log's process started, in nanoseconds."""
+    return int(os.path.basename(path).split("-")[2])
 
 
 def latest_bytes(path: str) -> bytes:

@@ -64,7 +64,7 @@ def _note_first_call(cls: Any, file: str) -> None:
 
     @functools.wraps(step)
     def noted(*given: Any, **named: Any) -> Any:
-        while names:
+        while not state.is_traced() and names:
             state.log.write(EventKind.HAS_A_STEP, 0, state.clock(), payload=names.pop().encode())
         return step(*given, **named)
 
@@ -90,7 +90,9 @@ def _watch_env(owner: Any, name: str) -> None:
     # A library's env is watched already, and is named only to mark it as the training's.
     if hasattr(getattr(owner, name, None), "_is_probed"):
         return
-    if "jax" in sys.modules:  # it may be traced, or called with NumPy's arrays
+    if (
+        f"{__package__}.jax_runtime" in sys.modules
+    ):  # it may be traced, or called with NumPy's arrays
         from rlbench.probe import jax_envs
 
         jax_envs.watch_own(owner, name)

@@ -25,7 +25,7 @@ class _DeferredWrites:
         self.log: Log | None = None
         self.calls: list[tuple[Callable[[Log, Any], Any], Any]] = []
         self.size = 0
-        self.on_their_way: deque[Any] = deque()  # blocks of calls, each with the event that ends it
+        self.on_their_way: deque[Any] = deque()  # blocks of calls, each with its GPUs' events
 
 
 _deferred = _DeferredWrites()
@@ -57,23 +57,30 @@ def when_at_hand(write: Callable[[Log, Any], Any], value: Any) -> None:
         write(state.log, value)
         return
     if _deferred.log is None:
-        _deferred.log = Log(state.settings.folder)
+        _deferred.log = Log(state.settings.folder, state.log.rank)
         state.at_the_end.append(_finish)
     _deferred.calls.append((write, held(value)))
     if _deferred.size > _BLOCK_BYTES or len(_deferred.calls) >= _BLOCK_CALLS:
         _start_copying()
-    while _deferred.on_their_way and _deferred.on_their_way[0][1].query():
+    while _deferred.on_their_way and all(each.query() for each in _deferred.on_their_way[0][1]):
         _write(_deferred.on_their_way.popleft()[0])
 
 
 def _start_copying() -> None:
+    cuda, devices = sys.modules["torch"].cuda, set()
+
     def to_host(array: Any) -> Any:
-        return array.to("cpu", non_blocking=True) if is_there(array) else array
+        if not is_there(array):
+            return array
+        devices.add(getattr(array, "device", None))
+        return array.to("cpu", non_blocking=True)
 
     calls = [(write, values.mapped(to_host, value)) for write, value in _deferred.calls]
-    event = sys.modules["torch"].cuda.Event()
-    event.record()
-    _deferred.on_their_way.append((calls, event))
+    events = [cuda.Event() for _ in devices]
+    for event, device in zip(events, devices):  # an event belongs to the current device
+        with cuda.device(device) if device else contextlib.nullcontext():
+            event.record()
+    _deferred.on_their_way.append((calls, events))
     _deferred.calls, _deferred.size = [], 0
 
 
@@ -86,6 +93,7 @@ def _write(calls: Any) -> None:
 def _finish() -> None:
     _start_copying()
     while _deferred.on_their_way:
-        calls, event = _deferred.on_their_way.popleft()
-        event.synchronize()
+        calls, events = _deferred.on_their_way.popleft()
+        for event in events:
+            event.synchronize()
         _write(calls)

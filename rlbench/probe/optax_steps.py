@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlbench.model.cut import UPDATES
 from rlbench.probe import jax_runtime, state, weights
 from rlbench.probe.learner_notes import Point
 from rlbench.probe.lockstep import learner
@@ -102,29 +103,42 @@ def _network_of(known: list[_Network], before: Any) -> _Network:
 def watch_updates(library: Any) -> None:
     """Every optimiser's step ends in `apply_updates`."""
     original = library.apply_updates
+    are_the_work = state.settings.unit == UPDATES and not state.settings.update
 
     @functools.wraps(original)
     def apply_updates(params: Any, updates: Any) -> Any:
-        moved, compared = original(params, updates), None
-        if state.is_compared:
-            (tree, before), after = _Tree.of(params), _Tree.of(moved)[1]
-            if state.settings.lockstep and after:
-                change = functools.partial(_exchange_moves, tree, users_line())
-                (flat,) = through_the_host(change, [_flat(after)], _flat(before))
-                moved = tree.put_back(flat, moved)
-                after = _Tree.of(moved)[1]
-            samples = [[weights.sample_of(e.reshape(-1)) for e in each] for each in (before, after)]
-            tree = tree._replace(shapes=(*(each.shape for each in samples[0]),))
-            compared = list(map(_flat, samples))
-            _note_numerics(tree)
-        record = functools.partial(_record_update, tree if compared else None)
-        jax_runtime.on_the_host(record, (jax_runtime.device_number(), compared))
+        if are_the_work:
+            jax_runtime.note_work()
+        moved = original(params, updates)
+        if state.is_watched:
+            moved = _watched_move(params, moved)
+        if are_the_work:
+            jax_runtime.end_work(moved)
         return moved
 
-    if state.is_watched:
+    if state.is_watched or are_the_work:
         library.apply_updates = apply_updates
     if state.is_compared:
         _watch_products()
+
+
+def _watched_move(params: Any, moved: Any) -> Any:
+    """Hand an update to the host, and return the weights that are to come of it."""
+    tree, compared = None, None
+    if state.is_compared:
+        (tree, before), after = _Tree.of(params), _Tree.of(moved)[1]
+        if state.settings.lockstep and after:
+            change = functools.partial(_exchange_moves, tree, users_line())
+            (flat,) = through_the_host(change, [_flat(after)], _flat(before))
+            moved = tree.put_back(flat, moved)
+            after = _Tree.of(moved)[1]
+        samples = [[weights.sample_of(e.reshape(-1)) for e in each] for each in (before, after)]
+        tree = tree._replace(shapes=(*(each.shape for each in samples[0]),))
+        compared = list(map(_flat, samples))
+        _note_numerics(tree)
+    record = functools.partial(_record_update, tree)
+    jax_runtime.on_the_host(record, (jax_runtime.device_number(), compared))
+    return moved
 
 
 def _note_numerics(tree: _Tree) -> None:
@@ -150,17 +164,35 @@ def _watch_products() -> None:
 
 
 _recorded: dict[Any, list[_Network]] = {}
+_has_updated = False
 
 
 def _record_update(tree: _Tree | None, arrays: Any) -> None:
     device = np.asarray(arrays[0])
-    with jax_runtime.lock:
-        for _ in range(device.size * (not state.settings.update)):  # each training under a `vmap`
-            state.log.write(EventKind.UPDATE, 0, state.clock())
-    if tree is None:
-        return
+    if tree is not None:
+        _record_weights(tree, device, arrays[1])
+    # Each training under a `vmap` has its own updates. Several devices make the same ones.
+    if not (state.settings.update or device.min()):
+        with jax_runtime.lock:
+            _count_updates(device.size)
+
+
+def _count_updates(count: int) -> None:
+    global _has_updated
+    if jax_runtime.has_stepped and not _has_updated:  # the cut may not know of those steps yet
+        state.after_update = None
+    _has_updated = True
+    for _ in range(count):
+        state.log.write(EventKind.UPDATE, 0, state.clock(), value=True)
+        if state.after_update:
+            state.after_update()
+    if state.settings.unit == UPDATES:
+        jax_runtime.count(count)
+
+
+def _record_weights(tree: _Tree, device: Any, flats: Any) -> None:
     with weights.guarded():
-        before, after = map(np.array, arrays[1])
+        before, after = map(np.array, flats)
         network = _network_of(_recorded.setdefault((tree, before.shape, device.min()), []), before)
         if not network.tensors:
             for at, name in enumerate(tree.names):

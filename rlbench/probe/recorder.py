@@ -1,7 +1,6 @@
 """Records the steps and resets of envs, beneath all their wrappers, as an adapter reads them.
 
-There the rewards are the env's own. The wrappers above it only say which of its steps were
-decisions, when they ended an episode, and what the agent got to see.
+There the rewards are the env's own. wrappers.py adds what is seen above it.
 """
 
 from __future__ import annotations
@@ -15,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlbench.probe import observations, on_device, state, values
+from rlbench.probe import observations, on_device, state, torch_graphs, values, wrappers
 from rlbench.probe.adapters import Adapter, ClassRole, NoTransition, RslRlAdapter, StepResult
 from rlbench.probe.lockstep import actions
-from rlbench.probe.log import NO_STEP, TERMINATED, TRUNCATED, EventKind, Log, Phase, pack_event
+from rlbench.probe.log import NO_STEP, EventKind, Log, Phase, pack_event
 from rlbench.probe.registry import TrackedEnv, by_id, thread
 from rlbench.probe.values import NUMBERS
 from rlbench.worker.stopwatch import perf_counter  # the warm-up wraps the one in `time`
@@ -37,9 +36,9 @@ def watch_class(cls: type, kind: type[Adapter]) -> None:
     """Record the calls of a class, as its role requires."""
     role = kind.role(cls) if _counters is None else ClassRole.NONE
     if role is ClassRole.WRAPPER or (role is ClassRole.PLAIN_WRAPPER and state.is_compared):
-        _replace(cls, kind.reset, functools.partial(_watched_wrapper, kind(), False))
+        _replace(cls, kind.reset, functools.partial(wrappers.watched, kind(), False))
         for name in kind.steps:
-            _replace(cls, name, functools.partial(_watched_wrapper, kind(), True))
+            _replace(cls, name, functools.partial(wrappers.watched, kind(), True))
     elif role in (ClassRole.ENV, ClassRole.WHOLE):
         _replace(cls, kind.reset, functools.partial(_watched, kind, _reset))
         if kind.send:
@@ -136,6 +135,10 @@ def detach(counted: Callable[[type, Any], Method] | None) -> None:
 
 def _watched(kind: type[Adapter], record: Method, original: Method) -> Method:
     def call(env: Any, /, *given: Any, **named: Any) -> Any:
+        if state.is_traced():
+            if record is _step:
+                return _step_in_a_graph(kind, original, env, given, named)
+            return original(env, *given, **named)
         if _counters is not None:  # the script has kept the method, as in `step = env.step`
             own = _counters.get(type(env), original) if record is _step else original
             return own(env, *given, **named)
@@ -152,6 +155,29 @@ def _watched(kind: type[Adapter], record: Method, original: Method) -> Method:
     return call
 
 
+def _step_in_a_graph(
+    kind: type[Adapter], original: Method, env: Any, given: Any, named: Any
+) -> Any:
+    """A CUDA graph fills the same memory at each replay, where a watched run then reads it."""
+    acts = torch_graphs.begin_env_step()
+    torch_graphs.break_if_watched()
+    if not (state.is_watched and torch_graphs.captured):
+        result = original(env, *given, **named)
+        torch_graphs.end_env_step(acts)
+        return result
+    adapter = kind()
+    action = values.mapped(_cloned, adapter.action(env, given, named))
+    result = original(env, *given, **named)
+    if torch_graphs.end_env_step(acts):
+        kept = values.mapped(_cloned, result)
+        torch_graphs.after_each_run(lambda: record_step(env, adapter, action, kept))
+    return result
+
+
+def _cloned(array: Any) -> Any:
+    return array.clone() if hasattr(array, "clone") else array
+
+
 def _watched_step(kind: type[Adapter], original: Method) -> Method:
     """Wrap a step, with a shortcut for one env that takes a number and returns Gymnasium's tuple.
 
@@ -164,7 +190,7 @@ def _watched_step(kind: type[Adapter], original: Method) -> Method:
     stopped, log, find = state.clock.stopped, state.log, by_id.get
 
     def step(env: Any, action: Any = _ABSENT, /, *more: Any, **named: Any) -> Any:
-        seen = find(id(env))
+        seen = None if state.is_traced() else find(id(env))
         if more or named or not (seen and seen.is_simple and type(action) in NUMBERS):
             given = more if action is _ABSENT else (action, *more)
             return any_step(env, *given, **named)
@@ -226,7 +252,7 @@ def _call(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any) 
 
 def _reset(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any) -> Any:
     offer = observations.latest_offer()
-    call, seen.was_reset = _call(seen, original, env, given, named), True
+    call, seen.was_reset, seen.has_ended = _call(seen, original, env, given, named), True, False
     seed = named.get("seed")
     seed = float(seed) if type(seed) in NUMBERS else math.nan
     seen.seed = seed if math.isnan(seen.seed) else seen.seed
@@ -239,7 +265,7 @@ def _reset(seen: TrackedEnv, original: Method, env: Any, given: Any, named: Any)
             state.log.write(EventKind.RESET, seen.number, call.start, call.seconds, seed)
         start = seen.adapter.start(env, call.result)
         if seen.holds_others or call.moved or observations.latest_offer() is not offer:
-            _pass_on(call.moved, decisions=0)
+            wrappers.pass_on(call.moved, decisions=0)
             observations.pass_on(*start)
         elif state.is_compared and which is None:
             observations.offer(seen, Phase.RESET, *start)
@@ -250,7 +276,7 @@ def _write_batch_reset(seen: TrackedEnv, call: _Call, seed: float, log: Log, whi
     places = np.arange(seen.size or 0)
     if which is not None:
         which = values.as_array(which)
-        places = np.flatnonzero(which) if which.dtype == bool else which.ravel()
+        places = np.flatnonzero(which) if which.dtype == bool else places[which.ravel().astype(int)]
     if seen.resets_next is not None:
         seen.resets_next[places] = False
     payload = places.astype(np.uint32).tobytes()
@@ -298,7 +324,7 @@ def _record(seen: TrackedEnv, env: Any, action: Any, call: _Call) -> None:
     if call.moved or seen.holds_others:
         seen.holds_others, seen.is_simple = True, False
         state.log.write(EventKind.BUSY, seen.number, call.start, call.seconds)
-        _after_wrapper(seen.adapter, env, call.result, call.moved, is_step=True)
+        wrappers.after_call(seen.adapter, env, call.result, call.moved, is_step=True)
         return
     outcome = None
     try:
@@ -329,14 +355,10 @@ def _record(seen: TrackedEnv, env: Any, action: Any, call: _Call) -> None:
 def _learn_size(seen: TrackedEnv, env: Any, outcome: StepResult, result: Any) -> None:
     seen.note_size(seen.adapter.size(env, outcome))
     seen.is_simple = type(outcome.reward) in NUMBERS and not (seen.size or state.settings.lockstep)
+    if getattr(outcome.reward, "is_cuda", False) is True:
+        state.log.write(EventKind.ENV_ON_A_GPU, 0, state.clock())
     if seen.size and seen.adapter.resets_in_the_next_step(env, result):
         seen.resets_next = np.zeros(seen.size, bool)
-
-
-def _end_of(outcome: StepResult) -> int:
-    if values.is_set(outcome.terminated):
-        return TERMINATED
-    return TRUNCATED if values.is_set(outcome.truncated) else 0
 
 
 def _record_one(seen: TrackedEnv, action: Any, outcome: StepResult, call: _Call) -> int:
@@ -345,16 +367,17 @@ def _record_one(seen: TrackedEnv, action: Any, outcome: StepResult, call: _Call)
     if not outcome.is_step:
         write(EventKind.RESET, number, start, seconds, math.nan)
         return 0
+    seen.has_ended = bool(end := wrappers.end_of(outcome))
     if type(action) in NUMBERS and type(outcome.reward) in NUMBERS:
-        write(_STEP, number, start, seconds, action, outcome.reward, _end_of(outcome))
+        write(_STEP, number, start, seconds, action, outcome.reward, end)
     else:
-        payload = values.single_payload(action, outcome.reward, end := _end_of(outcome))
+        payload = values.single_payload(action, outcome.reward, end)
         write(EventKind.ARRAY_STEP, number, start, seconds, 1, 0, end, payload)
     return 1
 
 
 def _record_batch(seen: TrackedEnv, action: Any, outcome: StepResult, call: _Call) -> int:
-    write = functools.partial(_write_batch, seen, call.start, call.seconds)
+    write = functools.partial(_write_batch, seen, seen.calls, call.start, call.seconds)
     parts = action, outcome.reward, outcome.terminated, outcome.truncated
     if not on_device.is_there(parts):
         return write(state.log, (*parts, outcome.is_step, outcome.places))
@@ -362,11 +385,12 @@ def _record_batch(seen: TrackedEnv, action: Any, outcome: StepResult, call: _Cal
     return seen.size or 0
 
 
-def _write_batch(seen: TrackedEnv, start: float, seconds: float, log: Log, parts: Any) -> int:
+def _write_batch(
+    seen: TrackedEnv, call: int, start: float, seconds: float, log: Log, parts: Any
+) -> int:
     taken, rewards, terminated, truncated, is_step, places = parts
     count = seen.size or 0 if places is None else len(places)
-    terminated, truncated = (values.flags_by_env(each, count) for each in (terminated, truncated))
-    ends = np.where(terminated, TERMINATED, TRUNCATED * truncated).astype(np.int8)
+    ends = wrappers.ends_of(terminated, truncated, count)
     answering = slice(None) if places is None else places
     if is_step is not True:
         ends[~values.flags_by_env(is_step, count)] = NO_STEP
@@ -378,62 +402,5 @@ def _write_batch(seen: TrackedEnv, start: float, seconds: float, log: Log, parts
     payload = values.batch_payload(rows, ends, taken, values.by_env(rewards, count))
     steps = int(np.count_nonzero(ends >= 0))
     log.write(EventKind.ARRAY_STEP, seen.number, start, seconds, steps, payload=payload)
-    seen.last_rows = places, ends
+    seen.last_rows, seen.known_ends = (places, ends), (call, ends)
     return steps
-
-
-def _watched_wrapper(adapter: Adapter, is_step: bool, original: Method) -> Method:
-    def call(env: Any, /, *given: Any, **named: Any) -> Any:
-        outer = thread.moved
-        moved: list[TrackedEnv] = []
-        thread.moved = moved
-        try:
-            is_plain = len(given) == 1 and not named  # which Python calls with far less work
-            result = original(env, given[0]) if is_plain else original(env, *given, **named)
-        finally:
-            thread.moved = outer
-        is_usual = type(result) is tuple and len(result) == 5 and result[2] is result[3] is False
-        if not (is_usual and len(moved) == 1):
-            _after_wrapper(adapter, env, result, moved, is_step)
-            return result
-        if outer is not None:
-            outer.append(moved[0])
-        if state.is_compared:
-            observations.pass_on(result[0], result[4], result[1])
-        return result
-
-    def call_if_due(env: Any, action: Any) -> Any:
-        """Nearly every env has a time limit, which has something to say at its last step alone."""
-        if env._elapsed_steps is None or env._elapsed_steps + 1 >= env._max_episode_steps:
-            return call(env, action)
-        return original(env, action)
-
-    where = getattr(original, "__module__", ""), getattr(original, "__qualname__", "")
-    return call_if_due if where == ("gymnasium.wrappers.common", "TimeLimit.step") else call
-
-
-def _after_wrapper(
-    adapter: Adapter, env: Any, result: Any, moved: list[TrackedEnv], is_step: bool
-) -> None:
-    inner = _pass_on(moved, decisions=int(is_step))
-    observation = info = reward = None
-    with contextlib.suppress(Exception):
-        if not is_step:
-            observation, info = adapter.start(env, result)
-        elif state.is_compared or (inner and not inner.size):
-            outcome = adapter.step_result(env, result)
-            observation, info, reward = outcome.observation, outcome.info, outcome.reward
-            if inner and not inner.size and (end := _end_of(outcome)):
-                state.log.write(EventKind.ENDED, inner.number, state.clock(), flag=end)
-    observations.pass_on(observation, info, reward)
-
-
-def _pass_on(moved: list[TrackedEnv], decisions: int) -> TrackedEnv | None:
-    """Tell the caller's wrapper what moved in a call. Returns the env, if there was only one."""
-    inner = moved[0] if moved and moved.count(moved[0]) == len(moved) else None
-    if inner and len(moved) > decisions:
-        repeats = (len(moved) - decisions) * (inner.size or 1)
-        state.log.write(EventKind.REPEATS, inner.number, state.clock(), value=repeats)
-    if thread.moved is not None:
-        thread.moved += moved[:decisions] if inner else moved
-    return inner

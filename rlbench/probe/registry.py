@@ -41,6 +41,9 @@ class TrackedEnv:
         self.resets_next: Any = None  # of a batch: whose next step is only a reset
         self.sent: Any = None  # the actions for its next step, where they come in a call before it
         self.last_rows: Any = None  # of a batch: the places and the ends of its last step
+        self.known_ends: tuple[int, Any] = 0, None  # of a batch: a call, and its ends as logged
+        self.repeated_at = 0  # the last call that a wrapper made for the same action
+        self.has_ended = False  # by its own word, and it has not been reset since
         self.last_observed = 0  # the call whose observation was recorded last
         self.last_arrays: Any = None  # of that observation, with their checksums
         key, number = id(env), self.number

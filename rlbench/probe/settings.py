@@ -21,8 +21,9 @@ class Detail(enum.IntEnum):
 class ProbeSettings(NamedTuple):
     detail: int = Detail.TIMED
     cut: Cut = Cut()
-    is_compiled: bool = False  # the env is, so a clock-only run has no Python steps to detach from
+    is_compiled: bool = False  # its work is, so a clock-only run has no Python steps to detach from
     lockstep: str | None = None  # the file with this run's Role
+    unit: str | None = None  # of the run's progress. The first run has yet to find it.
     # The launcher fills in the rest, which is the same for all runs of a case.
     folder: str = ""  # for the logs
     stopwatch: str = ""

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import atexit
 import functools
 import importlib
 import io
 import signal
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
-from rlbench.model.cut import Cut
-from rlbench.probe import state
+from rlbench.model.cut import STEPS, UPDATES, Cut
+from rlbench.probe import ending, state
 from rlbench.probe.log import EventKind, Log
 from rlbench.probe.settings import Detail, ProbeSettings
 from rlbench.worker.arrivals import for_each_subclass, when_imported
@@ -55,11 +53,15 @@ _OTHER_SEAMS = (
     ("gymnasium.vector.vector_env", "vector_envs", "watch"),
     ("gym.vector.vector_env", "vector_envs", "watch"),
     ("stable_baselines3.common.vec_env.base_vec_env", "vector_envs", "watch"),
-    ("jax", "jax_runtime", "watch_jax"),
     ("torch.optim.optimizer", "updates", "watch_optimisers"),
-    ("optax._src.update", "optax_steps", "watch_updates"),
-    ("optax._src.transform", "optax_steps", "watch_transformations"),
+    ("torch._dynamo", "torch_graphs", "watch_dynamo"),
+    ("torch", "torch_graphs", "watch_torch"),
+    ("torch", "ranks", "watch"),
+    ("transformers.generation.utils", "language_models", "watch_generate"),
+    ("trl.trainer.grpo_trainer", "language_models", "watch_trainers"),
+    ("trl.trainer.rloo_trainer", "language_models", "watch_trainers"),
 )
+_OLDEST_JAX = 0, 4, 38
 _NEVER = 10**15  # a limit that only makes the probe ready for a cut that the worker will choose
 
 
@@ -72,24 +74,14 @@ def install(settings: ProbeSettings) -> None:
     state.is_watched = settings.detail >= Detail.WATCHED
     state.is_compared = settings.detail == Detail.COMPARED
     state.is_cut = bool(max_steps)
-    if max_steps:
-        _limit(max_steps, settings.worker)
+    _follow_the_work(max_steps)
     if state.is_watched:
-        state.after_update = _ours("heartbeat").Heartbeat().beat
-        _before_the_rest(state.after_update)
         _ours("named").note_classes_that_step()
-    if settings.detail <= Detail.SAMPLE and not settings.is_compiled:
-        detacher = _ours("detach").Detacher(settings.detail == Detail.SAMPLE, max_steps)
-        _before_the_rest(detacher.count)
-    if settings.profiling:
-        _await_profiler(Profiling(*settings.profiling))
     for library, base, adapter in _ENV_BASES:
         when_imported(
             library, functools.partial(_watch_envs, "recorder", "adapters", base, adapter)
         )
-    for library, base, adapter in _JAX_ENV_BASES:
-        watch = functools.partial(_watch_envs, "jax_envs", "jax_adapters", base, adapter)
-        when_imported(library, watch)
+    when_imported("jax", _watch_jax)
     for library, module, function in _OTHER_SEAMS:
         when_imported(library, functools.partial(_hand_to, module, function))
     when_imported("torch", _watch_weights)
@@ -97,7 +89,7 @@ def install(settings: ProbeSettings) -> None:
         _ours("named").watch(settings.envs or [], settings.update)
     if settings.switches or state.is_watched:
         _switch(settings.switches or [])
-    _note_the_end()
+    ending.watch()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # as in a terminal; a kill loses no output
 
@@ -109,6 +101,20 @@ def _ours(module: str) -> Any:
 
 def _hand_to(module: str, function: str, library: Any) -> None:
     getattr(_ours(module), function)(library)
+
+
+def _watch_jax(jax: Any) -> None:
+    if jax.__version_info__ < _OLDEST_JAX:
+        name = f"JAX {jax.__version__} {'.'.join(map(str, _OLDEST_JAX))}"
+        state.log.write(EventKind.UNSUPPORTED, 0, state.clock(), payload=name.encode())
+        return
+    _hand_to("jax_runtime", "watch_jax", jax)
+    _hand_to("jax_loops", "watch", jax)
+    for library, base, adapter in _JAX_ENV_BASES:
+        watch = functools.partial(_watch_envs, "jax_envs", "jax_adapters", base, adapter)
+        when_imported(library, watch)
+    for library, function in (("update", "watch_updates"), ("transform", "watch_transformations")):
+        when_imported(f"optax._src.{library}", functools.partial(_hand_to, "optax_steps", function))
 
 
 def _watch_weights(torch: Any) -> None:
@@ -134,60 +140,53 @@ def _switch(names: list[str]) -> None:
             when_imported(switch.library, watch)
 
 
-def _limit(max_steps: int, worker: int) -> None:
-    backlog = _ours("backlog")
-    state.after_steps = (
-        _ours("limit").Limit(state.settings.folder, max_steps, worker, backlog.answer).count
-    )
+def _limit(max_steps: int) -> Callable[[int], None]:
+    """Return the function that counts work towards the cut."""
+    settings, backlog = state.settings, _ours("backlog")
+    limit = _ours("limit").Limit(settings.folder, max_steps, settings.worker, backlog.answer)
     signal.signal(backlog.SIGNAL, backlog.answer)
     # At the cut, the worker asks only the processes that have a log for their backlog.
     state.log.write(EventKind.HEARTBEAT, 0, state.clock())
+    if settings.unit is None:
+        state.after_update = limit.count_update_if_offline
+    return limit.count_updates if settings.unit == UPDATES else limit.count
 
 
-def _before_the_rest(act: Callable[[int], None]) -> None:
-    rest = state.after_steps
+def _gate(profiling: Profiling) -> Callable[[int], None]:
+    """Return a function that waits for the profiler when it is first called."""
+    waits = [profiling]
 
-    def both(steps: int) -> None:
-        act(steps)
-        if rest:
-            rest(steps)
+    def wait_once(work: int) -> None:
+        while waits:
+            wait_at_gate(waits.pop())
 
-    state.after_steps = both if rest else act
-
-
-def _await_profiler(profiling: Profiling) -> None:
-    admit_profiler(profiling)
-    afterwards = state.after_steps
-
-    def after_first_step(steps: int) -> None:
-        state.after_steps = afterwards
-        wait_at_gate(profiling)
-
-    if profiling.waits_at_first_step:
-        _before_the_rest(after_first_step)
-    else:
-        wait_at_gate(profiling)
+    return wait_once
 
 
-def _note_the_end() -> None:
-    join_threads = threading._shutdown  # type: ignore[attr-defined]
+def _follow_the_work(max_steps: int | None) -> None:
+    """Set what is done after each piece of work."""
+    settings, acts = state.settings, []
+    if settings.profiling:
+        admit_profiler(profiling := Profiling(*settings.profiling))
+        if profiling.waits_at_first_step:
+            acts.append(_gate(profiling))
+        else:
+            wait_at_gate(profiling)
+    if settings.detail <= Detail.SAMPLE and not settings.is_compiled:
+        acts.append(_ours("detach").Detacher(settings.detail == Detail.SAMPLE, max_steps).count)
+    if state.is_watched:
+        state.heartbeat = beat = _ours("heartbeat").Heartbeat().beat
+        acts.append(beat)
+    if max_steps:
+        acts.append(_limit(max_steps))
 
-    def before_exit_hooks() -> None:
-        """A simulator's hook may end the process with status 0, whatever happened."""
-        error, trace = getattr(sys, "last_value", None), getattr(sys, "last_traceback", None)
-        if isinstance(error, Exception) and trace and trace.tb_frame.f_back is None:
-            line = f"{type(error).__name__}: {error}".encode(errors="replace")
-            state.log.write(EventKind.CRASH, 0, state.clock(), payload=line[:400])
-        join_threads()
-        while state.before_the_end:
-            state.before_the_end.pop()()
+    def act_all(work: int) -> None:
+        for act in acts:
+            act(work)
 
-    def after_exit_hooks() -> None:
-        state.log.write(EventKind.EXIT, 0, state.clock())
-        state.finish()
-
-    threading._shutdown = before_exit_hooks  # type: ignore[attr-defined]
-    atexit.register(after_exit_hooks)  # the first to come is the last to run
+    state.after_work = act_all if acts[1:] else next(iter(acts), None)
+    if settings.unit in (None, STEPS) and not settings.is_compiled:  # or only cut points count
+        state.after_steps = state.after_work
 
 
 def _watch_envs(recorder: str, adapters: str, base: str, adapter: str, library: Any) -> None:

@@ -19,8 +19,14 @@ clock: Stopwatch
 # These follow from the settings. They are read at every step, so they are worked out once.
 is_watched = is_compared = is_cut = False
 named_envs: list[Any] = []  # the classes and functions that `probe.env` names, once defined
-after_steps: Callable[[int], None] | None = None  # called with the number of steps just made
-after_update: Callable[[], None] | None = None
+# Called with each amount of work in the run's unit. It counts towards the cut, among other things.
+after_work: Callable[[int], None] | None = None
+after_steps: Callable[[int], None] | None = None  # the same, unless the unit is another
+heartbeat: Callable[[], None] | None = None
+after_update: Callable[[], None] | None = None  # counts towards the cut, while the unit is unknown
+# Whether torch.compile is tracing the caller, or a CUDA graph is capturing it. The call then does
+# no work, and the probe must add nothing to the graph.
+is_traced: Callable[[], bool] = bool
 before_the_end: list[Callable[[], None]] = []  # called while the clock still runs
 at_the_end: list[Callable[[], None]] = []  # called once the clock has stopped
 
@@ -32,5 +38,9 @@ def finish() -> None:
 
 
 def rank() -> str:
-    """Return this process's rank in a distributed training, which `torchrun` sets."""
-    return os.environ.get("RANK", "0")
+    """Return this process's rank in a distributed training, or else 0."""
+    return str(log.rank or 0)  # noqa: F821, since setup.py assigns it
+
+
+os.register_at_fork(after_in_child=before_the_end.clear)
+os.register_at_fork(after_in_child=at_the_end.clear)

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from rlbench.probe import state
 from rlbench.worker.places import users_line
 
 
@@ -22,6 +23,8 @@ class Switch:
     built: str  # the class, within `library`, whose instances show whether it applies
     setter: str | None = None  # a function, within `library`, by which a script could undo it
     hot_spots: tuple[str, ...] = ()  # the files in which it saves time
+    compiles = False  # so it costs time once, which the training must pay back
+    moves_envs = False  # to other processes, which the script's later changes do not reach
 
     def applies(self, instance: Any) -> bool:
         """Whether it would change anything, going by an instance of `built`."""
@@ -64,7 +67,8 @@ def _after(library: Any, path: str, act: Callable[..., None]) -> None:
     @functools.wraps(original)
     def call(*given: Any, **named: Any) -> Any:
         result = original(*given, **named)
-        act(*given)
+        if not state.is_traced():
+            act(*given)
         return result
 
     setattr(owner, name, staticmethod(call) if name != "__init__" and owners else call)
@@ -87,16 +91,22 @@ class FusedOptimizer(Switch):
     """One kernel for all of Adam's tensors, in place of a dozen calls for each."""
 
     name, library, built = "fused-optimizer", "torch", "optim.Optimizer"
-    code = (
-        "import functools, torch\n"
-        "for kind in torch.optim.Adam, torch.optim.AdamW:  # or pass fused=True where it is built\n"
-        "    kind.__init__ = functools.partialmethod(kind.__init__, fused=True)"
-    )
+    code = """\
+import functools, torch
+def fused_unless_chosen(construct):  # or pass fused=True where the optimiser is built
+    @functools.wraps(construct)
+    def construct_fused(*args, **kwargs):
+        if kwargs.get("fused") is None and kwargs.get("foreach") is None:
+            kwargs["fused"] = True
+        construct(*args, **kwargs)
+    return construct_fused
+torch.optim.Adam.__init__ = fused_unless_chosen(torch.optim.Adam.__init__)
+torch.optim.AdamW.__init__ = fused_unless_chosen(torch.optim.AdamW.__init__)"""
     hot_spots = ("torch/optim/",)
 
     def applies(self, instance: Any) -> bool:
         """It applies to an Adam for which the script has chosen neither `fused` nor `foreach`."""
-        is_chosen = instance.defaults.get("fused") or instance.defaults.get("foreach")
+        is_chosen = any(instance.defaults.get(each) is not None for each in ("fused", "foreach"))
         return type(instance).__name__ in ("Adam", "AdamW") and not is_chosen
 
 
@@ -115,7 +125,12 @@ class SyncEnvs(Switch):
     """For a cheap env, the pipes to its processes cost more than its steps."""
 
     name, library, built = "sync-envs", "gymnasium", "vector.AsyncVectorEnv"
-    code = "import gymnasium\ngymnasium.vector.AsyncVectorEnv = gymnasium.vector.SyncVectorEnv"
+    code = """\
+import gymnasium
+class EnvsInOneProcess(gymnasium.vector.SyncVectorEnv):  # or build a SyncVectorEnv
+    def __init__(self, env_fns, *, shared_memory=None, context=None, daemon=None, **kwargs):
+        super().__init__(env_fns, **kwargs)
+gymnasium.vector.AsyncVectorEnv = EnvsInOneProcess"""
     hot_spots = ("gymnasium/vector/async_vector_env",)
 
 
@@ -123,12 +138,14 @@ class AsyncEnvs(Switch):
     """Costly envs can step on several CPUs at once."""
 
     name, library, built = "async-envs", "gymnasium", "vector.SyncVectorEnv"
-    code = (
-        "import gymnasium\n"
-        "from gymnasium.vector import AsyncVectorEnv as in_processes\n"
-        "gymnasium.vector.SyncVectorEnv = lambda env_fns, **rest: in_processes([*env_fns], **rest)"
-    )
+    code = """\
+import gymnasium
+class EnvsInProcesses(gymnasium.vector.AsyncVectorEnv):  # or build an AsyncVectorEnv
+    def __init__(self, env_fns, **kwargs):
+        super().__init__(list(env_fns), **kwargs)
+gymnasium.vector.SyncVectorEnv = EnvsInProcesses"""
     hot_spots = ("gymnasium/vector/sync_vector_env",)
+    moves_envs = True
 
     def applies(self, instance: Any) -> bool:
         """It applies to a vector of several envs."""
@@ -139,14 +156,37 @@ class DummyVecEnv(Switch):
     """`sync-envs`, for Stable-Baselines3."""
 
     name, library, built = "dummy-vec-env", "stable_baselines3", "common.vec_env.SubprocVecEnv"
-    code = (
-        "from stable_baselines3.common import vec_env\n"
-        "vec_env.SubprocVecEnv = lambda env_fns, start_method=None: vec_env.DummyVecEnv(env_fns)"
-    )
+    code = """\
+from stable_baselines3.common import vec_env
+class VecEnvInOneProcess(vec_env.DummyVecEnv):  # or build a DummyVecEnv
+    def __init__(self, env_fns, start_method=None):
+        super().__init__(env_fns)
+vec_env.SubprocVecEnv = VecEnvInOneProcess"""
     hot_spots = ("stable_baselines3/common/vec_env/subproc_vec_env",)
+
+
+class Compile(Switch):
+    """Each call of a network becomes one graph. Its layers are traced as part of that."""
+
+    name, library, built, compiles = "compile", "torch", "optim.Optimizer", True
+    code = """\
+import torch
+def compiled_if_outermost(call):  # or wrap each network in torch.compile
+    run = lambda module, *args, **kwargs: call(module, *args, **kwargs)
+    compiled = torch.compile(run, options={"fallback_random": True})
+    def call_compiled(module, *args, **kwargs):
+        is_plain = torch.compiler.is_compiling() or not (module._modules or module._parameters)
+        return (call if is_plain else compiled)(module, *args, **kwargs)
+    return call_compiled
+torch.nn.Module.__call__ = compiled_if_outermost(torch.nn.Module.__call__)
+torch._dynamo.config.cache_size_limit = 64"""
+
+    def applies(self, instance: Any) -> bool:
+        """It applies from torch 2.3 on."""
+        return hasattr(getattr(sys.modules["torch"], "compiler", None), "is_compiling")
 
 
 SWITCHES = {
     kind.name: kind()
-    for kind in (NoValidation, FusedOptimizer, Threads, SyncEnvs, AsyncEnvs, DummyVecEnv)
+    for kind in (NoValidation, FusedOptimizer, Threads, SyncEnvs, AsyncEnvs, DummyVecEnv, Compile)
 }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import numbers
 import sys
 import zlib
@@ -23,54 +22,36 @@ _NO_SETTINGS = ("params", "initial_lr")  # a scheduler adds the second, and a sc
 _before: dict[int, Any] = {}  # by tensor, the leader's copy of its values before this step
 
 
+class _Recorder(updates.StepObserver):
+    def before(self, optimiser: Any, given: Any, named: Any) -> tuple[Any, Any]:
+        """A closure makes the gradients only once the step has begun."""
+        closure = given[0] if given else named.get("closure")
+        if not callable(closure):
+            _with_gradients(optimiser)
+            return given, named
+
+        def closure_and_look() -> Any:
+            loss = closure()
+            _with_gradients(optimiser)
+            return loss
+
+        if given:
+            return (closure_and_look, *given[1:]), named
+        return given, {**named, "closure": closure_and_look}
+
+    def after(self, optimiser: Any) -> None:
+        with weights.guarded():
+            _record_move(optimiser)
+
+    def note_unseen(self) -> None:
+        weights.notes.has_unseen_updates = True
+
+
 def watch(torch: Any) -> None:
-    """Hook the steps of all optimisers. Only lockstep may break a compiled graph to do so."""
-    library = sys.modules["torch.optim.optimizer"]
-
-    def register(before: Any, after: Any) -> None:
-        library.register_optimizer_step_pre_hook(before)
-        library.register_optimizer_step_post_hook(after)
-
-    def register_outside_graphs(dynamo: Any) -> None:
-        register(dynamo.disable(_before_step), dynamo.disable(_after_step))
-
-    if state.settings.lockstep:
-        _allow_graph_breaks(torch)
-        when_imported("torch._dynamo", register_outside_graphs)  # any optimiser imports it
-    elif hasattr(library, "register_optimizer_step_pre_hook"):
-        register(_unless_compiling(_before_step), _unless_compiling(_after_step))
-
-
-def _unless_compiling(hook: Any) -> Any:
-    def call(optimiser: Any, given: Any, named: Any) -> Any:
-        if not updates.is_compiling():
-            return hook(optimiser, given, named)
-        _note_unseen()
-        return None
-
-    return call
-
-
-def _note_unseen() -> bool:
-    weights.notes.has_unseen_updates = True
-    return True
-
-
-# So torch.compile calls it while it traces, and leaves it out of the graph.
-_note_unseen._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
-def _allow_graph_breaks(torch: Any) -> None:
-    """Compiled code stays compiled, so that a compiler's bug shows. It draws eager's numbers."""
-    compile_ = torch.compile
-
-    @functools.wraps(compile_)
-    def compile_with_breaks(*given: Any, **named: Any) -> Any:
-        weights.notes.uses_torch_compile = True
-        return compile_(*given, **{**named, "fullgraph": False})
-
-    torch.compile = compile_with_breaks
-    when_imported("torch._inductor.config", lambda found: setattr(found, "fallback_random", True))
+    """Record the steps of all optimisers."""
+    updates.observer = _Recorder()
+    if state.settings.lockstep:  # compiled code stays compiled, but draws eager's numbers
+        when_imported("torch._inductor.config", lambda e: setattr(e, "fallback_random", True))
 
 
 def _settings_of(group: dict[str, Any]) -> dict[str, float]:
@@ -90,24 +71,6 @@ def _learning(optimiser: Any) -> Iterator[tuple[Any, dict[str, float]]]:
     for group in optimiser.param_groups:
         settings = _settings_of(group)
         yield from ((e, settings) for e in group["params"] if e.grad is not None and e.numel())
-
-
-def _before_step(optimiser: Any, given: Any, named: Any) -> Any:
-    """Return other arguments for the step, if a closure will only then make the gradients."""
-    if (updates.is_captured() and _note_unseen()) or updates.is_skipped(optimiser):
-        return None
-    closure = given[1] if len(given) > 1 else named.get("closure")
-    if not callable(closure):
-        return _with_gradients(optimiser)
-
-    def closure_and_look() -> Any:
-        loss = closure()
-        _with_gradients(optimiser)
-        return loss
-
-    if len(given) > 1:
-        return (given[0], closure_and_look, *given[2:]), named
-    return given, {**named, "closure": closure_and_look}
 
 
 def _with_gradients(optimiser: Any) -> None:
@@ -155,21 +118,18 @@ def _draws() -> int:
     return checksum
 
 
-def _after_step(optimiser: Any, given: Any, named: Any) -> None:
+def _record_move(optimiser: Any) -> None:
     """Record the weights that have moved, once a follower has taken the leader's."""
-    if updates.is_captured() or updates.is_skipped(optimiser):
-        return
-    with weights.guarded():
-        weights.notes.updates += 1
-        tensors = [each for each in _learning(optimiser) if recorded(each[0]).history.snapshots]
-        if state.settings.lockstep:
-            side = learner.side()
-            side.begin(Point.MOVE, weights.notes.updates, users_line())
-            for tensor, _ in tensors:
-                paired, before = recorded(tensor).in_lockstep, _before.pop(id(tensor), None)
-                if (theirs := side.exchange(paired, in_numpy(tensor), {}, before)) is not None:
-                    _put(theirs, tensor)
-            side.end()
-        for tensor, settings in tensors:
-            recorded(tensor).after_update(np.array([*settings.values()], np.float32).tobytes())
-        weights.end_update()
+    weights.notes.updates += 1
+    tensors = [each for each in _learning(optimiser) if recorded(each[0]).history.snapshots]
+    if state.settings.lockstep:
+        side = learner.side()
+        side.begin(Point.MOVE, weights.notes.updates, users_line())
+        for tensor, _ in tensors:
+            paired, before = recorded(tensor).in_lockstep, _before.pop(id(tensor), None)
+            if (theirs := side.exchange(paired, in_numpy(tensor), {}, before)) is not None:
+                _put(theirs, tensor)
+        side.end()
+    for tensor, settings in tensors:
+        recorded(tensor).after_update(np.array([*settings.values()], np.float32).tobytes())
+    weights.end_update()

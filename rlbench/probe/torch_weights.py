@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rlbench.probe import fingerprints, state, weights
+from rlbench.probe import fingerprints, state, torch_graphs, weights
 from rlbench.probe.registry import calling_frames
 from rlbench.probe.weights import Weights, notes
 
@@ -114,6 +114,8 @@ def _forget_discarded_modules() -> None:
 
 def _on_new_parameter(module: Any, name: str, tensor: Any) -> None:
     global _seed_at_import
+    if state.is_traced():
+        return
     if _seed_at_import not in (None, sys.modules["torch"].initial_seed()):
         _seed_at_import = None
         _forget_discarded_modules()
@@ -185,13 +187,10 @@ def _watch_autocast(torch: Any) -> None:
     torch.autocast.__init__ = construct_and_note
 
 
+@torch_graphs.at_trace_time
 def _note_half_precision(is_bfloat16: bool) -> bool:
     weights.note_precision(2.0**-7 if is_bfloat16 else 2.0**-10)
     return True
-
-
-# torch.compile then calls it while it traces, and leaves it out of the graph.
-_note_half_precision._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _watch_saving(torch: Any) -> None:

@@ -3,27 +3,43 @@
 from __future__ import annotations
 
 import functools
-import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
-from rlbench.probe import state
+from rlbench.model.cut import UPDATES
+from rlbench.probe import state, torch_graphs
 from rlbench.probe.log import EventKind
 
 
-class _Stepping(threading.local):
-    start = 0.0
+class StepObserver:
+    """It is told of the steps of torch's optimisers, in a run whose outputs are compared."""
+
+    def before(self, optimiser: Any, given: Any, named: Any) -> tuple[Any, Any]:
+        """Return the arguments that the step is to get."""
+        return given, named
+
+    def after(self, optimiser: Any) -> None:
+        """The weights have moved."""
+
+    def note_unseen(self) -> None:
+        """Steps are made in a graph, where nothing can be read."""
 
 
-_stepping = _Stepping()
+observer = StepObserver()
+_stepping: set[int] = set()  # the optimisers, since a subclass's step may call its base's
 
 
-def _write_update(start: float) -> None:
-    is_background = threading.current_thread() is not threading.main_thread()
-    state.log.write(EventKind.UPDATE, 0, start, state.clock() - start, flag=is_background)
+def _count_update(start: float | None = None) -> None:
+    now, is_background = state.clock(), threading.current_thread() is not threading.main_thread()
+    start = start or now
+    state.log.write(EventKind.UPDATE, 0, start, now - start, flag=is_background)
+    if state.heartbeat:
+        state.heartbeat()
     if state.after_update:
         state.after_update()
+    if state.after_work and state.settings.unit == UPDATES:
+        state.after_work(1)
 
 
 def watched_function(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,71 +47,71 @@ def watched_function(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def update(*given: Any, **named: Any) -> Any:
+        if state.is_traced():
+            torch_graphs.after_each_run(_count_update)
+            return function(*given, **named)
         start = state.clock()
         result = function(*given, **named)
-        _write_update(start)
+        _count_update(start)
         return result
 
     state.log.write(EventKind.OPTIMISER, 0, state.clock())
     return update
 
 
-def _note_unseen() -> bool:
-    state.log.write(EventKind.OPTIMISER, 0, state.clock(), flag=True)
-    return True
-
-
-# So torch.compile calls it while it traces, and leaves it out of the graph.
-_note_unseen._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
 def watch_optimisers(library: Any) -> None:
-    """`library` is torch.optim.optimizer, which has had hooks for all optimisers since 2.0."""
-    if state.settings.update or not hasattr(library, "register_optimizer_step_pre_hook"):
+    """`library` is torch.optim.optimizer, which has wrapped every class's step since 2.0.
+
+    Ours goes round that wrapper. torch's own hooks lie within it, where Dynamo would trace them.
+    """
+    if not hasattr(library.Optimizer, "profile_hook_step"):
         return
-    construct = library.Optimizer.__init__
+    construct, with_hooks = library.Optimizer.__init__, library.Optimizer.profile_hook_step
 
     @functools.wraps(construct)
     def note_and_construct(*given: Any, **named: Any) -> None:
-        state.log.write(EventKind.OPTIMISER, 0, state.clock())
+        if not state.is_traced():
+            state.log.write(EventKind.OPTIMISER, 0, state.clock())
         construct(*given, **named)
 
     library.Optimizer.__init__ = note_and_construct
-    library.register_optimizer_step_pre_hook(_before_step)
-    library.register_optimizer_step_post_hook(_after_step)
+    library.Optimizer.profile_hook_step = staticmethod(lambda step: _watched_step(with_hooks(step)))
 
 
-def is_compiling() -> bool:
-    """Whether Dynamo is tracing this call."""
-    torch = sys.modules["torch"]
-    compiler: Any = getattr(torch, "compiler", None)  # it has the function since torch 2.3
-    return bool((compiler if hasattr(compiler, "is_compiling") else torch._dynamo).is_compiling())
+def _watched_step(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def step(optimiser: Any, *given: Any, **named: Any) -> Any:
+        if state.is_traced():
+            torch_graphs.break_if_watched()
+            torch_graphs.after_each_run(_count_step_in_a_graph)
+            return original(optimiser, *given, **named)
+        if id(optimiser) in _stepping or _is_known_to_be_skipped(optimiser):
+            return original(optimiser, *given, **named)
+        start = state.clock()
+        given, named = observer.before(optimiser, given, named)
+        _stepping.add(id(optimiser))
+        try:
+            result = original(optimiser, *given, **named)
+        finally:
+            _stepping.discard(id(optimiser))
+        observer.after(optimiser)
+        if not state.settings.update:
+            _count_update(start)
+        return result
+
+    return step
 
 
-def is_captured() -> bool:
-    """Whether a CUDA graph is being captured. Its replays will be the updates."""
-    cuda = sys.modules["torch"].cuda
-    return bool(cuda.is_initialized() and cuda.is_current_stream_capturing())
-
-
-def is_skipped(optimiser: Any) -> bool:
-    """A GradScaler calls a fused optimiser even when the gradients have overflowed."""
-    return bool(vars(optimiser).get("found_inf"))
-
-
-def _before_step(optimiser: Any, given: Any, named: Any) -> None:
-    if is_compiling() or is_captured():
-        _note_unseen()
-    else:
-        _stepping.start = state.clock()
-
-
-def _after_step(optimiser: Any, given: Any, named: Any) -> None:
-    if not (is_compiling() or is_captured() or _is_known_to_be_skipped(optimiser)):
-        _write_update(_stepping.start)
+def _count_step_in_a_graph() -> None:
+    observer.note_unseen()
+    if not state.settings.update:
+        _count_update()
 
 
 def _is_known_to_be_skipped(optimiser: Any) -> bool:
-    """A timed run must not wait for a GPU to say so."""
+    """A GradScaler calls a fused optimiser even when the gradients have overflowed.
+
+    A timed run must not wait for a GPU to say so.
+    """
     flag = vars(optimiser).get("found_inf")
-    return flag is not None and (state.is_watched or not flag.is_cuda) and is_skipped(optimiser)
+    return flag is not None and (state.is_watched or not flag.is_cuda) and bool(flag)

@@ -50,6 +50,8 @@ def _watch_class(cls: type) -> None:
 def _watched(original: Callable[..., Any], is_step: bool) -> Callable[..., Any]:
     @functools.wraps(original)
     def call(env: Any, /, *given: Any, **named: Any) -> Any:
+        if state.is_traced():
+            return original(env, *given, **named)
         return _call(functools.partial(original, env, *given, **named), env, is_step)
 
     return call

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rlbench.probe import fingerprints, state
+from rlbench.probe import fingerprints, state, torch_graphs
 from rlbench.probe.learner_notes import SUFFIX, LearnerNotes, TensorHistory
 from rlbench.probe.log import EventKind
 from rlbench.worker.tracking.interpose import unwatched
@@ -135,6 +135,8 @@ def save() -> None:
     """Write the notes as they are now."""
     for act in before_saving:
         act()
+    notes.uses_torch_compile = torch_graphs.has_compiled
+    notes.has_our_callbacks |= torch_graphs.has_other_graphs
     path = os.path.join(state.settings.folder, f"{os.getpid()}{SUFFIX}")
     temporary = f"{path}.{threading.get_ident()}-{notes.is_final}"  # a signal may interrupt this
     with unwatched():
@@ -152,12 +154,4 @@ def _start_anew() -> None:
     vars(notes).update(vars(LearnerNotes()))
 
 
-def _finish_and_exit(status: int, leave: Callable[[int], Any] = os._exit) -> None:
-    try:
-        _finish()
-    finally:
-        leave(status)
-
-
 os.register_at_fork(after_in_child=_start_anew)
-os._exit = _finish_and_exit  # type: ignore[assignment]  # it runs no exit hooks

@@ -9,6 +9,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter
 from rlbench.analysis.benchmarks import Benchmark
 from rlbench.analysis.curves import curve, runs_of
 from rlbench.model.codes import Verdict
+from rlbench.model.cut import STEPS
 from rlbench.model.labels import grouped, show
 from rlbench.model.results import MeasuredCase
 from rlbench.report.plotting import (
@@ -230,6 +231,8 @@ class Figures:
                 handles = {**handles, **draw_course(axes, case.notes.course, row, name, self._say)}
             leave_room_for_ticks(axes, len(cases))
             axes.set(xlabel=self._say("training_steps"), ylabel=self._say("training_rate"))
+            if unit := _unit_other_than_steps(cases[0]):
+                axes.set(xlabel=self._say("work", unit), ylabel=self._say("rate", unit))
             axes.set_title(
                 self._title(benchmark.setting(cases[0])) if benchmark.comparisons else ""
             )
@@ -285,6 +288,8 @@ class Figures:
             if (target := targets.get(cases[0].notes.comparison or "")) is not None:
                 axes.axhline(target, color="#555555", linewidth=0.8, linestyle="--")
             axes.set(xlabel=self._say("progress", over_time), ylabel=self._say("episode_return"))
+            if not over_time and (unit := _unit_other_than_steps(cases[0])):
+                axes.set(xlabel=self._say("work", unit))
             axes.set_title(
                 self._title(benchmark.setting(cases[0])) if benchmark.comparisons else ""
             )
@@ -320,3 +325,8 @@ class Figures:
         self.canvas.legend(figure, bars, [short(name, 28) for name in names])
         self._note_omitted(figure, len(cases), len(self.benchmark.profiled), "cases")
         return figure
+
+
+def _unit_other_than_steps(case: MeasuredCase) -> str | None:
+    training = case.processes[0].samples[0].training
+    return training.unit if training and training.unit != STEPS else None

@@ -65,20 +65,20 @@ NAMES: dict[type, str] = {
         panel_keys series_keys panels constants arms setting label qualified full_label learners
         trainers watched profiled""",
     results.CaseResult: "id status notes processes warnings=findings sample_count parity",
-    results.MeasuredCase: """unit rate rate_in counts seconds cpu_per_wall integrity metrics
+    results.MeasuredCase: """unit rate rate_in counts count seconds cpu_per_wall integrity metrics
         joules_per_unit""",
     results.RunTimes: "median mean std p95 max",
     results.Comparison: """notes baseline candidate outputs verdict passed speedup difference
         same_work processes_to_decide findings doubts waived metrics speed_passed is_undecided
-        learning arrivals is_of_steady_rates one_off is_unchanged is_only_checked accepted
+        learning arrivals is_of_steady_rates one_off compiling is_unchanged is_only_checked accepted
         is_refused""",
     results.MetricRatio: "metric ratio limit passed is_undecided is_large",
     Finding: "code severity seen limit about leak",
     metrics.Metric: "name unit better is_per_work is_signed resolution notable costs_runs",
     observations.Process: "seed samples episodes readings work compared_work",
     observations.Sample: """started runs seconds seconds_per_run cpu_seconds cpu_wall_seconds count
-        counts digest compiles position untimed_seconds background_seconds run_seed first_return
-        final_return training work work_seconds""",
+        total counts digest compiles position untimed_seconds background_seconds run_seed
+        first_return final_return training work work_seconds""",
     observations.Episodes: "envs steps seconds returns lengths training of_the_training",
     observations.Load: "was_disturbed",
     estimates.Estimate: "bounds spread includes times over",

@@ -20,7 +20,7 @@ from rlbench.model.metrics import Readings
 
 
 class SpanKind(enum.IntEnum):
-    """What went on during a span. The last four are moments, which end as they start."""
+    """What went on during a span. The last five are moments, which end as they start."""
 
     RUN = 1  # all of a run: a command's processes from start to exit, or the calls of a workload
     STEP = 2  # a call of an env that did `count` units of work
@@ -28,11 +28,12 @@ class SpanKind(enum.IntEnum):
     RESET = 4
     ENV_CALL = 5  # any other time in an env, such as sending it actions
     UPDATE = 6
-    COMPILE = 7
-    COMPILED_ENV = 8  # compiled code that steps an env begins to run
+    COMPILE = 7  # `count` is a place in the notes' `compiled`
+    COMPILED_WORK = 8  # newly compiled code begins to run, whose work only a watched run counts
     CUT_POINT = 9  # a run that records no steps can be cut here
     CUT = 10  # `max_steps` ended the run
-    SCRIPT_END = 11  # the script's own code and its exit hooks are done
+    SCRIPT_END = 11  # the script's own code is done, and its exit hooks are yet to run
+    COLLECTIVE = 12  # a rank has reached a call that all ranks make together
 
 
 SPAN = np.dtype(
@@ -124,6 +125,7 @@ class EnvGroup:
     is_named: bool  # by `probe.env`
     most_alive: int = 0  # how many existed at one time, counting each env of a batch
     unfinished_lengths: list[int] = field(default_factory=list)  # of episodes, at the run's end
+    has_rewards: bool = True
 
 
 @dataclass
@@ -131,7 +133,16 @@ class ProbeNotes:
     """What the probe saw of a script that is neither a span nor a number."""
 
     has_optimiser: bool = False
-    has_unseen_updates: bool = False  # some steps of an optimiser were compiled or captured
+    has_compiled_updates: bool = False  # in JAX, where only a watched run sees them
+    updates_by_rank: list[int] = field(default_factory=list)  # empty unless it has several ranks
+    compiled: list[str] = field(default_factory=list)  # the functions, by name
+    prompt_tokens: int = 0
+    finished_lanes: int = 0  # steps that a batch made in envs whose loop had ended
+    rewards_unseen: str | None = None  # for lack of this method of a trainer
+    unsupported: str | None = None  # a library, its version, and the oldest that can be watched
+    is_on_a_gpu: bool = False  # an env is
+    has_an_abrupt_end: bool = False  # a process at work left with no word to the probe
+    gpus: list[int] = field(default_factory=list)  # that it used, numbered as it saw them
     classes_that_step: list[str] = field(default_factory=list)  # of the project: `module:Class`
     # The switches that would change something, each with the line at which the script undoes it.
     switches: dict[str, str] = field(default_factory=dict)

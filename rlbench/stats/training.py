@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 from statistics import median
 
+from rlbench.model.cut import UPDATES
 from rlbench.model.observations import Sample
 from rlbench.model.timeline import LEAST_CYCLES, Course, GroupUse, Mark, Steady, Timeline
 
@@ -129,7 +130,8 @@ def steady_part(timeline: Timeline) -> Steady | None:
     )
     of_next = _training_seconds(start) - _training_seconds(marks[0])
     of_next -= pace * (start.steps - marks[0].steps)
-    return Steady(start.steps, steps, seconds, max(of_first, 0.0) + max(of_next, 0.0))
+    one_off = max(of_first, 0.0) + max(of_next, 0.0)
+    return Steady(start.steps, steps, seconds, one_off, stop.updates - start.updates or None)
 
 
 def enough_for_a_rate(timeline: Timeline) -> Mark | None:
@@ -203,17 +205,25 @@ def course_of(timeline: Timeline, is_cut: bool) -> Course | None:
 
 
 def same_training(
-    samples: Sequence[Sample], is_mostly_unseen: bool, is_of_learning: bool
+    samples: Sequence[Sample],
+    is_mostly_unseen: bool,
+    is_of_learning: bool,
+    are_checked: bool = False,
 ) -> list[tuple[float, float]]:
-    """Return an amount of training and its seconds for a run of each arm, the baseline's first."""
+    """Return an amount of training and its seconds for a run of each arm, the baseline's first.
+
+    Where outputs `are_checked`, whole runs do the same training, however many optimisers share it.
+    """
     baseline, found = samples[0], []
     for sample in samples:
         ours, theirs = sample.training, baseline.training
         are_cut_alike = bool(ours and theirs and ours.is_cut and theirs.is_cut)
-        if is_of_learning and not (are_cut_alike and sample.count == baseline.count):
+        if is_of_learning and not (are_cut_alike and sample.total == baseline.total):
             found.append((_amount(baseline), sample.seconds))  # both are judged at their end
         elif ours and ours.steady and not is_mostly_unseen:
             found.append((ours.steady.steps, ours.steady.seconds))
+        elif are_checked and ours and ours.unit == UPDATES and not are_cut_alike:
+            found.append((_amount(baseline), sample.seconds))
         elif are_cut_alike or _has_own_count(sample) or _has_own_count(baseline):
             found.append((_amount(sample), sample.seconds))
         else:

@@ -63,7 +63,7 @@ COLUMNS = {
         ("float", "device_busy joules_per_unit"),
         since=2,
     )
-    | _columns(("float", "startup_seconds compile_seconds"), since=3),
+    | _columns(("float", "startup_seconds compile_seconds shutdown_seconds"), since=3),
     "comparisons": _columns(
         ("text", "comparison benchmark"),
         ("json", "params"),

@@ -6,7 +6,7 @@ from typing import Any
 
 from rlbench.model.codes import Side
 from rlbench.model.manifest import CaseNotes, Manifest
-from rlbench.model.metrics import COMPILE, STARTUP, Readings, metric_named
+from rlbench.model.metrics import COMPILE, SHUTDOWN, STARTUP, Readings, metric_named
 from rlbench.model.observations import Difference, Process, Sample
 from rlbench.model.profiles import Function
 from rlbench.model.results import (
@@ -104,7 +104,7 @@ def _summary_row(case: CaseResult, sentence: Sentence) -> Row:
             "joules_per_unit": case.joules_per_unit,
             **{
                 f"{m}_seconds": case.metrics[m].value
-                for m in (STARTUP, COMPILE)
+                for m in (STARTUP, COMPILE, SHUTDOWN)
                 if m in case.metrics
             },
             "digest": case.integrity.digest,

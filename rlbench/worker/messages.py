@@ -195,6 +195,7 @@ class Built:
     lowest_seed: int
     highest_seed: int
     gpu: str | None  # the bus id of the GPU that it would use
+    visible_gpus: tuple[str, ...] = ()  # those of all, if it may use any
 
 
 @dataclass(frozen=True)

@@ -135,18 +135,18 @@ def test_a_timeline_stays_small_and_keeps_the_last_cycle():
 def test_auto_cuts_at_a_cycles_end_once_learning_has_been_steady_for_a_second(tmp_path):
     run = SimulatedRun(tmp_path)
     run.step(0, 40_000)
-    assert enough_steps(run.record()) is None  # a buffer is still filling
-    assert enough_steps(run.on_policy(8).record()) is None
+    assert enough_steps(run.figures()) is None  # a buffer is still filling
+    assert enough_steps(run.on_policy(8).figures()) is None
     run.on_policy(12).step(0, 100)
-    assert enough_steps(run.record()) == 40_000 + 20 * 256 + 1
+    assert enough_steps(run.figures()) == 40_000 + 20 * 256 + 1
 
 
 def test_auto_cuts_a_loop_with_no_learner_and_no_cycles_after_three_seconds(tmp_path):
     run = SimulatedRun(tmp_path, has_optimiser=False, stall=0)
     run.step(0, 25_000)
-    assert enough_steps(run.record()) is None
+    assert enough_steps(run.figures()) is None
     run.step(0, 10_000)
-    assert 34_000 < enough_steps(run.record()) <= 35_000
+    assert 34_000 < enough_steps(run.figures()) <= 35_000
 
 
 @pytest.mark.parametrize(("pause", "is_clock_only"), [(0.0, True), (0.04, True), (0.6, False)])

@@ -1,12 +1,13 @@
 """`--tune` for a command, and the switches that it tries."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 from harness import measure
-from scripts import PYTHON, WALK, benchmark
+from scripts import PYTHON, WALK, benchmark, stable_baselines
 
 from rlbench.config.source import ConfigError
 from rlbench.oneoff.switching import Trial
@@ -120,3 +121,45 @@ def test_an_unknown_switch_is_refused_and_the_switches_load_no_library(project):
         compile(switch.lines("train.py:3" * bool(switch.setter)), "", "exec")
     code = "import sys, rlbench.probe.switches; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+# It uses each class as scripts do: in `isinstance`, in an annotation, and with its own arguments.
+PASTED_INTO = """
+import copy, gymnasium, torch
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+from torch._dynamo.utils import counters
+
+def make():
+    return gymnasium.make("CartPole-v1")
+
+def describe(envs: SubprocVecEnv | None):
+    return isinstance(envs, SubprocVecEnv), isinstance(envs, DummyVecEnv)
+
+net = torch.nn.Sequential(torch.nn.Linear(4, 2))
+choices = {}, {"foreach": False}, {"fused": False}
+kinds = torch.optim.Adam, torch.optim.AdamW
+found = [
+    [kind(net.parameters(), **each).defaults["fused"] for kind in kinds for each in choices],
+    torch.get_num_threads(),
+    torch.distributions.Normal(0, 1)._validate_args,
+    describe(SubprocVecEnv([make], start_method="fork")),
+    hasattr(gymnasium.vector.AsyncVectorEnv([make], context="fork"), "envs"),
+]
+with torch.compiler.set_stance(force_backend="eager"):
+    first = net(torch.ones(4))
+    torch.nn.init.zeros_((target := copy.deepcopy(net))[0].weight)
+    found += bool((target(torch.ones(4)) != first).all()), counters["stats"]["unique_graphs"]
+print(found)
+"""
+
+
+@pytest.mark.slow
+def test_the_lines_of_each_switch_work_with_no_rlbench(project, tmp_path_factory):
+    environ = os.environ | stable_baselines(tmp_path_factory) | {"OMP_NUM_THREADS": "2"}
+    lines = [each.lines("") for name, each in SWITCHES.items() if name != "async-envs"]
+    project.write("train.py", "\n".join([*lines, PASTED_INTO]))
+    run = project.call(PYTHON, "train.py", env=environ)
+    expected = [[True, None, False] * 2, 1, False, (True, True), True, True, 1]
+    assert run.out.strip() == str(expected), run.text
+    project.write("walk.py", SWITCHES["async-envs"].lines("") + WALK + "print(len(envs.processes))")
+    assert project.call(PYTHON, "walk.py").out.split()[-1] == "3"

@@ -94,3 +94,9 @@ def test_no_ratio_is_taken_across_machines():
     differences = Differences(edited(notes=BACKENDS), mixed)
     assert [pair.speed for pair in differences.cases if pair.change == "other machine"] == [None]
     assert "No ratio is taken across machines." in Terminal().side_by_side(differences, "a", "b")
+
+
+def test_rates_of_two_definitions_get_no_ratio(project, capsys):
+    lines = diff(project, capsys, edited(), edited({0: 2}, {0: {"rate_version": 2}}))
+    assert any("other definition" in line and "×" not in line for line in lines)
+    assert any(line.startswith("The two folders define a command's rate") for line in lines)

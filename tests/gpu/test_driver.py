@@ -270,6 +270,6 @@ def test_the_self_check_runs_what_it_can_and_fails_where_that_is_nothing(project
     assert passed["the clock waits for JAX"] is passed["a planted 10% is accepted"] is True, (
         run.text
     )
-    assert run.status == 0, run.text
+    assert (passed["a command's clock waits at its end"], run.status) == (True, 0), run.text
     run = project.rlbench("selfcheck", "--device", "cuda:99")
-    assert (run.status, run.out.count("no cuda:99 device here")) == (1, 5)
+    assert (run.status, run.out.count("no cuda:99 device here")) == (1, 9)

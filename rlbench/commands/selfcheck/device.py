@@ -3,8 +3,11 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from importlib.util import find_spec
+from itertools import starmap
 from typing import Any
 
+from rlbench.commands.selfcheck.device_training import training_checks
 from rlbench.config.schema import normal_device
 from rlbench.errors import UsageError
 from rlbench.model.codes import Outputs, Status
@@ -79,9 +82,16 @@ def _agreements(device: str) -> Iterator[DeviceCheck]:
         yield DeviceCheck(name, found["passed"], found["found"])
 
 
+def _training(device: str) -> Iterator[DeviceCheck]:
+    if not all(map(find_spec, ("torch", "gymnasium"))):
+        yield DeviceCheck("a command's training", None, "it needs torch and Gymnasium")
+    elif not device.startswith("mps"):  # a command's clock waits only for CUDA
+        yield from starmap(DeviceCheck, training_checks(device))
+
+
 def device_checks(device: str) -> Iterator[DeviceCheck]:
     """Every check of a device, each as soon as it has run."""
-    for checks in (_waiting, _planted_gain, _agreements):
+    for checks in (_waiting, _planted_gain, _agreements, _training):
         yield from checks(device)
 
 

@@ -1,6 +1,6 @@
 """Timed runs that record no steps, because recording them would show in the rate.
 
-That is so for a very cheap env, and for one in compiled code. Such a run has its own clock, and
+That is so for a very cheap env, and for work in compiled code. Such a run has its own clock, and
 takes its counts, episodes and digest from the watched run with the same seed.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rlbench.model import metrics
-from rlbench.model.cut import Cut
+from rlbench.model.cut import STEPS, UPDATES, Cut
 from rlbench.model.observations import Episodes, RunSummary, Sample
 from rlbench.model.timeline import Mark, Steady, Timeline, Training
 from rlbench.runners.command.clock import RunClock
@@ -27,11 +27,24 @@ _MOST_SHARE, _MOST_SECONDS = 0.05, 0.02
 _MOST_UNSTEADY = 0.15  # of a cut run's time, in the partial cycles at both ends
 
 
+def is_compiled(watched: RunFigures) -> bool:
+    """Whether a script's work is in compiled code, where a timed run sees none of it."""
+    if watched.unit == UPDATES:
+        return watched.record.notes.has_compiled_updates
+    return watched.clock.has_compiled_work and watched.unit == STEPS
+
+
+def is_needed(watched: RunFigures) -> bool:
+    """A timed run reads a GPU's values late, and would lose them if it ends with no exit hooks."""
+    notes = watched.record.notes
+    return is_compiled(watched) or (notes.is_on_a_gpu and notes.has_an_abrupt_end)
+
+
 def is_called_for(watched: RunFigures) -> bool:
     """Whether a script's timed runs must, or can and should, do without recording its steps."""
     record, sample = watched.record, watched.summary.sample
-    if watched.clock.has_a_compiled_env and watched.activity.steps:
-        return True
+    if is_needed(watched) or watched.unit != STEPS:
+        return is_needed(watched)
     is_costly = watched.recording_seconds >= max(_MOST_SHARE * sample.seconds, _MOST_SECONDS)
     is_slowing = watched.summary.health.slowing  # only recorded steps can show how a rate falls
     if record.notes.stepping_processes != 1 or is_slowing or not is_costly:
@@ -63,10 +76,9 @@ class WatchedCounts:
     def of(watched: RunFigures) -> WatchedCounts:
         """Take the counts from a watched run."""
         summary, totals, points = watched.summary, np.zeros((1, 2)), []
-        for spans in watched.record.spans.blocks(
-            SpanKind.STEP, SpanKind.UPDATE, SpanKind.CUT_POINT
-        ):
-            kinds = np.isin(spans["group"], watched.training), spans["kind"] == SpanKind.UPDATE
+        for spans in watched.progress(SpanKind.STEP, SpanKind.UPDATE, SpanKind.CUT_POINT):
+            is_work = np.isin(spans["group"], watched.working_groups)
+            kinds = is_work & (spans["kind"] == SpanKind.STEP), spans["kind"] == SpanKind.UPDATE
             totals = totals[-1] + np.cumsum(
                 np.column_stack(kinds) * spans["count"][:, None], axis=0
             )
@@ -99,7 +111,7 @@ class WatchedCounts:
         """Sum up a clock-only run. Raises a PlainError if it did not go as the watched one did."""
         training, course = self.sample.training, None
         clock = RunClock(record, asked_clock)
-        if clock.is_cut != bool(training and training.is_cut) or not clock.has_an_env:
+        if clock.is_cut != bool(training and training.is_cut) or not clock.has_work:
             raise PlainError("a timed run did not repeat the watched one, whose steps it counts by")
         if training and training.is_cut:
             steady: Steady | None = Steady(0, training.steps, clock.seconds, 0.0)
@@ -110,6 +122,7 @@ class WatchedCounts:
                 training = replace(training, cycles=ends[-1][0] if ends else 0)
             queued = record.readings.get(metrics.QUEUED_SECONDS) or None
             training = replace(training, steady=steady, queued_seconds=queued)
+        training = training and replace(training, **clock.off_the_loop())
         sample = replace(self.sample, **clock.times(), training=training)
         # Its episodes end at the same steps, and are taken to be spread over its time alike.
         scale = clock.seconds / self.sample.seconds
@@ -120,11 +133,12 @@ class WatchedCounts:
         return RunSummary(sample, clock.readings() | self.returns, health, episodes, course)
 
     def _timeline(self, clock: RunClock) -> Timeline:
-        """Build the timeline. Once updates have begun, each cut point ends a cycle."""
-        marks: list[Mark] = []
+        """Build the timeline. A cut point after updates ends a cycle, or each if there are none."""
+        marks, ends = [Mark()], []
         has_updates = any(updates for _, updates in self.cut_points)
         moments = (t for spans in clock.spans(SpanKind.CUT_POINT) for t in spans["start"].tolist())
         for moment, (steps, updates) in zip(moments, self.cut_points, strict=False):
-            rounds = (marks[-1].rounds if marks else 0) + bool(updates or not has_updates)
-            marks.append(Mark(steps, moment, updates, rounds))
-        return Timeline(marks[-1], [Mark(), *marks], [mark for mark in marks if mark.rounds])
+            is_an_end = updates > marks[-1].updates or not has_updates
+            marks.append(Mark(steps, moment, updates, marks[-1].rounds + is_an_end))
+            ends += marks[-1:] * is_an_end
+        return Timeline(marks[-1], marks, ends)

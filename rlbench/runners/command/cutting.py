@@ -12,27 +12,35 @@ from collections.abc import Callable
 
 from rlbench.probe import limit
 from rlbench.probe.settings import Detail, ProbeSettings
+from rlbench.runners.command.clock import nothing_seen
 from rlbench.runners.command.figures import RunFigures
 from rlbench.runners.command.reading import read_run
 from rlbench.runners.command.workload import Lifetime
-from rlbench.runners.record import RunRecord, SpanKind
+from rlbench.runners.record import SpanKind
 from rlbench.stats.training import enough_for_a_rate
 from rlbench.worker.exceptions import PlainError
 
 _LOOK_SECONDS = 0.1  # short beside the second of steady training that a cut needs
 _LOOKING_SHARE = 0.2  # of the time, since each look reads all of the logs
+_PATIENCE = 5  # times the seconds of training that are searched, for starting and compiling
+_FREE_OF_COMPILES = 0.5  # the last share of the run. A function may be one that keeps compiling.
 
 
-def enough_steps(so_far: RunRecord) -> int | None:
-    """Return where to cut a run that is going on: at the first step after its last whole cycle.
+def enough_steps(figures: RunFigures) -> int | None:
+    """Return where to cut a run that is going on: at the first work after its last whole cycle.
 
     None means that the run must go on for longer.
     """
-    figures = RunFigures(so_far)
     if (mark := enough_for_a_rate(figures.timeline)) is None:
         return None
-    blocks = figures.clock.spans(SpanKind.STEP)
-    return sum(int(spans["count"][spans["start"] <= mark.seconds].sum()) for spans in blocks)
+    clock = figures.clock
+    if (clock.read(clock.compiles[:, 1]) > (1 - _FREE_OF_COMPILES) * mark.seconds).any():
+        return None
+    unit = figures.record.spans.unit_number(str(figures.unit))
+    return sum(
+        int(spans["count"][(spans["start"] <= mark.seconds) & (spans["unit"] == unit)].sum())
+        for spans in clock.spans(SpanKind.STEP, SpanKind.UPDATE)
+    )
 
 
 class CutFinder(threading.Thread):
@@ -44,6 +52,7 @@ class CutFinder(threading.Thread):
         self._clock, self._seconds = clock, seconds
         self._has_ended = threading.Event()
         self.steps: int | None = None
+        self.unit: str | None = None  # of those
         self.obstacle: str | None = None  # why it gave up
 
     def run(self) -> None:
@@ -51,27 +60,30 @@ class CutFinder(threading.Thread):
         started, pause = self._clock(), _LOOK_SECONDS
         while not (self.steps or self.obstacle or self._has_ended.wait(pause)):
             before = time.monotonic()
-            self._look(started, is_the_last=self._clock() - started > self._seconds)
+            self._look(started)
             pause = max((time.monotonic() - before) / _LOOKING_SHARE, _LOOK_SECONDS)
         main = threading.main_thread().ident or os.getpid()
         while not self._has_ended.is_set():
             signal.pthread_kill(main, limit.SIGNAL)
             self._has_ended.wait(_LOOK_SECONDS)
 
-    def _look(self, started: float, is_the_last: bool) -> None:
-        obstacle = "it showed no steady cycles of collecting and updating"
+    def _look(self, started: float) -> None:
+        now, obstacle = self._clock(), "it showed no steady cycles of collecting and updating"
+        trained = 0.0
         # A crash is reported when the run has ended, and its logs are read again.
         with tempfile.TemporaryFile() as outputs, contextlib.suppress(PlainError):
-            so_far = Lifetime(0, started, self._clock(), 0.0, False)
-            record = read_run(self._settings, so_far, outputs, {})
-            if ends := [steps["end"].max() for steps in record.spans.blocks(SpanKind.STEP)]:
+            record = read_run(self._settings, Lifetime(0, started, now, 0.0, False), outputs, {})
+            work = record.spans.blocks(SpanKind.STEP, SpanKind.UPDATE)
+            if ends := [spans["end"].max() for spans in work]:
                 record.spans.add(SpanKind.CUT, max(ends), max(ends))
-                self.steps = enough_steps(record)
+                figures = RunFigures(record)
+                self.steps, self.unit = enough_steps(figures), figures.unit
+                trained = figures.clock.seconds
             else:
-                obstacle = "the probe saw no env's step"
-        if is_the_last and not self.steps:
+                obstacle = nothing_seen(record)
+        if max(trained, (now - started) / _PATIENCE) > self._seconds and not self.steps:
             self.obstacle = (
-                f"{obstacle} within {self._seconds:.0f} s, so it cannot be cut for you; "
+                f"{obstacle} within {now - started:.0f} s, so it cannot be cut for you; "
                 "give --max-steps N, or raise --timing.max-seconds"
             )
 

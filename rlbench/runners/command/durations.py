@@ -105,3 +105,21 @@ def split_of(
     parts = env + resets, acting - resets, updating, evaluation
     shares = [round(float(each / max(seconds, sum(parts))), 4) for each in parts]
     return Split(shares[0], shares[1], shares[2], shares[3], round(max(1 - sum(shares), 0.0), 4))
+
+
+def split_of_tokens(blocks: Iterable[Any], training: Collection[int], seconds: float) -> Split:
+    """Divide a language model's clock. All from a round's rewards to its updates is updating."""
+    generating = scoring = updating = evaluation = busy_until = 0.0
+    for spans in blocks:
+        ends = np.maximum.accumulate(np.r_[busy_until, spans["end"]])
+        own = (ends[1:] - np.maximum(spans["start"], ends[:-1])).clip(0)
+        is_training, is_update = np.isin(spans["group"], list(training)), spans["group"] == _UPDATE
+        generating += own[is_training & (spans["kind"] == SpanKind.STEP)].sum()
+        scoring += own[is_training & (spans["kind"] == SpanKind.ENV_CALL)].sum()
+        updating += np.diff(ends)[is_update].sum()
+        evaluation += own[~(is_training | is_update)].sum()
+        busy_until = ends[-1]
+    parts = updating, evaluation, generating, scoring
+    shares = [round(float(each / max(seconds, sum(parts))), 4) for each in parts]
+    rest = round(max(1 - sum(shares), 0.0), 4)
+    return Split(0.0, 0.0, shares[0], shares[1], rest, shares[2], shares[3] if scoring else None)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlbench.probe.log import EVENT_FIELDS, SUFFIX, payloads_of, process_of, rank_of
+from rlbench.probe.log import EVENT_FIELDS, SUFFIX, payloads_of, process_of, rank_of, start_of
 
 _IN_A_LOG = np.dtype(EVENT_FIELDS)
 EVENT = np.dtype(
@@ -67,7 +67,7 @@ class _LogCursor:
             self.has_ended = len(rows) < count
             events = np.zeros(len(rows), EVENT)
             events[list(_IN_A_LOG.names or ())] = rows
-            events["log"], events["rank"] = self._number, rank_of(self._path)
+            events["log"], events["rank"] = self._number, rank_of(self._path) or 0
             events["process"] = process_of(self._path)[0]
             due = np.maximum.accumulate(np.r_[self._due, rows["start"]])
             events["due"], self._due = due[1:], due[-1]
@@ -86,6 +86,8 @@ class RunLogs:
     def __init__(self, folder: str) -> None:
         self._paths = sorted(glob.glob(os.path.join(glob.escape(folder), f"*{SUFFIX}")))
         self.parents = dict(map(process_of, self._paths))  # by process id
+        self.ranks = {process_of(e)[0]: rank_of(e) for e in self._paths if rank_of(e) is not None}
+        self.processes = [process_of(each)[0] for each in sorted(self._paths, key=start_of)]
 
     def blocks(self) -> Iterator[Any]:
         """Yield arrays of `EVENT` in order of time. The events of each log keep their order."""

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import math
 import os
 import time
+from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 from rlbench.model import metrics
 from rlbench.model.cut import Cut
+from rlbench.probe import gpus
 from rlbench.probe.settings import Detail, ProbeSettings
 from rlbench.runners.command.console import Console
 from rlbench.runners.command.cutting import CutFinder
@@ -76,7 +80,9 @@ class CommandLauncher:
                 holds_its_steps,
             )
         if finder:
-            probe = probe._replace(cut=Cut(finder.steps))
+            probe = probe._replace(
+                cut=Cut(finder.steps), unit=finder.unit if finder.steps else None
+            )
             if finder.obstacle:
                 raise PlainError(finder.obstacle)
         is_whole = not (lockstep and lockstep.has_stopped_it)
@@ -90,6 +96,7 @@ class CommandLauncher:
             record = read_run(probe, ended, file, files)
         found = {metrics.PEAK_MEMORY: memory.sampler.peak_bytes, metrics.MAX_STEPS: probe.cut.steps}
         readings = record.readings | metrics.readings_of(found)
+        readings |= self._of_gpus(record)
         readings |= self._printed(ended.output) if is_whole else {}
         if ended.queued_seconds:  # which is infinite if the work never ends
             readings[metrics.QUEUED_SECONDS] = ended.queued_seconds
@@ -112,6 +119,20 @@ class CommandLauncher:
             update=self.command.update,
             switches=self.command.switches,
         )
+
+    def _of_gpus(self, record: RunRecord) -> metrics.Readings:
+        """Read what the run's processes reported of their GPUs, and note which those were."""
+        paths = Path(self.folder).glob(f"*{gpus.SUFFIX}")
+        reports = [gpus.GpuReport(*json.loads(each.read_text())) for each in paths]
+        peaks: Counter[int] = Counter()
+        for report in reports:
+            peaks.update({int(number): size for number, size in report.peak_bytes.items()})
+        record.notes.gpus = [number for number, _ in peaks.most_common()]
+        found = {
+            metrics.PEAK_DEVICE_MEMORY: peaks.total() or None,
+            metrics.GPU_WAIT_SECONDS: max((each.waited_seconds for each in reports), default=None),
+        }
+        return metrics.readings_of(found)
 
     def _printed(self, console: Console) -> metrics.Readings:
         """Return the numbers that the case's `read` picks from what the command printed."""

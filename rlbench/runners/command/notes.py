@@ -6,7 +6,8 @@ from statistics import median
 
 from rlbench.model.codes import WarningCode
 from rlbench.model.commands import Clock
-from rlbench.model.manifest import CaseNotes
+from rlbench.model.cut import UPDATES
+from rlbench.model.manifest import RATE_VERSION, CaseNotes
 from rlbench.model.metrics import OF_A_TRAINING
 from rlbench.model.records import TimedProcess, WarmupResult
 from rlbench.model.results import Finding, MeasuredCase
@@ -27,10 +28,13 @@ def with_own_notes(
     """Add what the probe saw. Readings come from timed runs, since watching slows a warm-up."""
     script, by_process = warm.script, [each.readings for each in processes] or [warm.readings]
     assert script
-    saw_little = script.is_mostly_unseen or script.clock == Clock.WHOLE
+    saw_little = script.is_mostly_unseen or script.clock == Clock.WHOLE or script.unit == UPDATES
     return replace(
         notes,
         clock=script.clock,
+        rate_version=RATE_VERSION,
+        rewards_unseen=script.rewards_unseen,
+        unsupported=script.unsupported,
         python=script.python,
         device="cuda" if warm.tree.uses_gpu and notes.device == "cpu" else notes.device,
         cut_at=script.max_steps,
@@ -52,6 +56,8 @@ def adapted(warning: Finding, case: MeasuredCase) -> Finding | None:
     # A command gets every CPU unless it asks for fewer, and most use only one or two.
     if warning.code is WarningCode.SHARED_CORES and case.cpu_per_wall <= (warning.limit or 0):
         return None
-    if warning.code is WarningCode.NO_OUTPUTS and "updates" in case.counts:  # it has its weights
+    if warning.code is WarningCode.NO_OUTPUTS and UPDATES in case.counts:  # it has its weights
+        return None
+    if warning.code is WarningCode.NO_OUTPUTS and case.notes.unsupported:  # that has its own
         return None
     return replace(warning, code=_OWN_CODES.get(warning.code, warning.code))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 from collections import Counter
 from dataclasses import replace
 from typing import Any, BinaryIO
@@ -12,11 +11,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rlbench.model import metrics
-from rlbench.probe.detach import SAMPLE_STEPS
+from rlbench.model.cut import UPDATES
 from rlbench.probe.log import EventKind, Origin
 from rlbench.probe.settings import Detail, ProbeSettings
 from rlbench.runners.command.events import NO_ENV, Event, RunLogs
 from rlbench.runners.command.learner import AgentOutputs
+from rlbench.runners.command.progress import IN_AN_ENV, STEP_KINDS, Progress
 from rlbench.runners.command.results import ResultFile
 from rlbench.runners.command.streams import Index, Writer
 from rlbench.runners.command.trajectories import LoggedEnv, TrajectoryDecoder
@@ -24,18 +24,17 @@ from rlbench.runners.command.workload import Lifetime
 from rlbench.runners.record import NO_GROUP, SPAN, EnvGroup, RunRecord, SpanKind, Spans
 from rlbench.worker.exceptions import PlainError
 
-_STEPS = EventKind.STEP, EventKind.ARRAY_STEP, EventKind.OPAQUE_STEP
-_IN_AN_ENV = (*_STEPS, EventKind.RESET, EventKind.BUSY)
 _ENV_LIFE = EventKind.FIRST_STEP, EventKind.BATCH, EventKind.GONE, EventKind.OPAQUE_STEP
-_OF_AN_ENV = (*TrajectoryDecoder.KINDS, *_IN_AN_ENV, *_ENV_LIFE, EventKind.ENV, EventKind.REPEATS)
+_OF_AN_ENV = (*TrajectoryDecoder.KINDS, *IN_AN_ENV, *_ENV_LIFE, EventKind.ENV, EventKind.REPEATS)
 _SPAN_KINDS = {
-    **dict.fromkeys(_STEPS, SpanKind.STEP),
+    **dict.fromkeys(STEP_KINDS, SpanKind.STEP),
     EventKind.REPEATS: SpanKind.REPEAT,
     EventKind.RESET: SpanKind.RESET,
     EventKind.BUSY: SpanKind.ENV_CALL,
     EventKind.UPDATE: SpanKind.UPDATE,
     EventKind.COMPILING: SpanKind.COMPILE,
-    EventKind.COMPILED_ENV: SpanKind.COMPILED_ENV,
+    EventKind.COMPILED_WORK: SpanKind.COMPILED_WORK,
+    EventKind.COLLECTIVE: SpanKind.COLLECTIVE,
     EventKind.CUT_POINT: SpanKind.CUT_POINT,
 }
 _SPAN_KIND_OF = np.array([_SPAN_KINDS.get(kind, 0) for kind in range(256)], np.uint8)  # type: ignore[call-overload]
@@ -70,34 +69,35 @@ class _Grouping:
     def __init__(self) -> None:
         self.groups: list[EnvGroup] = []
         self._by_key: dict[Any, int] = {}
-        self._founders: list[tuple[int, int]] = []  # by group, the process and all envs' steps
+        # By group and rank, the first process that joined, and the steps of all envs by then.
+        self._founders: dict[tuple[int, int], tuple[int, int]] = {}
         self._joined: Counter[int] = Counter()
         self._alive: Counter[int] = Counter()
 
-    def join(self, env: LoggedEnv, first_step: Event, process: int, steps: int) -> None:
+    def join(self, env: LoggedEnv, first_step: Event, process: int, rank: int, steps: int) -> None:
         """Put an env into its group, after so many steps of all envs."""
         site, origin = int(first_step.value), Origin(first_step.flag)
-        unit, env.key, env.line = first_step.payload.decode().split(" ", 2)
+        env.unit, env.key, env.line = first_step.payload.decode().split(" ", 2)
         key = site, env.name, origin
         group = self._by_key.get(key)
         if len(self.groups) >= _MOST_GROUPS:
             group = self._by_key.get(key, self._by_key.get(key[1:]))
-        elif group is not None and self._is_a_later_wave(group, process, steps):
+        elif group is not None and self._is_a_later_wave(group, process, rank, steps):
             group = None
         if group is None:
             group = self._by_key[key] = self._by_key[key[1:]] = len(self.groups)
             are_copies, is_named = Origin.NEVER_RESET in origin, Origin.NAMED in origin
-            self.groups.append(EnvGroup(env.name, site, unit, are_copies, is_named))
-            self._founders.append((process, steps))
+            self.groups.append(EnvGroup(env.name, site, env.unit, are_copies, is_named))
+        self._founders.setdefault((group, rank), (process, steps))
         self._joined[group] += 1
         env.group, env.first_step = group, first_step.start
         is_one_of_many = self.groups[group].are_copies and self._joined[group] > _MOST_COPIES
         env.shares_its_streams = is_one_of_many
         self.add_alive(env, env.batch_size or 1)
 
-    def _is_a_later_wave(self, group: int, process: int, steps: int) -> bool:
+    def _is_a_later_wave(self, group: int, process: int, rank: int, steps: int) -> bool:
         """Spawned children have the same call stack whatever they are for, so time parts them."""
-        founder, founded_at = self._founders[group]
+        founder, founded_at = self._founders.get((group, rank), (process, steps))
         return process != founder and steps - founded_at > _SAME_WAVE_STEPS * self._joined[group]
 
     def add_alive(self, env: LoggedEnv, count: int) -> None:
@@ -121,21 +121,17 @@ class _RunReader:
     ) -> None:
         self._logs, self._lifetime, self._writer, self._relays = logs, lifetime, writer, relays
         self._folder, self._is_compared = settings.folder, settings.detail == Detail.COMPARED
-        self._max_steps = settings.cut.steps or math.inf
-        self._max_cut_points = math.inf
-        if settings.detail == Detail.SAMPLE:
-            self._max_steps = SAMPLE_STEPS
-        elif settings.detail == Detail.CLOCK_ONLY and settings.cut.steps:
-            self._max_steps, self._max_cut_points = math.inf, settings.cut.cut_points or 1
+        self._progress = Progress(settings)
         self._decoder = TrajectoryDecoder(logs, writer, self._is_compared)
         self._agent, self._grouping = AgentOutputs(writer), _Grouping()
         self._record = RunRecord(Spans(settings.folder), groups=self._grouping.groups)
         self._record.spans.add(SpanKind.RUN, lifetime.started, lifetime.ended, 1, "runs")
         self._index = Index([], {}, None, steps=0, is_cut=False, opaque=None)
         self._env_numbers: dict[int, int] = {}  # by its process and its number there
-        self._env_count = self._steps = self._cut_points = 0
-        self._is_compiled = False
-        self._envs_idle_from = self._last_step_end = 0.0
+        self._env_count = 0
+        self._last_step_end = self._last_work_end = 0.0
+        self._workers: set[int] = set()  # the processes that stepped or updated
+        self._exits: dict[int, float] = {}  # by process
         self._process_steps: Counter[int] = Counter()
         self._first_steps: dict[int, tuple[float, float]] = {}  # by process: start and seconds
         self._crashes: dict[int, str] = {}
@@ -146,11 +142,11 @@ class _RunReader:
         """Take in all events up to the cut."""
         for block in self._logs.blocks():
             self._number_envs(block)
-            events, cut = self._until_the_cut(block)
+            events, cut = self._progress.until_the_cut(block)
             kinds, is_of_an_env = events["kind"], events["env"] != NO_ENV
             is_seeded = (kinds == EventKind.RESET) & ~np.isnan(events["value"])
             notable = events[is_of_an_env & (np.isin(kinds, _ENV_LIFE) | is_seeded)]
-            for each in self._logs.one_by_one(notable, "env", "process", "steps"):
+            for each in self._logs.one_by_one(notable, "env", "process", "rank", "steps"):
                 self._note_of_an_env(*each)
             notable = events[~np.isin(kinds, [*_OF_AN_ENV, *_SPAN_KINDS])]
             for each in self._logs.one_by_one(notable, "process"):
@@ -160,6 +156,7 @@ class _RunReader:
                 for event, process, steps in self._logs.one_by_one(notable, "process", "steps"):
                     self._agent.add(process, event, steps)
             self._count_by_process(events.compress(events["count"] > 0))
+            self._note_work(events)
             self._add_spans(events.compress(is_of_an_env | ~np.isin(kinds, _OF_AN_ENV)))
             self._decoder.add(
                 events.compress(is_of_an_env & np.isin(kinds, TrajectoryDecoder.KINDS))
@@ -187,31 +184,12 @@ class _RunReader:
         events["env"] = NO_ENV
         events["env"][places] = np.repeat(numbers, np.diff(np.r_[firsts, len(places)]))
 
-    def _until_the_cut(self, events: Any) -> tuple[Any, float | None]:
-        """Count the steps, and return the events up to the cut with its moment, if it is here."""
-        kinds, is_of_an_env = events["kind"], events["env"] != NO_ENV
-        counts = np.where(kinds == EventKind.STEP, 1, events["value"])
-        events["count"] = np.where(is_of_an_env & np.isin(kinds, _STEPS), counts, 0)
-        events["steps"] = self._steps + np.cumsum(events["count"])
-        is_a_point = kinds == EventKind.CUT_POINT
-        points = self._cut_points + np.cumsum(is_a_point)
-        is_compiled = self._is_compiled | (np.cumsum(kinds == EventKind.COMPILED_ENV) > 0)
-        ends = (events["start"] + events["seconds"]) * (is_of_an_env & np.isin(kinds, _IN_AN_ENV))
-        idle_from = np.maximum(np.maximum.accumulate(ends), self._envs_idle_from)
-        # Compiled code can stop only at a cut point, and other code after any step.
-        may_stop = is_a_point | ((events["count"] > 0) & ~is_compiled)
-        is_due = (events["steps"] >= self._max_steps) | (points >= self._max_cut_points)
-        stops = np.flatnonzero(may_stop & is_due)
-        last = stops[0] if len(stops) else len(events) - 1
-        self._steps, self._cut_points = int(events["steps"][last]), int(points[last])
-        self._is_compiled, self._envs_idle_from = bool(is_compiled[last]), idle_from[last]
-        moment = events["start"][last] if is_a_point[last] else idle_from[last]
-        return events[: last + 1], float(moment) if len(stops) else None
-
-    def _note_of_an_env(self, event: Event, number: int, process: int, steps: int) -> None:
+    def _note_of_an_env(
+        self, event: Event, number: int, process: int, rank: int, steps: int
+    ) -> None:
         env, grouping = self._decoder.envs[number], self._grouping
         if event.kind == EventKind.FIRST_STEP and env.group == NO_GROUP:
-            grouping.join(env, event, process, steps)
+            grouping.join(env, event, process, rank, steps)
         elif event.kind == EventKind.RESET and env.group == NO_GROUP and env.seed is None:
             env.seed = int(event.value)
         elif event.kind == EventKind.BATCH:
@@ -224,10 +202,17 @@ class _RunReader:
             self._env_numbers.pop(process << 32 | event.subject, None)
 
     def _note_of_a_process(self, event: Event, process: int) -> None:
-        kind, notes, lifetime = event.kind, self._record.notes, self._lifetime
+        kind, notes = event.kind, self._record.notes
         if kind == EventKind.OPTIMISER:
             notes.has_optimiser = True
-            notes.has_unseen_updates |= bool(event.flag)
+        elif kind == EventKind.FINISHED_LANES:
+            notes.finished_lanes += int(event.value)
+        elif kind == EventKind.REWARDS_UNSEEN:
+            notes.rewards_unseen = event.payload.decode()
+        elif kind == EventKind.UNSUPPORTED:
+            notes.unsupported = event.payload.decode()
+        elif kind == EventKind.ENV_ON_A_GPU:
+            notes.is_on_a_gpu = True
         elif kind == EventKind.HEARTBEAT and event.seconds:
             self._worked_seconds += event.value
             self._off_cpu_seconds += event.second_value
@@ -241,8 +226,8 @@ class _RunReader:
             self._index = self._index._replace(are_sampled=True)
         elif kind == EventKind.SHARED_BUFFER:
             self._index = self._index._replace(shares_a_buffer=True)
-        elif kind == EventKind.EXIT and process == lifetime.pid and not lifetime.was_outlived:
-            self._record.spans.add(SpanKind.SCRIPT_END, event.start, event.start)
+        elif kind == EventKind.EXIT:
+            self._exits[process] = event.start
         elif kind == EventKind.CRASH:
             self._crashes[process] = event.payload.decode(errors="replace")
 
@@ -254,6 +239,37 @@ class _RunReader:
             self._first_steps.setdefault(process, (first["start"], first["seconds"]))
         ends = steps["start"] + steps["seconds"]
         self._last_step_end = ends.max(initial=self._last_step_end)
+
+    def _note_work(self, events: Any) -> None:
+        kinds, notes = events["kind"], self._record.notes
+        is_update = kinds == EventKind.UPDATE
+        work = events[(events["count"] > 0) | is_update | (kinds == EventKind.COMPILED_WORK)]
+        self._workers.update(np.unique(work["process"]).tolist())
+        self._last_work_end = (work["start"] + work["seconds"]).max(initial=self._last_work_end)
+        notes.has_compiled_updates |= bool(events["value"][is_update].any())
+        notes.prompt_tokens += int(events["second_value"][kinds == EventKind.TOKENS].sum())
+
+    def _places_among_the_compiled(self, compiles: Any) -> list[int]:
+        known, names = self._record.notes.compiled, self._logs.payloads(compiles)
+        known += [each for each in dict.fromkeys(map(bytes.decode, names)) if each not in known]
+        return [known.index(each.decode()) for each in names]
+
+    def _scripts_end(self) -> float | None:
+        """Return when the script's own code ended, in the last of its ranks.
+
+        A rank's script is its first process, as against a launcher above it or a helper below.
+        """
+        logs, family = self._logs, {self._lifetime.pid}
+        for process in self._workers:
+            while process in logs.parents and process not in family:
+                family.add(process)
+                process = logs.parents[process]
+        scripts = {logs.ranks.get(each): each for each in logs.processes[::-1] if each in family}
+        ranks = {logs.ranks.get(each) for each in self._workers} or {None}
+        ends = [self._exits.get(scripts.get(rank, 0)) for rank in ranks - {None} or ranks]
+        if None in ends or self._lifetime.was_outlived:
+            return None
+        return max(float(self._last_work_end), *filter(None, ends))
 
     def _add_spans(self, events: Any) -> None:
         events = events.compress(_SPAN_KIND_OF[events["kind"]] > 0)
@@ -269,10 +285,12 @@ class _RunReader:
         has_joined = ~is_reset | (events["start"] >= np.array([e.first_step for e in envs])[env_of])
         spans["group"] = np.where(has_joined, np.array([e.group for e in envs])[env_of], NO_GROUP)
         spans["count"] = np.where(is_repeat, events["value"], events["count"] + is_update)
+        is_a_compile = kinds == SpanKind.COMPILE
+        spans["count"][is_a_compile] = self._places_among_the_compiled(events[is_a_compile])
         unit_number = self._record.spans.unit_number
         units = np.array([*(unit_number(group.unit) for group in self._grouping.groups), 0])
         spans["unit"] = np.where(is_step | is_repeat, units[spans["group"]], 0)
-        spans["unit"][is_update] = unit_number("updates")
+        spans["unit"][is_update] = unit_number(UPDATES)
         spans["is_background"] = is_update & (events["flag"] > 0)
         is_of_a_batch = np.array([bool(env.batch_size) for env in envs], bool)[env_of]
         self._record.notes.batch_calls += int(np.count_nonzero(is_step & is_of_a_batch))
@@ -317,7 +335,7 @@ class _RunReader:
         if (digests or files) and not index.opaque:
             record.digest = hashlib.sha256(json.dumps([digests, named]).encode()).hexdigest()
         index = index._replace(
-            trajectories=trajectories, files=files, digest=record.digest, steps=self._steps
+            trajectories=trajectories, files=files, digest=record.digest, steps=self._progress.steps
         )
         index = index._replace(learners=self._agent.learners(self._folder))
         if self._is_compared:
@@ -327,7 +345,17 @@ class _RunReader:
                 nan=self._agent.nan or self._decoder.nan,
             )
         self._writer.end_with(index)
+        for group in self._decoder.without_rewards:
+            record.groups[group].has_rewards = False
         record.notes.stepping_processes = len(self._first_steps)
+        if ranks := max(map(int, filter(None, self._logs.ranks.values())), default=0):
+            record.notes.updates_by_rank = [
+                self._progress.updates_by_rank[each] for each in range(ranks + 1)
+            ]
+        if not index.is_cut:
+            record.notes.has_an_abrupt_end = not self._workers <= self._exits.keys()
+            if (end := self._scripts_end()) is not None:
+                record.spans.add(SpanKind.SCRIPT_END, end, end)
         return replace(record, episodes=episodes, readings=self._readings())
 
     def _readings(self) -> metrics.Readings:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,10 @@ class EpisodeReturns:
     """`training` has the numbers of its groups. A figure is None where no episode gives it."""
 
     def __init__(self, record: RunRecord, activity: RunActivity, training: list[int]) -> None:
+        scored = [at for at, group in enumerate(record.groups) if group.has_rewards]
+        record = replace(
+            record, episodes=record.episodes[np.isin(record.episodes["group"], scored)]
+        )
         self._record, self._activity, self._training = record, activity, training
         self._is_training = np.isin(record.episodes["group"], training)
         self._training_steps = sum(activity.uses[group].steps for group in training)

@@ -134,7 +134,7 @@ class CommandRunner(Runner):
         if arm.unit != baseline.unit:
             return f"it counts {arm.unit!r} but the baseline counts {baseline.unit!r}; give `steps`"
         if len({each.script and each.script.clock for each in (arm, baseline)}) > 1:
-            return "the probe sees an env in only one of the arms; set `clock: whole`"
+            return "the probe sees a training's loop in only one of the arms; set `clock: whole`"
         return None
 
     def plan_rounds(
@@ -168,7 +168,7 @@ class CommandRunner(Runner):
         """A comparison judges the time for the same training."""
         is_unseen = any(warm.script and warm.script.is_mostly_unseen for warm, _ in arms)
         samples = [sample for _, sample in arms]
-        works = same_training(samples, is_unseen, is_of_learning=bool(criteria.learning))
+        works = same_training(samples, is_unseen, bool(criteria.learning), criteria.compares_values)
         for sample, work in zip(samples, works, strict=True):
             sample.work, sample.work_seconds = work
 

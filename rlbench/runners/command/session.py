@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rlbench.model import metrics
 from rlbench.model.codes import Outputs
-from rlbench.model.cut import Cut
+from rlbench.model.cut import UPDATES, Cut
 from rlbench.model.observations import Difference, RunSummary, Sample
 from rlbench.model.script import RunPlan, Script
 from rlbench.probe import detach
@@ -31,6 +31,7 @@ from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
 from rlbench.worker.files import file_digest
+from rlbench.worker.gpu.driver import visible_gpus
 from rlbench.worker.tracking.program import Program
 from rlbench.workspace.workspace import Workspace
 
@@ -58,18 +59,35 @@ class CommandSession:
         self._expected: m.Expected | None = None
         self._measures = request.measures
         self.built = m.Built(0.0, self._seed, self._seed, device.bus_id())
+        if self._is_the_warm_up and self.built.gpu:  # a script chooses its GPUs itself
+            bus_ids = tuple(each.bus_id for each in visible_gpus())
+            self.built = replace(self.built, visible_gpus=bus_ids)
 
     def reference_run(self, request: m.ReferenceRun) -> m.KeptOutputs:
         """Watch the command and keep its outputs, for later runs to match."""
         detail = Detail.COMPARED if request.is_compared else Detail.WATCHED
         probe, path = ProbeSettings(detail, request.cut or self._cut), request.keep_in.path
         watched = self._watch(self._seed, probe, path)
+        cold_compile = watched.summary.readings.get(metrics.COMPILE)
         if self._launcher.environment.add_shims():
             watched = self._watch(self._seed, probe, path)
+        if self._is_the_warm_up:
+            watched = self._in_its_own_unit(watched, path)
         script = self._script(watched, has_weights=bool(_index(path).learners))
+        script = replace(script, compile_seconds=cold_compile)
         if self._is_the_warm_up and script.is_clock_only and not request.only_looks:
             script = self._checked(script, watched, path)
         return m.KeptOutputs(watched.summary, file_digest(path), _index(path).opaque, script=script)
+
+    def _in_its_own_unit(self, watched: RunFigures, outputs: str) -> RunFigures:
+        """The first run did not know its unit. Watch another if that has changed its cut."""
+        self._plan = replace(self._plan, unit=watched.unit)
+        cut = Cut(int(watched.record.readings.get(metrics.MAX_STEPS, 0)))
+        lacks_cut_points = watched.unit == UPDATES and watched.record.notes.has_compiled_updates
+        if not (watched.clock.is_cut and (watched.work < (cut.steps or 0) or lacks_cut_points)):
+            return watched
+        detail = Detail.COMPARED if _index(outputs).is_compared else Detail.WATCHED
+        return self._watch(self._seed, ProbeSettings(detail, cut), outputs)
 
     def first_run(self, request: m.FirstRun) -> m.Sampled:
         """Time a process's first run, and check it against the reference."""
@@ -113,6 +131,7 @@ class CommandSession:
         lockstep: LockstepMonitor | None = None,
     ) -> RunFigures:
         command, plan = self._launcher.command, self._plan
+        probe = probe._replace(unit=plan.unit)
         record = self._launcher.record(seed, probe, outputs or self._outputs, lockstep)
         clock = None if lockstep else command.clock  # such a run may be ended before any step
         return RunFigures(record, clock, command.steps, plan.is_mostly_unseen)
@@ -128,6 +147,8 @@ class CommandSession:
             trajectories=_with_their_purposes(index.trajectories, watched),
             updates_overlap=watched.activity.updates_overlap,
             longest_round=watched.activity.longest_round,
+            unit=watched.unit,
+            has_rewards=all(each.has_rewards for each in watched.record.groups),
             is_mostly_unseen=watched.is_mostly_unseen,
             counted=WatchedCounts.of(watched).plain() if is_counted_by and not lockstep else None,
         )
@@ -138,26 +159,33 @@ class CommandSession:
     def _script(self, watched: RunFigures, has_weights: bool) -> Script:
         environment, record = self._launcher.environment, watched.record
         working_share = record.readings.get(metrics.WORKING_SHARE, 1.0)
+        visible = enumerate(self.built.visible_gpus)
         cut_at = int(record.readings.get(metrics.MAX_STEPS, 0)) or None
         return Script(
             watched.clock.kind,
             environment.python,
             waits=environment.spins or working_share < _LEAST_WORKING_SHARE,
             is_mostly_unseen=watched.is_mostly_unseen,
-            is_compiled=bool(watched.clock.has_a_compiled_env and watched.activity.steps),
+            unit=watched.unit,
+            is_compiled=clock_only.is_compiled(watched),
+            needs_watched_counts=clock_only.is_needed(watched),
             is_clock_only=clock_only.is_called_for(watched),
             shims=environment.shims,
             classes_that_step=sorted(set(record.notes.classes_that_step))[:_MOST_OFFERED],
             updates=watched.activity.updates,
             has_weights=has_weights,
             max_steps=cut_at if self._launcher.command.finds_its_cut else None,
+            is_cut=watched.clock.is_cut,
             switches=record.notes.switches,
+            rewards_unseen=record.notes.rewards_unseen,
+            unsupported=record.notes.unsupported,
+            gpus=[bus_id for at, bus_id in visible if at in record.notes.gpus],
         )
 
     def _checked(self, script: Script, watched: RunFigures, outputs: str) -> Script:
         """Clock-only runs take the watched run's counts, so one more must show that it repeats."""
         steps = script.max_steps or self._cut.steps
-        if script.is_compiled:
+        if script.needs_watched_counts:
             probe = ProbeSettings(Detail.WATCHED, Cut(steps))
         elif steps:
             probe = ProbeSettings(Detail.TIMED, Cut(min(steps, detach.SAMPLE_STEPS)))
@@ -166,11 +194,11 @@ class CommandSession:
         again = self._run(self._seed, probe)
         found = differences.compare(outputs, self._outputs, None)
         difference = found if found.outputs == Outputs.DIFFER and found.step else None
-        if script.is_compiled:
-            if again.activity.steps != watched.activity.steps:
+        if script.needs_watched_counts:
+            if again.work != watched.work:
                 raise PlainError(
-                    "its env is compiled, and makes another number of steps in each run with the "
-                    "same seed, so they cannot be counted without slowing it; seed the script"
+                    f"it makes another number of {script.unit} in each run with the same seed, and "
+                    "they are compiled or on a GPU, where counting would slow it; seed the script"
                 )
             return replace(script, difference=difference)
         count = Path(self._launcher.folder, detach.CALLS)
@@ -190,7 +218,8 @@ class CommandSession:
             watched = keep_in or self._outputs
             self._watch(seed, ProbeSettings(Detail.WATCHED, self._cut), watched)
         counts = WatchedCounts.from_plain(_index(watched).counted)
-        probe = ProbeSettings(Detail.CLOCK_ONLY, counts.cut(self._cut), plan.is_compiled)
+        cut = counts.cut(self._cut)
+        probe = ProbeSettings(Detail.CLOCK_ONLY, cut, plan.is_compiled, unit=plan.unit)
         record = self._launcher.record(seed, probe, self._outputs)
         return counts.timed_by(record, self._launcher.command.clock)
 

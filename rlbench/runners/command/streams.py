@@ -44,6 +44,7 @@ class Trajectory(NamedTuple):
     group: int  # its place among the record's groups
     key: str  # by which lockstep pairs it, if it has one
     line: str  # of the user's, which made its first step
+    unit: str  # in which its steps are counted
     evaluates_at: list[int] | None = None  # the training's steps at its turns, if it evaluates
     episodes: int = 0
 
@@ -104,6 +105,8 @@ class Index(NamedTuple):
     vectors: Sequence[VectorEnv] = ()
     updates_overlap: bool = False  # with the steps, so their count at a cut varies
     longest_round: int = 0  # of updates
+    unit: str | None = None  # of its progress, and so of its cut
+    has_rewards: bool = True
     nan: Turned | None = None
     are_sampled: bool = False  # its observations
     shares_a_buffer: bool = False

@@ -13,14 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlbench.model.cut import STEPS
 from rlbench.probe.log import EventKind, Phase
 from rlbench.probe.values import LAYOUT, row_type
 from rlbench.runners.command.events import EVENT, RunLogs
 from rlbench.runners.command.streams import NO_CHUNK, Stream, Trajectory, Turned, Writer
 from rlbench.runners.record import EPISODE, NO_GROUP
 
-_STEPS = EventKind.STEP, EventKind.ARRAY_STEP
-_SETTLING = (*_STEPS, EventKind.RESET, EventKind.GONE)  # these show how an env's last step ended
+_WITH_ROWS = EventKind.ARRAY_STEP, EventKind.TOKENS
+_STEPS = (EventKind.STEP, *_WITH_ROWS)
+_SETTLING = (*_STEPS, EventKind.GONE)  # after these, no more is said of an env's last step
+_NO_WORD = -1
 _SHARED_PLACE = -1  # in place of a lane's, in the streams that several copies share
 _PLACE_BITS = 32  # a lane's key is its env's number above these bits, and its place in them
 
@@ -32,6 +35,7 @@ class LoggedEnv:
     name: str
     seed: int | None = None  # of its first reset
     group: int = NO_GROUP
+    unit: str = STEPS
     key: str = ""  # see Trajectory
     line: str = ""
     first_step: float = np.inf  # when it was first stepped
@@ -48,7 +52,7 @@ class _LaneStreams:
         self.name, self.seed, self.place, self.number = env.name, env.seed, place, number
         self.first_step = self.observed = self.steps = 0
         self.label = env.group, "" if place == _SHARED_PLACE else env.key, env.line
-        self.rows = Stream()
+        self.unit, self.rows = env.unit, Stream()
         self.order = Stream() if is_compared else None
         self.observations = Stream() if is_compared else None
 
@@ -73,6 +77,7 @@ class _LaneStreams:
             group=self.label[0],
             key=self.label[1],
             line=self.label[2],
+            unit=self.unit,
         )
 
 
@@ -102,15 +107,45 @@ class _Rows(NamedTuple):
         return _Rows(*(column[places] for column in self))
 
 
+class _Words:
+    """What the wrappers said of the ends of a block's steps. The outermost has the last word.
+
+    A single env's episode is over only if the script then resets it, or leaves it. So the loss of
+    a life ends none. A batch resets its own envs, which shows nothing, so there the word holds.
+    """
+
+    def __init__(self, events: Any, step_of: Any, is_stepped_again: Any, logs: RunLogs) -> None:
+        """`step_of` has for each event the place of its env's latest step, or -1."""
+        kinds, goes_on = events["kind"], is_stepped_again.copy()
+        goes_on[step_of[(kinds == EventKind.RESET) & (step_of >= 0)]] = False
+        are_words = (kinds == EventKind.ENDED) & (step_of >= 0)
+        of_batches = are_words & (events["size"] > 0)
+        singles = np.flatnonzero(are_words & ~of_batches)
+        singles = singles[(events["flag"][singles] > 0) != goes_on[step_of[singles]]]
+        self._of_singles = np.full(len(events), _NO_WORD, np.int8)
+        self._of_singles[step_of[singles]] = events["flag"][singles]
+        said = logs.payloads(events[of_batches])
+        self._of_batches = dict(zip(step_of[of_batches].tolist(), said, strict=True))
+
+    def applied(self, event: Any, place: Any, ends: Any) -> Any:
+        """Return the ends of some rows, which are in the order of their events."""
+        words = self._of_singles[event]
+        for step, said in self._of_batches.items():
+            rows = slice(*event.searchsorted([step, step + 1]))
+            words[rows] = np.frombuffer(said, np.int8)[place[rows]]
+        return np.where((words == _NO_WORD) | ((words > 0) & (ends > 0)), ends, words)
+
+
 class TrajectoryDecoder:
     """Give it a run's blocks of events in order, and then call `finish`."""
 
-    KINDS = (*_SETTLING, EventKind.ENDED, EventKind.OBSERVED)
+    KINDS = (*_SETTLING, EventKind.RESET, EventKind.ENDED, EventKind.OBSERVED)
 
     def __init__(self, logs: RunLogs, writer: Writer, is_compared: bool) -> None:
         self._logs, self._writer, self._is_compared = logs, writer, is_compared
         self.envs: dict[int, LoggedEnv] = {}  # by number, until they are gone
         self.nan: Turned | None = None
+        self.without_rewards: set[int] = set()  # the groups of language models that had none
         self._streams: list[_LaneStreams] = []
         self._shared: dict[int, _LaneStreams] = {}  # by group
         self._shared_digests = bytearray()  # one for each lane that shared its streams
@@ -126,13 +161,9 @@ class TrajectoryDecoder:
         is_held = belongs_to_a_step & (following[latest] == len(events)) & (not is_last)
         self._held = events[is_held]
 
-        # A wrapper's word ends an episode only if the script does not step the env again.
-        is_stepped_again = np.r_[is_step, False][following]
-        words = (kinds == EventKind.ENDED) & belongs_to_a_step & ~is_stepped_again[latest]
-        ended_outside = np.zeros(len(events), np.uint8)
-        ended_outside[latest[words]] = events["flag"][words]
-
-        rows, numbers = self._rows(events, ~is_held, ended_outside)
+        step_of = np.where(belongs_to_a_step & ~is_held, latest, -1)
+        words = _Words(events, step_of, np.r_[is_step, False][following], self._logs)
+        rows, numbers = self._rows(events, ~is_held, words)
         starts = np.cumsum(rows.width) - rows.width
         keys = events["env"][rows.event] << _PLACE_BITS | rows.place
         by_lane = np.lexsort((rows.event, keys))
@@ -166,7 +197,7 @@ class TrajectoryDecoder:
         plain = places[events["kind"][places] == EventKind.STEP]
         action, reward = (events[name][plain, None] for name in ("value", "second_value"))
         yield plain, np.zeros(len(plain), int), action, reward, events["flag"][plain]
-        arrays = places[events["kind"][places] == EventKind.ARRAY_STEP]
+        arrays = places[np.isin(events["kind"][places], _WITH_ROWS)]
         by_layout = defaultdict(list)
         for place, payload in zip(arrays, self._logs.payloads(events[arrays]), strict=True):
             by_layout[payload[: LAYOUT.size]].append((place, payload[LAYOUT.size :]))
@@ -177,17 +208,21 @@ class TrajectoryDecoder:
             owner, table = owner[table["end"] >= 0], table[table["end"] >= 0]
             yield owner, table["place"], table["action"], table["reward"], table["end"]
 
-    def _rows(self, events: Any, is_due: Any, ended_outside: Any) -> tuple[_Rows, Any]:
+    def _rows(self, events: Any, is_due: Any, words: _Words) -> tuple[_Rows, Any]:
         """Return the rows of a block, and the doubles of its transitions as streams store them."""
         parts, numbers = [], []
         for event, place, actions, rewards, ends in self._tables(events, np.flatnonzero(is_due)):
-            ends = np.where(ends, ends, ended_outside[event])
+            ends = words.applied(event, place, ends)
+            if not rewards.shape[1]:
+                of_tokens = event[events["kind"][event] == EventKind.TOKENS]
+                envs = np.unique(events["env"][of_tokens]).tolist()
+                self.without_rewards.update(self.envs[each].group for each in envs)
             sizes = np.broadcast_to([actions.shape[1], rewards.shape[1]], (len(event), 2))
             table = np.hstack([sizes, actions, rewards, ends[:, None]], dtype=np.float64)
             widths = np.full(len(event), table.shape[1])
             parts.append(_Rows(event, place, rewards.sum(axis=1, dtype=float), ends, widths))
             numbers.append(table.ravel())
-        resets = np.flatnonzero(events["kind"] == EventKind.RESET)
+        resets = np.flatnonzero((events["kind"] == EventKind.RESET) & is_due)
         is_of_a_batch = events["flag"][resets] > 0
         of_batches, of_singles = resets[is_of_a_batch], resets[~is_of_a_batch]
         places = np.frombuffer(b"".join(self._logs.payloads(events[of_batches])), np.uint32)

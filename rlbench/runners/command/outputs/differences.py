@@ -9,7 +9,10 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from rlbench.model.codes import Obstacle, Outputs
+from rlbench.model.cut import TOKENS
 from rlbench.model.observations import Difference
 from rlbench.model.specs import Tolerance
 from rlbench.model.timeline import Compared
@@ -24,7 +27,7 @@ from rlbench.runners.command.outputs.transitions import (
     TransitionGaps,
     compare_transitions,
 )
-from rlbench.runners.command.outputs.weights import WeightsComparison
+from rlbench.runners.command.outputs.weights import WeightsComparison, updates_of
 from rlbench.runners.command.results import NOTHING, ResultFile
 from rlbench.runners.command.streams import NO_CHUNK, Stored, VectorEnv
 
@@ -108,13 +111,30 @@ class RunComparison:
 
     def _located(self, pair: EnvPair, found: Difference) -> Difference:
         line = (pair.new or pair.either).line or None
-        return replace(found, env=pair.number, env_name=pair.either.name, line=line)
+        rank = int(pair.either.key.partition("-")[0] or 0) or None
+        return replace(found, env=pair.number, env_name=pair.either.name, line=line, rank=rank)
+
+    def _in_its_round(self, pair: EnvPair, found: Difference) -> Difference:
+        """Add which completion of which round a token belongs to, if a run recorded its rounds."""
+        for run, each in zip(self._runs, pair[1:], strict=True):
+            if not (each and each.unit == TOKENS and each.order != NO_CHUNK):
+                continue
+            if found.step and found.step <= each.steps:
+                order = np.fromiter(run.numbers(each.order), float, found.step)
+                ends = np.concatenate([block.ends for block in run.transitions(each)])
+                earlier = ends[order.searchsorted(order[-1]) : found.step - 1]
+                completion = int(np.count_nonzero(earlier)) + 1
+                return replace(found, round=len(np.unique(order)), completion=completion)
+        return found
 
     def _compare_env(self, pair: EnvPair) -> None:
         gaps = self._transition_gaps(pair)
         has_drifted = self._compare_observations(pair, gaps)
         if gaps.first and gaps.first.step:
-            found = Departure(self._when(pair, gaps.first.step), self._located(pair, gaps.first))
+            found = Departure(
+                self._when(pair, gaps.first.step),
+                self._located(pair, self._in_its_round(pair, gaps.first)),
+            )
             is_a_value = NOTHING not in (gaps.first.expected, gaps.first.actual)
             is_drift = is_a_value and (has_drifted or gaps.rounded_reward_in_episode)
             self._add(found, is_drift)
@@ -122,6 +142,8 @@ class RunComparison:
         if gaps.strays:
             # Only the first needs its exact time, and finding that reads the whole stream.
             when, first = self._when(pair, gaps.strays[0].step), gaps.strays[0].step
+            earliest = self._in_its_round(pair, gaps.strays[0].difference)
+            gaps.strays[0] = gaps.strays[0]._replace(difference=earliest)
             located = (
                 e._replace(difference=self._located(pair, e.difference)) for e in gaps.strays
             )
@@ -264,7 +286,7 @@ class RunComparison:
     def _compared(self) -> Compared:
         old, new = self._indexes
         are_seen = bool(self.weights and self.weights.are_seen)
-        updates = max(sum(each.updates for each in run.learners) for run in self._runs)
+        updates = max(map(updates_of, self._runs))
         return Compared(
             steps=min(old.steps, new.steps),
             observations=self._scan.compared,
@@ -274,6 +296,8 @@ class RunComparison:
             left_out=sorted(self._left_out)[:_MOST_NAMED],
             shares_a_buffer=new.shares_a_buffer and not (old.shares_a_buffer or updates),
             has_weights=are_seen,
+            unit=TOKENS if old.unit == TOKENS else None,
+            lacks_rewards=not (old.has_rewards and new.has_rewards) or None,
             is_cut=old.is_cut or new.is_cut or None,
             in_lockstep=self.closeness.in_lockstep or None,
             one_sided=list(dict.fromkeys(self.unseen))[:_MOST_NAMED] or None,

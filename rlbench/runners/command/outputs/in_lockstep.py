@@ -9,13 +9,14 @@ from dataclasses import replace
 import numpy as np
 
 from rlbench.model.codes import Obstacle, Outputs, Part, Reason
+from rlbench.model.cut import UPDATES
 from rlbench.model.observations import Difference
 from rlbench.model.timeline import ErrorCurve
 from rlbench.probe.learner_notes import LIMIT, SINGLE_PRECISION, Following
 from rlbench.runners.command.outputs import strays
 from rlbench.runners.command.outputs.departures import Closeness, Departure
 from rlbench.runners.command.outputs.differences import RunComparison
-from rlbench.runners.command.outputs.weights import other_count
+from rlbench.runners.command.outputs.weights import other_count, updates_of
 from rlbench.runners.command.streams import Stored
 
 _MOSTLY_COARSE = 0.1  # of the updates. The last few of a schedule that ends at zero always are.
@@ -82,18 +83,22 @@ class HeldRuns:
         runs, room = (self._leader, self._follower), 0
         if self._are_partial:
             return
-        if any(run.index.is_cut for run in runs):
+        is_cut_by_updates = any(e.index.is_cut and e.index.unit == UPDATES for e in runs)
+        if is_cut_by_updates:  # a rank may be one update behind
+            room = int(len(self._leader.learners) > 1)
+        elif any(run.index.is_cut for run in runs):
             room = max(run.index.longest_round for run in runs)
             if self.comparison.has_one_sided_evaluation:  # its steps count towards the cut
                 return
         if not all(each.notes.is_final for run in runs for each in run.learners):
-            old, new = (sum(each.updates for each in run.learners) for run in runs)
+            old, new = map(updates_of, runs)
             if abs(old - new) > room:
                 yield other_count("all tensors", old, new).softened(Obstacle.OUT_OF_STEP)
             return
         for stream, (name, count) in self._led.items():
             if stream in self._counts and abs(count - self._counts[stream]) > room:
-                yield other_count(name, count, self._counts[stream])
+                found = other_count(name, count, self._counts[stream])
+                yield found.softened(Obstacle.CUT_APART) if is_cut_by_updates else found
                 return
 
     @property

@@ -225,6 +225,9 @@ class CommandJudge(OutputsJudge):
                         held.has_our_callbacks,
                     )
             found = own.difference or self._of_held_runs(ending, entrant, entrant, own.varying)
+            if found.note is Obstacle.UNMATCHED:  # both may have ended before a first update
+                again = self._compare_free(entrant.reference, self._watch_again(entrant))
+                found = again.other_start or found
             self._following_itself[index] = own._replace(difference=found)
         return self._following_itself[index]
 
@@ -272,7 +275,11 @@ def _of_counts(live: RunningArm) -> Difference | None:
         for sample in (process.first_run, *process.samples) if reference else ():
             counts = reference.counts if reference else {}, sample.counts
             old, new = (each.get("updates", 0) for each in counts)
-            rates = (each.get("updates", 0) / each.get("training_steps", 1) for each in counts)
+            rates = (
+                each.get("updates", 0)
+                / (each.get("training_steps") or each.get("training_tokens") or 1)
+                for each in counts
+            )
             if old != new and not math.isclose(*rates, rel_tol=_SAME_COUNTS):
                 values = f"{old:,.0f}", f"{new:,.0f}"
                 path = "the number of updates"

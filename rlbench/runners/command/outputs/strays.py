@@ -105,6 +105,7 @@ def of_updates(follower: Learner, numerics: Numerics) -> Iterator[Departure]:
             part=_PARTS[stray.point],
             update=stray.update,
             line=stray.line or None,
+            rank=int(follower.notes.rank or 0) or None,
         )
         # An update comes after a step and its observation, and before the next action.
         return Departure(follower.steps_before(stray.update) + 0.5, found, not stray.may_be_a_tip)

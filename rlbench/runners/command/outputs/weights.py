@@ -6,8 +6,9 @@ Tensors are matched by their values, so neither their order nor their optimisers
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -151,6 +152,7 @@ class WeightsComparison:
                 name = "a setting" if part is Part.SETTING else new.name
                 update = (own and ours.update) or None
                 found = Difference(Outputs.DIFFER, name, None, *values, part=part, update=update)
+                found = replace(found, rank=int(new.kind[0] or 0) or None)
                 return Departure(min(theirs.when, ours.when) + 0.5, found)
         if not closeness.in_lockstep and len({old.updates, new.updates} - {None}) > 1:
             return other_count(new.name, old.updates or 0, new.updates or 0)
@@ -264,6 +266,14 @@ class WeightsComparison:
             values = _values_apart(old.snapshots[0].values, new.snapshots[0].values)
             return Difference(Outputs.DIFFER, new.name, None, *values, part=Part.FIRST_WEIGHTS)
         return None
+
+
+def updates_of(run: Stored) -> int:
+    """Count the updates of all of a run's learners. Those that all ranks make count once."""
+    by_rank: Counter[str] = Counter()
+    for each in run.learners:
+        by_rank[each.notes.rank] += each.updates
+    return max(by_rank.values(), default=0)
 
 
 def other_count(name: str, old: int, new: int) -> Departure:
