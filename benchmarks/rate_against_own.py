@@ -2,8 +2,8 @@
 
 python rate_against_own.py ROUNDS python ../examples/ppo.py
 
-The script must end with `step N` and `N steps/s`. Its runs with and without the probe take turns,
-and both kinds are timed by a worker, on the same CPUs.
+The script must end with `N steps/s` or `N tokens/s`. Its runs with and without the probe take
+turns, and both kinds are timed by a worker, on the same CPUs.
 """
 
 import shlex
@@ -20,8 +20,8 @@ _TIMEOUT = 600
 
 
 def main(rounds: str, *words: str) -> None:
-    probed = CaseSpec("command", {"command": shlex.join(words), "read": {"steps": r"step (\d+)"}})
-    own_rate = {"final_return": r"(\d+) steps/s"}
+    probed = CaseSpec("command", {"command": shlex.join(words)})
+    own_rate = {"final_return": r"(\d+) (?:steps|tokens)/s"}
     alone = CaseSpec(
         "command", {"command": f"env -u PYTHONPATH {shlex.join(words)}", "read": own_rate}
     )

@@ -85,4 +85,4 @@ with tempfile.TemporaryDirectory() as output:
     trainer.train()
     seconds = time.perf_counter() - start
 print(f"reward {rewards[0]:.2f} at first, and {rewards[-1]:.2f} at the end")
-print(f"tokens {sum(generated)} in {seconds:.2f} s")
+print(f"{sum(generated)} tokens, at {sum(generated) / seconds:.0f} tokens/s")

@@ -176,7 +176,7 @@ def compare_with(
     with named(subjects, given, base or (cluster and "the cluster")) as (names, context):
         _require_arms(names, base)
         arms = {base: {"revision": base}, configs.WORK_TREE: {}} if base else None
-        config = configs.comparison_config(names, arms, flags)
+        config = configs.comparison_config(names, arms, flags, may_be_rough=True)
         if only_checks:
             results = checking.check(config, context, command, cluster)
         else:

@@ -159,6 +159,7 @@ def _case_notes(
         status=Status.OK,
         seeds_used=arm.seeds_used,
         card_state=arm.card_state,
+        lines_not_run=arm.lines_not_run,
         settings=warmup.settings,
         exported=warmup.exported or None,
         depended_on=digest_of(facts),

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from rlbench.analysis.trainings import trainings_of
+from rlbench.model.codes import AfterTheCut
 from rlbench.model.estimates import Estimate
-from rlbench.model.metrics import Metric, metric_named
+from rlbench.model.metrics import MEMORY_GROWTH, PEAK_MEMORY, Metric, metric_named
 from rlbench.model.observations import Process
 from rlbench.model.results import MeasuredCase, MetricRatio
 from rlbench.model.specs import Criteria
@@ -26,6 +28,22 @@ def is_large(metric: Metric, ratio: Estimate, old: Estimate, new: Estimate) -> b
     return is_sure and size >= LARGE and abs(new.value - old.value) >= (metric.notable or 0)
 
 
+def _after_the_cut(
+    metric: Metric, limit: float, baseline: MeasuredCase, candidate: MeasuredCase
+) -> AfterTheCut | None:
+    """Say why the rest of a training may break a gate on memory, if every run shows a reason."""
+    old, new = ([run.memory_outlook for run in trainings_of(e)] for e in (baseline, candidate))
+    pairs = [(theirs, ours) for theirs, ours in zip(old, new, strict=False) if theirs and ours]
+    if not pairs or metric not in (PEAK_MEMORY, MEMORY_GROWTH):
+        return None
+    if metric == PEAK_MEMORY:
+        room = limit * baseline.metrics[metric].value - candidate.metrics[metric].value
+        if all(ours.reserved_bytes - theirs.reserved_bytes > room for theirs, ours in pairs):
+            return AfterTheCut.RESERVED
+    allowed = limit * max(theirs.steady_growth for theirs, _ in pairs)
+    return AfterTheCut.GROWING if all(ours.steady_growth > allowed for _, ours in pairs) else None
+
+
 def ratios_between(
     baseline: MeasuredCase, candidate: MeasuredCase, rules: Criteria, alpha: float
 ) -> dict[str, MetricRatio]:
@@ -41,6 +59,10 @@ def ratios_between(
         is_undecided = bool(limit) and is_within is None
         may_pass = rules.passes_undecided and is_undecided and (ratio.low or 0) <= 1
         arms = baseline.metrics[name], candidate.metrics[name]
+        later = _after_the_cut(metric, limit, baseline, candidate) if limit else None
+        if later and is_within is not False:
+            found[name] = MetricRatio(metric, ratio, limit, False, True, after_the_cut=later)
+            continue
         found[name] = MetricRatio(
             metric,
             ratio,

@@ -12,11 +12,12 @@ from rlbench.analysis.metrics import estimates_of, ratios_between
 from rlbench.analysis.trainings import (
     compile_costs,
     doubts_about_training,
+    is_slowing,
     one_off_costs,
     steady_parts,
 )
 from rlbench.analysis.warnings import warnings_for
-from rlbench.model.codes import Gate, Outputs, Status, StopReason, Verdict
+from rlbench.model.codes import Doubt, Gate, Outputs, Status, StopReason, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.manifest import CaseNotes, ComparisonNotes, Manifest
 from rlbench.model.observations import Process
@@ -123,7 +124,7 @@ def _comparison(
     alpha = notes.stopping.alpha
     old, new = ([each.compared_work for each in arm.processes] for arm in (baseline, candidate))
     speedup = paired.speedup(old, new, alpha)
-    verdict = paired.verdict(speedup, outputs, rules.threshold)
+    verdict = paired.verdict(speedup, outputs, rules.threshold, rules.same_within)
     passed = needed = None
     undecided = paired.is_undecided(verdict, outputs, speedup, rules)
     if rules.require:
@@ -136,13 +137,15 @@ def _comparison(
         Finding(code, severity=Severity.WARNING if code in (notes.allow or ()) else Severity.DOUBT)
         for code in found
     ]
-    is_in_doubt = any(each.severity is Severity.DOUBT for each in findings)
+    doubts = {each.code for each in findings if each.severity is Severity.DOUBT}
+    if rules.require == Gate.NOT_SLOWER:  # which would fail most changes to a training's end
+        doubts.discard(Doubt.CHANGE_NOT_RUN)
     if difference and difference.note and outputs == Outputs.UNVERIFIED:
         findings.append(Finding(difference.note, about=difference.path, severity=Severity.OBSTACLE))
     if verdict == Verdict.INCONCLUSIVE:
         needed = paired.processes_to_decide(speedup, rules.threshold, alpha)
     ratios = ratios_between(baseline, candidate, rules, alpha)
-    speed_passed = passed and not is_in_doubt
+    speed_passed = passed and not doubts
     gates = [e for e in (speed_passed, *(each.passed for each in ratios.values())) if e is not None]
     same_work = np.allclose(_work_per_run(baseline), _work_per_run(candidate), _WORK_TOLERANCE, 0)
     return Comparison(
@@ -164,5 +167,6 @@ def _comparison(
         arrivals=arrivals,
         is_of_steady_rates=bool(steady_parts(baseline) and steady_parts(candidate)),
         one_off=one_off_costs(baseline, candidate, speedup),
+        is_slowing=is_slowing(baseline, candidate),
         compiling=compile_costs(baseline, candidate, speedup),
     )

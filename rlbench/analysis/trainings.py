@@ -6,6 +6,7 @@ from itertools import zip_longest
 from statistics import fmean, median
 
 from rlbench.model.codes import Doubt, Verdict
+from rlbench.model.cut import UPDATES
 from rlbench.model.estimates import OneOff, Speedup
 from rlbench.model.metrics import COMPILE
 from rlbench.model.observations import Difference
@@ -14,6 +15,7 @@ from rlbench.model.timeline import Steady, Training
 from rlbench.stats.paired import speed_verdict
 
 _SAME_MIX = 0.02  # of all steps, for each group of envs
+_LENGTHENING = 1.1  # which a machine's drift gives one run at times, but not all
 _LEAST_ONE_OFF_SHARE, _LEAST_ONE_OFF_SECONDS = 0.1, 0.02  # of the steady part
 
 
@@ -30,8 +32,22 @@ def in_every_run(case: CaseResult, shows: Callable[[Training], object]) -> bool:
 
 
 def is_cut_short(case: CaseResult) -> bool:
-    """Whether `max_steps` left too few cycles for a steady rate."""
-    return in_every_run(case, lambda run: run.is_cut_short)
+    """Whether `max_steps` came before any update, or left too few cycles for a steady rate."""
+    return has_no_update(case) or in_every_run(case, lambda run: run.is_cut_short)
+
+
+def has_no_update(case: CaseResult) -> bool:
+    """Whether its runs were cut before the probe saw an update. Earlier releases did not ask."""
+    samples = (sample for process in case.processes for sample in process.samples)
+    is_cut = case.notes.rate_version and in_every_run(case, lambda run: run.is_cut)
+    return bool(is_cut) and not any(each.counts.get(UPDATES) for each in samples)
+
+
+def is_slowing(baseline: CaseResult, candidate: CaseResult) -> bool:
+    """Whether in every cut run the candidate's cycles grow longer, and more than the baseline's."""
+    old, new = ([e.lengthening or 1.0 for e in steady_parts(arm)] for arm in (baseline, candidate))
+    pairs = list(zip(old, new, strict=False))
+    return bool(pairs) and all(ours >= _LENGTHENING * max(theirs, 1) for theirs, ours in pairs)
 
 
 def doubts_about_training(
@@ -43,7 +59,8 @@ def doubts_about_training(
     """Return the doubts that the arms' timelines raise. These hold whichever arm looks faster."""
     compared = difference and difference.compared
     found = {
-        Doubt.CUT_SHORT: any(map(is_cut_short, arms)),
+        Doubt.CUT_SHORT: any(map(is_cut_short, arms)) or is_slowing(*arms),
+        Doubt.CHANGE_NOT_RUN: arms[1].notes.lines_not_run,
         Doubt.OTHER_WORK: _may_be_other_work(*arms),
         Doubt.SHARED_BUFFER: compared and compared.shares_a_buffer,
         Doubt.COUNT_DISAGREES: _other_verdict(arms, speedup, threshold),

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from rlbench.analysis.doubts import MOST_LEFT_QUEUED, background_share, shares_queued_at_the_cut
-from rlbench.analysis.trainings import in_every_run, is_cut_short, trainings_of
+from rlbench.analysis.trainings import has_no_update, in_every_run, is_cut_short, trainings_of
 from rlbench.measure.runner import runner_of
 from rlbench.model.codes import NewSeeds, OutputRule, Outputs, ParityStatus, Part, WarningCode
+from rlbench.model.cut import UPDATES
 from rlbench.model.health import Health
 from rlbench.model.manifest import CaseNotes
 from rlbench.model.observations import Load, Process
@@ -89,7 +90,7 @@ def _of_the_training(case: MeasuredCase) -> Iterator[Finding]:
         yield Finding(WarningCode.COUNT_DISAGREES, run.given_steps, run.seen_steps)
     if case.notes.comparison is None:  # an arm's are doubts
         if is_cut_short(case):
-            yield Finding(WarningCode.CUT_SHORT)
+            yield Finding(WarningCode.CUT_SHORT, about=UPDATES if has_no_update(case) else None)
         if min(shares_queued_at_the_cut(case)) > MOST_LEFT_QUEUED:
             yield Finding(WarningCode.QUEUED_AT_THE_CUT)
 

@@ -318,6 +318,7 @@ class _Expansion:
             else None,
             passes_undecided=benchmark.undecided == "pass" or None,
             at_most=benchmark.at_most or None,
+            same_within=benchmark.same_within,
         )
 
     def _target(self, arms: Sequence[MergedParameters]) -> str | None:

@@ -230,6 +230,7 @@ class BenchmarkConfig(ConfigSection):
     max_seeds: Annotated[Count, Field(le=100)] = LearningRule.max_seeds
     target_return: Annotated[float, Field(allow_inf_nan=False), NotBoolean] | None = None
     threshold: Ratio = Criteria.threshold
+    same_within: Ratio | None = None
     require: Literal["faster", "not-slower"] | None = None
     margin: Ratio = Criteria.margin
     at_most: dict[str, Seconds] = Field(default_factory=dict)

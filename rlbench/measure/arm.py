@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlbench.measure.arm_workspace import ArmWorkspace
+from rlbench.measure.changed_lines import statements_to_trace
 from rlbench.measure.failure import Failure
 from rlbench.measure.machine import cpu_count
 from rlbench.measure.process import Worker, arguments_of
@@ -159,7 +160,10 @@ class Arm(contextlib.ExitStack):
         )
         is_compared = bool(experiment.candidates) and experiment.criteria.compares_values
         only_looks = bool(experiment.prose or experiment.criteria.only_checks)
-        request = m.ReferenceRun(keep_in, is_compared, only_looks, self._auto_cut())
+        may_be_cut = experiment.candidates and runner_of(self.spec).may_be_cut(self.spec)
+        is_traced = may_be_cut and not (only_looks or self.plan)
+        traced = statements_to_trace(experiment.arms, self.index) if is_traced else []
+        request = m.ReferenceRun(keep_in, is_compared, only_looks, self._auto_cut(), tuple(traced))
         return worker.ask(request, self.timeout)
 
     def _auto_cut(self) -> Cut | None:

@@ -16,6 +16,7 @@ from rlbench.worker import messages as m
 from rlbench.worker.messages import Request
 
 _NOTICEABLE_WAIT_SECONDS = 0.05
+_LOOK_SECONDS = 0.002
 
 
 def worse(old: Difference | None, new: Difference | None) -> Difference | None:
@@ -67,8 +68,24 @@ class RunningArm:
         )
 
 
+def _start_side_by_side(workers: Sequence[Worker], timeout: float) -> None:
+    """Let all start up at once, and stop each at its first work. Its first cycle is never timed."""
+    starting, deadline = list(workers), time.monotonic() + timeout
+    for worker in starting:
+        worker.resume()
+    while starting:
+        for worker in list(starting):
+            has_ended = worker.has_replied_within(_LOOK_SECONDS / len(starting))
+            if has_ended or worker.has_begun or time.monotonic() > deadline:
+                worker.pause()
+                starting.remove(worker)
+
+
 def ask_in_slices(
-    asked: Mapping[int, tuple[Worker, Request[Any]]], slice_seconds: float, timeout: float
+    asked: Mapping[int, tuple[Worker, Request[Any]]],
+    slice_seconds: float,
+    timeout: float,
+    start_together: bool = False,
 ) -> dict[int, Any]:
     """Have each arm work for a slice in turn, and return each one's reply or Failure.
 
@@ -78,6 +95,8 @@ def ask_in_slices(
     used = dict.fromkeys(asked, 0.0)
     for worker, request in asked.values():
         worker.send(request)
+    if start_together:
+        _start_side_by_side([worker for worker, _ in asked.values()], timeout)
     while waiting := [index for index in asked if index not in answers]:
         for index in waiting:
             worker, start = asked[index][0], time.monotonic()
@@ -136,6 +155,7 @@ class ArmWorkers(contextlib.ExitStack):
         request_of: Callable[[RunningArm], m.FirstRun | m.TakeSample],
         order: Sequence[int],
         slice_seconds: float | None,
+        start_together: bool = False,
     ) -> dict[int, m.Sampled]:
         """Ask each arm for a sample, and return the replies of those that answered."""
         answers: dict[int, m.Sampled] = {}
@@ -148,7 +168,8 @@ class ArmWorkers(contextlib.ExitStack):
                 answers[live.arm.index] = worker.ask(request_of(live), self._timeout)
 
         self.for_each(ask, order)
-        for index, answer in ask_in_slices(asked, slice_seconds or 0.0, self._timeout).items():
+        sliced = ask_in_slices(asked, slice_seconds or 0.0, self._timeout, start_together)
+        for index, answer in sliced.items():
             with self._guarded(index):
                 if isinstance(answer, Failure):
                     raise answer

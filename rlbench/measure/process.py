@@ -29,7 +29,7 @@ from rlbench.processes import tree
 from rlbench.processes.reaper import Reaper
 from rlbench.worker import messages
 from rlbench.worker.messages import Arguments, Cause, Launch, Raised, Reply, Request
-from rlbench.worker.stopwatch import shared_seconds
+from rlbench.worker.stopwatch import HAS_BEGUN, shared_seconds
 
 OUTPUT_LIMIT_BYTES = 16 * 2**20
 _START_SECONDS = 120.0
@@ -239,6 +239,11 @@ class Worker:
         hint = ", probably for lack of memory" if -code == signal.SIGKILL else ""
         name = f"{signal.Signals(-code).name} ({signal.strsignal(-code)})"
         return Failure(f"the worker died of {name} during {activity}{hint}", cause=Cause.ERROR)
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether its first run, if that is to be cut, has got past its start-up."""
+        return bool(self._stopped_seconds[HAS_BEGUN])
 
     def pause(self) -> None:
         """Stop it until the next call. Idle thread pools would spin on the next arm's time."""

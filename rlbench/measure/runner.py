@@ -84,6 +84,10 @@ class Runner(ABC):
     def weigh(self, criteria: Criteria, arms: Sequence[tuple[WarmupResult, Sample]]) -> None:  # noqa: B027
         """Set the work of one round's samples, if not their counts. The baseline comes first."""
 
+    def may_be_cut(self, spec: CaseSpec) -> bool:
+        """Whether its runs may be ended early."""
+        return False
+
     def finds_its_cut(self, spec: CaseSpec) -> bool:
         """Whether the baseline's warm-up must choose where the runs of all arms end."""
         return False

@@ -14,6 +14,7 @@ from typing import TypeVar
 from rlbench.measure.arm import Arm
 from rlbench.measure.arm_workers import ArmWorkers, RunningArm
 from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
+from rlbench.measure.changed_lines import lines_not_run
 from rlbench.measure.environment import conditions
 from rlbench.measure.failure import Failure
 from rlbench.measure.gpu_watch import watching
@@ -25,8 +26,10 @@ from rlbench.measure.readings import completed_readings, take_the_cold_compile
 from rlbench.measure.runner import runner_of
 from rlbench.measure.turns import Round, TurnTaking, takes_long
 from rlbench.model.codes import INTERIM, NewSeeds, Outputs, Status, StopReason
+from rlbench.model.commands import Clock
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
+from rlbench.model.metrics import COMPILE, STARTUP
 from rlbench.model.observations import RunSummary
 from rlbench.model.records import Fault, Instructions, Measurement, TimedArm, TimedProcess, Warmup
 from rlbench.stats import metrics
@@ -41,6 +44,7 @@ from rlbench.workspace.writes import would_meet
 T = TypeVar("T")
 
 _SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
+_OF_A_START = STARTUP, COMPILE
 _log = logging.getLogger(INTERIM)
 
 
@@ -94,12 +98,21 @@ class Supervisor:
         # Such a warm-up is a whole run, as long as any that is timed.
         self._seconds_spent = sum(w.finished - w.started for w in warmups) if starts_anew else 0
         judge = pkgutil.resolve_name(runner.judge)
+        self._not_run = {
+            index: lines_not_run(
+                (experiment.arms[0], experiment.arms[index]), (warmups[0], warmups[index])
+            )
+            for index in experiment.candidates
+            if not experiment.criteria.only_checks
+        }
         self._judge: OutputsJudge = judge(attempt, self._experiment, self._live, self._needs_hooks)
 
     def records(self) -> list[TimedArm]:
         """Return each arm's record of its timed runs."""
         found = self._dropped | {index: live.record() for index, live in self._live.items()}
-        return [found[index] for index in sorted(found)]
+        return [
+            replace(found[i], lines_not_run=self._not_run.get(i) or None) for i in sorted(found)
+        ]
 
     @contextlib.contextmanager
     def _at_work(self, first_process: int) -> Iterator[None]:
@@ -317,10 +330,24 @@ class Supervisor:
         order = list(arm_workers.workers)
         arm_workers.for_each(set_up, order)
         self._start = CpuCounters.now()
-        firsts = arm_workers.ask_all(first_run, order, self.turns.slice_seconds)
+        together = self._may_start_together(process)
+        firsts = arm_workers.ask_all(first_run, order, self.turns.slice_seconds, together)
         for index, first in firsts.items():
+            for metric in _OF_A_START if together else ():
+                first.run.readings.pop(metric, None)
             self._add_first_run(self._live[index], process, first.run, built[index].seconds)
             self._live[index].note_difference(first.difference)
+
+    def _may_start_together(self, process: int) -> bool:
+        """A cut run's rate leaves its start out. The first process, and a gate, time that too."""
+        experiment, arms = self._experiment, self._live.values()
+        asked = {*(experiment.criteria.at_most or ()), *(experiment.measures or ())}
+        if not (process and self.turns.slice_seconds) or asked.intersection(_OF_A_START):
+            return False
+        runs = (live.processes[0].first_run.training if live.processes else None for live in arms)
+        have_room = all(len(live.arm.cpus) >= len(arms) for live in arms)
+        is_loop = all(e.warm.script and e.warm.script.clock == Clock.LOOP for e in arms)
+        return have_room and is_loop and all(run and run.steady for run in runs)
 
     def _add_first_run(self, live: RunningArm, number: int, run: RunSummary, setup: float) -> None:
         """Begin a process's record. With no `setup` in the worker, the run has its own start-up."""

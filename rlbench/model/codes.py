@@ -147,6 +147,7 @@ class Doubt(Code):
     SHUTDOWN_WORK = "shutdown-work"
     OTHER_REQUIREMENTS = "other-requirements"
     CUT_SHORT = "cut-short"
+    CHANGE_NOT_RUN = "change-not-run"
     OTHER_WORK = "other-work"
     SHARED_BUFFER = "shared-buffer"
     COUNT_DISAGREES = "count-disagrees"
@@ -180,7 +181,7 @@ class StopReason(Code):
     MAX_PROCESSES = "max_processes"
     MAX_SECONDS = "max_seconds"
     FAILED = "failed"
-    UNCHANGED = "unchanged"  # nothing was timed, since only prose differs
+    UNCHANGED = "unchanged"  # nothing was timed, since the runs use no file that differs
     CHECKED = "checked"  # nothing was timed, since only the outputs were asked for
 
 
@@ -224,6 +225,13 @@ class Throttle(Code):
     POWER = "power"
     HEAT = "heat"
     HARDWARE = "hardware"
+
+
+class AfterTheCut(Code):
+    """Why a cut run cannot decide a gate on memory."""
+
+    RESERVED = "reserved"
+    GROWING = "growing"
 
 
 class WarningCode(Code):

@@ -117,6 +117,7 @@ class CaseNotes:
     rate_version: int | None = optional()  # of a command, unless it is the first
     rewards_unseen: str | None = optional()  # as in Script, as is the next
     unsupported: str | None = optional()
+    lines_not_run: UserText[list[str] | None] = optional()  # that its change touches, by the cut
     cut_at: int | None = optional()  # the steps that `max_steps: auto` came to
     health: Health | None = optional()  # its first process's, with the faults that all showed
     switches: UserText[dict[str, str] | None] = optional()  # as in Script

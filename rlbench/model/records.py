@@ -228,6 +228,7 @@ class TimedArm(WorkerRecord):
     seeds_used: list[int] | None = None
     against_baseline: Difference | None = None  # the worst, among references and fresh seeds
     card_state: GpuState | None = None
+    lines_not_run: list[str] | None = None  # that its change touches, before the cut
 
     @property
     def load(self) -> Load:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rlbench.model.codes import (
+    AfterTheCut,
     Code,
     Doubt,
     Obstacle,
@@ -56,6 +57,7 @@ class MetricRatio:
     passed: bool | None = None  # None without a limit
     is_undecided: bool = False  # its interval includes the limit
     is_large: bool = False  # enough to name without being asked
+    after_the_cut: AfterTheCut | None = None  # why its gate is undecided
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,10 +151,11 @@ class Comparison:
     is_of_steady_rates: bool = False  # as between runs that `max_steps` has cut
     one_off: OneOff | None = None  # if it is large enough to name
     compiling: OneOff | None = None  # likewise, with an empty cache
+    is_slowing: bool = False  # the candidate is, by the cut, and the baseline is not
 
     @property
     def is_unchanged(self) -> bool:
-        """Whether nothing was timed, since the arms differ only in prose."""
+        """Whether nothing was timed, since the arms use no file in which they differ."""
         return bool(self.notes.stopping and self.notes.stopping.reason == StopReason.UNCHANGED)
 
     @property

@@ -4,10 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rlbench.model.commands import Clock
 from rlbench.model.cut import Cut
 from rlbench.model.observations import Difference
+
+
+class Statement(NamedTuple):
+    """A Python statement that a change touches, or the heading of one that has a block."""
+
+    file: str  # the SHA-256 of its content, which is the same in any workspace
+    first: int  # line, as is the next
+    last: int
+    column: int  # where it begins, if that line also has its block's heading; or else 0
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class Script:
     rewards_unseen: str | None = None  # for lack of this method of a trainer
     unsupported: str | None = None  # a library, its version, and the oldest that can be watched
     is_cut: bool = False  # the watched run was
+    statements_run: list[Statement] = field(default_factory=list)  # of those that it had to trace
     compile_seconds: float | None = None  # in its first run, whose caches were empty
     gpus: list[str] = field(default_factory=list)  # the PCI addresses of those that it used
     max_steps: int | None = None  # the cut that `auto` came to; None if the script ended first

@@ -144,6 +144,7 @@ class Criteria:
     times_mismatches: bool | None = optional()  # goes on timing arms whose outputs differ
     skips_mismatches: bool | None = optional()  # times nothing if the outputs differ
     only_checks: bool | None = optional()  # the outputs, and times nothing
+    same_within: float | None = optional()  # an interval inside this that holds 1 is `same`
     suspected_speedup: float | None = optional()  # timing may stop once this is ruled out
 
     @property

@@ -40,6 +40,15 @@ class Steady:
     seconds: float
     one_off_seconds: float  # what came before it took beyond its pace
     updates: int | None = optional()
+    lengthening: float | None = optional()  # its usual last cycle over its usual first, by step
+
+
+@dataclass(frozen=True)
+class MemoryOutlook:
+    """What a cut run shows of the memory that its training would need later."""
+
+    reserved_bytes: int  # that are not resident yet
+    steady_growth: float  # in bytes for each unit. It is 0 unless memory rises all along the run.
 
 
 @dataclass
@@ -80,6 +89,7 @@ class Training:
     unit: str | None = optional()  # of `steps`, if they make the rate. Earlier releases have none.
     compile_seconds: float | None = optional()  # among the untimed seconds, as is the next
     shutdown_seconds: float | None = optional()
+    memory_outlook: MemoryOutlook | None = optional()  # of a run that was cut
 
     @property
     def is_cut_short(self) -> bool:

@@ -33,6 +33,7 @@ MOST_ARMS = len(ascii_uppercase)
 WORK_TREE = "work tree"
 
 _MAX_SECONDS, _QUICK_SECONDS = 150, 60
+_QUICK_SAME_WITHIN = 1.05
 _BENCHMARK_KEYS = (
     *("require", "outputs", "threshold", "margin", "allow", "learning_margin", "max_seeds"),
     *("target_return", "profile", "undecided", "at_most", "measure"),
@@ -69,15 +70,26 @@ def take_cluster(flags: Flags) -> str | None:
     return flags.take_text("cluster", "a profile, as in --cluster slurm")
 
 
-def _benchmark_keys(flags: Flags, names: Sequence[str], are_commands: bool) -> Config:
+def _benchmark_keys(
+    flags: Flags,
+    names: Sequence[str],
+    are_commands: bool,
+    at_most: Config | None = None,
+    may_be_rough: bool = False,
+) -> Config:
     """Use up the flags. Those with these `names` are keys of the benchmark itself."""
     own = {name: value for name in names if (value := flags.take(name)) is not None}
+    own |= {"at_most": at_most} if at_most else {}
+    has_a_gate = "require" in own or "at_most" in own
     is_quick = as_values(flags.take("quick"))
     if not isinstance(is_quick, bool | None):
         raise UsageError(f"--quick takes no value, and was given {is_quick!r}")
     keys = flags.benchmark_keys()
     if is_quick:  # the user's own values hold against it
-        keys["timing"] = {"max_seconds": _QUICK_SECONDS, **keys["timing"]}
+        seconds = _MAX_SECONDS if has_a_gate else _QUICK_SECONDS
+        keys["timing"] = {"max_seconds": seconds, **keys["timing"]}
+        if may_be_rough and not has_a_gate and "threshold" not in own:
+            keys["same_within"] = _QUICK_SAME_WITHIN
         if are_commands and "max_steps" not in keys.get("sweep", {}):
             keys["params"] = {"max_steps": AUTO, **keys["params"]}
     return keys | own
@@ -151,11 +163,15 @@ def _wants_env_options(function: Signature, params: Mapping[str, Any]) -> bool:
     )
 
 
-def comparison_config(subjects: Sequence[str], arms: Config | None, flags: Flags) -> Config:
-    """A suite that compares commands or workloads, or one of those or a config between `arms`."""
-    at_most = flags.take_mapping("at_most")
-    keys = _benchmark_keys(flags, _BENCHMARK_KEYS, not all(map(is_a_python_name, subjects)))
-    keys |= {"at_most": at_most} if at_most else {}
+def comparison_config(
+    subjects: Sequence[str], arms: Config | None, flags: Flags, may_be_rough: bool = False
+) -> Config:
+    """A suite that compares commands or workloads, or one of those or a config between `arms`.
+
+    If it `may_be_rough`, `--quick` calls a small difference none. In a search those would add up.
+    """
+    at_most, are_commands = flags.take_mapping("at_most"), not all(map(is_a_python_name, subjects))
+    keys = _benchmark_keys(flags, _BENCHMARK_KEYS, are_commands, at_most, may_be_rough)
     if not is_a_config(subjects[0]):
         config = _for_subjects(subjects, arms, keys)
     elif arms:

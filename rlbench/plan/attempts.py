@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlbench.measure.environment import conditions
-from rlbench.model.codes import Fact
+from rlbench.measure.unchanged import is_unchanged
+from rlbench.model.codes import Fact, StopReason
 from rlbench.model.folders import Attempt
 from rlbench.model.records import Integrity, Measurement, Profiles, Warmup, WorkerRecord
 from rlbench.model.specs import CaseSpec, Experiment
@@ -173,7 +174,17 @@ class _StoredAttempt:
             if keys is None:
                 return None
             found.update(change_of(key, spec) for key in keys)
-        return sorted(change for change in found if not self._is_a_nodes_own(change))
+        found = {change for change in found if not self._is_a_nodes_own(change)}
+        if not found and self._needs_timing_now():
+            return [Invalidation(Fact.PROJECT)]
+        return sorted(found)
+
+    def _needs_timing_now(self) -> bool:
+        """Whether nothing was timed, and a file has changed since that the runs might use later."""
+        stopping = self.measurement and self.measurement.stopping
+        if self.experiment.prose or not (stopping and stopping.reason == StopReason.UNCHANGED):
+            return False
+        return not is_unchanged(self.experiment, list(self.warmups.values()))
 
     def _is_a_nodes_own(self, change: Invalidation) -> bool:
         """A file or a variable of a cluster's job, which its login node cannot see."""

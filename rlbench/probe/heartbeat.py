@@ -10,6 +10,7 @@ import time
 from rlbench.probe import state
 from rlbench.probe.log import EventKind
 from rlbench.processes import tree
+from rlbench.worker.tracking.interpose import unwatched
 
 _PERIOD_SECONDS = 0.05  # a heartbeat costs a few system calls, which then hardly show
 _THREAD = getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)
@@ -26,6 +27,7 @@ class Heartbeat:
     def _start_anew(self) -> None:
         self._due, self._last = 0.0, (0.0, 0.0, 0)
         self._working: set[int] = set()  # the threads that step or update
+        self._kept_waiting = 0.0, 0.0  # when that was last read, and the seconds until then
 
     def beat(self, steps: int = 0) -> None:
         """Log a heartbeat if one is due."""
@@ -35,11 +37,23 @@ class Heartbeat:
         self._working.add(threading.get_ident())
         (then, old_cpu, old_waits), now = self._last, state.clock()
         self._last = _, cpu, waits = now, self._cpu_seconds(), resource.getrusage(_THREAD).ru_nvcsw
-        if then:
+        if not then:
+            self._share_kept_waiting(now)
+        else:
             # A thread that never blocked did not wait, whatever CPU time a busy host left it.
             on_a_cpu = min(max(cpu - old_cpu, 0), now - then)
-            worked = now - then if waits == old_waits else on_a_cpu
+            worked = now - then
+            if waits != old_waits and on_a_cpu < worked:
+                worked *= min(on_a_cpu / worked + self._share_kept_waiting(now), 1)
             state.log.write(EventKind.HEARTBEAT, 0, now, now - then, worked, now - then - on_a_cpu)
+
+    def _share_kept_waiting(self, now: float) -> float:
+        """Return for how much of the time since it was last asked the host withheld a CPU."""
+        others = [e.native_id for e in threading.enumerate() if e.ident not in self._working]
+        with unwatched():
+            (then, before), seconds = self._kept_waiting, tree.own_seconds_kept_waiting(others)
+        self._kept_waiting = now, seconds
+        return max(seconds - before, 0.0) / (now - then)
 
     def _cpu_seconds(self) -> float:
         """Count the native libraries' threads, but not the script's other threads."""

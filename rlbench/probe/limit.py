@@ -9,6 +9,9 @@ import signal
 import time
 from collections.abc import Callable
 
+from rlbench.probe import state
+from rlbench.worker.stopwatch import HAS_BEGUN
+
 SIGNAL = signal.SIGUSR2  # tells the worker to end the run
 _RESEND_SECONDS = 0.02  # so a lost signal delays the run's end by no more than this
 _MOST_UNREPORTED = 1024  # steps, over which the cost of locking the count's file vanishes
@@ -25,7 +28,8 @@ class Limit:
         os.register_at_fork(after_in_child=self._start_anew)
 
     def _start_anew(self) -> None:
-        self._reported = self._unreported = self._allowance = self._updates = 0
+        self._reported = self._unreported = self._updates = 0
+        self._allowance = -1  # so the first call is reported, even one with no steps
         self._began_with_updates = False
 
     def count(self, steps: int) -> None:
@@ -33,6 +37,7 @@ class Limit:
         self._unreported += steps
         if self._unreported > self._allowance:
             steps, self._unreported = self._unreported, 0
+            state.clock.stopped[HAS_BEGUN] = 1
             total = self._report(steps)
             self._reported += steps
             left = self._max_steps - total
@@ -46,6 +51,7 @@ class Limit:
     def count_updates(self, count: int) -> None:
         """Add updates to this process's own count, since all ranks make the same ones."""
         self._updates += count
+        state.clock.stopped[HAS_BEGUN] = 1
         if self._updates >= self._max_steps:
             self._stop()
 

@@ -24,6 +24,7 @@ class ProbeSettings(NamedTuple):
     is_compiled: bool = False  # its work is, so a clock-only run has no Python steps to detach from
     lockstep: str | None = None  # the file with this run's Role
     unit: str | None = None  # of the run's progress. The first run has yet to find it.
+    traces: bool = False  # the statements that a change touches
     # The launcher fills in the rest, which is the same for all runs of a case.
     folder: str = ""  # for the logs
     stopwatch: str = ""

@@ -90,6 +90,8 @@ def install(settings: ProbeSettings) -> None:
     if settings.switches or state.is_watched:
         _switch(settings.switches or [])
     ending.watch()
+    if settings.traces:
+        _ours("coverage").watch()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # as in a terminal; a kill loses no output
 

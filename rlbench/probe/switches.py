@@ -6,6 +6,7 @@ A switch runs the very lines that the user would paste, so the two cannot differ
 from __future__ import annotations
 
 import functools
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -182,8 +183,9 @@ torch.nn.Module.__call__ = compiled_if_outermost(torch.nn.Module.__call__)
 torch._dynamo.config.cache_size_limit = 64"""
 
     def applies(self, instance: Any) -> bool:
-        """It applies from torch 2.3 on."""
-        return hasattr(getattr(sys.modules["torch"], "compiler", None), "is_compiling")
+        """It applies from torch 2.3 on, unless the user has turned compiling off."""
+        compiler = getattr(sys.modules["torch"], "compiler", None)
+        return hasattr(compiler, "is_compiling") and os.environ.get("TORCHDYNAMO_DISABLE") != "1"
 
 
 SWITCHES = {

@@ -13,7 +13,7 @@ import resource
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -97,6 +97,17 @@ def process_cpu_seconds(pid: int) -> float:
 def own_thread_cpu_seconds(thread: int) -> float:
     """The CPU time that one of this process's threads has used."""
     return _cpu_clock(thread, 6)
+
+
+def own_seconds_kept_waiting(left_out: Container[int | None]) -> float:
+    """For how long this process's threads have queued for a CPU, or a hypervisor has taken one."""
+    if not HAS_PROC:
+        return 0.0
+    threads = (each for each in threads_of(os.getpid()) if each not in left_out)
+    times = (read_proc(os.getpid(), f"task/{each}/schedstat").split() for each in threads)
+    with open("/proc/stat", "rb") as file:
+        stolen = sum(map(int, file.readline().split()[8:9])) * _TICK_SECONDS
+    return stolen + sum(int(each[1]) for each in times if each) / 1e9
 
 
 def reaped_cpu_seconds(pid: int) -> float:

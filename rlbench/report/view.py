@@ -71,8 +71,8 @@ NAMES: dict[type, str] = {
     results.Comparison: """notes baseline candidate outputs verdict passed speedup difference
         same_work processes_to_decide findings doubts waived metrics speed_passed is_undecided
         learning arrivals is_of_steady_rates one_off compiling is_unchanged is_only_checked accepted
-        is_refused""",
-    results.MetricRatio: "metric ratio limit passed is_undecided is_large",
+        is_refused is_slowing""",
+    results.MetricRatio: "metric ratio limit passed is_undecided is_large after_the_cut",
     Finding: "code severity seen limit about leak",
     metrics.Metric: "name unit better is_per_work is_signed resolution notable costs_runs",
     observations.Process: "seed samples episodes readings work compared_work",

@@ -7,7 +7,7 @@ from pathlib import Path
 from rlbench.measure.machine import fingerprint_for, node_id
 from rlbench.measure.sampling import Supervisor, measured
 from rlbench.measure.seeds import LearningSeeds
-from rlbench.measure.unchanged import arm_to_watch, cannot_matter
+from rlbench.measure.unchanged import arm_to_watch, is_unchanged, prose_cannot_matter
 from rlbench.model.codes import Stage, Status, StopReason
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt, Corpus
@@ -21,6 +21,7 @@ from rlbench.model.records import (
     TimedArm,
     Warmup,
 )
+from rlbench.model.specs import Experiment
 from rlbench.stages import run_stage
 from rlbench.stats.intervals import ALPHA
 from rlbench.store.files import taking_turns
@@ -49,11 +50,19 @@ def measure(attempt: Attempt, instructions: Instructions) -> None:
     if instructions.seeds:
         seeds = LearningSeeds(instructions)
         record = seeds.gathered(attempt, lambda n: run_stage(Stage.SEED, seeds.kept.seed(n)))
+    elif is_unchanged(
+        experiment := instructions.experiment, warmups := _warmups(attempt, experiment)
+    ):
+        record = _untimed(experiment, warmups)
     else:
         record = measured(attempt, instructions, Supervisor.run)
     write_record(attempt.measure, record)
     for index in range(len(record.arms)):
         shutil.rmtree(attempt.compile_cache(index), ignore_errors=True)
+
+
+def _warmups(attempt: Attempt, experiment: Experiment) -> list[Warmup]:
+    return [read_record(attempt.warmup(index), Warmup) for index in range(len(experiment.arms))]
 
 
 def _warm_up(attempt: Attempt, instructions: Instructions) -> None:
@@ -70,15 +79,22 @@ def _if_unchanged(attempt: Attempt, instructions: Instructions) -> Measurement |
     experiment = instructions.experiment
     run_stage(Stage.WARMUP, attempt.warmup(watched := arm_to_watch(experiment)))
     warmup = read_record(attempt.warmup(watched), Warmup)
-    if not (warmup.found and warmup.facts and cannot_matter(experiment, warmup.facts)):
+    if not (warmup.found and warmup.facts and prose_cannot_matter(experiment, warmup.facts)):
         attempt.warmup(watched).unlink()
         return None
     write_record(attempt.warmup(1 - watched), replace(warmup, facts={}, corpora=[]))
-    fault = Fault(Status.SKIPPED, "there is nothing to time, since only prose has changed")
-    arms = [TimedArm(warmup.facts if index == watched else {}, fault) for index in (0, 1)]
-    where, when = (fingerprint_for(experiment), node_id()), (warmup.started, warmup.finished)
+    return _untimed(experiment, _warmups(attempt, experiment))
+
+
+def _untimed(experiment: Experiment, warmups: list[Warmup]) -> Measurement:
+    fault = Fault(
+        Status.SKIPPED, "there is nothing to time, since it uses no file that has changed"
+    )
+    arms = [TimedArm(each.facts, fault) for each in warmups]
+    where = fingerprint_for(experiment), node_id()
+    when = min(each.started for each in warmups), max(each.finished for each in warmups)
     stopping = Stopping(0, ALPHA, StopReason.UNCHANGED)
-    return Measurement(warmup.conditions, *where, *when, stopping, arms, experiment.timing)
+    return Measurement(warmups[0].conditions, *where, *when, stopping, arms, experiment.timing)
 
 
 def _run_on_node(attempt: Attempt, instructions: Instructions) -> None:

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median
 
 from rlbench.model.health import Health, Leak, MemoryPoint, Slowing
-from rlbench.model.timeline import Mark, Timeline
+from rlbench.model.timeline import Mark, MemoryOutlook, Timeline
 from rlbench.stats.training import cycle_ends
 
 _LEAST_GROWTH_BYTES, _LEAST_GROWTH_SHARE = 16 * 2**20, 0.1
@@ -37,15 +37,18 @@ def _slope(points: Sequence[MemoryPoint]) -> float | None:
     return (last.resident - first.resident) / span if span else None
 
 
-def _leak(points: Sequence[MemoryPoint], units_per_reset: float | None) -> Leak | None:
-    """A replay buffer that was claimed at the start only becomes resident, and is no leak."""
+def _steady_growth(points: Sequence[MemoryPoint]) -> float:
+    """Return the bytes for each unit by which memory rises through all parts of a run, or else 0.
+
+    A replay buffer that was claimed at the start only becomes resident, and is no growth.
+    """
     settled = [point for point in points if point.work >= _SETTLING * points[-1].work]
     if len(settled) < _PARTS - 1:
-        return None
+        return 0.0
     middles = list(map(_middle, _parts(settled, min(len(settled), _PARTS + 1))))
     first, last = middles[0], middles[-1]
     if last.work <= first.work:
-        return None
+        return 0.0
     slope = min(last.resident - first.resident, last.claimed - first.claimed) / (
         last.work - first.work
     )
@@ -53,9 +56,23 @@ def _leak(points: Sequence[MemoryPoint], units_per_reset: float | None) -> Leak 
         new.resident - old.resident >= _LEAST_PART * slope * (new.work - old.work)
         for old, new in pairwise(middles)
     )
-    least = max(_LEAST_GROWTH_BYTES, _LEAST_GROWTH_SHARE * settled[0].resident)
+    return max(slope, 0.0) if is_even else 0.0
+
+
+def _leak(points: Sequence[MemoryPoint], units_per_reset: float | None) -> Leak | None:
+    settled = next(point for point in points if point.work >= _SETTLING * points[-1].work)
+    least = max(_LEAST_GROWTH_BYTES, _LEAST_GROWTH_SHARE * settled.resident)
+    slope = _steady_growth(points)
     is_large = slope * points[-1].work >= least
-    return Leak(slope, units_per_reset, points[-1].resident) if is_even and is_large else None
+    return Leak(slope, units_per_reset, points[-1].resident) if is_large else None
+
+
+def memory_outlook(points: Sequence[MemoryPoint]) -> MemoryOutlook | None:
+    """Return what the end of a cut run says about the memory of the rest."""
+    if not points:
+        return None
+    last = _middle(_parts(points, min(len(points), _PARTS))[-1])
+    return MemoryOutlook(last.claimed - last.resident, _steady_growth(points))
 
 
 def memory_health(points: Sequence[MemoryPoint], units_per_reset: float | None = None) -> Health:

@@ -53,7 +53,7 @@ def speedup(baseline: Sequence[Work], candidate: Sequence[Work], alpha: float) -
     return Speedup(value, min(bounds), max(bounds), middle, tuple(ratios))
 
 
-def speed_verdict(found: Speedup, threshold: float) -> Verdict:
+def speed_verdict(found: Speedup, threshold: float, same_within: float | None = None) -> Verdict:
     """Faster, slower, the same or inconclusive, going by speed alone."""
     if found.low is None or found.high is None:
         return Verdict.INCONCLUSIVE
@@ -61,16 +61,15 @@ def speed_verdict(found: Speedup, threshold: float) -> Verdict:
         return Verdict.FASTER
     if found.high < 1 and max(found.value, found.median) <= 1 / threshold:
         return Verdict.SLOWER
-    if 1 / threshold <= found.low and found.high <= threshold:
-        return Verdict.SAME
-    return Verdict.INCONCLUSIVE
+    band = max(threshold, same_within) if same_within and found.includes(1) else threshold
+    return Verdict.SAME if 1 / band <= found.low and found.high <= band else Verdict.INCONCLUSIVE
 
 
 def is_settled(found: Speedup, criteria: Criteria) -> bool:
     """Whether all that was asked is answered, so that timing may stop."""
     if criteria.require == Gate.NOT_SLOWER and found.includes(1 / criteria.margin):
         return False
-    if speed_verdict(found, criteria.threshold) != Verdict.INCONCLUSIVE:
+    if speed_verdict(found, criteria.threshold, criteria.same_within) != Verdict.INCONCLUSIVE:
         return True
     # A change of known size is ruled out much sooner than two speeds are shown to be the same.
     suspected = criteria.suspected_speedup
@@ -78,11 +77,15 @@ def is_settled(found: Speedup, criteria: Criteria) -> bool:
     return suspected is not None and is_small and not found.includes(suspected)
 
 
-def verdict(found: Speedup | None, outputs: Outputs, threshold: float) -> Verdict:
+def verdict(
+    found: Speedup | None, outputs: Outputs, threshold: float, same_within: float | None = None
+) -> Verdict:
     """The verdict on a candidate. Outputs that differ outweigh any speed."""
     if found is None:
         return Verdict.UNMEASURED
-    return Verdict.MISMATCH if outputs == Outputs.DIFFER else speed_verdict(found, threshold)
+    if outputs == Outputs.DIFFER:
+        return Verdict.MISMATCH
+    return speed_verdict(found, threshold, same_within)
 
 
 def passes(

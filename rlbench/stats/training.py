@@ -23,6 +23,7 @@ _LONGEST_TAIL = 2  # in cycles. A run that goes on for longer without a gap has 
 _EARLY = 1 / 3  # of the run, in which a cost may be a one-off
 # `max_steps: auto` cuts after this much steady training, or the longer if few cycles vouch for it.
 _STEADY_SECONDS, _LONG_STEADY_SECONDS = 1.0, 3.0
+_MOST_FOR_A_START = 4.0  # seconds. With more, the noise between processes is all that is left.
 _COURSE_POINTS = 64  # enough for a figure
 _SLOW_CYCLE = 1.5  # times the slowest later cycle; an early one that is slower has a one-off cost
 
@@ -131,13 +132,29 @@ def steady_part(timeline: Timeline) -> Steady | None:
     of_next = _training_seconds(start) - _training_seconds(marks[0])
     of_next -= pace * (start.steps - marks[0].steps)
     one_off = max(of_first, 0.0) + max(of_next, 0.0)
-    return Steady(start.steps, steps, seconds, one_off, stop.updates - start.updates or None)
+    updates = stop.updates - start.updates or None
+    return Steady(start.steps, steps, seconds, one_off, updates, _lengthening(marks[first:]))
 
 
-def enough_for_a_rate(timeline: Timeline) -> Mark | None:
-    """Return where a run that is going on may be cut. None if it must go on for longer."""
+def _lengthening(marks: Sequence[Mark]) -> float | None:
+    """Compare the last third of the cycles with the first. Medians leave out a machine's stalls."""
+    paces = [
+        (_training_seconds(new) - _training_seconds(old)) / (new.steps - old.steps)
+        for old, new in pairwise(marks)
+        if new.steps > old.steps
+    ]
+    if not (third := len(paces) // 3) or min(paces) <= 0:
+        return None
+    return round(median(paces[-third:]) / median(paces[:third]), 3)
+
+
+def enough_for_a_rate(timeline: Timeline, startup_seconds: float = 0.0) -> Mark | None:
+    """Return where a run that is going on may be cut. None if it must go on for longer.
+
+    A longer run is steadier. Until it lasts as long as a start, it pays better than another one.
+    """
     steady, ends = steady_part(timeline), cycle_ends(timeline)
-    if steady is None:
+    if steady is None or steady.seconds < min(startup_seconds, _MOST_FOR_A_START):
         return None
     if ends is None:  # a learner that we cannot see may be yet to start
         return timeline.along[-1] if steady.seconds >= _LONG_STEADY_SECONDS else None

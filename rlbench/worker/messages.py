@@ -18,7 +18,7 @@ from rlbench.model.cut import Cut
 from rlbench.model.health import Health
 from rlbench.model.metrics import Readings
 from rlbench.model.observations import Difference, Facts, Phases, RunSummary, Sample
-from rlbench.model.script import RunPlan, Script
+from rlbench.model.script import RunPlan, Script, Statement
 from rlbench.model.specs import CaseSpec, Tolerance
 from rlbench.worker.profiling import Profiling
 from rlbench.worker.tracking.tree_settings import TreeSettings
@@ -260,6 +260,7 @@ class ReferenceRun(Request[KeptOutputs]):
     is_compared: bool = False  # with another arm's, value by value
     only_looks: bool = False  # for what it uses, and nothing will be timed
     cut: Cut | None = None  # for the warm-up of a command under `max_steps: auto`
+    statements: tuple[Statement, ...] = ()  # of which it is to say whether they ran
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ import mmap
 import os
 from time import perf_counter
 
-_SIZE = 8
+_SIZE = 16
+HAS_BEGUN = 1  # the place of a number that a cut run sets with its first work
 
 
 def shared_seconds(path: str) -> memoryview[float]:
-    """One number, the same for all who open this path."""
+    """The seconds for which it was stopped, and HAS_BEGUN, for all who open this path."""
     file = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         os.ftruncate(file, _SIZE)

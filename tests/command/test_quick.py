@@ -1,17 +1,19 @@
-"""`max_steps: auto`, changes to prose alone, and answers that are not decided yet."""
+"""`max_steps: auto`, changes to unused files, and answers that are not decided yet."""
 
 import json
 import os
 import signal
 
 import pytest
+from checks import words
 from harness import measure, wait_until
 from scripts import PYTHON, benchmark, sentence
 
 from rlbench.model.codes import Gate, Outputs, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.specs import Criteria
-from rlbench.stats.paired import is_undecided
+from rlbench.oneoff.configs import comparison_config, flags_for_compare
+from rlbench.stats.paired import is_undecided, speed_verdict
 
 # It trains for ever. Learning begins after a buffer has filled, and that takes 1.5 s.
 ENDLESS = """
@@ -97,7 +99,7 @@ def test_a_change_to_prose_alone_takes_one_run(lab):
         ("glob.glob('**/*.png', recursive=True)", "maps/a.png", {}),
         ("os.system('cat docs/a.rst')", "docs/a.rst", {}),
         ("", "requirements.md", {}),
-        ("", "notes.txt", {}),
+        ("", "pyproject.toml", {}),
         ("", "README.md", {"build": "true"}),
         ("try: import fast\nexcept ImportError: pass", "README.md", {}),
     ],
@@ -140,3 +142,118 @@ def test_ctrl_c_prints_what_is_known_as_undecided(project):
     last = (project.folder / "run.log").read_text().splitlines()[-1]
     assert last.startswith("Undecided: it was interrupted. After ")
     assert "the speed of A (" in last
+
+
+# Each line that is marked runs only after the cut, if at all.
+CYCLING = """
+import time
+import helpers
+class Maze:
+    def step(self, action):
+        return 0, 1.0, False
+def learn():
+    time.sleep(0.004)
+env = Maze()
+for step in range(10**6):
+    env.step(0)
+    if step % 10 == 9: learn()
+    if step == 5000: late = 1
+    if step == 6000:
+        import report
+        later = 1
+"""
+CUT = {"probe": PROBE["probe"], "max_steps": 200}
+
+
+@pytest.fixture
+def cycling(project):
+    project.write("train.py", CYCLING)
+    for name in ("helpers.py", "report.py", "plots.py", "notes.txt"):
+        project.write(name, "value = 1")
+    project.commit()
+    return project
+
+
+def cut_against_main(**keys):
+    return measure(benchmark(f"{PYTHON} train.py", CUT, compare=ARMS, **keys)).typed.comparisons[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_timed"), [("plots.py", False), ("report.py", True), ("notes.txt", True)]
+)
+@pytest.mark.slow
+def test_after_a_cut_only_python_that_nothing_can_import_is_unused(cycling, name, is_timed):
+    cycling.write(name, "value = 2")
+    found = cut_against_main()
+    assert found.is_unchanged != is_timed
+    assert found.doubts == ["change-not-run"] * (name == "report.py")
+
+
+@pytest.mark.slow
+def test_changed_lines_that_did_not_run_are_named_and_pass_only_not_slower(cycling):
+    for old, new in (("late = 1", "late = 2"), ("later = 1", "later = 2"), ("0.004", "0.001")):
+        cycling.edit("train.py", old, new)
+    cycling.edit("train.py", "import report", "import report  # a comment")
+    cycling.write("plots.py", "value = 2")
+    timing = {"processes": 4, "max_processes": 8, "samples": 1}
+    found = cut_against_main(require="not-slower", timing=timing)
+    assert found.candidate.notes.lines_not_run == ["train.py:12", "train.py:15"]
+    assert (found.doubts, found.accepted, found.passed) == (["change-not-run"], False, True)
+
+
+def test_an_unused_file_needs_no_timing(lab):
+    (row,) = against_main(lab, "import json", "notes.txt").comparisons
+    assert (row["verdict"], row["stopped"], row["passed"]) == ("same", "unchanged", True)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "expected"),
+    [(0.96, 1.04, "same"), (0.94, 1.01, "inconclusive"), (1.001, 1.017, "inconclusive")],
+)
+def test_a_quick_answer_is_same_once_it_holds_1_and_rules_out_5_percent(low, high, expected):
+    middle = (low * high) ** 0.5
+    assert speed_verdict(Speedup(middle, low, high, middle), 1.01, 1.05) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "seconds", "band"),
+    [({}, 60, 1.05), ({"threshold": 1.02}, 60, None), ({"require": "not-slower"}, 150, None)],
+)
+def test_a_gate_or_a_threshold_keeps_its_own_terms_under_quick(flags, seconds, band):
+    given = flags_for_compare(["a", "b"], {"quick": True, **flags})
+    (found,) = comparison_config(["a", "b"], None, given, may_be_rough=True)["benchmarks"]
+    assert (found["timing"]["max_seconds"], found.get("same_within")) == (seconds, band)
+
+
+HIDDEN = """
+import sys, time, numpy as np
+class Maze:
+    def step(self, action):
+        return 0, 1.0, False
+def learn():
+    time.sleep(0.005 + 2e-5 * step * (mode == "slows"))
+mode, env, kept = sys.argv[1], Maze(), []
+buffer = np.zeros(2**27 if mode == "reserves" else 1)
+for step in range(10**6):
+    env.step(0)
+    kept += [np.ones(500)] * (mode == "leaks")
+    if step % 10 == 9 and mode != "waits":
+        learn()
+"""
+
+
+@pytest.mark.slow
+def test_what_a_cut_hides_is_in_doubt_or_undecided(project):
+    project.write("train.py", HIDDEN)
+    arms = {each: {"mode": each} for each in ("plain", "reserves", "leaks", "slows", "waits")}
+    keys = {"compare": arms, "at_most": {"peak_memory": 1.5}, "outputs": "ignore"}
+    params = CUT | {"max_steps": 1000}
+    results = measure(benchmark(f"{PYTHON} train.py {{mode}}", params, **keys)).typed
+    found = {each.candidate.notes.arm: each for each in results.comparisons}
+    gates = [found[each].metrics["peak_memory"] for each in ("reserves", "leaks")]
+    assert [(e.after_the_cut, e.passed) for e in gates] == [("reserved", False), ("growing", False)]
+    assert found["slows"].doubts == found["waits"].doubts == ["cut-short"]
+    assert ("slows down" in words(found["slows"]), "probe.update" in words(found["waits"])) == (
+        True,
+        True,
+    )

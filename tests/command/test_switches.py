@@ -163,3 +163,30 @@ def test_the_lines_of_each_switch_work_with_no_rlbench(project, tmp_path_factory
     assert run.out.strip() == str(expected), run.text
     project.write("walk.py", SWITCHES["async-envs"].lines("") + WALK + "print(len(envs.processes))")
     assert project.call(PYTHON, "walk.py").out.split()[-1] == "3"
+
+
+@pytest.mark.slow
+def test_compile_is_not_offered_to_a_training_that_ends_before_it_pays_back(project):
+    project.write(
+        "train.py",
+        """
+        import time, torch
+        torch.manual_seed(0)
+        torch.compiler.set_stance(force_backend="eager")
+        class Critic(torch.nn.Linear):
+            def forward(self, seen):
+                if not torch.compiler.is_compiling():
+                    time.sleep(0.01)
+                return super().forward(seen)
+        critic = Critic(2, 1)
+        optimiser = torch.optim.SGD(critic.parameters(), 0.01)
+        for update in range(10):
+            critic(torch.ones(2)).backward()
+            optimiser.step()
+        """,
+    )
+    words = "--command", f"{PYTHON} train.py", "--tune", "--timing.processes", "1", "--json"
+    found = json.loads(project.rlbench("time", *words).out)
+    (trial,) = found["tried"]
+    assert (trial["name"], trial["finding"], found["code"]) == ("compile", "no-payback", None)
+    assert (trial["outputs"], trial["speedup"] > 2) == ("identical", True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import signal
 import tempfile
@@ -22,18 +23,19 @@ from rlbench.worker.exceptions import PlainError
 
 _LOOK_SECONDS = 0.1  # short beside the second of steady training that a cut needs
 _LOOKING_SHARE = 0.2  # of the time, since each look reads all of the logs
-_PATIENCE = 5  # times the seconds of training that are searched, for starting and compiling
+_PATIENCE = 10  # times the seconds of training that are searched, for starting and compiling
 _FREE_OF_COMPILES = 0.5  # the last share of the run. A function may be one that keeps compiling.
 
 
-def enough_steps(figures: RunFigures) -> int | None:
+def enough_steps(figures: RunFigures, most_seconds: float = math.inf) -> int | None:
     """Return where to cut a run that is going on: at the first work after its last whole cycle.
 
-    None means that the run must go on for longer.
+    None means that the run must go on for longer. A slow start adds `most_seconds` at most.
     """
-    if (mark := enough_for_a_rate(figures.timeline)) is None:
-        return None
     clock = figures.clock
+    startup = min(clock.times()["untimed_seconds"], most_seconds)
+    if (mark := enough_for_a_rate(figures.timeline, startup)) is None:
+        return None
     if (clock.read(clock.compiles[:, 1]) > (1 - _FREE_OF_COMPILES) * mark.seconds).any():
         return None
     unit = figures.record.spans.unit_number(str(figures.unit))
@@ -77,7 +79,7 @@ class CutFinder(threading.Thread):
             if ends := [spans["end"].max() for spans in work]:
                 record.spans.add(SpanKind.CUT, max(ends), max(ends))
                 figures = RunFigures(record)
-                self.steps, self.unit = enough_steps(figures), figures.unit
+                self.steps, self.unit = enough_steps(figures, self._seconds / 4), figures.unit
                 trained = figures.clock.seconds
             else:
                 obstacle = nothing_seen(record)

@@ -8,12 +8,14 @@ import math
 import os
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rlbench.model import metrics
 from rlbench.model.cut import Cut
-from rlbench.probe import gpus
+from rlbench.model.script import Statement
+from rlbench.probe import coverage, gpus
 from rlbench.probe.settings import Detail, ProbeSettings
 from rlbench.runners.command.console import Console
 from rlbench.runners.command.cutting import CutFinder
@@ -41,6 +43,7 @@ class CommandLauncher:
         self.environment = CommandEnvironment(request.spec, launch.tree_settings, program)
         self.folder = os.path.join(launch.scratch, "run")  # has the latest run's logs
         self.peak_rss_bytes = 0  # over all runs
+        self.traced: Sequence[Statement] = ()  # in a run that `traces`
         self._workspace, self._paths, self._start = workspace, launch.layout.paths, program.folder
         self._stopwatch, self._profiling = launch.stopwatch, request.profiling
 
@@ -54,6 +57,8 @@ class CommandLauncher:
         command, environment, probe = self.command, self.environment, self._completed(probe)
         remove(self.folder)
         os.makedirs(os.path.join(self.folder, "tmp"))
+        if probe.traces:
+            Path(self.folder, coverage.WANTED).write_text(json.dumps(self.traced))
         self._workspace.renew()
         os.makedirs(self._start, exist_ok=True)
         memory, finder = MemoryWatch(clock := Stopwatch(self._stopwatch)), None
@@ -107,6 +112,12 @@ class CommandLauncher:
             started=started,
             memory=memory.sampler.points,
         )
+
+    def statements_run(self) -> list[Statement]:
+        """List those of `traced` that ran in the latest run."""
+        path = Path(self.folder, coverage.RUN)
+        lines = set(path.read_text().splitlines()) if path.exists() else set()
+        return [each for each in self.traced if json.dumps(each) in lines]
 
     def _completed(self, probe: ProbeSettings) -> ProbeSettings:
         profiling = self._profiling if probe.detail < Detail.WATCHED else None

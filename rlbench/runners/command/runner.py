@@ -114,6 +114,10 @@ class CommandRunner(Runner):
     warm_up, passes = CommandWarmUp, CommandPasses
     with_own_notes, adapted = staticmethod(notes.with_own_notes), staticmethod(notes.adapted)
 
+    def may_be_cut(self, spec: CaseSpec) -> bool:
+        """It may under any `max_steps`."""
+        return bool(spec.args.get("max_steps"))
+
     def finds_its_cut(self, spec: CaseSpec) -> bool:
         """It does under `max_steps: auto`."""
         return str(spec.args.get("max_steps")).lower() == AUTO

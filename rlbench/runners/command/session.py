@@ -27,6 +27,7 @@ from rlbench.runners.command.outputs.departures import Closeness
 from rlbench.runners.command.outputs.differences import RunComparison
 from rlbench.runners.command.outputs.weights import against_its_warm_up
 from rlbench.runners.command.streams import Index, Stored, Trajectory, Writer
+from rlbench.stats.health import memory_outlook
 from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
@@ -67,27 +68,30 @@ class CommandSession:
         """Watch the command and keep its outputs, for later runs to match."""
         detail = Detail.COMPARED if request.is_compared else Detail.WATCHED
         probe, path = ProbeSettings(detail, request.cut or self._cut), request.keep_in.path
+        self._launcher.traced = request.statements
+        probe = probe._replace(traces=bool(request.statements))
         watched = self._watch(self._seed, probe, path)
         cold_compile = watched.summary.readings.get(metrics.COMPILE)
         if self._launcher.environment.add_shims():
             watched = self._watch(self._seed, probe, path)
         if self._is_the_warm_up:
-            watched = self._in_its_own_unit(watched, path)
+            watched = self._in_its_own_unit(watched, probe, path)
         script = self._script(watched, has_weights=bool(_index(path).learners))
         script = replace(script, compile_seconds=cold_compile)
         if self._is_the_warm_up and script.is_clock_only and not request.only_looks:
             script = self._checked(script, watched, path)
         return m.KeptOutputs(watched.summary, file_digest(path), _index(path).opaque, script=script)
 
-    def _in_its_own_unit(self, watched: RunFigures, outputs: str) -> RunFigures:
+    def _in_its_own_unit(
+        self, watched: RunFigures, probe: ProbeSettings, outputs: str
+    ) -> RunFigures:
         """The first run did not know its unit. Watch another if that has changed its cut."""
         self._plan = replace(self._plan, unit=watched.unit)
         cut = Cut(int(watched.record.readings.get(metrics.MAX_STEPS, 0)))
         lacks_cut_points = watched.unit == UPDATES and watched.record.notes.has_compiled_updates
         if not (watched.clock.is_cut and (watched.work < (cut.steps or 0) or lacks_cut_points)):
             return watched
-        detail = Detail.COMPARED if _index(outputs).is_compared else Detail.WATCHED
-        return self._watch(self._seed, ProbeSettings(detail, cut), outputs)
+        return self._watch(self._seed, probe._replace(cut=cut), outputs)
 
     def first_run(self, request: m.FirstRun) -> m.Sampled:
         """Time a process's first run, and check it against the reference."""
@@ -176,6 +180,7 @@ class CommandSession:
             has_weights=has_weights,
             max_steps=cut_at if self._launcher.command.finds_its_cut else None,
             is_cut=watched.clock.is_cut,
+            statements_run=self._launcher.statements_run(),
             switches=record.notes.switches,
             rewards_unseen=record.notes.rewards_unseen,
             unsupported=record.notes.unsupported,
@@ -207,6 +212,13 @@ class CommandSession:
         return replace(script, is_clock_only=repeats)
 
     def _time(self, seed: int, keep_in: str | None = None) -> RunSummary:
+        run = self._timed_run(seed, keep_in)
+        if (training := run.sample.training) and training.is_cut:
+            outlook = memory_outlook(run.health.memory)
+            run.sample.training = replace(training, memory_outlook=outlook)
+        return run
+
+    def _timed_run(self, seed: int, keep_in: str | None) -> RunSummary:
         plan = self._plan
         if not plan.is_clock_only:
             timed = self._run(seed, ProbeSettings(Detail.TIMED, self._cut), keep_in)
