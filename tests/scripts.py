@@ -78,8 +78,8 @@ def benchmark(command, params=(), **keys):
     return {"workload": "command", "params": params, "timing": SINGLE, **keys}
 
 
-def run_once(command, **params):
-    spec = CaseSpec("command", {"command": command, **params})
+def run_once(command, writable=None, **params):
+    spec = CaseSpec("command", {"command": command, **params}, writable=writable)
     with Worker(spec, is_watched=False) as worker:
         worker.ask(m.SetUp(spec, arguments_of(spec), usable_cpus()), 120)
         return worker.ask(m.FirstRun(), 120).run

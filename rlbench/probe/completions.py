@@ -32,10 +32,10 @@ class Round:
     prompt_tokens: int
     rewards: list[float] | None = None
     scoring: tuple[float, float] | None = None  # when it began and ended
-    source: Source | None = None
+    source: TokenSource | None = None
 
 
-class Source(Adapter):
+class TokenSource(Adapter):
     """A model that generates for one purpose. It stands for an env."""
 
     unit = TOKENS
@@ -77,16 +77,16 @@ class Source(Adapter):
             state.after_work(len(tokens))
 
 
-_source = functools.lru_cache(maxsize=None)(Source)
+_source = functools.lru_cache(maxsize=None)(TokenSource)
 os.register_at_fork(after_in_child=_source.cache_clear)
 
 
-def source_here(name: str) -> Source:
+def source_here(name: str) -> TokenSource:
     """Return the source of the calls that come through the present lines."""
     return _source(name, call_site(), 0)
 
 
-def source_of_a_trainer(name: str, is_training: bool) -> Source:
+def source_of_a_trainer(name: str, is_training: bool) -> TokenSource:
     """A trainer says itself whether it is training or evaluating."""
     return _source(name, is_training, Origin.NAMED * is_training)
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rlbench.probe import completions, state, values
-from rlbench.probe.completions import Round, Source
+from rlbench.probe.completions import Round, TokenSource
 from rlbench.probe.log import EventKind
 from rlbench.worker.arrivals import for_each_subclass
 
@@ -68,7 +68,7 @@ def watch_generate(library: Any) -> None:
     criteria.__call__, library.GenerationMixin.generate = note_stops, generate_and_count
 
 
-def _with_the_leaders_sequences(source: Source, found: Round, result: Any) -> Any:
+def _with_the_leaders_sequences(source: TokenSource, found: Round, result: Any) -> Any:
     own = getattr(result, "sequences", result)
     theirs = source.in_step(found, own)
     if own is result:
@@ -158,7 +158,7 @@ def _outermost(watch: Callable[..., Any], original: Callable[..., Any]) -> Calla
     return method
 
 
-def _source_of(trainer: Any) -> Source:
+def _source_of(trainer: Any) -> TokenSource:
     return completions.source_of_a_trainer(type(trainer.model).__name__, trainer.model.training)
 
 

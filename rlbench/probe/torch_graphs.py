@@ -147,21 +147,46 @@ def watch_dynamo(dynamo: Any) -> None:
     _is_compiling = getattr(compiler, "is_dynamo_compiling", None) or dynamo.is_compiling
     state.is_traced, _graph_break = _is_compiling, dynamo.graph_break
     if hasattr(dynamo, "callback_handler"):
-        _time_compiles(dynamo.callback_handler)
+        _time_frames(dynamo.convert_frame)
+        _time_lazy_compiles(dynamo.callback_handler)
         _skip_our_frames(dynamo.trace_rules)
         _act_after_graphs(dynamo.output_graph.OutputGraph)
 
 
-def _time_compiles(handler: Any) -> None:
-    """These are no callbacks of the handler's, since `torch.compiler.reset` forgets those."""
+def _begin_compiling(function: str) -> None:
+    global has_compiled
+    has_compiled = True
+    if (cuda := sys.modules["torch"].cuda).is_initialized() and not captured:
+        cuda.synchronize()  # or it would go on working while the clock stands still
+    _compiling.begin(function)
+
+
+def _time_frames(library: Any) -> None:
+    """`library` is torch._dynamo.convert_frame."""
+    compile_frame = library._compile
+
+    @functools.wraps(compile_frame)
+    def compile_off_the_clock(code: types.CodeType, *given: Any, **named: Any) -> Any:
+        _begin_compiling(
+            f"{code.co_name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"
+        )
+        try:
+            return compile_frame(code, *given, **named)
+        finally:
+            _compiling.end()
+
+    library._compile = compile_off_the_clock
+
+
+def _time_lazy_compiles(handler: Any) -> None:
+    """A backward pass is compiled when it first runs, and has no name.
+
+    These are no callbacks of the handler's, since `torch.compiler.reset` forgets those.
+    """
     start, end = handler.run_start_callbacks, handler.run_end_callbacks
 
     def on_start(*given: Any) -> None:
-        global has_compiled
-        has_compiled = True
-        if (cuda := sys.modules["torch"].cuda).is_initialized() and not captured:
-            cuda.synchronize()  # or it would go on working while the clock stands still
-        _compiling.begin(_function_being_compiled())
+        _begin_compiling("")
         start(*given)
 
     def on_end(*given: Any) -> None:
@@ -169,17 +194,6 @@ def _time_compiles(handler: Any) -> None:
         _compiling.end()
 
     handler.run_start_callbacks, handler.run_end_callbacks = on_start, on_end
-
-
-def _function_being_compiled() -> str:
-    """A backward pass is compiled when it first runs, and has no name."""
-    frame: types.FrameType | None = sys._getframe()
-    while frame and frame.f_code.co_name != "_compile":
-        frame = frame.f_back
-    code = frame.f_locals.get("code") if frame else None
-    if not isinstance(code, types.CodeType):
-        return ""
-    return f"{code.co_name} ({os.path.basename(code.co_filename)}:{code.co_firstlineno})"
 
 
 def _skip_our_frames(rules: Any) -> None:

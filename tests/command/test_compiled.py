@@ -57,7 +57,7 @@ for round in range(30):
         seen = collect(seen)
     update(seen)
     summarise(torch.ones(1 + round // 4))
-    time.sleep(0.02 if has("plain") else 0.005)
+    time.sleep(0.04 if has("plain") else 0.005)
 if has("counts"):
     found = torch._dynamo.utils.counters
     graphs = found["stats"]["unique_graphs"], sum(found["graph_break"].values())
@@ -71,12 +71,12 @@ def script(project):
 
 
 def test_a_timed_run_has_the_graphs_of_a_plain_one(project, tmp_path_factory):
-    environ = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path_factory.mktemp("inductor"))}
+    environ = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path_factory.mktemp("cache", numbered=False))}
     environ["TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"] = "0"
     arguments, counters = "train.py inductor env counts", project.folder / "dynamo.json"
     assert project.call(PYTHON, *arguments.split(), env=os.environ | environ).status == 0
     plain = json.loads(counters.read_text())
-    os.remove(counters)
+    counters.write_text("")
     params = {"environ": environ, "writable": [str(counters), environ["TORCHINDUCTOR_CACHE_DIR"]]}
     (case,) = measure(benchmark(f"{PYTHON} {arguments}", params)).typed.cases
     assert case.status == "ok", case.notes.reason

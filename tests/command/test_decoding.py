@@ -20,20 +20,27 @@ class Expected:
 
     def __init__(self):
         self.rows, self.episodes, self.rewards, self.word = [], [], [], 0
+        self.was_reset = False
 
     def step(self, action, reward, end):
+        if self.was_reset:
+            self.settle()
         self.rows.append([list(action), list(reward), 0])
         self.rewards.append(sum(reward))
         self.word = 0
         if end:
             self.word = end
-            self.reset()
+            self.settle()
 
     def reset(self):
+        """A wrapper may reset its env first, and then say that the episode has ended."""
+        self.was_reset = True
+
+    def settle(self):
         if self.word and self.rewards:
             self.rows[-1][2] = self.word
             self.episodes.append((sum(self.rewards), len(self.rewards)))
-        self.rewards, self.word = [], 0
+        self.rewards, self.word, self.was_reset = [], 0, False
 
 
 def play(folder, seed, origin=0):
@@ -72,7 +79,7 @@ def play(folder, seed, origin=0):
             write(EventKind.STEP, env, now, 0.5, now % 3, reward, end)
             lanes[env].step([now % 3], [reward], end)
     for lane in lanes:
-        lane.reset()
+        lane.settle()
     return lanes
 
 

@@ -46,7 +46,8 @@ json.dump(tokens, open("own.json", "w"))
 
 def run(project, text, arguments="--steps 4", **params):
     project.write("train.py", f"{WITHOUT_GC}\n{text}")
-    return run_once(f"{PYTHON} train.py {arguments}", **params)
+    own_count = [str(project.write("own.json", ""))]
+    return run_once(f"{PYTHON} train.py {arguments}", own_count, **params)
 
 
 def own(project):
@@ -55,7 +56,9 @@ def own(project):
 
 @pytest.mark.parametrize("trainer", ["GRPO", "RLOO"])
 def test_a_trainers_tokens_completions_and_rewards_are_its_own(project, trainer):
-    found = run(project, EXAMPLE.replace("GRPO", trainer) + OWN_COUNT)
+    # With a penalty, RLOO would load its reference model by name.
+    text = EXAMPLE.replace("GRPO", trainer).replace("bf16=False,", "bf16=False, beta=0.0,")
+    found = run(project, text + OWN_COUNT)
     tokens, completions, last_reward = own(project)
     counts, split = found.sample.counts, found.health.split
     assert (next(iter(counts)), found.sample.count) == ("tokens", tokens)

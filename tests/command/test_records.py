@@ -108,7 +108,8 @@ def test_an_env_that_an_offline_learner_is_scored_on_is_no_training(tmp_path):
     for _ in range(5):
         run.update(0.1, 50)
         run.evaluate(1)
-    assert run.figures().timeline.end.steps == 0
+    found = run.figures()
+    assert (found.training, found.unit, found.summary.sample.count) == ([], "updates", 250)
 
 
 @SEEDS
@@ -178,7 +179,9 @@ def test_work_in_another_unit_has_a_clock_a_cut_and_cycles_and_gives_way_to_step
     assert next(iter(found.summary.sample.counts.items())) == ("tokens", 2049)
     assert (found.clock.kind, found.summary.sample.training.cycles) == ("loop", 8)
     assert pace(found.timeline) == pytest.approx(STEP + 0.05 / 256, rel=0.15)
-    run.step(1, 100)
+    for _ in range(5):
+        run.step(1, 20)
+        run.update(0.05)
     counts = run.figures().summary.sample.counts
     assert list(counts.items())[:2] == [("steps", 100), ("tokens", 2560)]
 

@@ -126,6 +126,6 @@ def test_warnings_follow_from_the_samples(change, code, words):
 
 def test_every_warning_has_a_sentence_of_its_own():
     sentences = {
-        Wording().warning(Finding(code, 2.0, 1, "a", Leak(9, 2, 1, 9))) for code in WarningCode
+        Wording().warning(Finding(code, 2.0, 1, "a b c", Leak(9, 2, 1, 9))) for code in WarningCode
     }
     assert len(sentences - {""}) == len(WarningCode)

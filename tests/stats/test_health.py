@@ -80,7 +80,7 @@ def test_a_trainings_clock_is_split_into_its_parts():
     spans["start"] = spans["end"] - seconds
     found = split_of(lambda: np.array_split(spans, 7), [0], 1, 3 * 600, 0)
     expected = np.array([100, 200, 200, 50, 50]) / 600
-    assert list(vars(found).values()) == pytest.approx(expected, abs=1e-3)
+    assert list(vars(found).values())[:5] == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize(("factor", "least", "most"), [(1.0, 0.95, 1), (1.1, 0, 0.05)])

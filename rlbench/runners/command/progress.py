@@ -18,7 +18,7 @@ STEP_KINDS = EventKind.STEP, EventKind.ARRAY_STEP, EventKind.OPAQUE_STEP, EventK
 IN_AN_ENV = (*STEP_KINDS, EventKind.RESET, EventKind.BUSY)
 
 
-class Progress:
+class WorkCounter:
     """It applies to the logs the rule by which the probe's `Limit` stopped the run."""
 
     def __init__(self, settings: ProbeSettings) -> None:

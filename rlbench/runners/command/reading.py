@@ -16,7 +16,7 @@ from rlbench.probe.log import EventKind, Origin
 from rlbench.probe.settings import Detail, ProbeSettings
 from rlbench.runners.command.events import NO_ENV, Event, RunLogs
 from rlbench.runners.command.learner import AgentOutputs
-from rlbench.runners.command.progress import IN_AN_ENV, STEP_KINDS, Progress
+from rlbench.runners.command.progress import IN_AN_ENV, STEP_KINDS, WorkCounter
 from rlbench.runners.command.results import ResultFile
 from rlbench.runners.command.streams import Index, Writer
 from rlbench.runners.command.trajectories import LoggedEnv, TrajectoryDecoder
@@ -121,7 +121,7 @@ class _RunReader:
     ) -> None:
         self._logs, self._lifetime, self._writer, self._relays = logs, lifetime, writer, relays
         self._folder, self._is_compared = settings.folder, settings.detail == Detail.COMPARED
-        self._progress = Progress(settings)
+        self._progress = WorkCounter(settings)
         self._decoder = TrajectoryDecoder(logs, writer, self._is_compared)
         self._agent, self._grouping = AgentOutputs(writer), _Grouping()
         self._record = RunRecord(Spans(settings.folder), groups=self._grouping.groups)
