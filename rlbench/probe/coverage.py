@@ -10,13 +10,13 @@ import hashlib
 import inspect
 import json
 import os
-import sys
 import threading
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
 from rlbench.probe import state
+from rlbench.probe.tracers import trace
 from rlbench.worker.arrivals import when_imported
 from rlbench.worker.places import is_harness, is_library, is_stdlib
 from rlbench.worker.tracking.interpose import unwatched
@@ -34,7 +34,7 @@ def watch() -> None:
         for each in json.load(file):
             _left.setdefault(each[0], set()).add(tuple(each))
     threading.settrace(_on_call)
-    sys.settrace(_on_call)
+    trace(__name__, _on_call)
     _follow_compilers()
 
 
@@ -62,7 +62,7 @@ def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
     if left:
         return _on_line
     if left is not None and not any(_left.values()):
-        sys.settrace(None)
+        trace(__name__, None)
     return None
 
 
@@ -74,7 +74,7 @@ def _on_that_line(path: str, line: int) -> list[_Statement]:
 def _on_line(frame: FrameType, event: str, argument: Any) -> Any:
     code, left = frame.f_code, _by_path.get(frame.f_code.co_filename)
     if not left:
-        frame.f_trace_lines = frame.f_trace_opcodes = False
+        frame.f_trace_lines, frame.f_trace_opcodes = frame.f_trace is not _on_line, False
         return _on_call(frame, event, argument)
     if event in ("line", "opcode"):
         here = _on_that_line(code.co_filename, frame.f_lineno)

@@ -19,6 +19,7 @@ from typing import Any
 from rlbench.model.commands import PYTHON_NAME
 from rlbench.probe import state
 from rlbench.probe.log import EventKind
+from rlbench.probe.tracers import trace
 from rlbench.worker.arrivals import for_each_subclass, when_imported
 from rlbench.worker.places import is_library, is_stdlib
 
@@ -35,7 +36,7 @@ def watch(envs: list[str], update: str | None) -> None:
         when_imported(module, found)
         script.wanted.append((module, found))
     if script.wanted:
-        sys.settrace(script.on_call)
+        trace(__name__, script.on_call)
 
 
 def note_classes_that_step() -> None:
@@ -133,10 +134,11 @@ class _ScriptTracer:
             for module, found in self.wanted
             if module == "__main__" or path.endswith(os.sep + module.replace(".", os.sep))
         ]
-        self._import, builtins.__import__ = builtins.__import__, self._import_untraced
+        if not state.settings.traces:  # or the lines of the project's modules are needed too
+            self._import, builtins.__import__ = builtins.__import__, self._import_untraced
         # Code that the script executes in its own globals, as a dataclass does, looks like the
         # script too. So no later frame is traced. This frame's lines need some tracer to be set.
-        sys.settrace(lambda *_: None)
+        trace(__name__, lambda *_: None)
         return self._on_line(frame, event, argument)
 
     def _on_line(self, frame: FrameType, event: str, argument: Any) -> Any:
@@ -145,7 +147,7 @@ class _ScriptTracer:
         if self.wanted and event != "return":
             return self._on_line
         self.wanted = []
-        sys.settrace(None)
+        trace(__name__, None)
         if builtins.__import__ == self._import_untraced:
             builtins.__import__ = self._import
         return None
