@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -23,6 +24,9 @@ os.environ["TORCHINDUCTOR_VEC_ISA_OK"] = "0"
 os.environ["RLBENCH_TESTS_SHORTCUTS"] = shortcuts.__file__
 os.environ["RLBENCH_TESTS_TEMPLATES"] = _compiled.name
 shortcuts.compile_each_template_once()
+
+# With torch, JAX and Numba loaded, collecting garbage took a tenth of the workloads' tests.
+gc.set_threshold(50_000)
 
 # Tests run side by side, and each would take the other for a reason to measure again.
 os.environ["RLBENCH_KEEP_LOADED"] = "1"

@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 
@@ -17,3 +18,11 @@ def nvidia(tmp_path_factory):
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder]
     subprocess.run([*install, *WHEELS], check=True)
     return folder / "nvidia"
+
+
+@pytest.fixture(autouse=True)
+def few_objects_to_collect():
+    """Each capture of a graph collects garbage, which would go through every library loaded."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
