@@ -160,6 +160,7 @@ def _case_notes(
         seeds_used=arm.seeds_used,
         card_state=arm.card_state,
         lines_not_run=arm.lines_not_run,
+        slows_later=arm.slows_later,
         settings=warmup.settings,
         exported=warmup.exported or None,
         depended_on=digest_of(facts),

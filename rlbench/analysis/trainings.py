@@ -44,10 +44,11 @@ def has_no_update(case: CaseResult) -> bool:
 
 
 def is_slowing(baseline: CaseResult, candidate: CaseResult) -> bool:
-    """Whether in every cut run the candidate's cycles grow longer, and more than the baseline's."""
+    """Whether the candidate's cycles lengthen beyond the baseline's, in every cut run or later."""
     old, new = ([e.lengthening or 1.0 for e in steady_parts(arm)] for arm in (baseline, candidate))
     pairs = list(zip(old, new, strict=False))
-    return bool(pairs) and all(ours >= _LENGTHENING * max(theirs, 1) for theirs, ours in pairs)
+    by_the_cut = pairs and all(ours >= _LENGTHENING * max(theirs, 1) for theirs, ours in pairs)
+    return bool(by_the_cut or candidate.notes.slows_later)
 
 
 def doubts_about_training(

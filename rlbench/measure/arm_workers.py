@@ -34,6 +34,7 @@ class RunningArm:
     difference: Difference | None = None  # the worst, between a run and the arm's reference
     against_baseline: Difference | None = None  # the worst, among references and fresh seeds
     card_state: GpuState | None = None
+    slows_later: bool = False  # than its cut, where the baseline does not
 
     @property
     def work(self) -> list[Work]:
@@ -65,6 +66,7 @@ class RunningArm:
             seeds,
             self.against_baseline,
             self.card_state,
+            slows_later=self.slows_later or None,
         )
 
 

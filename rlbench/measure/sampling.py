@@ -19,6 +19,7 @@ from rlbench.measure.environment import conditions
 from rlbench.measure.failure import Failure
 from rlbench.measure.gpu_watch import watching
 from rlbench.measure.load import CpuCounters
+from rlbench.measure.look_ahead import slows_after_the_cut
 from rlbench.measure.machine import fingerprint_for, node_id, survey_cpus
 from rlbench.measure.outputs import OutputsJudge, worst_of
 from rlbench.measure.process import Worker
@@ -174,7 +175,18 @@ class Supervisor:
                 are_gates_decided=self._are_gates_decided,
             )
 
-        return self._in_settled_turns(sample)
+        stopping = self._in_settled_turns(sample)
+        self._look_ahead()
+        return stopping
+
+    def _look_ahead(self) -> None:
+        for index in self._experiment.candidates:
+            baseline, live = self._live.get(0), self._live.get(index)
+            if baseline and live and not self._mismatch(baseline, live):
+                try:
+                    live.slows_later = slows_after_the_cut(baseline, live, self._needs_hooks)
+                except Failure as failure:
+                    self._drop(index, failure)
 
     def _are_gates_decided(self, alpha: float) -> bool:
         limits, baseline = self._experiment.criteria.at_most or {}, self._live.get(0)

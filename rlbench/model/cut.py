@@ -17,3 +17,4 @@ class Cut(NamedTuple):
     steps: int | None = None  # `max_steps`, in the run's unit
     cut_points: int | None = None  # before those steps, for a compiled run that counts no steps
     search_seconds: float | None = None  # for which `max_steps: auto` looks for the steps
+    least_seconds: float = 0.0  # of training, before which it does not look

@@ -118,6 +118,7 @@ class CaseNotes:
     rewards_unseen: str | None = optional()  # as in Script, as is the next
     unsupported: str | None = optional()
     lines_not_run: UserText[list[str] | None] = optional()  # that its change touches, by the cut
+    slows_later: bool | None = optional()  # than its cut, where the baseline does not
     cut_at: int | None = optional()  # the steps that `max_steps: auto` came to
     health: Health | None = optional()  # its first process's, with the faults that all showed
     switches: UserText[dict[str, str] | None] = optional()  # as in Script

@@ -229,6 +229,7 @@ class TimedArm(WorkerRecord):
     against_baseline: Difference | None = None  # the worst, among references and fresh seeds
     card_state: GpuState | None = None
     lines_not_run: list[str] | None = None  # that its change touches, before the cut
+    slows_later: bool | None = None  # than its cut, where the baseline does not
 
     @property
     def load(self) -> Load:

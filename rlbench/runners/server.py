@@ -30,6 +30,7 @@ from rlbench.workspace.workspace import Workspace
 _SESSION_METHODS: dict[type, str] = {
     m.ReferenceRun: "reference_run",
     m.LockstepRun: "lockstep_run",
+    m.LookAhead: "look_ahead",
     m.FirstRun: "first_run",
     m.TakeSample: "sample",
     m.WatchBackground: "watch_background",

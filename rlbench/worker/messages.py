@@ -188,6 +188,14 @@ class MakeCorpus(Request[SavedCorpus]):
 
 
 @dataclass(frozen=True)
+class Lengthening:
+    """The reply to LookAhead."""
+
+    steps: int  # at which it was cut, or ended
+    factor: float  # its last cycles over its first; 1 if it has too few
+
+
+@dataclass(frozen=True)
 class Built:
     """The reply to SetUp."""
 
@@ -261,6 +269,15 @@ class ReferenceRun(Request[KeptOutputs]):
     only_looks: bool = False  # for what it uses, and nothing will be timed
     cut: Cut | None = None  # for the warm-up of a command under `max_steps: auto`
     statements: tuple[Statement, ...] = ()  # of which it is to say whether they ran
+
+
+@dataclass(frozen=True)
+class LookAhead(Request[Lengthening]):
+    """Run a command until another cut than its own."""
+
+    activity = "a run beyond its cut"
+    is_runs = True
+    cut: Cut
 
 
 @dataclass(frozen=True)

@@ -257,3 +257,13 @@ def test_what_a_cut_hides_is_in_doubt_or_undecided(project):
         True,
         True,
     )
+
+
+@pytest.mark.slow
+def test_a_much_faster_candidate_is_run_on_to_see_whether_it_stays_so(project):
+    pause = '0.002 + 2e-5 * max(step - 2500, 0) if mode == "later" else 0.01'
+    project.write("train.py", HIDDEN.replace('0.005 + 2e-5 * step * (mode == "slows")', pause))
+    arms = {each: {"mode": each} for each in ("plain", "later")}
+    results = measure(benchmark(f"{PYTHON} train.py {{mode}}", PROBE, compare=arms)).typed
+    (found,) = results.comparisons
+    assert (found.candidate.notes.slows_later, found.doubts) == (True, ["cut-short"])

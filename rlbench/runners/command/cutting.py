@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from rlbench.model.cut import Cut
 from rlbench.probe import limit
 from rlbench.probe.settings import Detail, ProbeSettings
 from rlbench.runners.command.clock import nothing_seen
@@ -48,10 +49,11 @@ def enough_steps(figures: RunFigures, most_seconds: float = math.inf) -> int | N
 class CutFinder(threading.Thread):
     """Ends the run whose logs are in a folder, once it has found `steps` or its time is up."""
 
-    def __init__(self, folder: str, clock: Callable[[], float], seconds: float) -> None:
+    def __init__(self, folder: str, clock: Callable[[], float], cut: Cut) -> None:
         super().__init__(daemon=True)
         self._settings = ProbeSettings(Detail.WATCHED, folder=folder)
-        self._clock, self._seconds = clock, seconds
+        self._clock, self._seconds = clock, cut.search_seconds or 0.0
+        self._least_seconds = cut.least_seconds
         self._has_ended = threading.Event()
         self.steps: int | None = None
         self.unit: str | None = None  # of those
@@ -79,8 +81,9 @@ class CutFinder(threading.Thread):
             if ends := [spans["end"].max() for spans in work]:
                 record.spans.add(SpanKind.CUT, max(ends), max(ends))
                 figures = RunFigures(record)
-                self.steps, self.unit = enough_steps(figures, self._seconds / 4), figures.unit
-                trained = figures.clock.seconds
+                trained, self.unit = figures.clock.seconds, figures.unit
+                if trained >= self._least_seconds:
+                    self.steps = enough_steps(figures, self._seconds / 4)
             else:
                 obstacle = nothing_seen(record)
         if max(trained, (now - started) / _PATIENCE) > self._seconds and not self.steps:

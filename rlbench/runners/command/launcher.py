@@ -63,7 +63,7 @@ class CommandLauncher:
         os.makedirs(self._start, exist_ok=True)
         memory, finder = MemoryWatch(clock := Stopwatch(self._stopwatch)), None
         if probe.cut.search_seconds:
-            finder = CutFinder(self.folder, clock, probe.cut.search_seconds)
+            finder = CutFinder(self.folder, clock, probe.cut)
         monitors: list[RunMonitor] = [each for each in (memory, finder, lockstep) if each]
         variables = environment.variables(command.variables(seed), probe)
         if lockstep:  # two pools of threads that spin while they wait would starve each other

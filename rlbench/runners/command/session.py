@@ -28,6 +28,7 @@ from rlbench.runners.command.outputs.differences import RunComparison
 from rlbench.runners.command.outputs.weights import against_its_warm_up
 from rlbench.runners.command.streams import Index, Stored, Trajectory, Writer
 from rlbench.stats.health import memory_outlook
+from rlbench.stats.training import steady_part
 from rlbench.worker import messages as m
 from rlbench.worker.devices import Device
 from rlbench.worker.exceptions import PlainError
@@ -121,6 +122,12 @@ class CommandSession:
         self._watch(
             self._seed, probe, request.outputs, LockstepMonitor(request.role, request.leads)
         )
+
+    def look_ahead(self, request: m.LookAhead) -> m.Lengthening:
+        """See how its cycles go on after the cut."""
+        run = self._run(self._seed, ProbeSettings(Detail.WATCHED, request.cut))
+        steady = steady_part(run.timeline)
+        return m.Lengthening(run.work, (steady and steady.lengthening) or 1.0)
 
     def finish(self) -> m.ProcessSummary:
         """Return the peak memory over all runs."""
