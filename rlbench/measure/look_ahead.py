@@ -11,7 +11,8 @@ from rlbench.stats.paired import speedup
 from rlbench.worker import messages as m
 
 _MUCH = 1.3  # for a gain and for a lengthening. One run's drift is less.
-_SECONDS = 5.0  # of training, in which a growing cost overtakes one that it hid behind
+# Seconds of training, and the lengthening below which the candidate has settled by then.
+_LOOKS = (8.0, 1.08), (25.0, _MUCH)
 
 
 def _ask(live: RunningArm, cut: Cut, needs_hooks: bool) -> m.Lengthening:
@@ -27,8 +28,9 @@ def slows_after_the_cut(baseline: RunningArm, candidate: RunningArm, needs_hooks
         return False
     if speedup(baseline.work, candidate.work, ALPHA).value < _MUCH:
         return False
-    further = Cut(search_seconds=candidate.arm.timeout / 2, least_seconds=_SECONDS)
-    ours = _ask(candidate, further, needs_hooks)
-    if ours.factor < _MUCH:
-        return False
+    for seconds, settled in _LOOKS:
+        further = Cut(search_seconds=candidate.arm.timeout / 2, least_seconds=seconds)
+        ours = _ask(candidate, further, needs_hooks)
+        if ours.factor < settled:
+            return False
     return ours.factor >= _MUCH * _ask(baseline, Cut(ours.steps), needs_hooks).factor

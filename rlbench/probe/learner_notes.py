@@ -45,6 +45,10 @@ class Point(enum.IntEnum):
     MOVE = 1
     SETTING = 2
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Early Pythons 3.11 would pickle it through `getattr`, which `decoded` refuses."""
+        return Point, (int(self),)
+
 
 class Stray(NamedTuple):
     """An update in which the follower was further from the leader than rounding usually is."""

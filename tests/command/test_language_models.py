@@ -64,7 +64,7 @@ def test_a_trainers_tokens_completions_and_rewards_are_its_own(project, trainer)
     assert (next(iter(counts)), found.sample.count) == ("tokens", tokens)
     assert (counts["episodes"], counts["updates"]) == (completions, 4)
     assert counts["prompt_tokens"] == 2 * completions
-    assert found.episodes.returns[-64:].mean() == pytest.approx(last_reward)
+    assert sum(found.episodes.returns[-64:]) / 64 == pytest.approx(last_reward)
     assert min(split.generating, split.scoring, split.updating) > 0
     assert found.sample.seconds < found.sample.untimed_seconds  # which has the loading
 

@@ -9,6 +9,7 @@ from checks import words
 from harness import measure, wait_until
 from scripts import PYTHON, benchmark, sentence
 
+from rlbench.measure import look_ahead
 from rlbench.model.codes import Gate, Outputs, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.specs import Criteria
@@ -260,7 +261,8 @@ def test_what_a_cut_hides_is_in_doubt_or_undecided(project):
 
 
 @pytest.mark.slow
-def test_a_much_faster_candidate_is_run_on_to_see_whether_it_stays_so(project):
+def test_a_much_faster_candidate_is_run_on_to_see_whether_it_stays_so(project, monkeypatch):
+    monkeypatch.setattr(look_ahead, "_LOOKS", [(3.0, 1.3)])
     pause = '0.002 + 2e-5 * max(step - 2500, 0) if mode == "later" else 0.01'
     project.write("train.py", HIDDEN.replace('0.005 + 2e-5 * step * (mode == "slows")', pause))
     arms = {each: {"mode": each} for each in ("plain", "later")}

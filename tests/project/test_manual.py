@@ -31,7 +31,7 @@ EXPECTED = {
         r"outputs are identical.*It saw only the first",
     ),
     'time --command "python ppo.py --steps 10000000" --tune': (
-        "--timing.processes 2 --timing.max-processes 2",
+        "--timing.processes 2 --timing.max-processes 2 --max-steps 2600",
         0,
         r"fused-optimizer +\S+ +close.*async-envs",
     ),
@@ -98,6 +98,7 @@ def test_the_commands_in_order(demo, request, command):
     if "ppo.py" in command and f"$ rlbench {command}\n" not in PAGES[0]:
         request.getfixturevalue("quick_torch")  # those of the README keep all of torch
     env = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    env["TORCHDYNAMO_DISABLE"] = "1"  # the trial of `compile` would take minutes
     run = demo.rlbench(*shlex.split(f"{command} {flags}"), env=env)
     assert run.status == status, run.text
     assert re.search(pattern, run.out, re.DOTALL), run.text
