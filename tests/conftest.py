@@ -39,6 +39,7 @@ LONGEST = (
     *("test_slurm", "test_commands", "test_lockstep", "test_edits", "test_lockstep_libraries"),
     *("test_manual", "test_stacks", "test_installed", "test_kills", "test_training"),
     *("test_dependencies", "test_bisect_and_history", "test_programs", "test_compare"),
+    *("test_language_models", "test_compiled", "test_ranks", "test_units", "test_campaign"),
     *("test_parkour", "test_quick"),
     *("test_driver", "test_faults", "test_switches", "test_backends", "test_published"),
     *("test_learning", "test_interpreters", "test_copies", "test_caching", "test_guide"),
