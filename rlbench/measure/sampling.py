@@ -73,7 +73,8 @@ class Supervisor:
         # If one arm's writes must be judged, all are, so that all pay the same.
         granted = sorted({folder for each in needs for folder in each.granted})
         self._experiment = replace(experiment, timing=self.timing)
-        baseline = warmups[0].found if self._experiment.candidates else None
+        compares_rates = experiment.candidates and not experiment.criteria.only_checks
+        baseline = warmups[0].found if compares_rates else None
         scripts = [each.found.script for each in warmups if each.found and each.found.script]
         for index, warmup in enumerate(warmups):
             if warmup.found is None:

@@ -82,6 +82,12 @@ def install(settings: ProbeSettings) -> None:
             library, functools.partial(_watch_envs, "recorder", "adapters", base, adapter)
         )
     when_imported("jax", _watch_jax)
+    for library, base, adapter in _JAX_ENV_BASES:
+        watch = functools.partial(_watch_envs, "jax_envs", "jax_adapters", base, adapter)
+        when_imported(library, functools.partial(_with_jax, watch))
+    for library, function in (("update", "watch_updates"), ("transform", "watch_transformations")):
+        watch = functools.partial(_hand_to, "optax_steps", function)
+        when_imported(f"optax._src.{library}", functools.partial(_with_jax, watch))
     for library, module, function in _OTHER_SEAMS:
         when_imported(library, functools.partial(_hand_to, module, function))
     when_imported("torch", _watch_weights)
@@ -112,11 +118,12 @@ def _watch_jax(jax: Any) -> None:
         return
     _hand_to("jax_runtime", "watch_jax", jax)
     _hand_to("jax_loops", "watch", jax)
-    for library, base, adapter in _JAX_ENV_BASES:
-        watch = functools.partial(_watch_envs, "jax_envs", "jax_adapters", base, adapter)
-        when_imported(library, watch)
-    for library, function in (("update", "watch_updates"), ("transform", "watch_transformations")):
-        when_imported(f"optax._src.{library}", functools.partial(_hand_to, "optax_steps", function))
+
+
+def _with_jax(act: Callable[[Any], None], library: Any) -> None:
+    """A library may be what imports JAX, so it is awaited from the start."""
+    if getattr(sys.modules.get("jax"), "__version_info__", _OLDEST_JAX) >= _OLDEST_JAX:
+        act(library)
 
 
 def _watch_weights(torch: Any) -> None:

@@ -267,9 +267,9 @@ class TrialSets:
                 print(f"{kind}: skipped, torch is not installed here", file=sys.stderr)
                 continue
             start = shlex.join([sys.executable, "training.py", change])
-            old, new = (
-                {"command": f"{start} {arm}", "max_steps": max_steps} for arm in ("old", "new")
-            )
+            cut = {"max_steps": max_steps, "probe": {"update": "training:update"}}
+            own = cut if max_steps else {}
+            old, new = ({"command": f"{start} {arm}", **own} for arm in ("old", "new"))
             yield from self._commands(kind, expected, old, new)
 
     def false_gains(self) -> Iterator[SelfCheckTrial]:

@@ -97,6 +97,11 @@ def make_learner() -> Callable[[], object]:
     return learn
 
 
+def update(learn: Callable[[], object]) -> None:
+    """A run that is cut names this in `probe.update`, since it must be seen to learn."""
+    learn()
+
+
 def evaluate(env: Track) -> None:
     """One episode, with a policy that takes no time."""
     env.reset()
@@ -127,7 +132,7 @@ def main() -> None:
                 if not has("overlap"):
                     upload.result()
             if step % cycle == 0:
-                learn()
+                update(learn)
                 if is_about("overlap"):
                     upload.result()
                 if has("evaluation"):
