@@ -72,13 +72,13 @@ def _start_copying() -> None:
     def to_host(array: Any) -> Any:
         if not is_there(array):
             return array
-        devices.add(getattr(array, "device", None))
+        devices.add(getattr(getattr(array, "device", None), "index", None))
         return array.to("cpu", non_blocking=True)
 
     calls = [(write, values.mapped(to_host, value)) for write, value in _deferred.calls]
     events = [cuda.Event() for _ in devices]
     for event, device in zip(events, devices):  # an event belongs to the current device
-        with cuda.device(device) if device else contextlib.nullcontext():
+        with contextlib.nullcontext() if device is None else cuda.device(device):
             event.record()
     _deferred.on_their_way.append((calls, events))
     _deferred.calls, _deferred.size = [], 0

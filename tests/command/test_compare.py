@@ -110,7 +110,12 @@ def test_the_example_computes_under_the_probe_what_it_does_alone(project):
     (row,) = json.loads(run.out)
     assert (row["status"], row["deterministic"]) == ("ok", True)
     assert row["counts"]["steps"] + row["counts"]["episodes"] == pytest.approx(2048, abs=4)
-    assert set(row["metrics"]) == {"startup_seconds", "env_share", "final_return"}
+    assert set(row["metrics"]) == {
+        "startup_seconds",
+        "shutdown_seconds",
+        "env_share",
+        "final_return",
+    }
 
 
 @slow

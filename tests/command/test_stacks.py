@@ -132,7 +132,7 @@ def test_counts_are_exact_in_every_kind_of_loop(project, tmp_path_factory, devic
     kept, command = tmp_path_factory.mktemp("kept") / "run", f"{PYTHON} play.py {devices}"
     for max_steps in (None, 10**6):
         run = watch_once(command, kept, probe={"env": "play:move"}, max_steps=max_steps)
-        assert run.count == 3 * 7 + 11 + 13 + 3 * 2 + 3 * 5 + devices * 3 * 17 + 1 + 20
+        assert run.total == 3 * 7 + 11 + 13 + 3 * 2 + 3 * 5 + devices * 3 * 17 + 1 + 20
 
 
 @slow

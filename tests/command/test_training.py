@@ -89,7 +89,7 @@ def test_a_script_with_no_env_is_compared_by_its_weights(project):
     assert (rate.update, skip.update, shorter.actual) == (1, 7, "49")
     results = compare(project, OFFLINE, "old", "fused")
     assert results.comparisons[0]["outputs"] == "close"
-    assert json.loads(results.summary[0]["counts"]) == {"runs": 1, "updates": 50}
+    assert json.loads(results.summary[0]["counts"]) == {"updates": 50}
     assert "the gradients and moves of all 50 updates agree" in sentence(results)
     assert "nothing-seen" not in results.summary[0]["warning_codes"]
 
@@ -211,7 +211,8 @@ def test_a_one_off_cost_is_named_with_the_step_at_which_it_pays_back_and_drawn(p
         """,
     )
     commands = (f"{PYTHON} train.py {each}" for each in ("eager", "compiled"))
-    run = project.rlbench("compare", *commands, "--max-steps", "200", "--report", "out")
+    flags = "--max-steps", "200", "--allow", "cut-short", "--report", "out"  # it has no learner
+    run = project.rlbench("compare", *commands, *flags)
     assert run.out.startswith("Accepted: B runs at 2.")
     assert int(run.out.partition("pays that back after about ")[2].split()[0]) in range(550, 660)
     assert (project.folder / "out/figures/compare-timeline.png").exists()
