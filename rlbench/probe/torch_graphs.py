@@ -19,7 +19,7 @@ from rlbench.probe.compiling import Compiling
 from rlbench.probe.log import EventKind
 from rlbench.worker.places import is_harness
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound="Callable[..., Any]")
 _ACTS = "_rlbench_acts"  # the attribute of a graph that lists what is done after each of its runs
 
 has_compiled = False
