@@ -80,7 +80,8 @@ def test_a_timed_run_has_the_graphs_of_a_plain_one(project, tmp_path_factory):
     params = {"environ": environ, "writable": [str(counters), environ["TORCHINDUCTOR_CACHE_DIR"]]}
     (case,) = measure(benchmark(f"{PYTHON} {arguments}", params)).typed.cases
     assert case.status == "ok", case.notes.reason
-    assert json.loads(counters.read_text()) == plain  # as the last run, a timed one, left them
+    *graphs, frames = json.loads(counters.read_text())  # as the last run, a timed one, left them
+    assert (graphs, frames <= plain[2]) == (plain[:2], True)  # the plain run had no cache
     assert (case.counts["steps"], case.counts["updates"]) == (8 * 30, 30)
     assert case.seconds.median < case.metrics["compile"].value
 
