@@ -15,7 +15,8 @@ from rlbench.model.timeline import Steady, Training
 from rlbench.stats.paired import speed_verdict
 
 _SAME_MIX = 0.02  # of all steps, for each group of envs
-_LENGTHENING = 1.1  # which a machine's drift gives one run at times, but not all
+# A busy machine lengthens one run's cycles by a tenth at times, but not those of three.
+_LENGTHENING, _RUNS_AGAINST_DRIFT, _LENGTHENING_OF_FEW_RUNS = 1.1, 3, 2.0
 _LEAST_ONE_OFF_SHARE, _LEAST_ONE_OFF_SECONDS = 0.1, 0.02  # of the steady part
 
 
@@ -47,7 +48,8 @@ def is_slowing(baseline: CaseResult, candidate: CaseResult) -> bool:
     """Whether the candidate's cycles lengthen beyond the baseline's, in every cut run or later."""
     old, new = ([e.lengthening or 1.0 for e in steady_parts(arm)] for arm in (baseline, candidate))
     pairs = list(zip(old, new, strict=False))
-    by_the_cut = pairs and all(ours >= _LENGTHENING * max(theirs, 1) for theirs, ours in pairs)
+    least = _LENGTHENING if len(pairs) >= _RUNS_AGAINST_DRIFT else _LENGTHENING_OF_FEW_RUNS
+    by_the_cut = pairs and all(ours >= least * max(theirs, 1) for theirs, ours in pairs)
     return bool(by_the_cut or candidate.notes.slows_later)
 
 

@@ -232,7 +232,7 @@ class Maze:
     def step(self, action):
         return 0, 1.0, False
 def learn():
-    time.sleep(0.005 + 2e-5 * step * (mode == "slows"))
+    time.sleep(0.005 + 6e-5 * step * (mode == "slows"))
 mode, env, kept = sys.argv[1], Maze(), []
 buffer = np.zeros(2**27 if mode == "reserves" else 1)
 for step in range(10**6):
@@ -264,7 +264,7 @@ def test_what_a_cut_hides_is_in_doubt_or_undecided(project):
 def test_a_much_faster_candidate_is_run_on_to_see_whether_it_stays_so(project, monkeypatch):
     monkeypatch.setattr(look_ahead, "_LOOKS", [(3.0, 1.3)])
     pause = '0.002 + 2e-5 * max(step - 2500, 0) if mode == "later" else 0.01'
-    project.write("train.py", HIDDEN.replace('0.005 + 2e-5 * step * (mode == "slows")', pause))
+    project.write("train.py", HIDDEN.replace('0.005 + 6e-5 * step * (mode == "slows")', pause))
     arms = {each: {"mode": each} for each in ("plain", "later")}
     results = measure(benchmark(f"{PYTHON} train.py {{mode}}", PROBE, compare=arms)).typed
     (found,) = results.comparisons
