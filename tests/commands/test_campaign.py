@@ -245,8 +245,8 @@ WRONG = {
     "start-up": ([MOVED, ("env, random", "time.sleep(0.4)\nenv, random")], "in-doubt", "start-up"),
     "exit": (
         [MOVED, ("env, random", "import atexit\natexit.register(time.sleep, 0.4)\nenv, random")],
-        "not-faster",  # its exit is on the clock
-        "try another idea",
+        "in-doubt",
+        "takes longer to exit",
     ),
     "crash": ([("time.sleep(PAUSE)", "1 / 0")], "failed", "ZeroDivisionError"),
 }
