@@ -180,6 +180,7 @@ _ARMS = _section(
         "--quick": _QUICK,
         "--outputs RULE": 'identical (default), exact, learning, ignore or "{atol: 1e-6}".',
         "--threshold RATIO": "The smallest speed-up that matters (default: 1.01).",
+        "--same-within RATIO": "A difference below this is `same` (under --quick: 1.05).",
         "--allow DOUBTS": "Doubts to waive.",
         "--measure METRICS": _MEASURE,
         "--learning-margin SHARE": "The share of the baseline's gain that may be lost.",

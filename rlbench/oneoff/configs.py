@@ -36,7 +36,7 @@ _MAX_SECONDS, _QUICK_SECONDS = 150, 60
 _QUICK_SAME_WITHIN = 1.05
 _BENCHMARK_KEYS = (
     *("require", "outputs", "threshold", "margin", "allow", "learning_margin", "max_seeds"),
-    *("target_return", "profile", "undecided", "at_most", "measure"),
+    *("target_return", "profile", "undecided", "at_most", "measure", "same_within"),
 )
 _ARRANGEMENT = ("params", "cases", "sweep", "exclude", "compare", "paired")
 _log = logging.getLogger(__name__)

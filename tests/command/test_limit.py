@@ -11,7 +11,10 @@ from rlbench.probe import limit
 
 
 def test_it_is_repeated_until_the_worker_acts_on_it(tmp_path):
-    script = f"from {limit.__name__} import Limit; Limit('.', 5, {os.getpid()}, int).count(5)"
+    script = (
+        "from rlbench.probe import limit, state; from rlbench.worker.stopwatch import Stopwatch\n"
+        f"state.clock = Stopwatch('clock'); limit.Limit('.', 5, {os.getpid()}, int).count(5)"
+    )
     received = []
     before = signal.signal(limit.SIGNAL, lambda *_: received.append(True))
     with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
