@@ -95,8 +95,8 @@ def test_every_command_with_an_output_is_run_and_shows_what_is_expected_of_it():
 def test_the_commands_in_order(demo, request, command):
     """`publish` and `verify` need the suite that has run before them."""
     flags, status, pattern = EXPECTED[command]
-    if "ppo.py" in command and command != next(iter(EXPECTED)):
-        request.getfixturevalue("quick_torch")  # the README's first keeps all of torch
+    if "ppo.py" in command and f"$ rlbench {command}\n" not in PAGES[0]:
+        request.getfixturevalue("quick_torch")  # those of the README keep all of torch
     env = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     env["TORCHDYNAMO_DISABLE"] = "1"  # the trial of `compile` would take minutes
     run = demo.rlbench(*shlex.split(f"{command} {flags}"), env=env)
