@@ -51,7 +51,6 @@ class TurnTaking:
         are_costly = every_run_starts_anew and takes_long(arms.values())
         self._is_checked = timing.turns is not None or are_costly
         self.slice_seconds: float | None = None
-        self._may_change = timing.turns is None
         self._given_up: float | None = None  # the slices, while whole runs are on trial
         if len(arms) > 1 and timing.resident == "all":
             if timing.turns == Turns.SLICES:
@@ -60,6 +59,8 @@ class TurnTaking:
                 self.slice_seconds = self._if_worthwhile(
                     _LONG_SLICE_SECONDS if are_costly else SLICE_SECONDS
                 )
+        # Even where a check then ends the slices, the first runs were taken in them.
+        self._may_change = timing.turns is None and bool(self.slice_seconds)
 
     @property
     def is_settled(self) -> bool:
@@ -71,7 +72,7 @@ class TurnTaking:
 
         Whole runs then take over. If they are no better and timing `may_go_on`, slices return.
         """
-        if self._may_change and went_wrong and self.slice_seconds:
+        if self._may_change and went_wrong:
             self._given_up, self.slice_seconds, self._may_change = self.slice_seconds, None, False
             return True
         given_up, self._given_up = self._given_up, None

@@ -62,6 +62,15 @@ def test_slices_are_used_only_where_they_favour_no_arm(costs, settings, length):
     assert chosen(costs, **settings) == length
 
 
+def test_a_first_run_that_differed_in_slices_is_made_again_even_if_a_check_has_ended_them():
+    turns = TurnTaking(Timing(), dict.fromkeys((0, 1), Calibration(1.0, 0, False)), True)
+    while_stopped = Sampled(RunSummary(Sample(0, 1, 0.5)), False)
+    whole = Sampled(RunSummary(Sample(0, 1, 1.0)), False)
+    turns.round(lambda length, _: dict.fromkeys((0, 1), while_stopped if length else whole))
+    assert turns.slice_seconds is None
+    assert [turns.change_after(went_wrong=True, may_go_on=True) for _ in range(2)] == [True, False]
+
+
 def arm(first=5.0, later=5.0, compiles=0, **changes):
     warm = WarmupResult(**dict.fromkeys(WarmupResult.__dataclass_fields__))
     known = {"first_over_second_run": first / later, "carryover": Carryover()}

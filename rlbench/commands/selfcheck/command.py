@@ -75,6 +75,8 @@ def _as_json(trial: SelfCheckTrial) -> dict[str, object]:
         "turns": trial.comparison.notes.turns,
         "truth": trial.truth,
         "verdict": trial.comparison.verdict,
+        "outputs": trial.comparison.outputs,
+        "difference": trial.comparison.difference,
         "accepted": trial.comparison.accepted,
         "doubts": trial.comparison.doubts,
         "speedup": trial.speedup.value,
