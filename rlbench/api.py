@@ -182,12 +182,10 @@ def compare_with(
         else:
             results = measure(config, "compare", context, command, cluster)
     is_written = not folder or _try_to_write(results, folder)
-    kept = None if configs.is_a_config(names[0]) else config
-    may_be_kept = not context.get("source")  # a config cannot name what came from a notebook
 
     def text() -> str:
         shown = folder if is_written else None
-        return Terminal().after_comparing(Overview(results), kept, arms, shown, may_be_kept)
+        return Terminal().after_comparing(Overview(results), configs.is_a_config(names[0]), shown)
 
     return Outcome(is_written and succeeded(results), results, text)
 

@@ -74,6 +74,12 @@ def quick_torch(monkeypatch):
 
 
 @pytest.fixture
+def quick_jax(monkeypatch):
+    """For scripts whose speed is not read. Optimising takes most of the time that JAX compiles."""
+    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+
+
+@pytest.fixture
 def host_for_a_gpu(monkeypatch):
     import without_a_gpu
 

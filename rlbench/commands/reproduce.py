@@ -16,10 +16,11 @@ from rlbench.model.codes import Status
 from rlbench.model.manifest import Manifest, MeasuredFile, TakenOut
 from rlbench.pipeline.launching import snakemake_call, split_configs
 from rlbench.pipeline.lock import lock_results
-from rlbench.publishing.derived import config_of, read_results
+from rlbench.publishing.derived import read_results
 from rlbench.publishing.folder import beside_results
 from rlbench.publishing.recovery import import_roots, recorded_revision, recover, unlike
 from rlbench.publishing.restoring import Restorer
+from rlbench.report.config_text import config_of
 from rlbench.report.escaping import as_line
 from rlbench.report.terminal import Terminal
 from rlbench.store.cache_entries import require_our_cache

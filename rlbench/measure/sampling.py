@@ -2,11 +2,10 @@
 
 import contextlib
 import functools
-import logging
 import pkgutil
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
@@ -18,6 +17,7 @@ from rlbench.measure.changed_lines import lines_not_run
 from rlbench.measure.environment import conditions
 from rlbench.measure.failure import Failure
 from rlbench.measure.gpu_watch import watching
+from rlbench.measure.interim import log_progress
 from rlbench.measure.load import CpuCounters
 from rlbench.measure.look_ahead import slows_after_the_cut
 from rlbench.measure.machine import fingerprint_for, node_id, survey_cpus
@@ -26,7 +26,7 @@ from rlbench.measure.process import Worker
 from rlbench.measure.readings import completed_readings, take_the_cold_compile
 from rlbench.measure.runner import runner_of
 from rlbench.measure.turns import Round, TurnTaking, takes_long
-from rlbench.model.codes import INTERIM, NewSeeds, Outputs, Status, StopReason
+from rlbench.model.codes import NewSeeds, Outputs, Status, StopReason
 from rlbench.model.commands import Clock
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
@@ -35,7 +35,6 @@ from rlbench.model.observations import RunSummary
 from rlbench.model.records import Fault, Instructions, Measurement, TimedArm, TimedProcess, Warmup
 from rlbench.stats import metrics
 from rlbench.stats.intervals import ALPHA
-from rlbench.stats.paired import speedup
 from rlbench.stats.stopping import Budget, Pair, balanced_orders, look_alpha, sample_until_settled
 from rlbench.store.records import read_record, write_record
 from rlbench.worker import messages as m
@@ -46,7 +45,6 @@ T = TypeVar("T")
 
 _SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
 _OF_A_START = STARTUP, COMPILE
-_log = logging.getLogger(INTERIM)
 
 
 class _TurnsChanged(Exception):
@@ -162,9 +160,13 @@ class Supervisor:
             deadline = max(deadline, time.monotonic() + (least - 1) * seconds)
 
         def add_process(process: int) -> list[Pair] | None:
+            started = time.monotonic()
             if (pairs := self._add_process(process)) is None:
                 return None
-            _log_estimates(self._names, pairs, look_alpha(least, most, candidates) if pairs else 1)
+            now = time.monotonic()
+            left = min((most - process - 1) * (now - started), deadline - now)
+            alpha = look_alpha(least, most, candidates) if pairs else 1
+            log_progress(self._names, process + 1, pairs, alpha, left)
             return list(pairs.values())
 
         def sample() -> Stopping:
@@ -456,17 +458,3 @@ def measured(
         supervisor.timing,
         supervisor.turns.slice_seconds,
     )
-
-
-def _log_estimates(names: Sequence[str], pairs: Mapping[int, Pair], alpha: float) -> None:
-    """Log each candidate's speed-up so far. `pairs` is keyed by candidate, and `names` by arm."""
-    if not (names and pairs and _log.isEnabledFor(logging.INFO)):
-        return
-    parts = []
-    for index, pair in pairs.items():
-        found, count = speedup(*pair, alpha), len(pair[0])
-        interval = "{:.3g}–{:.3g}×".format(*found.bounds) if found.bounds else "no interval yet"
-        parts.append(
-            f"{names[index]} runs at {found.value:.3f}× the speed of {names[0]} ({interval})"
-        )
-    _log.info("After %d %s, %s.", count, "process" if count == 1 else "processes", "; ".join(parts))

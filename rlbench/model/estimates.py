@@ -22,6 +22,11 @@ class Estimate:
         return [bound for bound in (self.low, self.high) if bound is not None]
 
     @property
+    def is_vague(self) -> bool:
+        """Whether its interval spans over tenfold, so that not even its first digit is known."""
+        return bool(self.bounds) and self.bounds[1] > 10 * self.bounds[0]
+
+    @property
     def spread(self) -> float | None:
         """How far the interval reaches down, as a share of the value."""
         return None if self.low is None else 1 - self.low / self.value

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -73,7 +72,7 @@ def run_tasks(plan: Plan, stages: Collection[Stage] = tuple(Stage)) -> None:
     tasks.sort(key=lambda task: list(Stage).index(task.stage))
     with contextlib.closing(Progress(plan)) as progress:
         for task in tasks:
-            if _log.isEnabledFor(logging.INFO) and sys.stderr.isatty():
+            if _log.isEnabledFor(logging.INFO):
                 progress.started(task.output)
             run_stage(task.stage, task.output)
             progress.finished(task.output)

@@ -67,7 +67,8 @@ def snakemake_call(
 ) -> tuple[list[str], dict[str, str]]:
     """The command and its environment."""
     # -P: a user's random.py or yaml.py in the working directory must not shadow a library.
-    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(SNAKEFILE)]
+    command = [sys.executable, "-P", "-m", "rlbench.pipeline.quiet_snakemake"]
+    command += ["--snakefile", str(SNAKEFILE)]
     command += ["--workflow-profile", str(BUNDLE / "profiles" / "default")]
     options = _with_shipped_profiles(options)
     if not _goes_to_a_cluster(options):  # there, --cores would limit the jobs in the queue

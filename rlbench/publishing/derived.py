@@ -3,20 +3,18 @@
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from rlbench import __version__
 from rlbench.analysis.summarise import summarise
-from rlbench.config.loader import as_yaml
 from rlbench.model.manifest import Manifest
 from rlbench.model.results import Results
 from rlbench.publishing.privacy import for_others
+from rlbench.report.config_text import config_text
 from rlbench.report.drawing import drawing_code
 from rlbench.report.escaping import as_line
 from rlbench.report.files import Report
 from rlbench.report.plotting import Canvas
 from rlbench.report.wording import Wording
-from rlbench.store.codec import to_plain
 from rlbench.store.folder import expecting_damage, read_sources
 
 _DRAWING = "drawing code"
@@ -49,15 +47,6 @@ def read_results(folder: Path) -> Results:
         return summarise(*sources)
 
 
-def config_of(manifest: Manifest) -> dict[str, Any]:
-    """The resolved config, in a form that runs."""
-    config = to_plain(manifest.config)
-    for timing in (each["timing"] for each in [config, *config["benchmarks"]]):
-        # The default may lie below `processes`; written out, that is an error.
-        timing["max_processes"] = max(timing["max_processes"], timing["processes"])
-    return config
-
-
 def _pins(heading: list[str], versions: Mapping[str, str]) -> bytes:
     pins = (f"{n}=={v}" for n, v in sorted(versions.items()) if not n.startswith("rlbench"))
     return "".join(f"{line}\n" for line in [*(f"# {line}" for line in heading), *pins]).encode()
@@ -84,8 +73,7 @@ def reproduction_files(manifest: Manifest) -> dict[str, bytes]:
     """What a published folder has for those who measure it again."""
     if manifest.published is None:
         return {}
-    config = as_yaml(config_of(manifest))
-    return {"config.yaml": config.encode(), **_requirements(manifest)}
+    return {"config.yaml": config_text(manifest).encode(), **_requirements(manifest)}
 
 
 @expecting_damage()

@@ -8,7 +8,6 @@ from matplotlib.ticker import EngFormatter, FuncFormatter
 
 from rlbench.analysis.benchmarks import Benchmark
 from rlbench.analysis.curves import curve, runs_of
-from rlbench.model.codes import Verdict
 from rlbench.model.cut import STEPS
 from rlbench.model.labels import grouped, show
 from rlbench.model.results import MeasuredCase
@@ -22,6 +21,7 @@ from rlbench.report.plotting import (
     short,
     spaced,
 )
+from rlbench.report.speedup_figure import speedup_figure
 from rlbench.report.training_figures import (
     draw_course,
     draw_errors,
@@ -31,11 +31,6 @@ from rlbench.report.training_figures import (
 )
 from rlbench.report.wording import Wording
 
-_VERDICT_COLOURS = {
-    Verdict.FASTER: "#009e73",
-    Verdict.SLOWER: "#d55e00",
-    Verdict.MISMATCH: "#b0004f",
-}
 _MOST_SERIES, _MOST_PANELS, _MOST_ROWS, _MOST_TIMELINES = 16, 12, 40, 8
 _HATCHES = ("", "////", "....", "\\\\\\\\", "xxxx")
 _MOST_CURVE_ROWS = _MOST_COURSES = 4
@@ -147,29 +142,9 @@ class Figures:
 
     def speedups(self) -> Figure:
         """Each comparison's speed-up with its interval, against the threshold."""
-        measured = [(each, each.speedup) for each in self.benchmark.comparisons if each.speedup]
-        shown, first = measured[:_MOST_ROWS], measured[0][0]
-        threshold, places = first.notes.rules.threshold, range(len(shown))
-        figure = self.canvas.figure(0.38 * len(shown) + 1.1)
-        axes = figure.subplots()
-        axes.axvspan(1 / threshold, threshold, color="#dddddd", label=self._say("band", threshold))
-        axes.axvline(1, color="#555555", linewidth=0.8)
-        for place, (comparison, speedup) in enumerate(shown):
-            colour = _VERDICT_COLOURS.get(comparison.verdict, "#555555")
-            errors, beside = error_bars([speedup]), axes.get_yaxis_transform()
-            axes.errorbar(speedup.value, place, xerr=errors, fmt="o", color=colour, capsize=3)
-            verdict = self._say("verdict", comparison)
-            axes.text(1.01, place, verdict, transform=beside, va="center", color=colour)
-        medians = [speedup.median for _, speedup in shown]
-        axes.plot(medians, places, "|", color="black", markersize=13, label=self._say("median"))
-        names = (self.benchmark.label(each.candidate) for each, _ in shown)
-        axes.set_yticks(places, [self.canvas.label(name, 0.3) for name in names])
-        axes.set(xscale="log", ylim=(len(shown) - 0.4, -0.6))
-        axes.set_xlabel(self._axis(self._say("speedup", short(first.baseline.notes.arm or ""))))
-        log_ticks(axes.xaxis, FuncFormatter(lambda value, _: f"{value:.4g}×"), self._most_ticks)
-        self.canvas.legend(figure, *axes.get_legend_handles_labels())
-        self._note_omitted(figure, len(shown), len(measured), "candidates")
-        return figure
+        rows = [(self.benchmark.label(c.candidate), c) for c in self.benchmark.comparisons]
+        baseline = short(self.benchmark.comparisons[0].baseline.notes.arm or "")
+        return speedup_figure(rows, self._say("speedup", baseline), self._wording, self.canvas)
 
     def timelines(self) -> Figure:
         """The samples of each comparison in the order in which they were taken."""

@@ -14,6 +14,7 @@ from rlbench.report.drawing import draw_all
 from rlbench.report.flame_graph import flame_graph, speedscope_file
 from rlbench.report.overview import Overview
 from rlbench.report.plotting import Canvas
+from rlbench.report.speedup_figure import speedup_figure
 from rlbench.report.view import ProfileFiles, Section
 from rlbench.report.wording import Wording
 from rlbench.store.codec import to_json, to_plain
@@ -21,6 +22,7 @@ from rlbench.store.folder import episode_rows, table_bytes
 from rlbench.store.rows import Row, derived_rows, function_row, sample_rows
 
 _CAMPAIGN_FIGURE = "figures/attempts"
+_ALL_SPEEDUPS = "figures/all--speedup"  # no benchmark's figure has two dashes
 
 
 class _LazyRows(Sequence[Row]):
@@ -99,7 +101,21 @@ class Report:
         pages = {"summary.md": others._page("summary.md", stems, canvas.forms[0])}
         for name in ("report.md", *self.wording.own_pages):
             pages[name] = self._page(name, stems, canvas.forms[-name.endswith(".tex")])
+        # Templates that an earlier release stored do not show this figure, and lack its words.
+        if any(_ALL_SPEEDUPS.encode() in page for page in pages.values()):
+            figures |= self._all_speedups(canvas)
         return self.tables() | pages | figures | self._profiles() | self._campaign(canvas)
+
+    def _all_speedups(self, canvas: Canvas) -> dict[str, bytes]:
+        rows = [
+            (each.full_label(comparison.candidate), comparison)
+            for each in self.overview.benchmarks
+            for comparison in each.comparisons
+        ]
+        with canvas.styled():
+            axis = self.wording.phrase("figures", "all_speedups")
+            images = canvas.images(speedup_figure(rows, axis, self.wording, canvas))
+        return {f"{_ALL_SPEEDUPS}.{form}": image for form, image in images.items()}
 
     @cached_property
     def _values(self) -> dict[str, Any]:
@@ -121,7 +137,9 @@ class Report:
             for section, by_kind in zip(self._sections, stems, strict=True)
         ]
         campaign = {"figure": f"{_CAMPAIGN_FIGURE}.{form}", "patches": list(self._patches)}
-        names = {"sections": sections, "campaign": campaign, **self._values}
+        own = [each.figures["speedup"] for each in sections if "speedup" in each.figures]
+        speedups = f"{_ALL_SPEEDUPS}.{form}" if own[1:] else next(iter(own), None)
+        names = {"sections": sections, "campaign": campaign, "speedups": speedups, **self._values}
         return self.wording.page(f"{name}.j2", **names).encode()
 
     @cached_property

@@ -20,20 +20,18 @@ def show_notes() -> None:
     log = logging.getLogger("rlbench")
     log.handlers, log.propagate = [_ToStandardError()], False
     log.setLevel(logging.INFO)
-    logging.getLogger(INTERIM).setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
 
 
 @contextlib.contextmanager
 def interim_estimates() -> Iterator[list[str]]:
-    """Shows them wherever standard error leads, and gives the list of those so far."""
+    """Give the list of the estimates that have been shown so far."""
     lines: list[str] = []
 
     def keep(record: logging.LogRecord) -> bool:
-        lines.append(as_line(record.getMessage()))
+        lines.extend(map(as_line, getattr(record, "estimates", ())))
         return True
 
     log = logging.getLogger(INTERIM)
-    log.setLevel(logging.INFO)
     log.addFilter(keep)
     try:
         yield lines

@@ -19,6 +19,12 @@ class ShownNumber:
 
     value: str
     interval: str | None
+    is_vague: bool = False
+
+    @property
+    def span(self) -> str | None:
+        """The interval, or words in its place if it is too wide to tell anything."""
+        return "too few runs to tell" if self.is_vague else self.interval
 
     def __str__(self) -> str:
         return self.value
@@ -50,7 +56,7 @@ def _shown(estimate: Estimate, scale: float, suffix: str) -> ShownNumber:
     low, high = bounds
     place = _last_place(value, low, high)
     interval = f"{_digits(low, place, math.floor)}–{_digits(high, place, math.ceil)}"
-    return ShownNumber(_digits(value, place) + suffix, interval + suffix)
+    return ShownNumber(_digits(value, place) + suffix, interval + suffix, estimate.is_vague)
 
 
 def rate(estimate: Estimate) -> ShownNumber:

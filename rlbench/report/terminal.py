@@ -1,9 +1,7 @@
 """What the commands print about results."""
 
 import io
-import math
 import textwrap
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +11,6 @@ import rich.table
 from rich.text import Text
 
 from rlbench.analysis.differences import Differences
-from rlbench.config.loader import as_yaml
-from rlbench.config.spelling import as_meant
 from rlbench.locations import TEMPLATES
 from rlbench.report.escaping import Escaped, as_line
 from rlbench.report.overview import Overview
@@ -40,10 +36,6 @@ def text_table(table: Table) -> Escaped:
     return Escaped("\n".join(line.rstrip() for line in text.getvalue().splitlines()))
 
 
-def _on_one_line(value: Mapping[str, Any]) -> str:
-    return as_yaml(value, width=math.inf, default_flow_style=True).strip()
-
-
 class Terminal(Wording):
     """The report's wording, and the pages that only a terminal shows."""
 
@@ -64,21 +56,10 @@ class Terminal(Wording):
         """What `rlbench time` prints."""
         return self.page("time.txt.j2", overview=overview).rstrip()
 
-    def after_comparing(
-        self,
-        overview: Overview,
-        config: Mapping[str, Any] | None,
-        arms: Mapping[str, Any] | None,
-        folder: Path | None,
-        may_be_kept: bool,
-    ) -> str:
-        """What `rlbench compare` prints. It offers any `config` as a suite that does the same."""
-        suite = None
-        if config:
-            (benchmark,) = as_meant(config)["benchmarks"]
-            suite = f"name: {config['name']}\nbenchmarks:\n  - {_on_one_line(benchmark)}"
-        names = {"suite": suite, "arms": _on_one_line(arms or {}), "may_be_kept": may_be_kept}
-        return self.page("compare.txt.j2", overview=overview, folder=folder, **names).rstrip()
+    def after_comparing(self, overview: Overview, is_of_a_suite: bool, folder: Path | None) -> str:
+        """What `rlbench compare` prints."""
+        names = {"overview": overview, "is_of_a_suite": is_of_a_suite, "folder": folder}
+        return self.page("compare.txt.j2", **names).rstrip()
 
     def what_went_wrong(self, overview: Overview) -> str:
         """Say why cases have no result. The text is empty if all have one."""

@@ -22,6 +22,7 @@ from rlbench.model.profiles import Stack
 from rlbench.model.results import Finding
 from rlbench.model.timeline import Training
 from rlbench.report import escaping, numbers
+from rlbench.report.config_text import config_text
 from rlbench.report.overview import Headline, Overview, RemarkOnCases
 from rlbench.report.table import Column, Table
 
@@ -105,7 +106,7 @@ NAMES: dict[type, str] = {
     profiles.FunctionTime: "function self_seconds total_seconds",
     Stack: "lane activity functions",
     function_changes.FunctionChange: "function before after change mostly_in",
-    numbers.ShownNumber: "value interval",
+    numbers.ShownNumber: "value interval span",
     Ledger: "kept",
     LedgerEntry: "kept",
     Table: "row text number columns rows",
@@ -123,6 +124,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "plural": numbers.plural,
     "singular": numbers.singular,
     "show": show,
+    "as_config": config_text,
     "metric": metrics.metric_named,
     "plateaus": rankings.plateaus,
     "policy_shares": rankings.policy_shares,

@@ -48,19 +48,21 @@ print("episodes", episodes)
 """
 
 
-def test_one_line_compares_the_work_tree_with_a_revision_and_says_how_to_keep_it(project):
+def test_one_line_compares_with_a_revision_and_its_report_has_the_suite(project, tmp_path_factory):
     project.write("walk.py", WALK)
     project.commit()
     project.edit("walk.py", "flip=-1", "flip=30")
-    run = project.rlbench(
-        "compare", "--base", "main", f"{PYTHON} walk.py", "--max-steps", "200", *BRIEFLY
-    )
+    report = tmp_path_factory.mktemp("report")
+    words = "--base", "main", f"{PYTHON} walk.py", "--max-steps", "200", "--report", report
+    run = project.rlbench("compare", *words, *BRIEFLY)
     assert (run.status, len(run.out.splitlines()) <= 15) == (1, True)
     assert run.out.startswith(
-        "Rejected: the outputs of work tree and main differ; at step 30 of env 2"
+        "Rejected: the outputs of work tree and main differ.\n  Where     at step 30 of env 2"
     )
     assert project.git("status", "--porcelain", "--ignored") == " M walk.py\n"
-    (kept,) = yaml.safe_load(run.out.partition("compare.yaml`:\n")[2])["benchmarks"]
+    assert ("Warming up" in run.err, "benchmarks:" in run.out) == (True, False)
+    page = (report / "report.md").read_text().partition("compare.yaml`.")[2]
+    (kept,) = yaml.safe_load(page.split("```")[1].removeprefix("text"))["benchmarks"]
     assert measure(kept).comparisons[0]["verdict"] == "mismatch"
 
 

@@ -92,7 +92,7 @@ def test_a_comparison_leaves_compiling_out_and_says_when_it_pays_back():
     (found,) = measure(benchmark("true", compare=arms, timing=timing)).typed.comparisons
     assert (found.outputs, found.speedup.value > 1.3) == ("identical", True)
     assert found.compiling.candidate > found.candidate.seconds.median
-    assert "That leaves out compiling, which takes compiled" in words(found)
+    assert "Compiling: left out; it takes compiled" in words(found)
 
 
 def test_a_function_that_keeps_compiling_is_named_and_stays_on_the_clock():

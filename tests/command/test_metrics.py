@@ -64,7 +64,7 @@ def test_a_leak_and_a_slow_start_are_named_unasked_and_drawn(project):
         "peak_memory",
         "startup",
     ]
-    assert ("Its peak memory is " in sentence(results), found.passed) == (True, None)
+    assert (" at its peak, against " in sentence(results), found.passed) == (True, None)
     assert (
         "memory-grows" in sound["warning_codes"],
         "memory-grows" in faulty["warning_codes"],

@@ -45,7 +45,7 @@ def test_auto_cuts_all_arms_at_the_end_of_a_cycle_after_learning_has_begun(proje
     (cut,) = {json.loads(row["counts"])["steps"] for row in results.summary}
     assert (cut % 50, 400 < cut < 1000) == (1, True)
     assert results.comparisons[0]["speedup"] == pytest.approx(2, rel=0.2)
-    assert f"It saw only the first {cut:.0f} steps of the training" in sentence(results)
+    assert f"Seen: only the first {cut:.0f} steps of the training" in sentence(results)
 
 
 def test_auto_names_the_flag_if_it_finds_no_cycles_and_leaves_a_short_script_whole(project):
@@ -142,7 +142,7 @@ def test_ctrl_c_prints_what_is_known_as_undecided(project):
         assert run.wait(30) == 130
     last = (project.folder / "run.log").read_text().splitlines()[-1]
     assert last.startswith("Undecided: it was interrupted. After ")
-    assert "the speed of A (" in last
+    assert "as fast as A (" in last
 
 
 # Each line that is marked runs only after the cut, if at all.

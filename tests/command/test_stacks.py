@@ -99,7 +99,7 @@ for _ in range(1500):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[slow] * (name not in PYTHON_ENVS)) for name in SCRIPTS]
 )
-def test_conformance(project, tmp_path_factory, monkeypatch, name):
+def test_conformance(project, tmp_path_factory, monkeypatch, quick_jax, name):
     for path, text in (STAND_INS | {"play.py": SCRIPTS[name]}).items():
         project.write(path, text)
     if name == "stable-baselines3":
@@ -127,7 +127,7 @@ def test_conformance(project, tmp_path_factory, monkeypatch, name):
 
 @slow
 @pytest.mark.parametrize("devices", [1, 2])
-def test_counts_are_exact_in_every_kind_of_loop(project, tmp_path_factory, devices):
+def test_counts_are_exact_in_every_kind_of_loop(project, tmp_path_factory, quick_jax, devices):
     project.write("play.py", LOOPS)
     kept, command = tmp_path_factory.mktemp("kept") / "run", f"{PYTHON} play.py {devices}"
     for max_steps in (None, 10**6):

@@ -213,7 +213,7 @@ def test_a_one_off_cost_is_named_with_the_step_at_which_it_pays_back_and_drawn(p
     commands = (f"{PYTHON} train.py {each}" for each in ("eager", "compiled"))
     flags = "--max-steps", "200", "--allow", "cut-short", "--report", "out"  # it has no learner
     run = project.rlbench("compare", *commands, *flags)
-    assert run.out.startswith("Accepted: B runs at 2.")
+    assert run.out.startswith("Accepted: B is 2.")
     assert int(run.out.partition("pays that back after about ")[2].split()[0]) in range(550, 660)
     assert (project.folder / "out/figures/compare-timeline.png").exists()
     assert project.rlbench("regenerate", "out", "--output", "again").status == 0

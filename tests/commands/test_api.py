@@ -134,7 +134,7 @@ rlbench.compare(Slow, fast, timing={FEW})
     )
     assert {each["msg_type"] for each in messages} == {"status", "execute_input", "execute_result"}
     assert "the outputs are identical" in shown["text/markdown"]
-    assert re.search(r"fast runs at.*runs/s", shown["text/plain"], re.DOTALL)
+    assert re.search(r"fast is .*runs/s", shown["text/plain"], re.DOTALL)
 
 
 GAE = """

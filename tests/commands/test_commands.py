@@ -183,6 +183,7 @@ def test_selfcheck_finds_a_planted_gain_and_a_wrong_output(project):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("quick_torch")
 def test_selfcheck_accepts_no_false_gain_and_doubts_no_honest_one(project):
     run = project.rlbench("selfcheck", "--sets=false-gains", "--json")
     # Only a verdict needs more than the first processes, and these are held to their doubts.
@@ -198,6 +199,7 @@ def test_selfcheck_accepts_no_false_gain_and_doubts_no_honest_one(project):
         "a launcher whose actors overlap",
         *HONEST_GAINS_OF_A_SCRIPT,
     ]
+    assert [trial for trial in honest if trial["outputs"] not in ("identical", "close")] == []
     assert (run.status, brief.status) == (0, 0)
 
 

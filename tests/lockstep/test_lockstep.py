@@ -105,6 +105,23 @@ def test_nor_do_the_long_rows_of_a_tensor(project):
     assert "from update 41, the gradient of head." in words([*found.values()][1])
 
 
+# In one update, the gradient of one of the two biases is nearly zero.
+NEARLY_ZERO = """
+import sys, torch
+torch.set_num_threads(1), torch.manual_seed(0)
+bias = torch.nn.Parameter(torch.randn(2))
+optimiser = torch.optim.Adam([bias], 1e-3)
+for update in range(1, 41):
+    bias.grad = torch.tensor([1.0, 1e-4 if update == 30 else 0.5]) + 1e-4 * (sys.argv[1] == "new")
+    optimiser.step()
+"""
+
+
+def test_an_element_that_is_nearly_zero_by_chance_is_held_to_its_usual_size(project):
+    (found,) = check(project, NEARLY_ZERO, "old", "new").values()
+    assert (found.outputs, found.difference.compared.tipped_gradients) == ("close", None)
+
+
 def test_a_layer_whose_gradient_is_all_rounding_is_no_difference(project):
     assert list(outputs(check(project, LOPSIDED, "idle", "idle own")).values()) == ["unverified"]
 

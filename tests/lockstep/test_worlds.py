@@ -153,7 +153,9 @@ def test_check_on_the_command_line_and_in_the_api(project):
     assert project.git("status", "--porcelain", "--ignored") == " M train.py\n"
     outcome = rlbench.check(command, f"{command} late", report="kept")
     assert (outcome.passed, list(outcome.comparisons.verdict)) == (False, ["mismatch"])
-    assert str(outcome).startswith("Rejected: the outputs of B and A differ; at step 251")
+    assert str(outcome).startswith(
+        "Rejected: the outputs of B and A differ.\n  Where     at step 251"
+    )
     assert list(rlbench.load("kept").comparisons.outputs) == ["differ"]
     with pytest.raises(ValueError, match="use `rlbench compare` for that"):
         rlbench.check(command, command, outputs="ignore")

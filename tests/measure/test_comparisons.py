@@ -123,7 +123,7 @@ def test_outputs_and_verdicts(many):
 def test_the_report_explains_each_decision(many):
     files = Report(many.typed).files(many.typed)
     report = files.pop("report.md").decode().replace("\\", "")
-    assert "the outputs of wrong and base differ; outputs['x'] at index [5] is 0.91275" in report
+    assert "wrong and base differ.\n  - Where: outputs['x'] at index [5] is 0.91275" in report
     assert "the largest error is 1e-09" in report
     assert "carries differs from itself" in report
     assert "different amounts of work: 0.5 against 1 rows a run" in report
@@ -138,13 +138,13 @@ def test_the_report_explains_each_decision(many):
 def test_what_needs_a_decision_comes_first_and_the_short_form_keeps_it(many):
     files = Report(many.typed).files(many.typed)
     findings = files["report.md"].decode().split("\n## ")[1].splitlines()
-    lines = [line for line in findings if line.startswith("- ")]
-    assert ["Failed:" in line for line in lines] == [True] * 2 + [False] * 10
-    assert ["Rejected: " in line for line in lines[2:]] == [True] * 3 + [False] * 7
-    gates = ["FAILED" in line for line in lines[2:]]
+    rows = [line for line in findings if line.startswith("| ")][2:]
+    assert ["| rejected |" in row for row in rows] == [True] * 3 + [False] * 7
+    gates = ["FAILED" in row for row in rows]
     assert gates == sorted(gates, reverse=True)
     short = files["summary.md"].decode().splitlines()
-    assert (len(short), short[2:12]) == (15, lines[:10])
+    assert ["Failed:" in line for line in short[2:12]] == [True] * 2 + [False] * 8
+    assert (len(short), ["Rejected: " in line for line in short[4:8]]) == (15, [1, 1, 1, 0])
     assert "2 more findings" in short[12]
     assert "![" not in "".join(short)
 

@@ -75,7 +75,7 @@ def test_it_stops_a_pull_request_and_updates_one_comment(tmp_path):
     run = step(
         "Compare", COMMAND="sh score.sh $(touch hacked)", COMMIT=commit, MARGIN="1.1", FLAGS=flags
     )
-    assert (run.status != 0, "The gate not-slower FAILED" in run.out) == (True, True), run.text
+    assert (run.status != 0, "not-slower FAILED" in run.out) == (True, True), run.text
     assert step("Show the summary").status == 0
     assert "score" in (temp.folder / "page").read_text()
     for _ in range(2):

@@ -28,7 +28,7 @@ EXPECTED = {
     'compare --base main "python ppo.py --steps 10000000" --quick': (
         "--timing.processes 1 --timing.max-processes 1",
         0,
-        r"outputs are identical.*It saw only the first",
+        r"outputs are identical.*Seen +only the first",
     ),
     'time --command "python ppo.py --steps 10000000" --tune': (
         "--timing.processes 2 --timing.max-processes 2 --max-steps 2600",
@@ -36,7 +36,7 @@ EXPECTED = {
         r"fused-optimizer +\S+ +close.*async-envs",
     ),
     'time --command "python ppo.py"': (ONE, 0, r"steps/s .* start-up +env's share +final return"),
-    'compare --base main "python ppo.py"': (ONE, 0, r"outputs are identical.*To keep it as a"),
+    'compare --base main "python ppo.py"': (ONE, 0, r"outputs are identical.*final return"),
     'check "python ppo.py --steps 4096" "python ppo.py --steps 4096 --learning-rate 0.0009"': (
         "",
         1,
@@ -95,8 +95,8 @@ def test_every_command_with_an_output_is_run_and_shows_what_is_expected_of_it():
 def test_the_commands_in_order(demo, request, command):
     """`publish` and `verify` need the suite that has run before them."""
     flags, status, pattern = EXPECTED[command]
-    if "ppo.py" in command and f"$ rlbench {command}\n" not in PAGES[0]:
-        request.getfixturevalue("quick_torch")  # those of the README keep all of torch
+    if "ppo.py" in command and command != next(iter(EXPECTED)):
+        request.getfixturevalue("quick_torch")  # the README's first keeps all of torch
     env = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     env["TORCHDYNAMO_DISABLE"] = "1"  # the trial of `compile` would take minutes
     run = demo.rlbench(*shlex.split(f"{command} {flags}"), env=env)

@@ -160,7 +160,7 @@ def test_rewording_every_template_leaves_it_verifying_and_regenerating_its_own_t
         shutil.copytree(ROOT / part, later / part)
     for template in (later / "workflow/templates").glob("*.j2"):
         text = template.read_text()
-        for old in ("runs at", "One process gives", "95% interval", "per second", "## Findings"):
+        for old in ("as fast as", "One process gives", "95% interval", "per second", "## Findings"):
             text = text.replace(old, f"{old} REWORDED")
         template.write_text(text)
     before, env = contents(copy), {**os.environ, "PYTHONPATH": str(later)}
@@ -200,7 +200,7 @@ def scale_column(path, name):
 
 def test_verify_sees_edits_behind_fresh_checksums(copy, capsys):
     report = (copy / "report.md").read_text()
-    (copy / "report.md").write_text(report.replace("runs at ", "runs at 1", 1))
+    (copy / "report.md").write_text(report.replace("× as fast", "1× as fast", 1))
     with Image.open(copy / "figures/pair-speedup.png") as image:
         image.paste("red", (5, 5, 8, 8))
         image.save(copy / "figures/pair-speedup.png")

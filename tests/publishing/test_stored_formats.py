@@ -72,7 +72,7 @@ def test_a_number_edited_in_format_1_is_caught_behind_fresh_checksums(project, c
 @pytest.mark.parametrize(
     ("template", "expected"),
     [
-        (None, "# Results of the first release\n\n## Findings\n\n- **planted**"),
+        (None, "# Results of the first release\n\n## Findings\n\n| benchmark | candidate |"),
         (
             "{{ manifest.name }} {{ summary[0].unit }} {{ comparisons[0].candidate }}\n"
             "{% for s in sections %}{{ s.benchmark.name }} {{ s.figures | list | length }} "

@@ -59,8 +59,14 @@ def test_tables_are_folded_away_below_the_findings(reference):
 @pytest.mark.parametrize(
     ("change", "opening"),
     [
-        ({}, "mujoco runs at 3.2× the speed of motrixsim (2.4–4.4×), and the outputs were not"),
-        ({"verdict": Verdict.SLOWER, "speedup": Speedup(0.5, 0.45, 0.55)}, "mujoco runs at 0.50×"),
+        ({}, "mujoco is 3.2× as fast as motrixsim (2.4–4.4×). Result: the outputs were not"),
+        ({"verdict": Verdict.SLOWER, "speedup": Speedup(0.5, 0.45, 0.55)}, "mujoco is 0.50×"),
+        ({"speedup": Speedup(30, 2, 450)}, "mujoco is 30× as fast as motrixsim (at least 2×; too"),
+        (
+            {"speedup": Speedup(3, 2e-21, 4e20), "verdict": Verdict.INCONCLUSIVE},
+            "Inconclusive: mujoco is 3× as fast as motrixsim (too few runs to tell).",
+        ),
+        ({"outputs": Outputs.IDENTICAL, "passed": False}, "Failed a gate: mujoco is 3.2×"),
         ({"verdict": Verdict.INCONCLUSIVE}, "Inconclusive: mujoco"),
         ({"outputs": Outputs.IDENTICAL}, "Accepted: mujoco"),
         ({"outputs": Outputs.UNVERIFIED}, "Faster, but not accepted: mujoco"),

@@ -5,7 +5,7 @@ Its executor waits 10 s longer after each poll in which no job has ended, to spa
 
 import sys
 
-if "snakemake" in sys.orig_argv[1:4]:
+if any(word.endswith("snakemake") for word in sys.orig_argv[1:4]):
     from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
 
     interval = RemoteExecutor.next_seconds_between_status_checks

@@ -16,6 +16,9 @@ from rlbench.oneoff.direct import measure_suite, suite_from
 _ORIGIN = "campaign"  # stands for the config in error messages
 _START, _BEST = "the start", "the best"
 _CONFIRMATION_LENGTH = 10  # times that of a try which was cut
+# A comparison stops once its verdict is clear, but this one's figure is the claim. Three processes
+# leave its interval about three times as wide.
+_CONFIRMATION_PROCESSES = 6
 
 
 class CampaignRuns:
@@ -54,11 +57,13 @@ class CampaignRuns:
             for key in ("learning_margin", "max_seeds"):
                 config["benchmarks"][0].pop(key, None)
             return checking.check(config, state.context, state.command, state.cluster)
-        longer: Config = {}
+        longer: Config = {"timing": {}}
+        if not {"processes", "max_processes"} & state.benchmark["timing"].keys():
+            longer["timing"]["processes"] = _CONFIRMATION_PROCESSES
         if cut := max(each.cut_at or 0 for each in state.kept) or state.cut_at:
             given = {"timeout": Timing.timeout} | state.benchmark["timing"]
             limits = (key for key in ("timeout", "max_seconds") if key in given)
-            longer["timing"] = {key: _CONFIRMATION_LENGTH * given[key] for key in limits}
+            longer["timing"] |= {key: _CONFIRMATION_LENGTH * given[key] for key in limits}
             longer["params"] = {"max_steps": _CONFIRMATION_LENGTH * cut}
         return self._measure(self._suite(self._config(arms, longer)))
 

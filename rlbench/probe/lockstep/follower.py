@@ -31,6 +31,10 @@ _CLEAR_STRAYS = 32  # more than this many, and one in a hundred updates, leave n
 _MOST_ERRORS = 128  # points of the report's figure
 
 
+def _for_a_median(values: Any) -> Any:
+    return weights.sample_of(values.reshape(-1), _FOR_A_MEDIAN)
+
+
 class FollowingTensor:
     def __init__(self, tensor: Description, layer: defaultdict[Point, float]) -> None:
         self.description = tensor
@@ -38,7 +42,7 @@ class FollowingTensor:
         self.pieces: list[Piece] | None = None  # empty if the leader has no such tensor
         self.counts: Counter[Point] = Counter()
         self.usual = dict.fromkeys(Point, 0.0)
-        self.latest_length = 0.0
+        self.usual_elements: Any = 0.0  # the same for a sample of its gradient's elements
         self.largest_settings: dict[str, float] = {}
 
 
@@ -62,10 +66,8 @@ class _Gap(NamedTuple):
         if self.elements is None:
             return error
         theirs, ours = self.elements
-        # Each element is stretched as the whole tensor would be to its usual length.
-        sizes = abs(theirs) * (usual / (self.tensor.latest_length or math.inf))
         least = floor / math.sqrt(math.prod(self.tensor.description.shape))
-        shares = np.sort(abs(ours - theirs) / np.maximum(sizes, least))
+        shares = np.sort(abs(ours - theirs) / np.maximum(self.tensor.usual_elements, least))
         return max(error, float(shares[len(shares) // 2]))
 
 
@@ -118,7 +120,10 @@ class Follower:
             return None
         theirs, size = found
         tensor.usual[point] = max(size, _MEMORY * tensor.usual[point])
-        tensor.layer[point], tensor.latest_length = max(size, tensor.layer[point]), size
+        tensor.layer[point] = max(size, tensor.layer[point])
+        if point is Point.GRADIENT:
+            sizes = abs(_for_a_median(theirs))
+            tensor.usual_elements = np.fmax(sizes, _MEMORY * tensor.usual_elements)
         self._gaps.append(gap := self._gap(tensor, values, theirs))
         if point is Point.MOVE and (jitter := role.own().jitter):
             signs = np.roll(fingerprints.pattern(theirs.size), index).reshape(theirs.shape)
@@ -173,11 +178,9 @@ class Follower:
         if not is_a_gradient and size < math.inf:
             others = (piece.leader.tensor for piece in tensor.pieces or [])
             spacing = max(each.spacing for each in (tensor.description, *others)) * length(theirs)
-        theirs, ours = (weights.sample_of(each.reshape(-1)) for each in (theirs, ours))
         if is_a_gradient and size < math.inf:
-            elements = np.array(
-                [weights.sample_of(e, _FOR_A_MEDIAN) for e in (theirs, ours)], float
-            )
+            elements = np.array([_for_a_median(each) for each in (theirs, ours)], float)
+        theirs, ours = (weights.sample_of(each.reshape(-1)) for each in (theirs, ours))
         at = int(np.argmax(np.nan_to_num(abs(ours - theirs), nan=math.inf)))
         return _Gap(tensor, size, spacing, (float(theirs[at]), float(ours[at])), elements)
 
