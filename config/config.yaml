@@ -1,7 +1,15 @@
 name: default
-title: Environments, rollouts and traversals
+title: A training script, environments, rollouts and traversals
 seed: 0
 benchmarks:
+  - name: ppo-script
+    workload: command
+    params: {max_steps: 6144}
+    compare:
+      as it is: {command: python examples/ppo.py}
+      without argument checks: {command: python examples/ppo.py --no-validate}
+    timing: {processes: 4, max_processes: 5}
+
   - name: cartpole
     workload: steps
     params: {env: CartPole-v1, steps: 128}
@@ -11,27 +19,20 @@ benchmarks:
       device: [cpu, cuda]
     exclude:
       - {backend: [numba, numpy, gymnasium], device: cuda}
+    paired: true
 
   - name: gymnasium-vectorization
     workload: steps
     params: {env: CartPole-v1, backend: gymnasium, num_envs: 2, steps: 128, cpus: 2}
     sweep:
       vectorization: [sync, async, vector_entry_point]
+    paired: true
 
   - name: policies
     workload: steps
     params: {env: CartPole-v1, backend: numpy, num_envs: 1024, steps: 128}
     sweep:
       policy: [random, mlp]
-
-  - name: numpy-against-gymnasium
-    workload: steps
-    params: {env: CartPole-v1, num_envs: 4096, steps: 32}
-    compare:
-      gymnasium: {backend: gymnasium}
-      numpy: {backend: numpy}
-    # They draw different start states. Parity, not a digest, shows that the task is the same.
-    outputs: ignore
 
   - name: rollout
     workload: pesten-rollout
@@ -45,9 +46,11 @@ benchmarks:
     params: {traversals: 8}
     sweep:
       engine: [sequential, interleaved]
+    paired: true
 
   - name: parkour
     workload: steps
     params: {env: parkour, num_envs: 1024, steps: 16}
     sweep:
       backend: [numba, torch]
+    paired: true
