@@ -27,7 +27,7 @@ def test_actionlint_accepts_the_manuals_workflow_with_it(project, tmp_path_facto
     home = tmp_path_factory.mktemp("lint") / "env"
     create = "micromamba", "create", "-qy", "-p", home, "-c", "conda-forge", "actionlint"
     assert project.call(*create).status == 0
-    workflow = (ROOT / "docs/gates.md").read_text().split("```yaml\n")[1].split("```")[0]
+    workflow = (ROOT / "docs/guide/gate.md").read_text().split("```yaml\n")[1].split("```")[0]
     project.write(".github/workflows/speed.yml", workflow.replace("OWNER/rlbench@COMMIT", "./ours"))
     project.write("ours/action.yml", (ROOT / "action.yml").read_text())
     project.commit()

@@ -9,8 +9,9 @@ import pytest
 from demo_repository import make_demo_repository
 from harness import BIN, ONCE, ROOT
 
-NAMES = "scripts", "judge-a-change", "same-agent", "speed-ups", "envs", "gates", "publishing"
-PAGES = [(ROOT / path).read_text() for path in ("README.md", *map("docs/{}.md".format, NAMES))]
+GUIDE = [f"docs/guide/{name}.md" for name in ("time", "judge", "faster", "gate", "suite")]
+PATHS = "README.md", *GUIDE, "docs/speed-ups.md", "docs/envs.md"
+PAGES = [(ROOT / path).read_text() for path in PATHS]
 SHOWN = {
     command: output
     for page in PAGES
@@ -23,7 +24,7 @@ ONE = f"{SHORT} --timing.processes 1 --timing.max-processes 1"
 SUITE = f"--config {shlex.quote(f'timing={json.dumps(ONCE)}')}"
 SLOWDOWN = "--max-steps 8000 --timing.samples 2"
 
-# For each command in the pages' order: those flags, the status, and what it must print.
+# For each command in the order that they are run: those flags, the status, and what it must print.
 EXPECTED = {
     'compare --base main "python ppo.py --steps 10000000" --quick': (
         "--timing.processes 1 --timing.max-processes 1",
@@ -36,7 +37,6 @@ EXPECTED = {
         r"fused-optimizer +\S+ +close.*async-envs",
     ),
     'time --command "python ppo.py"': (ONE, 0, r"steps/s .* start-up +env's share +final return"),
-    'compare --base main "python ppo.py"': (ONE, 0, r"outputs are identical.*final return"),
     'check "python ppo.py --steps 4096" "python ppo.py --steps 4096 --learning-rate 0.0009"': (
         "",
         1,
@@ -85,7 +85,7 @@ def demo(shared_project):
 
 
 def test_every_command_with_an_output_is_run_and_shows_what_is_expected_of_it():
-    assert list(SHOWN) == list(EXPECTED)
+    assert SHOWN.keys() == EXPECTED.keys()
     for command, (_, _, pattern) in EXPECTED.items():
         assert re.search(pattern, SHOWN[command], re.DOTALL), command
 
