@@ -20,17 +20,36 @@ def tie_jobs_to_this_process(workflow: Any) -> None:
     os.environ[PARENT_VARIABLE] = str(os.getpid())
     is_main = threading.current_thread() is threading.main_thread()
     if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-        signal.signal(signal.SIGINT, lambda *_: _interrupt_jobs(workflow))
+        submitted = _submissions()
+        signal.signal(signal.SIGINT, lambda *_: _interrupt_jobs(workflow, submitted))
 
 
-def _interrupt_jobs(workflow: Any) -> None:
+def _submissions() -> list[Any]:
+    """Return a list to which each job that goes to a cluster will be added."""
+    from snakemake_interface_executor_plugins.executors.remote import RemoteExecutor
+
+    submitted, report = [], RemoteExecutor.report_job_submission
+
+    def report_and_keep(executor: Any, job_info: Any, *rest: Any, **named: Any) -> None:
+        submitted.append(job_info)
+        report(executor, job_info, *rest, **named)
+
+    RemoteExecutor.report_job_submission = report_and_keep
+    return submitted
+
+
+def _interrupt_jobs(workflow: Any, submitted: list[Any]) -> None:
     """Snakemake would wait for them, if the signal came to it alone and not from a terminal."""
     below = tree.descendants_of(os.getpid())
     jobs = (pid for pid in below if "rlbench.pipeline.jobs" in tree.command_line(pid))
     tree.signal_each(jobs, signal.SIGTERM)
-    # A cluster's executor cancels its jobs, then waits up to minutes for its poller to wake.
     with contextlib.suppress(AttributeError):
-        workflow.scheduler._executor.wait_thread.join = lambda: None
+        executor = workflow.scheduler._executor
+        # A cluster's executor would wait up to minutes for its poller to wake.
+        executor.wait_thread.join = lambda: None
+        # It would also cancel nothing during a poll, which takes the jobs off its own list.
+        cancel, is_finished = executor.cancel_jobs, workflow.dag.finished
+        executor.cancel_jobs = lambda _: cancel([e for e in submitted if not is_finished(e.job)])
     raise KeyboardInterrupt
 
 

@@ -72,7 +72,7 @@ def with_sbx(tmp_path_factory):
     return {"environ": {"PYTHONPATH": str(libraries)}}
 
 
-def test_sbx(project, with_sbx, quick_jax):
+def test_sbx(project, with_sbx):
     found = check(project, SBX, "old", "rescaled", "late", params=with_sbx)
     assert outputs(found) == {"rescaled": "close", "late": "differ"}
     assert (found["late"].difference.part, found["late"].difference.update > 150) == (

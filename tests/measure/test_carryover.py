@@ -24,3 +24,19 @@ def test_only_a_helper_or_less_waiting_makes_a_head_start(after_a_pause, helpers
     runs = itertools.cycle([after_a_pause, usual])
     check = CarryoverCheck(lambda _: next(runs), lambda _: BackgroundActivity(helpers))
     assert check.after([usual] * 3, usual.seconds).head_start == has_a_head_start
+
+
+def test_a_backlog_is_found_even_if_its_helper_caught_up_between_the_samples():
+    queued = [0.0]
+
+    def take(runs):
+        queued[0] += 0.002 * runs.count
+        return run(0.2 * runs.count, 0)
+
+    def watch(_):
+        left, queued[0] = queued[0], 0.0
+        return BackgroundActivity(1, left)
+
+    sample = Sample(0, 20, 0.004, cpu_seconds=0.004, background_seconds=0.04)
+    found = CarryoverCheck(take, watch).after([sample] * 10, 0.0002)
+    assert found.never_rests

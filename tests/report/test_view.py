@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 
 import pytest
 from edited_results import FIXTURES
+from jinja2 import nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from rlbench.model.codes import Obstacle, Outputs
@@ -86,3 +87,13 @@ def test_doubts_waivers_and_obstacles_are_findings_with_a_severity():
         assert [(each.code, each.severity) for each in found[key].findings] == findings
         assert found[key].accepted == accepted
     assert found["gated", "silent"].outputs == Outputs.UNVERIFIED
+
+
+def test_no_macro_uses_a_name_that_it_lacks():
+    """Jinja would notice only on the branch that uses the name."""
+    environment, templates = Wording().environment, read_templates()
+    for name in (each for each in templates if each.endswith(".txt.j2")):
+        tree = environment.parse(templates[name])
+        known = {each.name for each in tree.find_all(nodes.Macro)} | set(environment.globals)
+        called = (each.node for each in tree.find_all(nodes.Call))
+        assert {each.name for each in called if isinstance(each, nodes.Name)} <= known, name

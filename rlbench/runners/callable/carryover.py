@@ -17,6 +17,7 @@ _TRIALS = 3
 _BUSY_LIMIT_SECONDS = 0.5  # thread pools spin for up to 0.2 s
 _AWAKE_LIMIT_SECONDS = 0.15  # a thread that polls would keep us waiting for ever
 _NEGLIGIBLE = 0.01  # of the clocked time
+_CATCH_UP = 0.1  # of the clocked time; less could not explain a gain worth doubting
 _LEAST_RUNS = 4  # for a backlog to stand out from what one run leaves
 _BUSY_JITTER_SECONDS, _AWAKE_JITTER_SECONDS = 0.01, 0.09
 _WAITS = 0.98  # CPU over wall time, below which a run waits for something
@@ -78,16 +79,23 @@ class CarryoverCheck:
     def after(self, samples: list[Sample], run_seconds: float) -> Carryover:
         """Find what carries over from `samples`, which were taken back to back just now."""
         left = self._rest()
+        runs, clocked = sum(s.runs for s in samples), sum(s.seconds for s in samples)
+        # On a busy machine the pauses between samples are long, and helpers catch up in them.
+        if left.came_to_rest and sum(s.background_seconds for s in samples) > _CATCH_UP * clocked:
+            self._take(Runs(runs))
+            left = self._rest()
         if not left.came_to_rest or not (self._polls or left.fell_silent):
             return Carryover(never_rests=True)
-        runs, clocked = sum(s.runs for s in samples), sum(s.seconds for s in samples)
         waits = sum(s.cpu_seconds for s in samples) < _WAITS * clocked
         has_helpers = left.helpers > 0
         lingers = left.busy_seconds > _NEGLIGIBLE * clocked or (
             not self._polls and left.awake_seconds > _AWAKE_JITTER_SECONDS
         )
+        backlog = self._backlog(left, runs, run_seconds) if lingers else 0.0
+        if backlog > run_seconds:  # while runs follow each other, its helper can never catch up
+            return Carryover(never_rests=True)
         return Carryover(
-            self._backlog(left, runs, run_seconds) if lingers else 0.0,
+            backlog,
             head_start=(waits or has_helpers) and self._has_head_start(run_seconds, has_helpers),
         )
 

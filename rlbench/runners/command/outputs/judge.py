@@ -225,7 +225,7 @@ class CommandJudge(OutputsJudge):
                         held.has_our_callbacks,
                     )
             found = own.difference or self._of_held_runs(ending, entrant, entrant, own.varying)
-            if found.note is Obstacle.UNMATCHED:  # both may have ended before a first update
+            if found.outputs == Outputs.UNVERIFIED:  # both may have ended before a first update
                 again = self._compare_free(entrant.reference, self._watch_again(entrant))
                 found = again.other_start or found
             self._following_itself[index] = own._replace(difference=found)
