@@ -159,7 +159,7 @@ class Carryover:
     """What one run leaves to the time after it."""
 
     backlog_seconds: float = 0.0  # per run: work that piles up in the background
-    never_rests: bool = False  # the background was still at work when we stopped waiting
+    never_rests: bool = False  # the background cannot keep up, or was at work when we gave up
     head_start: bool = False  # a run is quicker after a pause than after another run
 
 

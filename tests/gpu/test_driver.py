@@ -207,7 +207,7 @@ def test_the_gpu_is_recorded_and_an_idle_one_is_warned_of(results, rows, shared_
 
 def test_an_arm_that_differs_from_itself_is_given_a_tolerance(rows, shared_project):
     assert gpu_warnings(rows["noisy"]) == ["unrepeatable-on-gpu"]
-    finding = next(line for line in shared_project.report().splitlines() if "noisy-arm**" in line)
+    finding = shared_project.report().split("\n## noisy-arm\n")[1].split("\nWorkload:")[0]
     for text in rows["noisy"]["warnings"], finding:
         assert all(words in text for words in ("atomics", "cuDNN", "atol: 0.001"))
 

@@ -101,7 +101,7 @@ def compared(shared_project):
 
 
 def test_the_report_names_the_planted_function_as_text(compared):
-    findings = compared.report().partition("\n## work")[0]
+    findings = compared.report().partition("\nWorkload:")[0]
     assert r"a\<b\>\&\*c\*\|" in findings
     assert "usual" not in findings
 

@@ -133,7 +133,7 @@ def test_figures_drawn_side_by_side_are_those_drawn_in_turn(project):
     results = read_results(project.folder / "again")
     in_turn = Report(results).files(results)
     drawn = {name: image for name, image in in_turn.items() if name.endswith(".png")}
-    assert len(drawn) == 18
+    assert (len(drawn), "figures/all--speedup.png" in drawn) == (19, True)
     assert [n for n in drawn if (project.folder / "again" / n).read_bytes() != drawn[n]] == []
 
 
