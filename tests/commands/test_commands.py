@@ -194,7 +194,8 @@ def test_selfcheck_accepts_no_false_gain_and_doubts_no_honest_one(project):
         "a launcher that does not wait",
         *FALSE_GAINS_OF_A_SCRIPT,
     ]
-    assert [trial["trial"] for trial in honest if not trial["doubts"]] == [
+    assert [trial for trial in honest if trial["doubts"]] == []
+    assert [trial["trial"] for trial in honest] == [
         *HONEST_GAINS,
         "a launcher whose actors overlap",
         *HONEST_GAINS_OF_A_SCRIPT,

@@ -22,7 +22,7 @@ _LEAST_RUNS = 4  # for a backlog to stand out from what one run leaves
 _BUSY_JITTER_SECONDS, _AWAKE_JITTER_SECONDS = 0.01, 0.09
 _WAITS = 0.98  # CPU over wall time, below which a run waits for something
 _QUICKER = 0.98
-_HEAD_START_TRIALS = 4
+_HEAD_START_TRIALS = 8  # on a shared CPU, a run that follows a pause is often quicker by chance
 _LONGEST_PAUSE_SECONDS = 0.1
 
 
@@ -76,21 +76,24 @@ class CarryoverCheck:
         awake_limit = 0.0 if self._polls else _BUSY_LIMIT_SECONDS
         return self._watch(WatchBackground(_BUSY_LIMIT_SECONDS, awake_limit))
 
+    def _stays_awake(self, left: BackgroundActivity) -> bool:
+        return not self._polls and left.awake_seconds > _AWAKE_JITTER_SECONDS
+
     def after(self, samples: list[Sample], run_seconds: float) -> Carryover:
         """Find what carries over from `samples`, which were taken back to back just now."""
         left = self._rest()
         runs, clocked = sum(s.runs for s in samples), sum(s.seconds for s in samples)
-        # On a busy machine the pauses between samples are long, and helpers catch up in them.
-        if left.came_to_rest and sum(s.background_seconds for s in samples) > _CATCH_UP * clocked:
-            self._take(Runs(runs))
+        # On a busy machine, helpers catch up in the pauses between samples, and a stall can look
+        # like a helper that stays awake. So either sign is put to runs with no pause between them.
+        caught_up = sum(s.background_seconds for s in samples) > _CATCH_UP * clocked
+        if left.came_to_rest and (caught_up or self._stays_awake(left)):
+            self._take(Runs(runs, share_clock=True))
             left = self._rest()
         if not left.came_to_rest or not (self._polls or left.fell_silent):
             return Carryover(never_rests=True)
         waits = sum(s.cpu_seconds for s in samples) < _WAITS * clocked
         has_helpers = left.helpers > 0
-        lingers = left.busy_seconds > _NEGLIGIBLE * clocked or (
-            not self._polls and left.awake_seconds > _AWAKE_JITTER_SECONDS
-        )
+        lingers = left.busy_seconds > _NEGLIGIBLE * clocked or self._stays_awake(left)
         backlog = self._backlog(left, runs, run_seconds) if lingers else 0.0
         if backlog > run_seconds:  # while runs follow each other, its helper can never catch up
             return Carryover(never_rests=True)
