@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import tempfile
 
@@ -50,6 +51,15 @@ LONGEST = (
 def pytest_collection_modifyitems(items):
     ranks = {name: rank for rank, name in enumerate(LONGEST)}
     items.sort(key=lambda item: ranks.get(item.path.stem, len(LONGEST)))
+
+
+@pytest.fixture(autouse=True)
+def silent_library():
+    """A test that calls the command's `main` leaves its notes switched on."""
+    yield
+    log = logging.getLogger("rlbench")
+    log.handlers, log.propagate = [], True
+    log.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

@@ -86,7 +86,8 @@ def test_the_report_opens_with_findings_and_ends_with_its_command(smoke, shared_
     headings = [line[3:] for line in report.splitlines() if line.startswith("## ")]
     warned = any(row["warnings"] != "[]" for row in shared_project.results("smoke").summary)
     assert headings == [
-        *("Findings", "cartpole", *["Warnings"] * warned, "Integrity", "Machine", "Reproduce"),
+        *("Findings", "cartpole", *["Warnings"] * warned, "Integrity", "Terms"),
+        *("Machine", "Reproduce"),
     ]
     assert "snakemake --cores 8 --configfile smoke.yaml" in report
     assert "(figures/cartpole-throughput.png)" in report
