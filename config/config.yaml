@@ -6,7 +6,7 @@ benchmarks:
     workload: command
     params: {max_steps: 6144}
     compare:
-      as it is: {command: python examples/ppo.py}
+      with argument checks: {command: python examples/ppo.py}
       without argument checks: {command: python examples/ppo.py --no-validate}
     timing: {processes: 4, max_processes: 5}
 
