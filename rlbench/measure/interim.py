@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from rlbench.model.codes import INTERIM
-from rlbench.model.labels import roughly
+from rlbench.model.labels import TOO_FEW_RUNS, roughly
 from rlbench.stats.paired import speedup
 from rlbench.stats.stopping import Pair
 
@@ -22,7 +22,7 @@ def log_progress(
     parts = []
     for index, pair in pairs.items():
         found = speedup(*pair, alpha)
-        interval = "too few runs to tell"
+        interval = TOO_FEW_RUNS
         if found.bounds and not found.is_vague:
             interval = "{:.3g}–{:.3g}×".format(*found.bounds)
         parts.append(f"{names[index]} is {found.value:.3f}× as fast as {names[0]} ({interval})")

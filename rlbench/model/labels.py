@@ -58,6 +58,9 @@ def labels_of(combinations: Iterable[Combination]) -> dict[tuple[str | None, int
     return labels
 
 
+TOO_FEW_RUNS = "too few runs to tell"  # stands for an interval that says nothing
+
+
 def roughly(seconds: float) -> str:
     """Word a duration in seconds, minutes or hours."""
     if seconds < 57.5:

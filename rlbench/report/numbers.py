@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rlbench.model.estimates import Estimate
+from rlbench.model.labels import TOO_FEW_RUNS
 
 NOTHING = "–"
 _PREFIXES = ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"))
@@ -24,7 +25,7 @@ class ShownNumber:
     @property
     def span(self) -> str | None:
         """The interval, or words in its place if it is too wide to tell anything."""
-        return "too few runs to tell" if self.is_vague else self.interval
+        return TOO_FEW_RUNS if self.is_vague else self.interval
 
     def __str__(self) -> str:
         return self.value
