@@ -4,6 +4,7 @@ python quick_trials.py TRIALS [ARMS...]
 
 A start is the script's own time to its first step. A gain and a loss are planted as a wait in each
 step, which is a share of the time that the script itself has taken since the last.
+`gain-loaded` runs beside the load of `rlbench selfcheck --load`.
 """
 
 import contextlib
@@ -17,6 +18,7 @@ from statistics import median
 from typing import Any
 
 import rlbench
+from rlbench.commands.selfcheck.competitor import competing_load
 
 SCRIPT = (Path(__file__).parents[1] / "examples/ppo.py").read_text()
 COMMAND = f"{sys.executable} ppo.py --steps 10000000"
@@ -38,6 +40,7 @@ ARMS: dict[str, tuple[float, float, str, dict[str, Any]]] = {
     "equal": (0, 0, "ppo.py", {}),
     "equal-gated": (0, 0, "ppo.py", GATE),
     "gain": (0.15, 0, "ppo.py", {}),
+    "gain-loaded": (0.15, 0, "ppo.py", {}),
     "loss-gated": (0, 0.1, "ppo.py", GATE),
     "equal-metrics": (0, 0, "ppo.py", {"at_most": {"peak_memory": 1.1, "step_p50": 1.1}}),
 }
@@ -65,11 +68,13 @@ def main(trials: str, *names: str) -> None:
             start = start or rlbench.time(command=COMMAND, max_steps=64).summary.startup_seconds[0]
             for _ in range(int(trials)):
                 before = time.perf_counter()
-                outcome = rlbench.compare(COMMAND, base="main", quick=True, **flags)
+                with competing_load() if name.endswith("-loaded") else contextlib.nullcontext():
+                    outcome = rlbench.compare(COMMAND, base="main", quick=True, **flags)
                 seconds.append(time.perf_counter() - before)
                 row = outcome.comparisons.iloc[0]
                 answers[f"{row.verdict}, accepted {row.accepted}, passed {row.passed}"] += 1
-                print(f"  {seconds[-1]:.0f} s: {row.low:.3f} to {row.high:.3f}", flush=True)
+                interval = f"{row.low:.3f} to {row.high:.3f}"
+                print(f"  {seconds[-1]:.0f} s: {row.verdict}, {interval}", flush=True)
         print(f"{name}: {dict(answers)}, in {median(seconds) / start:.1f} starts of {start:.1f} s")
 
 

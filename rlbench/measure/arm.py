@@ -159,7 +159,7 @@ class Arm(contextlib.ExitStack):
             self.workspace.path_for_workers(path), experiment.criteria.kept_bytes
         )
         is_compared = bool(experiment.candidates) and experiment.criteria.compares_values
-        only_looks = bool(experiment.prose or experiment.criteria.only_checks)
+        only_looks = bool(experiment.looks_first or experiment.criteria.only_checks)
         may_be_cut = experiment.candidates and runner_of(self.spec).may_be_cut(self.spec)
         is_traced = may_be_cut and not (only_looks or self.plan)
         traced = statements_to_trace(experiment.arms, self.index) if is_traced else []
@@ -176,7 +176,10 @@ class Arm(contextlib.ExitStack):
             baseline = try_record(self._attempt.warmup(0), Warmup)
             if baseline and baseline.found and baseline.found.script:
                 return Cut(baseline.found.script.max_steps)
-        return Cut(search_seconds=min(experiment.timing.max_seconds, self.timeout) / 2)
+        # A rough answer needs few processes, and then one more narrows it most.
+        starts = 0.5 if experiment.criteria.same_within else 1.0
+        seconds = min(experiment.timing.max_seconds, self.timeout) / 2
+        return Cut(search_seconds=seconds, starts=0.0 if experiment.looks_first else starts)
 
     def _use_seeds(self, low: int, high: int) -> None:
         limit = self._instructions.seed_limit
@@ -229,7 +232,9 @@ class Arm(contextlib.ExitStack):
             if self.facts.setdefault(key, value) != value:
                 kind, name = parts_of(key)
                 if kind not in _NAMES:
-                    raise Failure(f"{name or 'Python'} changed while the case was being measured")
+                    raise Failure(
+                        f"{name or 'Python'} changed while the case was being measured; run again"
+                    )
                 self.facts[key] = CHANGED_IN_USE
 
     def facts_and_fault(self, failure: Failure) -> tuple[Facts | None, Fault]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rlbench.measure.revisions import ChangedFiles
-from rlbench.measure.unchanged import LoadedText
+from rlbench.measure.unchanged import reach_of
 from rlbench.model.records import Warmup
 from rlbench.model.script import Statement
 from rlbench.model.specs import CaseSpec
@@ -86,11 +86,11 @@ def lines_not_run(arms: tuple[CaseSpec, CaseSpec], warmups: Sequence[Warmup]) ->
     files, found = ChangedFiles(*arms), []
     hunks = [each for each in _hunks(files) if not ran.issuperset(each.old + each.new)]
     sides = range(2) if hunks else ()
-    loaded = [LoadedText(arms[side], warmups[side].facts or {}, files, side) for side in sides]
+    loaded = [reach_of(arms[side], warmups[side].facts or {}, files, side) for side in sides]
     for name, old, new in hunks:
         was_dead = ran.isdisjoint(old) and not ran.isdisjoint(new)  # and the change calls it
         not_run = [e for e in new if e not in ran] or [e for e in old if e not in ran]
         is_live = not (was_dead and ran.issuperset(new))
-        if is_live and any(each.has_read(name) or each.can_import(name) for each in loaded):
+        if is_live and any(each.has_read(name) or each.names(name) for each in loaded):
             found += [f"{name}:{each.first}" for each in not_run]
     return list(dict.fromkeys(found))

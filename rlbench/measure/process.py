@@ -115,7 +115,7 @@ class Worker:
         except OSError as error:
             self._channel.close()
             os.close(self._output)
-            raise Failure(f"cannot start {python}: {error.strerror}") from None
+            raise Failure(f"cannot start {python}: {error.strerror}; check `python`") from None
         finally:
             theirs.close()
             os.close(their_output)
@@ -226,7 +226,10 @@ class Worker:
     def _death(self) -> Failure:
         asked, activity, code = self._asked, self._asked.activity, self._status_within(5)
         if code is None:
-            return Failure(f"the workload closed the worker's channel during {activity}")
+            return Failure(
+                f"the workload closed the worker's channel during {activity}; "
+                "have it close only the files that it opened"
+            )
         if asked is Launch:
             self._drain_output()
             last_words = self._head.decode(errors="replace").strip().rpartition("\n")[2]

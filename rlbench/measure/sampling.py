@@ -434,7 +434,7 @@ class Supervisor:
         process.health = last.health or process.health
         live.arm.confirm_files(worker)
         if not any(sample.count for sample in process.samples):
-            raise Failure(f"counts() reported 0 {live.warm.unit}, so there is no rate")
+            raise Failure(f"counts() reported 0 {live.warm.unit}, so there is no rate; mend it")
         process.readings = completed_readings(process, live.warm)
         if not live.arm.starts_cold:
             take_the_cold_compile(process, live.warm, is_first=len(live.processes) == 1)

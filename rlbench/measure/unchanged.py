@@ -4,8 +4,8 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
+from rlbench.measure.reach import Reach
 from rlbench.measure.revisions import ChangedFiles, apart_from_its_files
 from rlbench.model.codes import Fact
 from rlbench.model.observations import Facts
@@ -24,14 +24,17 @@ _DECIDES_VERSIONS = re.compile(
     r"|^environment.*\.ya?ml$|^\.python-version$",
     re.IGNORECASE,
 )
-_IMPORTS_BY_NAME = re.compile(rb"\b(import_module|__import__|runpy|pkgutil|spec_from_file_\w+)\b")
-_LARGEST_TEXT_BYTES = 2**22  # a larger file is data, and names no module
+
+
+def decides_versions(path: str) -> bool:
+    """Whether a file says which libraries are installed, as requirements and locks do."""
+    return bool(_DECIDES_VERSIONS.search(os.path.basename(path)))
 
 
 def is_for_people(path: str) -> bool:
     """Whether a file is prose or a picture."""
     is_text_or_image = is_prose(f"/{path}") or _IMAGE.search(path)
-    return bool(is_text_or_image) and not _DECIDES_VERSIONS.search(os.path.basename(path))
+    return bool(is_text_or_image) and not decides_versions(path)
 
 
 def differ_only_in_files(experiment: Experiment) -> bool:
@@ -62,13 +65,6 @@ def _paths_in(facts: Facts, spec: CaseSpec) -> Iterator[tuple[Fact, str, str | N
             yield kind, path, value
 
 
-def prose_cannot_matter(experiment: Experiment, facts: Facts) -> bool:
-    """Whether the `facts` of one watched warm-up show that it used none of the changed prose."""
-    root = os.path.abspath(next(arm.copy.origin for arm in experiment.arms if arm.copy))
-    prose = list(map(os.path.abspath, experiment.prose or []))
-    return _uses_none(experiment.arms[arm_to_watch(experiment)], facts, root, prose, prose)
-
-
 def _uses_none(
     spec: CaseSpec, facts: Facts, root: str, changed: list[str], one_sided: list[str]
 ) -> bool:
@@ -94,10 +90,13 @@ def _may_match(path: str, pattern: str) -> bool:
 
 
 def is_unchanged(experiment: Experiment, warmups: Sequence[Warmup]) -> bool:
-    """Whether neither arm's warm-up used a file in which the two differ, or could use one later."""
+    """Whether no warm-up used a file in which the two arms differ, or could use one later.
+
+    That of `arm_to_watch` is enough: until it uses such a file, the other arm would do the same.
+    """
     if not differ_only_in_files(experiment) or experiment.criteria.only_checks:
         return False
-    if not all(each.found and each.facts for each in warmups):
+    if not (all(each.found for each in warmups) and warmups[arm_to_watch(experiment)].facts):
         return False
     files = ChangedFiles(*experiment.arms)
     names, root = files.names, str(files.origin)
@@ -113,9 +112,9 @@ def is_unchanged(experiment: Experiment, warmups: Sequence[Warmup]) -> bool:
             return False
         has_other_seeds = experiment.criteria.learning or experiment.timing.fresh_inputs
         if has_other_seeds or (script and script.is_cut):
-            loaded = LoadedText(spec, facts, files, side)
+            reach = reach_of(spec, facts, files, side)
             later = (e for e in names if not is_for_people(e))
-            if any(not name.endswith(".py") or loaded.can_import(name) for name in later):
+            if any(not name.endswith(".py") or reach.names(name) for name in later):
                 return False
     return True
 
@@ -123,41 +122,13 @@ def is_unchanged(experiment: Experiment, warmups: Sequence[Warmup]) -> bool:
 def _always_counts(name: str, files: ChangedFiles) -> bool:
     """No fact names a library's files, or those that are used through a link."""
     is_a_link = any(map(os.path.islink, files.versions(name)))
-    decides_versions = _DECIDES_VERSIONS.search(os.path.basename(name))
-    return bool(is_a_link or decides_versions or is_library(f"/{name}"))
+    return is_a_link or decides_versions(name) or is_library(f"/{name}")
 
 
-class LoadedText:
-    """The project's files that a run has read, its command, and all Python that those name."""
-
-    def __init__(self, spec: CaseSpec, facts: Facts, files: ChangedFiles, side: int) -> None:
-        root, origin = files.roots[side], str(files.origin)
-        paths = (path for kind, path, _ in _paths_in(facts, spec) if kind is Fact.FILE)
-        unread = [root / os.path.relpath(e, origin) for e in paths if is_within(e, origin)]
-        self._read = {str(each.relative_to(root)) for each in unread}
-        self._is_blind = any(parts_of(key)[0] is Fact.PROJECT for key in facts)
-        self._words = set(re.findall(rb"\w+", os.fsencode(repr(spec.args))))
-        others = [root / name for name in files.all_in(side) if name.endswith(".py")]
-        while unread:
-            for text in map(_text_of, unread):
-                self._is_blind |= bool(_IMPORTS_BY_NAME.search(text))
-                self._words.update(re.findall(rb"\w+", text))
-            unread = [each for each in others if self._names(each)]
-            others = [each for each in others if not self._names(each)]
-
-    def _names(self, path: Path) -> bool:
-        module = path.parent.name if path.stem in ("__init__", "__main__") else path.stem
-        return self._words.issuperset(re.findall(rb"\w+", os.fsencode(module)))
-
-    def has_read(self, name: str) -> bool:
-        """Whether the run opened this file of the project."""
-        return name in self._read
-
-    def can_import(self, name: str) -> bool:
-        """Whether the rest of the run might load this Python file."""
-        return self._is_blind or self._names(Path(name))
-
-
-def _text_of(path: Path) -> bytes:
-    is_text = path.is_file() and path.stat().st_size <= _LARGEST_TEXT_BYTES
-    return path.read_bytes() if is_text else b""
+def reach_of(spec: CaseSpec, facts: Facts, files: ChangedFiles, side: int) -> Reach:
+    """Return what the rest of a watched run could load."""
+    origin = str(files.origin)
+    paths = (path for kind, path, _ in _paths_in(facts, spec) if kind is Fact.FILE)
+    read = [os.path.relpath(path, origin) for path in paths if is_within(path, origin)]
+    is_blind = any(parts_of(key)[0] is Fact.PROJECT for key in facts)
+    return Reach(spec, files.roots[side], files.all_in(side), read, is_blind)

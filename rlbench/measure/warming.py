@@ -71,7 +71,7 @@ class WarmUp(ABC):
                 arm.set_up(worker, seed)
                 lowest = self._reference_run(worker, seed)
                 ends.append(arm.finish(worker))
-        if not self._experiment.prose:  # if it turns out to need timing, it is warmed up again
+        if not self._experiment.looks_first:  # if it needs timing after all, it is warmed up again
             self._refuse_resuming(highest)
         arm.workspace.note_lent([path for end in ends for path in end.lent])
         uses_gpu = self._uses_its_gpu(watch.found())

@@ -18,3 +18,4 @@ class Cut(NamedTuple):
     cut_points: int | None = None  # before those steps, for a compiled run that counts no steps
     search_seconds: float | None = None  # for which `max_steps: auto` looks for the steps
     least_seconds: float = 0.0  # of training, before which it does not look
+    starts: float = 1.0  # how much steady training it looks for, in times the run's start-up

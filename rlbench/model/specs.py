@@ -175,7 +175,7 @@ class Experiment:
     site: str | None = None  # the cluster that the planner sends it to
     are_peers: bool | None = optional()  # lone cases under `paired`, so none is a baseline
     measures: list[str] | None = optional()  # the metrics that cost runs, and are asked for
-    prose: list[str] | None = optional()  # the files in which its arms differ, if all are prose
+    looks_first: bool | None = optional()  # in one run, at whether it uses what has changed
 
     @property
     def candidates(self) -> range:
@@ -197,7 +197,7 @@ class Experiment:
         """The cache folder of its seeds, which leaves out how they are judged and for how long."""
         timing = Timing(resident=self.timing.resident, turns=self.timing.turns)
         return self._key_of(
-            ["seeds", replace(self, timing=timing, criteria=Criteria(), prose=None)]
+            ["seeds", replace(self, timing=timing, criteria=Criteria(), looks_first=None)]
         )
 
     def _key_of(self, value: object) -> str:

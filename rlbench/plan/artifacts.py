@@ -18,8 +18,8 @@ from rlbench.model.folders import Artifact, ArtifactAttempt
 from rlbench.model.keys import canonical, key_of
 from rlbench.model.records import Build, GitTree, MadeArtifact, Recipe, SourceRecipe
 from rlbench.model.specs import Case, CaseSpec, Combination, ProjectCopy
+from rlbench.plan.likely_unused import is_likely_unused
 from rlbench.plan.pins import Pins, disputed, pins_of
-from rlbench.plan.prose import prose_between
 from rlbench.plan.pythons import PythonChoice, why_no_worker
 from rlbench.store.files import next_folder
 from rlbench.worker.files import file_digest
@@ -91,7 +91,8 @@ class Artifacts:
                 pins = disputed(list(map(self._pins_of, old.arms)))
                 cases = tuple(replace(case, pins=pins[case.index] or None) for case in cases)
             experiment = replace(old, arms=new)
-            experiment = replace(experiment, prose=prose_between(experiment, str(RESULTS)))
+            if is_likely_unused(experiment, str(RESULTS)):
+                experiment = replace(experiment, looks_first=True)
             return replace(combination, experiment=experiment, cases=cases)
 
         return replace(self._suite, combinations=tuple(map(resolved, combinations)))

@@ -182,7 +182,7 @@ class _StoredAttempt:
     def _needs_timing_now(self) -> bool:
         """Whether nothing was timed, and a file has changed since that the runs might use later."""
         stopping = self.measurement and self.measurement.stopping
-        if self.experiment.prose or not (stopping and stopping.reason == StopReason.UNCHANGED):
+        if not (stopping and stopping.reason == StopReason.UNCHANGED):
             return False
         return not is_unchanged(self.experiment, list(self.warmups.values()))
 

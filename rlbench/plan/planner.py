@@ -90,7 +90,7 @@ class Plan:
         else:
             warm = self.seeds.get(key, progress)
             cold = {arm: warm.attempt.warmup(arm) for arm in arms if arm not in warm.warmed}
-            cold = {} if experiment.prose else cold  # one watched run may be all that it needs
+            cold = {} if experiment.looks_first else cold  # that one run may be all that it needs
             for arm, output in cold.items():
                 # All arms are cut where the baseline's warm-up has found enough cycles.
                 follows = runner_of(spec := experiment.arms[arm]).finds_its_cut(spec)

@@ -7,7 +7,7 @@ from pathlib import Path
 from rlbench.measure.machine import fingerprint_for, node_id
 from rlbench.measure.sampling import Supervisor, measured
 from rlbench.measure.seeds import LearningSeeds
-from rlbench.measure.unchanged import arm_to_watch, is_unchanged, prose_cannot_matter
+from rlbench.measure.unchanged import arm_to_watch, is_unchanged
 from rlbench.model.codes import Stage, Status, StopReason
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt, Corpus
@@ -40,11 +40,11 @@ def run(output: Path) -> None:
 
 def measure(attempt: Attempt, instructions: Instructions) -> None:
     """Write the attempt's record of its timed runs."""
-    if instructions.experiment.prose:
+    if instructions.experiment.looks_first:
         if record := _if_unchanged(attempt, instructions):
             return write_record(attempt.measure, record)
         instructions = replace(
-            instructions, experiment=replace(instructions.experiment, prose=None)
+            instructions, experiment=replace(instructions.experiment, looks_first=None)
         )
         _warm_up(attempt, instructions)
     if instructions.seeds:
@@ -75,15 +75,17 @@ def _warm_up(attempt: Attempt, instructions: Instructions) -> None:
 
 
 def _if_unchanged(attempt: Attempt, instructions: Instructions) -> Measurement | None:
-    """Answer from one watched run, unless that fails or uses the prose in which the arms differ."""
+    """Answer from one watched run, unless that fails or uses a file in which the arms differ."""
     experiment = instructions.experiment
     run_stage(Stage.WARMUP, attempt.warmup(watched := arm_to_watch(experiment)))
     warmup = read_record(attempt.warmup(watched), Warmup)
-    if not (warmup.found and warmup.facts and prose_cannot_matter(experiment, warmup.facts)):
+    warmups = [replace(warmup, facts={}, corpora=[])]
+    warmups.insert(watched, warmup)
+    if not is_unchanged(experiment, warmups):
         attempt.warmup(watched).unlink()
         return None
-    write_record(attempt.warmup(1 - watched), replace(warmup, facts={}, corpora=[]))
-    return _untimed(experiment, _warmups(attempt, experiment))
+    write_record(attempt.warmup(1 - watched), warmups[1 - watched])
+    return _untimed(experiment, warmups)
 
 
 def _untimed(experiment: Experiment, warmups: list[Warmup]) -> Measurement:
@@ -104,7 +106,7 @@ def _run_on_node(attempt: Attempt, instructions: Instructions) -> None:
         if not (is_measured and try_record(attempt.integrity, Integrity)):
             attempt.integrity.unlink(missing_ok=True)
             instructions = _with_working_corpora(attempt, instructions)
-            if not (instructions.seeds or instructions.experiment.prose):
+            if not (instructions.seeds or instructions.experiment.looks_first):
                 _warm_up(attempt, instructions)
             measure(attempt, instructions)
             run_stage(Stage.INTEGRITY, attempt.integrity)

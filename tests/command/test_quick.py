@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import time
+from types import SimpleNamespace
 
 import pytest
 from checks import words
@@ -14,6 +16,7 @@ from rlbench.model.codes import Gate, Outputs, Verdict
 from rlbench.model.estimates import Speedup
 from rlbench.model.specs import Criteria
 from rlbench.oneoff.configs import comparison_config, flags_for_compare
+from rlbench.probe import heartbeat
 from rlbench.stats.paired import is_undecided, speed_verdict
 
 # It trains for ever. Learning begins after a buffer has filled, and that takes 1.5 s.
@@ -79,8 +82,9 @@ def against_main(lab, code, changed, **params):
     return measure(benchmark(f"{PYTHON} run.py", params, **keys))
 
 
-def test_a_change_to_prose_alone_takes_one_run(lab):
-    results = against_main(lab, "import json", "README.md")
+@pytest.mark.parametrize("changed", ["README.md", "plots.py"])
+def test_a_change_to_prose_or_to_python_that_nothing_names_takes_one_run(lab, changed):
+    results = against_main(lab, "import json", changed)
     (row,) = results.comparisons
     found = [row[key] for key in ("verdict", "speedup", "outputs", "stopped", "passed")]
     assert found == ["same", 1, "identical", "unchanged", True]
@@ -99,13 +103,14 @@ def test_a_change_to_prose_alone_takes_one_run(lab):
         ("os.listdir('docs')", "docs/b.rst", {}),
         ("glob.glob('**/*.png', recursive=True)", "maps/a.png", {}),
         ("os.system('cat docs/a.rst')", "docs/a.rst", {}),
+        ("[exec(open(e).read()) for e in glob.glob('tasks/*')]", "tasks/maze.py", {}),
         ("", "requirements.md", {}),
         ("", "pyproject.toml", {}),
         ("", "README.md", {"build": "true"}),
         ("try: import fast\nexcept ImportError: pass", "README.md", {}),
     ],
 )
-def test_prose_that_may_matter_is_timed(lab, code, changed, params):
+def test_a_file_that_may_matter_is_timed(lab, code, changed, params):
     lab.write("fast.py", "")
     assert against_main(lab, code, changed, **params).comparisons[0]["stopped"] == "max_processes"
 
@@ -269,3 +274,30 @@ def test_a_much_faster_candidate_is_run_on_to_see_whether_it_stays_so(project, m
     results = measure(benchmark(f"{PYTHON} train.py {{mode}}", PROBE, compare=arms)).typed
     (found,) = results.comparisons
     assert (found.candidate.notes.slows_later, found.doubts) == (True, ["cut-short"])
+
+
+@pytest.mark.slow
+def test_cut_runs_start_side_by_side_after_a_first_start_that_is_timed(project):
+    project.write("train.py", HIDDEN)
+    params = CUT | {"max_steps": 500}
+    timing = {"processes": 2, "max_processes": 2, "samples": 1, "turns": "slices"}
+    arms = {"a": {"mode": "a"}, "b": {"mode": "b"}}
+    results = measure(benchmark(f"{PYTHON} train.py {{mode}}", params, compare=arms, timing=timing))
+    for case in results.typed.cases:
+        assert ["startup" in each.readings for each in case.processes] == [True, False]
+
+
+@pytest.mark.parametrize(("withheld", "worked"), [(0.0, 0.04), (0.06, 0.1)])
+def test_time_that_the_host_withheld_is_not_the_scripts_own_waiting(monkeypatch, withheld, worked):
+    """In a tenth of a second, a thread has blocked and has had 0.04 s of CPU time."""
+    events, beats = [], heartbeat.Heartbeat()
+    log = SimpleNamespace(write=lambda *event: events.append(event))
+    monkeypatch.setattr(heartbeat.state, "log", log, raising=False)
+    for now, cpu, kept_waiting in ((1.0, 0.0, 0.0), (1.1, 0.04, withheld)):
+        monkeypatch.setattr(heartbeat.state, "clock", lambda at=now: at, raising=False)
+        monkeypatch.setattr(beats, "_cpu_seconds", lambda at=cpu: at)
+        monkeypatch.setattr(heartbeat.tree, "own_seconds_kept_waiting", lambda _, s=kept_waiting: s)
+        time.sleep(0.06)
+        beats.beat()
+    ((*_, seconds, of_work, _),) = events
+    assert (seconds, of_work) == pytest.approx((0.1, worked))

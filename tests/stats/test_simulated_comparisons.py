@@ -116,3 +116,21 @@ def test_a_suspected_change_is_ruled_out_sooner_and_is_not_missed():
     assert unchanged[1] < 0.7 * plain[1]
     assert unchanged[0] <= 0.02
     assert changed[0] >= 0.98
+
+
+@pytest.mark.parametrize(
+    ("gain", "verdicts", "least", "most"),
+    [
+        (1.0, {"faster", "slower"}, 0.0, 0.05),
+        (1.0, {"same"}, 0.9, 1.0),
+        (1.05, {"same"}, 0.0, 0.05),
+        (1 / 1.05, {"same"}, 0.0, 0.05),
+    ],
+)
+def test_a_quick_answer_decides_equal_arms_and_calls_no_5_percent_the_same(
+    gain, verdicts, least, most
+):
+    rules = Criteria(same_within=1.05)
+    machines = (Machine(seed, NOISES[seed % 4], [1, gain]) for seed in range(400))
+    found = [speed_verdict(each.compare(criteria=rules)[0], 1.01, 1.05) for each in machines]
+    assert least <= np.mean([each in verdicts for each in found]) <= most

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from rlbench.model import metrics
 from rlbench.model.cut import Cut
 from rlbench.probe import limit
 from rlbench.probe.settings import Detail, ProbeSettings
@@ -28,13 +29,16 @@ _PATIENCE = 10  # times the seconds of training that are searched, for starting 
 _FREE_OF_COMPILES = 0.5  # the last share of the run. A function may be one that keeps compiling.
 
 
-def enough_steps(figures: RunFigures, most_seconds: float = math.inf) -> int | None:
+def enough_steps(
+    figures: RunFigures, most_seconds: float = math.inf, starts: float = 1.0
+) -> int | None:
     """Return where to cut a run that is going on: at the first work after its last whole cycle.
 
     None means that the run must go on for longer. A slow start adds `most_seconds` at most.
     """
     clock = figures.clock
-    startup = min(clock.times()["untimed_seconds"], most_seconds)
+    # Later runs find most of what this one has compiled.
+    startup = min(starts * clock.readings().get(metrics.STARTUP, 0.0), most_seconds)
     if (mark := enough_for_a_rate(figures.timeline, startup)) is None:
         return None
     if (clock.read(clock.compiles[:, 1]) > (1 - _FREE_OF_COMPILES) * mark.seconds).any():
@@ -53,7 +57,7 @@ class CutFinder(threading.Thread):
         super().__init__(daemon=True)
         self._settings = ProbeSettings(Detail.WATCHED, folder=folder)
         self._clock, self._seconds = clock, cut.search_seconds or 0.0
-        self._least_seconds = cut.least_seconds
+        self._least_seconds, self._starts = cut.least_seconds, cut.starts
         self._has_ended = threading.Event()
         self.steps: int | None = None
         self.unit: str | None = None  # of those
@@ -83,7 +87,7 @@ class CutFinder(threading.Thread):
                 figures = RunFigures(record)
                 trained, self.unit = figures.clock.seconds, figures.unit
                 if trained >= self._least_seconds:
-                    self.steps = enough_steps(figures, self._seconds / 4)
+                    self.steps = enough_steps(figures, self._seconds / 4, self._starts)
             else:
                 obstacle = nothing_seen(record)
         if max(trained, (now - started) / _PATIENCE) > self._seconds and not self.steps:

@@ -1,9 +1,14 @@
-"""Finds the comparisons whose arms are revisions that differ only in files for people to read."""
+"""Guesses whether two revisions differ only in files that a run will not use.
+
+One watched run then shows whether that is so, and a wrong guess costs only that run.
+"""
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
-from rlbench.measure.unchanged import differ_only_in_files, is_for_people
+from rlbench.measure.reach import Reach
+from rlbench.measure.unchanged import decides_versions, differ_only_in_files, is_for_people
 from rlbench.model.specs import Experiment
 from rlbench.workspace.project import git, names_from
 
@@ -25,8 +30,6 @@ def _changed(root: str, trees: Sequence[str], results: str) -> list[str] | None:
         is_only_touched = old_mode == new_mode and not new.strip("0")
         if not (is_only_touched and git(root, "hash-object", "--", path) == old):
             found.append(path)
-            if not is_for_people(path):
-                return None
     if not trees[1:]:
         others = names_from(git(root, "ls-files", "-z", "--others", "--exclude-standard"))
         ours = f"{os.path.relpath(results, root)}/", ".snakemake/"
@@ -36,13 +39,17 @@ def _changed(root: str, trees: Sequence[str], results: str) -> list[str] | None:
     return found
 
 
-def prose_between(experiment: Experiment, results: str) -> list[str] | None:
-    """List the prose in which the arms differ, or return None if more may differ."""
-    if not differ_only_in_files(experiment):
-        return None
+def is_likely_unused(experiment: Experiment, results: str) -> bool:
+    """Whether each changed file is for people to read, or is Python that nothing names."""
+    if not differ_only_in_files(experiment) or experiment.criteria.only_checks:
+        return False
     old, new = experiment.arms
     root = next(arm.copy.origin for arm in (old, new) if arm.copy)
     changed = _changed(root, [arm.revision for arm in (old, new) if arm.revision], results)
-    if changed and all(map(is_for_people, changed)):
-        return sorted(os.path.normpath(os.path.join(root, path)) for path in changed)
-    return None
+    code = [name for name in changed or () if not is_for_people(name)]
+    if not code:
+        return bool(changed)
+    if any(decides_versions(name) or not name.endswith(".py") for name in code):
+        return False
+    listing = git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    return not any(map(Reach(new, Path(root).absolute(), names_from(listing)).names, code))
