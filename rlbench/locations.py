@@ -31,6 +31,8 @@ CAMPAIGNS = RESULTS / "campaigns"
 WORKSPACE_VARIABLE = "RLBENCH_WORKSPACE"
 # How `rlbench run` tells the Snakefile its config files and what to measure again, as JSON.
 RUN_VARIABLE = "RLBENCH_RUN"
+# How a supervisor tells a command's worker where to keep compiled programs between its runs.
+PROGRAMS_VARIABLE = "RLBENCH_PROGRAMS"
 # The process id of the Snakemake that a job must not outlive.
 PARENT_VARIABLE = "RLBENCH_PARENT"
 

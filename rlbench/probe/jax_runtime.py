@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rlbench.probe import state
+from rlbench.probe import jax_programs, state
 from rlbench.probe.compiling import Compiling
 from rlbench.probe.log import EventKind
 
@@ -46,6 +46,8 @@ def watch_jax(jax: Any) -> None:
     if jax.__version_info__ < _EFFECTS_PASS_SINCE:  # XLA would drop our callbacks as dead code
         primitive = sys.modules["jax._src.custom_batching"].custom_vmap_p
         primitive.def_effectful_abstract_eval(lambda *_, call, **__: (call.out_avals, call.effects))
+    if state.is_cut and state.settings.programs:
+        jax_programs.keep_in(state.settings.programs, lambda: _has_begun)
     state.before_the_end.append(_finish)
 
 

@@ -67,6 +67,7 @@ class EventKind(enum.IntEnum):
     COLLECTIVE = 31  # this rank has reached a call that all ranks make together
     UNSUPPORTED = 32  # the payload has a library, its version, and the oldest that can be watched
     ENV_ON_A_GPU = 33  # its calls only launch kernels
+    KEPT_PROGRAM = 34  # one that an earlier run compiled was loaded
 
 
 class Origin(enum.IntFlag):

@@ -33,3 +33,4 @@ class ProbeSettings(NamedTuple):
     envs: list[str] | None = None  # `probe.env`
     update: str | None = None  # `probe.update`
     switches: list[str] | None = None  # the names of those to turn on
+    programs: str | None = None  # the folder in which an arm keeps what JAX has compiled

@@ -136,6 +136,7 @@ class ProbeNotes:
     has_compiled_updates: bool = False  # in JAX, where only a watched run sees them
     updates_by_rank: list[int] = field(default_factory=list)  # empty unless it has several ranks
     compiled: list[str] = field(default_factory=list)  # the functions, by name
+    has_a_kept_program: bool = False  # so it compiled less than the script alone would
     prompt_tokens: int = 0
     finished_lanes: int = 0  # steps that a batch made in envs whose loop had ended
     rewards_unseen: str | None = None  # for lack of this method of a trainer

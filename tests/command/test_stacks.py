@@ -149,12 +149,16 @@ def test_a_training_that_is_one_compiled_call_is_cut_timed_and_told_apart(projec
     shutil.copy(ROOT / "examples/jax_ppo.py", project.folder)
     command = f"{PYTHON} jax_ppo.py --num-envs 16 --steps 100000000 --seed {{key}}"
     arms = {"old": {"key": 0}, "other": {"key": 1}}
-    results = measure(benchmark(command, {"max_steps": 10_000}, compare=arms))
+    timing = {"processes": 1, "max_processes": 1, "samples": 2}
+    results = measure(benchmark(command, {"max_steps": 10_000}, compare=arms, timing=timing))
     counts, metrics = (json.loads(results.summary[0][key]) for key in ("counts", "metrics"))
     assert (counts["steps"], counts["updates"]) == (5 * 2048, 4 * 16)
     assert metrics["compile_seconds"] > results.summary[0]["seconds_median"]
     assert json.loads(results.samples[0]["of_the_timeline"])["steady"]["steps"] == 3 * 2048
     assert results.comparisons[0]["verdict"] == "mismatch"
+    first, second = results.typed.cases[0].processes[0].samples
+    assert second.training.compile_seconds < 0.7 * first.training.compile_seconds
+    assert metrics["compile_seconds"] == pytest.approx(first.training.compile_seconds, rel=0.01)
 
 
 @slow

@@ -92,9 +92,10 @@ class RunClock:
         startup, compiles = None, self._all_compiles
         if self._begun:
             startup = self._begun - self._started - _seconds_until(compiles, self._begun)
+        is_cold = len(compiles) and not self._record.notes.has_a_kept_program
         found = {
             metrics.STARTUP: startup,
-            metrics.COMPILE: np.diff(compiles).sum() or None,
+            metrics.COMPILE: np.diff(compiles).sum() if is_cold else None,
             metrics.SHUTDOWN: self._scripts_end and max(self._ended - self._scripts_end, 0.0),
             metrics.PEAK_DEVICE_MEMORY: self._record.readings.get(metrics.PEAK_DEVICE_MEMORY),
         }

@@ -112,7 +112,9 @@ class WatchedCounts:
         training, course = self.sample.training, None
         clock = RunClock(record, asked_clock)
         if clock.is_cut != bool(training and training.is_cut) or not clock.has_work:
-            raise PlainError("a timed run did not repeat the watched one, whose steps it counts by")
+            raise PlainError(
+                "a timed run did not repeat the watched one, whose steps it counts by; seed it"
+            )
         if training and training.is_cut:
             steady: Steady | None = Steady(0, training.steps, clock.seconds, 0.0)
             if self.cut_points:

@@ -12,7 +12,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rlbench.locations import PROGRAMS_VARIABLE
 from rlbench.model import metrics
+from rlbench.model.commands import Clock
 from rlbench.model.cut import Cut
 from rlbench.model.script import Statement
 from rlbench.probe import coverage, gpus
@@ -129,6 +131,7 @@ class CommandLauncher:
             envs=self.command.envs,
             update=self.command.update,
             switches=self.command.switches,
+            programs=None if self.command.clock == Clock.WHOLE else os.getenv(PROGRAMS_VARIABLE),
         )
 
     def _of_gpus(self, record: RunRecord) -> metrics.Readings:
@@ -159,7 +162,9 @@ class CommandLauncher:
     def _number(self, name: str, matches: dict[str, str]) -> float:
         pattern = self.command.read[name]
         if name not in matches:
-            raise PlainError(f"nothing that the command printed matches read.{name}, {pattern}")
+            raise PlainError(
+                f"nothing that the command printed matches read.{name}, {pattern}; correct that"
+            )
         with contextlib.suppress(ValueError):
             number = float(matches[name].replace(",", "").rstrip("."))
             if math.isfinite(number) and (number > 0 or name != "steps"):

@@ -213,6 +213,8 @@ class _RunReader:
             notes.unsupported = event.payload.decode()
         elif kind == EventKind.ENV_ON_A_GPU:
             notes.is_on_a_gpu = True
+        elif kind == EventKind.KEPT_PROGRAM:
+            notes.has_a_kept_program = True
         elif kind == EventKind.HEARTBEAT and event.seconds:
             self._worked_seconds += event.value
             self._off_cpu_seconds += event.second_value

@@ -58,7 +58,10 @@ class ResultPatterns:
             # A file that the run was given and left alone would make any two runs agree.
             paths = [p for p in self._matches(pattern) if stamp_of(p) != self._before.get(p)]
             if not paths:
-                raise PlainError(f"the command wrote no file that matches the result {pattern!r}")
+                raise PlainError(
+                    f"the command wrote no file that matches the result {pattern!r}; "
+                    "give its path from the working directory"
+                )
             names = (os.path.relpath(self._paths.stands_for(p) or p, here) for p in paths)
             files |= dict(zip(names, map(read_result, paths), strict=True))
         return files

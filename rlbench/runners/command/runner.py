@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from rlbench.locations import PROGRAMS_VARIABLE
 from rlbench.measure.failure import Failure
 from rlbench.measure.gpu_watch import GpuWatch
 from rlbench.measure.process import Worker
@@ -124,10 +125,11 @@ class CommandRunner(Runner):
 
     def variables(self, spec: CaseSpec, compile_cache: Path) -> dict[str, str]:
         """`uv run` would change the user's own environment to suit the arm."""
+        found = {PROGRAMS_VARIABLE: str(compile_cache / "programs")}
         is_told_not_to = "UV_NO_SYNC" in os.environ | spec.environ
         if is_told_not_to or "--no-sync" in str(spec.args.get(COMMAND)):
-            return {}
-        return {"UV_PROJECT_ENVIRONMENT": str(compile_cache / "uv")}
+            return found
+        return found | {"UV_PROJECT_ENVIRONMENT": str(compile_cache / "uv")}
 
     def named_files(self, spec: CaseSpec) -> set[str]:
         """Return the files in `inputs`, and those on the command line."""
