@@ -1,6 +1,6 @@
 # The published reference report: the core of each study, in under 45 minutes on two cores.
 name: reference
-title: Which backend, and which optimisation
+title: Which change, and which backend
 timing: {processes: 4, max_processes: 8}
 
 x-pesten: &pesten {batch_size: 256, temperature: 0.8, opponent: smart, hidden: 64, depth: 2}
@@ -13,6 +13,38 @@ x-all-off: &all-off
   reuse_workspaces: false
 
 benchmarks:
+  - name: ppo-script
+    workload: command
+    params: {result: model.pt}
+    compare:
+      with argument checks: {command: "python examples/ppo.py --seed {seed}"}
+      without argument checks: {command: "python examples/ppo.py --seed {seed} --no-validate"}
+    at_most: {peak_memory: 1.1, step_p50: 1.25}
+    timing: {max_processes: 12}
+    profile: true
+
+  # Fused Adam rounds differently, so these arms are judged in lockstep.
+  - name: ppo-lockstep
+    workload: command
+    params: {command: "python examples/ppo.py --seed {seed}"}
+    compare:
+      plain Adam: {}
+      fused Adam: {switches: [fused-optimizer]}
+
+  - name: language-model
+    workload: command
+    compare:
+      with checkpointing: {command: python examples/grpo.py}
+      without checkpointing: {command: python examples/grpo.py --no-checkpointing}
+    timing: {max_processes: 6}
+
+  - name: jitted-script
+    workload: command
+    compare:
+      gather: {command: python examples/jax_ppo.py --steps 262144}
+      one-hot: {command: python examples/jax_ppo.py --steps 262144 --one-hot}
+    timing: {max_processes: 6}
+
   - name: cartpole
     workload: steps
     params: {env: CartPole-v1, steps: 128}
@@ -91,23 +123,6 @@ benchmarks:
       allocated each step: {reuse_workspaces: false}
       reused: {reuse_workspaces: true}
     timing: {processes: 6, max_processes: 16, max_seconds: 300}
-
-  - name: ppo-script
-    workload: command
-    params: {result: model.pt}
-    compare:
-      with argument checks: {command: "python examples/ppo.py --seed {seed}"}
-      without: {command: "python examples/ppo.py --seed {seed} --no-validate"}
-    at_most: {peak_memory: 1.1, step_p50: 1.25}
-    timing: {max_processes: 24}
-    profile: true
-
-  - name: jitted-script
-    workload: command
-    compare:
-      gather: {command: python examples/jax_ppo.py --steps 262144}
-      one-hot: {command: python examples/jax_ppo.py --steps 262144 --one-hot}
-    timing: {max_processes: 6}
 
   - name: traversal
     workload: traversal

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rlbench.api import time as time
     from rlbench.store.frames import Frames
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> object:

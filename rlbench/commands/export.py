@@ -34,7 +34,7 @@ def _for_a_tracker(folder: Path, form: str, table: str | None, output: Path | No
     results = read_results(folder)
     tracked = TRACKERS[form](results)
     if not tracked:
-        raise UsageError(f"{folder} has no case that was measured")
+        raise UsageError(f"{folder} has no case that was measured; its report.md says why")
     if left_out := len(results.cases) - len(tracked):
         print(f"Left out {left_out} of {len(results.cases)} cases: not measured.", file=sys.stderr)
     text = to_json(tracked, indent=1) + "\n"
@@ -79,7 +79,7 @@ def export(folder: Path, form: str, table: str | None, output: Path | None) -> i
     optional = [name for name in _OPTIONAL_TABLES if (folder / f"{name}.parquet").exists()]
     present = [*(name for name in COLUMNS if name not in _OPTIONAL_TABLES), *optional]
     if table and table not in present:
-        raise UsageError(f"{folder} has no table of {table}")
+        raise UsageError(f"{folder} has no table of {table}; choose among {', '.join(present)}")
     texts = {name: _converted(folder, name, form) for name in ([table] if table else present)}
     if table and output is None:
         sys.stdout.buffer.write(texts[table])

@@ -151,10 +151,9 @@ def reproduce(folder: Path, words: Sequence[str], in_work_tree: bool) -> int:
         print(f"These measured files {how}: {_named(missing)}.")
     elif revision and manifest.files is None and manifest.git and manifest.git.dirty:
         print("The report was measured with uncommitted changes, which could not be got back.")
-    print(
-        f"Not reproduced: {'; '.join(objections)}." if objections else "Nothing is contradicted.",
-        flush=True,
-    )
+    advice = "Try again with its requirements.txt installed, on a quiet machine."
+    refusal = f"Not reproduced: {'; '.join(objections)}. {advice}"
+    print(refusal if objections else "Nothing is contradicted.", flush=True)
     if revision:  # only now, so that a failed write cannot lose the answer
         install_report(report_in(made), destination, MOVE_THE_RESULTS)
     return int(bool(objections))

@@ -244,5 +244,7 @@ def _for_a_suite(path: Path, arms: Config, keys: Config) -> Config:
         kept = {key: value for key, value in written.items() if key not in dropped}
         benchmarks.append(deep_merge(kept, keys) | {"cases": distinct, "compare": arms})
     if not benchmarks:
-        raise UsageError(f"{path} has no case that a revision could change")
+        raise UsageError(
+            f"{path} has no case that a revision could change; use `rlbench run` for it"
+        )
     return {**suite.source.values, "ratios": {}, "benchmarks": benchmarks}

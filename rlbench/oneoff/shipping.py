@@ -132,7 +132,9 @@ def names_for_workers(
     """
     functions = list(filter(callable, subjects))
     for each in (each for each in functions if elsewhere and not _importable_name(each)):
-        raise UsageError(f"{each!r} is in no module of this folder, so {elsewhere} lacks it")
+        raise UsageError(
+            f"{each!r} is in no module of this folder, so {elsewhere} lacks it; move it into one"
+        )
     changes = _changed_values(functions, writable)
     if changes and elsewhere:
         raise _refusal(list(changes), f"Only the files can be run in {elsewhere}")

@@ -28,7 +28,9 @@ def regenerate(
 ) -> int:
     """Render a folder's report again, without changing any published file."""
     if irregular := folders.irregular_files(folder):
-        raise UsageError(f"{folder / irregular[0]} is not a plain file, so nothing was read")
+        raise UsageError(
+            f"{folder / irregular[0]} is not a plain file, so nothing was read; remove it"
+        )
     results, listed = read_results(folder), folders.read_checksums(folder)
     names = source_names(results.manifest)
     published = results.manifest.published is not None and folders.is_published(folder)

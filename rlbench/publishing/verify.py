@@ -200,7 +200,7 @@ def verify(folder: Path) -> int:
             raise
         except (ResultsError, TemplateFailure) as error:
             problems.append(f"unreadable: {error}")
-    verdict = f"{folder} FAILED verification."
+    verdict = f"{folder} FAILED verification. Do not rely on it; get a new copy from its publisher."
     if not problems:
         count = len(folders.read_checksums(folder))
         verdict = (

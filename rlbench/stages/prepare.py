@@ -148,7 +148,7 @@ def _built(
 ) -> BuildTrace:
     copy, sources = artifact.copy.absolute(), digests_in(artifact.copy)
     if not (copy / build.cwd).is_dir():
-        raise Failure(f"the revision has no folder {build.cwd!r} to build in")
+        raise Failure(f"the revision has no folder {build.cwd!r} to build in; check `source`")
     tools = os.path.dirname(os.path.abspath(build.python or sys.executable))
     environ = {"PATH": os.pathsep.join([tools, os.environ.get("PATH", "")]), **build.environ}
 

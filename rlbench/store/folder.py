@@ -30,6 +30,8 @@ _TYPES = {
     "bool": pa.bool_(),
 }
 
+_RESTORE = "get a new copy of the folder, or run its suite again"
+
 
 class ResultsError(UsageError):
     """A folder does not hold results that this release can read."""
@@ -49,7 +51,9 @@ def expecting_damage() -> Iterator[None]:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         cause = f"{type(error).__name__}: {error}"
-        raise ResultsError(f"manifest.json and samples.parquet do not fit ({cause})") from None
+        raise ResultsError(
+            f"manifest.json and samples.parquet do not fit ({cause}); {_RESTORE}"
+        ) from None
 
 
 def table_bytes(manifest: Manifest, table: str, rows: Iterable[Row]) -> bytes:
@@ -112,7 +116,9 @@ def source_files(manifest: Manifest, samples: Samples) -> dict[str, bytes]:
 
 def _require_version(path: Path, version: Any) -> None:
     if not str(version).isdigit():
-        raise ResultsError(f"{path} has no format version, so rlbench did not write it")
+        raise ResultsError(
+            f"{path} has no format version, so rlbench did not write it; name another folder"
+        )
     if int(version) > FORMAT_VERSION:
         raise NewerFormatError(path, f"format version {version}")
 
@@ -128,7 +134,7 @@ def read_plain_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = from_json(path.read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise ResultsError(f"cannot read {path}: {error}") from None
+        raise ResultsError(f"cannot read {path}: {error}; {_RESTORE}") from None
     _require_version(path, manifest.get("format_version") if isinstance(manifest, dict) else None)
     return manifest
 
@@ -139,7 +145,7 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         manifest = from_plain(migrated(plain), Manifest)
     except (LookupError, TypeError, ValueError) as error:
-        raise ResultsError(f"cannot read {path}: {error}") from None
+        raise ResultsError(f"cannot read {path}: {error}; {_RESTORE}") from None
     if manifest.analysis_version > ANALYSIS_VERSION:
         raise NewerFormatError(path, f"analysis version {manifest.analysis_version}")
     for table, known in COLUMNS.items():
@@ -154,7 +160,7 @@ def read_table(folder: Path, table: str) -> pa.Table:
     try:
         found = pq.ParquetFile(path).read()
     except (OSError, ValueError) as error:
-        raise ResultsError(f"cannot read {path}: {error}") from None
+        raise ResultsError(f"cannot read {path}: {error}; {_RESTORE}") from None
     _require_version(path, (found.schema.metadata or {}).get(FORMAT_KEY, b"").decode())
     return found
 

@@ -28,6 +28,7 @@ from rlbench.stats.sensitivity import POWER, smallest_detected_gain
 from rlbench.store.codec import to_json
 
 _EDITS = "edits"  # the set whose trials are only checked, and not timed
+_ADVICE = "Run it again on a quiet machine. If it still fails, report that with its `--json`."
 _NEVER_WRONG = (RightAnswer.MISMATCH, RightAnswer.NOT_ACCEPTED, RightAnswer.NO_DOUBT)
 
 
@@ -174,7 +175,10 @@ def selfcheck(
         _print_text(found, smallest)
     if edits and not as_json:
         _print_edits(edits)
-    return int(any(map(has_failed, found.values())) or not all(each.is_right for each in edits))
+    is_wrong = any(map(has_failed, found.values())) or not all(each.is_right for each in edits)
+    if is_wrong:
+        print(f"The self-check failed. {_ADVICE}", file=sys.stderr)
+    return int(is_wrong)
 
 
 def _has_torch() -> bool:

@@ -48,7 +48,7 @@ def start(
         )
     cluster = configs.take_cluster(flags)
     if configs.is_a_config(subject):
-        raise UsageError("a campaign is about one command, function or class, and not a config")
+        raise UsageError("a campaign takes no config; give it one command, function or class")
     config = configs.comparison_config([subject], {"old": {}, "new": {}}, flags)
     _require_fit(config, folder.snapshots.root)
     benchmark = {"params": {}, "timing": {}, **as_meant(config)["benchmarks"][0]}
@@ -113,7 +113,7 @@ def _require_fit(config: Config, root: Path) -> None:
         raise UsageError(f"a campaign is about one case, so give one value for {key}")
     (combination,) = suite_from(config, "campaign").combinations
     if combination.experiment.criteria.outputs == OutputRule.IGNORE:
-        raise UsageError("no change is accepted under `--outputs ignore`, so none could be kept")
+        raise UsageError("no edit could be kept under `--outputs ignore`; leave that flag out")
     for folder in combination.experiment.arms[0].source:
         if not Path(os.path.realpath(folder)).is_relative_to(root):
             raise UsageError(

@@ -133,7 +133,7 @@ class Program:
                     for file in files:
                         self._lend(paths.shown(file))
             if not files:
-                raise FileNotFoundError(f"the input {pattern!r} matches no file")
+                raise FileNotFoundError(f"the input {pattern!r} matches no file; correct `inputs`")
 
     def depend_on(self, kind: Fact, subject: str) -> None:
         """Record a dependency on the subject as it is now."""

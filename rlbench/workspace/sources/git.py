@@ -69,7 +69,7 @@ def repository_root(folder: str) -> str:
         refused = subprocess.run(["git", "-C", folder, "rev-parse"], capture_output=True)
         if b"safe.directory" in refused.stderr:
             raise RevisionError(f"git says: {' '.join(os.fsdecode(refused.stderr).split())}")
-        raise RevisionError(f"{Path(folder).resolve()} is not in a git repository")
+        raise RevisionError(f"{Path(folder).resolve()} is not in a git repository; run this in one")
     return root
 
 
