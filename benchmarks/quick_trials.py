@@ -74,7 +74,7 @@ def main(trials: str, *names: str) -> None:
                 row = outcome.comparisons.iloc[0]
                 answers[f"{row.verdict}, accepted {row.accepted}, passed {row.passed}"] += 1
                 interval = f"{row.low:.3f} to {row.high:.3f}"
-                print(f"  {seconds[-1]:.0f} s: {row.verdict}, {interval}", flush=True)
+                print(f"  {seconds[-1]:.0f} s: {row.verdict}, {interval}, {row.doubts}", flush=True)
         print(f"{name}: {dict(answers)}, in {median(seconds) / start:.1f} starts of {start:.1f} s")
 
 

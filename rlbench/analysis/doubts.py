@@ -12,6 +12,7 @@ from rlbench.analysis.trainings import trainings_of
 from rlbench.measure.runner import runner_of
 from rlbench.model.codes import Doubt, NewSeeds, Verdict
 from rlbench.model.estimates import Speedup
+from rlbench.model.metrics import STARTUP
 from rlbench.model.observations import Sample
 from rlbench.model.results import MeasuredCase
 from rlbench.stats.intervals import geometric_estimate
@@ -126,7 +127,11 @@ def _moved_off_the_loop(
         is_borne_out = whole.low is not None and whole.low > 1 and whole.value >= _LEAST_GAIN
     else:
         is_borne_out = whole.high is None or whole.high >= 1 / margin
-    return min(grown) > 0 and median(grown) >= room and not is_borne_out
+    # Arms that start side by side disturb each other by more than a short run's gain.
+    timed = [
+        e for e, run in zip(grown, candidate.processes, strict=True) if STARTUP in run.readings
+    ]
+    return min(grown) > 0 and median(timed or grown) >= room and not is_borne_out
 
 
 def _remembers(baseline: MeasuredCase, candidate: MeasuredCase) -> bool:

@@ -11,6 +11,7 @@ from checks import words
 from harness import measure, wait_until
 from scripts import PYTHON, benchmark, sentence
 
+from rlbench.analysis import doubts
 from rlbench.measure import look_ahead
 from rlbench.model.codes import Gate, Outputs, Verdict
 from rlbench.model.estimates import Speedup
@@ -301,3 +302,18 @@ def test_time_that_the_host_withheld_is_not_the_scripts_own_waiting(monkeypatch,
         beats.beat()
     ((*_, seconds, of_work, _),) = events
     assert (seconds, of_work) == pytest.approx((0.1, worked))
+
+
+@pytest.mark.parametrize(("starts", "is_in_doubt"), [((2.01, 2.3, 2.2), False), ((2.2,) * 3, True)])
+def test_only_a_start_that_was_timed_shows_that_work_has_moved_there(starts, is_in_doubt):
+    def arm(seconds, starts):
+        run = {"seconds": seconds, "training": None, "work": 100}
+        processes = [
+            SimpleNamespace(samples=[SimpleNamespace(**run, untimed_seconds=each)], readings={})
+            for each in starts
+        ]
+        processes[0].readings["startup"] = starts[0]
+        return SimpleNamespace(processes=processes)
+
+    arms = arm(1.15, (2.0,) * 3), arm(1.0, starts)
+    assert doubts._moved_off_the_loop(*arms, Verdict.FASTER, 0.065, 1.03) == is_in_doubt
