@@ -1,3 +1,4 @@
+# The default suite: a change to a script, CartPole on six backends, and a small part of each study.
 name: default
 title: A training script, environments, rollouts and traversals
 seed: 0

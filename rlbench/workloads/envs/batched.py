@@ -66,7 +66,11 @@ class BatchEnv(EnvTraits, ABC):
 
     @abstractmethod
     def step(self, actions: Any) -> Transition:
-        """The returned arrays may be overwritten by the next step."""
+        """Return observations, rewards, terminations and truncations, each with a row for each env.
+
+        It resets the envs that end, and returns once its work is done or queued on the device. The
+        arrays may be overwritten by the next step.
+        """
 
     def examples(self, seed: int, real: bool) -> tuple[Any, Array]:
         """A batch of observations and of masks. Unless `real`, only shapes and dtypes matter."""
@@ -109,7 +113,8 @@ class PureEnv(EnvTraits, ABC):
         """The state and the first observations."""
 
     @abstractmethod
-    def step(self, state: Any, actions: Any) -> tuple[Any, Transition]: ...
+    def step(self, state: Any, actions: Any) -> tuple[Any, Transition]:
+        """The next state, and the four arrays of a `BatchEnv`'s step."""
 
     def mask(self, state: Any) -> Array:
         """Which actions are legal, or None if all are."""

@@ -63,10 +63,10 @@ class Backend:
 
     library: ClassVar[str] = ""  # the distribution, whose version `rlbench list` shows
     devices: ClassVar[tuple[str, ...]] = ("cpu",)
-    vectorizations: ClassVar[tuple[str, ...]] = ()
-    compiles: ClassVar[bool] = False
-    has_graphs: ClassVar[bool] = False
-    uses_threads: ClassVar[bool] = False
+    vectorizations: ClassVar[tuple[str, ...]] = ()  # the values that it takes for that parameter
+    compiles: ClassVar[bool] = False  # so `compile` applies
+    has_graphs: ClassVar[bool] = False  # so `graph` applies
+    uses_threads: ClassVar[bool] = False  # so `threads` applies
     seeds_each_env: ClassVar[bool] = False  # env i takes seed + i
     name_pattern: ClassVar[str] = ".*"  # spares an import for a name that cannot be the library's
 

@@ -1,4 +1,9 @@
-"""The `traversal` workload class. docs/studies.md describes its parameters."""
+"""The `traversal` workload class. docs/studies.md describes its parameters.
+
+A run returns `advantages` (`features`, `legal`, `regrets`, `log_reach`, `traversal`), `strategies`
+(`features`, `legal`, `policy`, `traversal`), and each traversal's statistics. Each traversal has
+its own random stream, so both engines take the same paths unless a rounding tips an action.
+"""
 
 from __future__ import annotations
 

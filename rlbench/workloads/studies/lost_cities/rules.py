@@ -1,4 +1,11 @@
-"""The rules in plain Python, under OpenSpiel's method names. The reference for numba's."""
+"""The rules in plain Python, under OpenSpiel's method names. The reference for numba's.
+
+Two players hold 8 of 60 cards: five colours of 2 to 10 and three handshakes. A turn is two
+decisions: play or discard a card, then draw from the deck or from a pile other than the one just
+discarded to. Expeditions ascend, with handshakes first. The game ends with the deck. A started
+expedition scores (sum - 20) * (1 + handshakes), plus 20 for 8 cards or more, and utility is the
+difference of the scores.
+"""
 
 from __future__ import annotations
 

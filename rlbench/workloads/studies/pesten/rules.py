@@ -1,4 +1,13 @@
-"""The rules in plain Python. The numba engine is tested against this."""
+"""The rules in plain Python. The numba engine is tested against this.
+
+- There are 54 cards and hands of 7. A card must match the suit or the rank, and jacks and jokers
+  always match. The first card turned up that is not special starts the game.
+- A jack names the suit, an ace reverses, a 7 plays again and an 8 skips. A 2 adds two penalty cards
+  and a joker five; only the same rank passes a penalty on. After a joker the suit stays as it was.
+- Passing takes the penalty, or else draws one card, which may be played at once.
+- Going out on a special card costs two cards. The discards are reshuffled when the deck runs out.
+- Every move is a turn, and a game stops undecided at 500.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""The `pesten-rollout` workload: it picks one version of each part, as its switches say."""
+"""The `pesten-rollout` workload: it picks one version of each part, as its switches say.
+
+A run returns `observations`, `actions`, `log_probs` and `rewards`, with each episode's decisions
+together; `episode_lengths`; and each game's `winners` and `turns`. The reward is 1 or -1 at the
+end, and -0.1 for a chosen pass. Each game's deal and opponent have a random stream of their own.
+Actions come from torch's seeded generator, so they depend on `batch_size` and the device.
+"""
 
 from __future__ import annotations
 
