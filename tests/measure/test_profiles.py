@@ -6,11 +6,13 @@ import xml.etree.ElementTree as ET
 
 import pyarrow.parquet as pq
 import pytest
-from harness import ONCE, by, carry_out, plan_here
-from scripts import PYTHON, WALK
+from harness import ONCE, by, carry_out, measure, plan_here
+from scripts import PYTHON, WALK, benchmark
 
 import rlbench
 from rlbench.analysis.profiles import breakdown
+from rlbench.measure.profiler import passes
+from rlbench.measure.profiler.py_spy import PySpy
 from rlbench.model.codes import Stage
 
 pytestmark = pytest.mark.slow
@@ -215,3 +217,29 @@ def test_a_training_is_split_and_the_users_lines_bear_their_libraries_time(proje
     shares = {row[0]: int(row[3].strip("(%)")) for row in rows if row[0] in ("env", "acting")}
     assert shares["acting"] > 5 * shares["env"]
     assert next(row[0] for row in rows if row[0].startswith("train.py:")) == "train.py:5"
+
+
+DEEP = """
+import gymnasium, threading, time
+for _ in range(8):
+    threading.Thread(target=time.sleep, args=(999,), daemon=True).start()
+def descend(depth):
+    return descend(depth - 1) if depth else sum(range(6000))
+env = gymnasium.make("CartPole-v1")
+env.reset(seed=0)
+for _ in range(3000):
+    if any(env.step(0)[2:4]):
+        env.reset()
+    descend(300)
+"""
+
+
+def test_a_script_that_py_spy_would_halt_without_a_word_is_sampled_more_slowly(
+    project, monkeypatch
+):
+    monkeypatch.setattr(PySpy, "check_pace", lambda _: None)
+    monkeypatch.setattr(passes, "PROFILED_SECONDS", 0.1)
+    project.write("deep.py", DEEP)
+    suite = benchmark(f"{PYTHON} deep.py", profile=True, timing={**ONCE, "timeout": 15})
+    (case,) = measure(suite).typed.cases
+    assert (case.notes.profile.reason, "descend" in repr(case.notes.profile)) == (None, True)

@@ -19,6 +19,8 @@ PROFILED_SECONDS = 6.0  # of runs in all passes, unless one run is longer
 _SAMPLES = 3000
 _LEAST_RATE, _MOST_RATE = 5, 500  # samples per second
 _SLOWDOWN = 5  # of the rate, each time that py-spy cannot keep it
+# py-spy does not always say that it is late. A pass that takes this long shows it.
+_TOO_SLOW, _LEEWAY_SECONDS = 3, 2.0
 _LOOK_SECONDS = 0.02
 
 
@@ -31,6 +33,7 @@ class Passes(ABC):
         runs = math.ceil(PROFILED_SECONDS / max(wall_seconds, 1e-9))
         self._count, runs_in_a_pass = self._shared_out(runs)
         self._runs = m.Runs(runs_in_a_pass, warm.calibration.share_clock)
+        self._patience = _TOO_SLOW * wall_seconds * runs_in_a_pass + _LEEWAY_SECONDS
         rate = _SAMPLES / max(run_seconds * self._runs.count * self._count, 1e-9)
         self._rate = round(min(max(rate, _LEAST_RATE), _MOST_RATE))
 
@@ -79,9 +82,12 @@ class Passes(ABC):
     def _await_reply(
         self, worker: Worker, py_spy: PySpy, cpu: CpuTimes, deadline: float
     ) -> m.Sampled:
+        due = time.monotonic() + self._patience
         while not worker.has_replied_within(_LOOK_SECONDS):
             cpu.read()
             py_spy.check_pace()
+            if time.monotonic() > due and self._rate > _LEAST_RATE:
+                raise FellBehind("py-spy all but halted the program")
             if time.monotonic() > deadline:
                 raise worker.timed_out(self._arm.timeout)
         cpu.read()

@@ -119,6 +119,6 @@ class PySpy(contextlib.ExitStack):
                     for sample in profile["samples"]
                 )
                 threads.append(SampledThread(*ids, stacks))
-        if not threads:
+        if not threads and "Errors: 0" not in self._output():  # a run may end between two samples
             raise _refusal(self._output())
         return threads
