@@ -45,11 +45,13 @@ def _environments() -> Iterator[str]:
 
 
 def projects_python() -> str | None:
-    """That of the active environment, or else of the project's `.venv`. None if that is our own."""
-    for folder in filter(None, _environments()):
-        if os.path.exists(python := os.path.join(folder, "bin", "python")):
-            return None if os.path.samefile(folder, sys.prefix) else python
-    return None
+    """That of the active environment, or else of the project's `.venv`."""
+    pythons = (os.path.join(folder, "bin", "python") for folder in filter(None, _environments()))
+    return next(filter(os.path.exists, pythons), None)
+
+
+def _is_our_own(python: str) -> bool:
+    return os.path.samefile(os.path.dirname(os.path.dirname(python)), sys.prefix)
 
 
 class PythonChoice:
@@ -60,14 +62,15 @@ class PythonChoice:
         self.note: str | None = None  # says which was chosen, if it is not simply our own
 
     def for_a_command(self) -> str | None:
-        """The one to put first on its PATH, if any."""
-        if python := self._projects():
+        """The one to put first on its PATH, if any. Our own may not be there either."""
+        if (python := self._projects()) and not _is_our_own(python):
             self.note = self.note or f"Using the project's Python, {python}."
         return python
 
     def for_a_worker(self, spec: CaseSpec) -> str | None:
         """Choose a worker's Python. None is rlbench's own, which the built-in studies need."""
-        if spec.target.startswith(_OUR_STUDIES) or not (python := self._projects()):
+        python = self._projects()
+        if spec.target.startswith(_OUR_STUDIES) or not python or _is_our_own(python):
             return None
         if (problem := self._why_no_worker(python)) is None:
             self.note = f"Using the project's Python, {python}."

@@ -1,6 +1,7 @@
 """What a command finds, and when it is measured again."""
 
 import os
+import sys
 
 import pytest
 from harness import carry_out, measure, plan_here
@@ -103,3 +104,13 @@ def test_a_script_that_makes_its_compile_cache_is_measured_once(project):
     suite = benchmark(f"{PYTHON} train.py")
     carry_out(plan_here(suite))
     assert not plan_here(suite).unfinished
+
+
+def test_python_is_the_projects_own_also_where_rlbench_is_installed_there(project, monkeypatch):
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    project.write("other/python", "#!/bin/sh\nexit 1").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{project.folder}/other:{os.environ['PATH']}")
+    (project.folder / ".venv").symlink_to(sys.prefix)
+    (row,) = measure(benchmark("python -c 'import numpy'")).summary
+    assert row["status"] == "ok"
