@@ -177,7 +177,7 @@ def test_each_misuse_has_its_error(project):
         ({"protect": "evns/*"}, "matches no file"),
         ({"base": "main"}, "takes no --base"),
         ({"seed": [1, 2]}, "give one value for seed"),
-        ({"outputs": "ignore"}, "none could be kept"),
+        ({"outputs": "ignore"}, "no edit could be kept"),
         ({"source": ".."}, "no snapshot would hold"),
         ({"name": "../up"}, "cannot name a campaign"),
     ]:

@@ -36,7 +36,11 @@ EXPECTED = {
         0,
         r"fused-optimizer +\S+ +close.*async-envs",
     ),
-    'time --command "python ppo.py"': (ONE, 0, r"steps/s .* start-up +env's share +final return"),
+    'time --command "python ppo.py"': (
+        ONE,
+        0,
+        r"steps/s .* start-up +env's share +(final return|return at the cut)",
+    ),
     'check "python ppo.py --steps 4096" "python ppo.py --steps 4096 --learning-rate 0.0009"': (
         "",
         1,
