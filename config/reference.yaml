@@ -1,4 +1,4 @@
-# The published reference report: the core of each study, in under 45 minutes on two cores.
+# The published reference report: the core of each study, in about 20 minutes on two cores.
 name: reference
 title: Which change, and which backend
 timing: {processes: 4, max_processes: 8}

@@ -96,7 +96,7 @@ def test_a_labs_round_from_init_to_a_paper(installed, project, tmp_path_factory)
 
 
 def test_published_reports_regenerate_without_torch_or_jax(installed, project):
-    for folder in ("results/published/reference-3", "tests/fixtures/published-v2"):
+    for folder in ("results/published/reference-4", "tests/fixtures/published-v2"):
         shutil.copytree(ROOT / folder, project.folder / "copy")
         (project.folder / "copy/report.md").unlink()
         run = project.call(installed[1] / "rlbench", "regenerate", "copy", "--output", "again")
