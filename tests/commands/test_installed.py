@@ -63,7 +63,7 @@ def test_a_labs_round_from_init_to_a_paper(installed, project, tmp_path_factory)
     assert (run.status, len(run.text.splitlines()) <= 35) == (0, True), run.text
     assert {row["status"] for row in project.results().summary} == {"ok"}
     assert project.results().comparisons[0]["outputs"] == "identical"
-    for line in ("**batched**: batched: true", "| Threads | 1 per", r"OMP_NUM_THREADS=1"):
+    for line in ("**batched**: batched: true", "| Threads allowed | 1 per", r"OMP_NUM_THREADS=1"):
         assert line in project.report()
     call("publish", "default", "v1")
     project.commit()

@@ -53,6 +53,7 @@ class Work:
 # By the wall clock, so that their shares do not depend on when the machine is busy.
 def in_a_thread():
     spin(0.4, time.monotonic)
+    print(time.thread_time(), file=open("cpu", "a"), flush=True)
 
 def in_a_child():
     spin(0.8, time.monotonic)
@@ -167,8 +168,11 @@ def profile_of(project, *words):
 
 def test_a_commands_threads_and_children_are_in_it(project):
     project.write("program.py", PROGRAM)
-    rows = profile_of(project, "--command", f"{PYTHON} program.py")
-    assert 0.25 < rows["in_a_thread"]["total_seconds"] < rows["in_a_child"]["total_seconds"]
+    log = project.write("cpu", "")
+    rows = profile_of(project, "--command", f"{PYTHON} program.py", "--writable", "cpu")
+    # A thread counts by its CPU time, of which a test beside this one may take a part.
+    least = 0.625 * min(map(float, log.read_text().split()))
+    assert least < rows["in_a_thread"]["total_seconds"] < rows["in_a_child"]["total_seconds"]
 
 
 def test_a_program_too_large_to_sample_at_the_full_rate_is_sampled_more_slowly(project):

@@ -186,7 +186,7 @@ def test_a_file_edited_during_timing_gives_no_figure(project, monkeypatch, name)
         {"workload": "edited:Edited", "params": {"writable": "."}}, timing=ONCE
     ).summary
     assert (row["status"], row["per_second"]) == ("failed", None)
-    assert row["reason"] == f"{name} changed while the case was being measured"
+    assert row["reason"] == f"{name} changed while the case was being measured; run again"
 
 
 def test_after_such_an_edit_the_commit_is_marked_and_the_new_content_is_measured(project):

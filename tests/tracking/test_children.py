@@ -14,7 +14,7 @@ from rlbench.workloads.envs.steps.workload import Steps
 
 MIB = 2**20
 CHILDREN = """
-    import multiprocessing, os
+    import multiprocessing, os, time
 
     def hold():
         global own
@@ -24,7 +24,10 @@ CHILDREN = """
 
     def work(size):
         both_hold_theirs.wait()
-        return sum(range(size))
+        until = time.monotonic() + 1  # longer than the pause between two looks at their memory
+        while time.monotonic() < until:
+            found = sum(range(size))
+        return found
 
     class Pooled:
         def __init__(self, lasting):
@@ -33,7 +36,7 @@ CHILDREN = """
 
         def run(self):
             pool = self.pool or multiprocessing.get_context("fork").Pool(2, hold)
-            found = pool.map(work, [20_000_000] * 2, 1)
+            found = pool.map(work, [1_000_000] * 2, 1)
             if not self.pool:
                 pool.close()
                 pool.join()
