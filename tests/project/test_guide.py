@@ -33,6 +33,15 @@ class Corridor(gymnasium.Env):
         self.place += 2 * int(action) - 1
         return np.float32([self.place]), -1.0, abs(self.place) == self.length, False, {}
 """
+ENV_SUITE = """
+name: env
+benchmarks:
+  - name: corridor
+    workload: steps
+    params: {env: "corridor:Corridor", env_kwargs: {length: 8}}
+    sweep:
+      num_envs: [1, 16]
+"""
 UPDATE = """
 import copy
 
@@ -105,7 +114,8 @@ def test_the_env(guide):
     command = shlex.split(re.search(r"^rlbench (time .*)", GUIDE, re.MULTILINE)[1])
     run = guide.rlbench(*command, "--timing.warmup", "0", "--timing.samples", "1")
     assert (run.status, "steps/s" in run.out) == (0, True)
-    assert "differs from itself" not in run.text
+    guide.write("env.yaml", ENV_SUITE)
+    assert [row["deterministic"] for row in briefly(guide, "env").summary] == [True, True]
 
 
 def test_the_rollout(guide):

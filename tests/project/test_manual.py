@@ -37,9 +37,9 @@ EXPECTED = {
         r"fused-optimizer +\S+ +close.*async-envs",
     ),
     'time --command "python ppo.py"': (
-        ONE,
+        "--timing.samples 1 --timing.processes 1",
         0,
-        r"steps/s .* start-up +env's share +(final return|return at the cut)",
+        r"steps/s .* start-up +env's share +final return",
     ),
     'check "python ppo.py --steps 4096" "python ppo.py --steps 4096 --learning-rate 0.0009"': (
         "",
