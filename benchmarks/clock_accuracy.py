@@ -8,7 +8,7 @@ import multiprocessing
 import time
 from multiprocessing.connection import Connection
 
-from rlbench.measure.arm_workers import ask_in_slices
+from rlbench.measure.arm_workers import Slicing, ask_in_slices
 from rlbench.measure.machine import survey_cpus
 from rlbench.measure.process import Worker, arguments_of
 from rlbench.measure.turns import SLICE_SECONDS
@@ -59,7 +59,9 @@ def time_in_turns(cpu: int, passes: int, runs: int, is_sliced: bool) -> tuple[Wo
                     ours.send(runs)
                     seconds = ours.recv()
                 elif is_sliced:
-                    seconds = ask_in_slices(asked, SLICE_SECONDS, TIMEOUT)[0].sample.seconds
+                    seconds = ask_in_slices(asked, Slicing(SLICE_SECONDS), TIMEOUT)[
+                        0
+                    ].sample.seconds
                 else:
                     seconds = workers[0].ask(request, TIMEOUT).sample.seconds
                 samples[side].append((runs, seconds))

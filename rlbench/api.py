@@ -121,7 +121,7 @@ def time(subject: Subject | None = None, /, **flags: Any) -> Outcome:
         raise UsageError('name an env or a workload first, or give --command "CMD"')
     with named([COMMAND if subject is None else subject], flags) as ((name,), context):
         given = configs.flags_for_time(name, flags)
-        tunes = name == COMMAND and given.take("tune")
+        tunes = given.take("tune")
         config = configs.timing_config(name, given, context)
         (benchmark,) = config["benchmarks"]
         if benchmark["workload"] == "steps":  # to any other workload, `tune` is a parameter

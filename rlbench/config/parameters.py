@@ -1,7 +1,8 @@
 """What a config needs to know about the parameters of a kind of workload."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from importlib import import_module
+from typing import Any
 
 from rlbench.model.built_in import runner_package
 from rlbench.model.specs import CaseSpec
@@ -16,6 +17,20 @@ class ParameterRules:
     has_episodes = False  # so it can be judged by its returns, and cut by `max_steps`
     has_own_metrics = True  # it may report numbers that rlbench does not know
     takes_warm_up_runs = True
+
+    # How `time` and `compare` read a command line for this kind.
+    subject_key = "workload"  # the parameter that a subject's word fills
+    benchmark_flags: tuple[str, ...] = ("measure",)  # of `time`, that are no parameters
+    text_flags: tuple[str, ...] = ()  # whose commas make no sweep
+    list_flags: tuple[str, ...] = ()  # whose commas make one list of texts
+
+    def users_flags(self, given: Mapping[str, Any]) -> Collection[str]:
+        """Return the flags of `time` that are the workload's parameters, though we have such."""
+        return "quick", "measure", "tune"
+
+    def arm_names(self, subjects: Sequence[str]) -> list[str]:
+        """Return short names for these subjects, if they have any."""
+        return [subject.rpartition(":")[2] for subject in subjects]
 
     def problems_of(self, spec: CaseSpec, needs_seed: bool) -> Iterable[Problem]:
         """Find what is wrong with one case's parameters, without loading its workload."""

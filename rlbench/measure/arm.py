@@ -177,7 +177,8 @@ class Arm(contextlib.ExitStack):
             if baseline and baseline.found and baseline.found.script:
                 return Cut(baseline.found.script.max_steps)
         # A rough answer needs few processes, and then one more narrows it most.
-        starts = 0.5 if experiment.criteria.same_within else 1.0
+        rules = experiment.criteria
+        starts = 0.5 if rules.same_within and not (rules.require or rules.at_most) else 1.0
         seconds = min(experiment.timing.max_seconds, self.timeout) / 2
         return Cut(search_seconds=seconds, starts=0.0 if experiment.looks_first else starts)
 

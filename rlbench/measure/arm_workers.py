@@ -1,6 +1,7 @@
 """The arms that are being timed, and their workers. An arm that fails drops out."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -70,24 +71,19 @@ class RunningArm:
         )
 
 
-def _start_side_by_side(workers: Sequence[Worker], timeout: float) -> None:
-    """Let all start up at once, and stop each at its first work. Its first cycle is never timed."""
-    starting, deadline = list(workers), time.monotonic() + timeout
-    for worker in starting:
-        worker.resume()
-    while starting:
-        for worker in list(starting):
-            has_ended = worker.has_replied_within(_LOOK_SECONDS / len(starting))
-            if has_ended or worker.has_begun or time.monotonic() > deadline:
-                worker.pause()
-                starting.remove(worker)
+@dataclass(frozen=True)
+class Slicing:
+    """How one round is taken in slices."""
+
+    seconds: float
+    # Cut runs wait for each other at their first work, so that they train in the same spell.
+    waits_at_first_work: bool = False
+    starts_together: bool = False  # and not in slices, where nothing of a start is timed
+    shares: Mapping[int, float] = field(default_factory=dict)  # of `seconds`, by arm; or else 1
 
 
 def ask_in_slices(
-    asked: Mapping[int, tuple[Worker, Request[Any]]],
-    slice_seconds: float,
-    timeout: float,
-    start_together: bool = False,
+    asked: Mapping[int, tuple[Worker, Request[Any]]], slicing: Slicing, timeout: float
 ) -> dict[int, Any]:
     """Have each arm work for a slice in turn, and return each one's reply or Failure.
 
@@ -95,23 +91,41 @@ def ask_in_slices(
     """
     answers: dict[int, Any] = {}
     used = dict.fromkeys(asked, 0.0)
+    starting = set(asked) if slicing.waits_at_first_work else set()
     for worker, request in asked.values():
         worker.send(request)
-    if start_together:
-        _start_side_by_side([worker for worker, _ in asked.values()], timeout)
+
+    def take_turn(running: list[int], seconds: float) -> None:
+        """A turn ends early for an arm that answers, and for one that has just started up."""
+        start, step = time.monotonic(), _LOOK_SECONDS / len(running) if starting else seconds
+        for index in running:
+            asked[index][0].resume()
+        while running:
+            for index in list(running):
+                worker = asked[index][0]
+                try:
+                    if worker.has_replied_within(step):
+                        answers[index] = worker.reply()
+                    elif used[index] + time.monotonic() - start >= timeout:
+                        raise worker.timed_out(timeout)
+                except Failure as failure:
+                    answers[index] = failure
+                has_arrived = index in answers or (index in starting and worker.has_begun)
+                if has_arrived or time.monotonic() - start >= seconds:
+                    worker.pause()
+                    running.remove(index)
+                    used[index] += time.monotonic() - start
+                if has_arrived:
+                    starting.discard(index)
+
+    if starting and slicing.starts_together:
+        take_turn(list(asked), math.inf)
+    while starting:
+        for index in [each for each in asked if each in starting]:
+            take_turn([index], slicing.seconds)
     while waiting := [index for index in asked if index not in answers]:
         for index in waiting:
-            worker, start = asked[index][0], time.monotonic()
-            worker.resume()
-            try:
-                if worker.has_replied_within(slice_seconds):
-                    answers[index] = worker.reply()
-                elif used[index] >= timeout:
-                    raise worker.timed_out(timeout)
-            except Failure as failure:
-                answers[index] = failure
-            worker.pause()
-            used[index] += time.monotonic() - start
+            take_turn([index], slicing.seconds * slicing.shares.get(index, 1.0))
     return answers
 
 
@@ -156,21 +170,20 @@ class ArmWorkers(contextlib.ExitStack):
         self,
         request_of: Callable[[RunningArm], m.FirstRun | m.TakeSample],
         order: Sequence[int],
-        slice_seconds: float | None,
-        start_together: bool = False,
+        slicing: Slicing | None,
     ) -> dict[int, m.Sampled]:
         """Ask each arm for a sample, and return the replies of those that answered."""
         answers: dict[int, m.Sampled] = {}
         asked: dict[int, tuple[Worker, m.FirstRun | m.TakeSample]] = {}
 
         def ask(live: RunningArm, worker: Worker) -> None:
-            if slice_seconds:
+            if slicing:
                 asked[live.arm.index] = worker, replace(request_of(live), is_sliced=True)
             else:
                 answers[live.arm.index] = worker.ask(request_of(live), self._timeout)
 
         self.for_each(ask, order)
-        sliced = ask_in_slices(asked, slice_seconds or 0.0, self._timeout, start_together)
+        sliced = ask_in_slices(asked, slicing, self._timeout) if slicing else {}
         for index, answer in sliced.items():
             with self._guarded(index):
                 if isinstance(answer, Failure):

@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from statistics import median
 from typing import TypeVar
 
 from rlbench.measure.arm import Arm
-from rlbench.measure.arm_workers import ArmWorkers, RunningArm
+from rlbench.measure.arm_workers import ArmWorkers, RunningArm, Slicing
 from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
 from rlbench.measure.changed_lines import lines_not_run
 from rlbench.measure.environment import conditions
@@ -45,6 +46,7 @@ T = TypeVar("T")
 
 _SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
 _OF_A_START = STARTUP, COMPILE
+_LEAST_SHARE = 0.5  # of a slice, for a quicker arm. Cold caches would show in a much shorter one.
 
 
 class _TurnsChanged(Exception):
@@ -345,24 +347,37 @@ class Supervisor:
         order = list(arm_workers.workers)
         arm_workers.for_each(set_up, order)
         self._start = CpuCounters.now()
-        together = self._may_start_together(process)
-        firsts = arm_workers.ask_all(first_run, order, self.turns.slice_seconds, together)
+        slicing = self._slicing_of_first_runs(process)
+        firsts = arm_workers.ask_all(first_run, order, slicing)
         for index, first in firsts.items():
-            for metric in _OF_A_START if together else ():
+            for metric in _OF_A_START if slicing and slicing.starts_together else ():
                 first.run.readings.pop(metric, None)
             self._add_first_run(self._live[index], process, first.run, built[index].seconds)
             self._live[index].note_difference(first.difference)
 
-    def _may_start_together(self, process: int) -> bool:
-        """A cut run's rate leaves its start out. The first process, and a gate, time that too."""
+    def _slicing_of_first_runs(self, process: int) -> Slicing | None:
+        """Cut runs are brief, so one that trained on alone would let the machine's drift in."""
+        if not (seconds := self.turns.slice_seconds):
+            return None
+        scripts = [live.warm.script for live in self._live.values()]
+        if not all(each and each.is_cut and each.clock == Clock.LOOP for each in scripts):
+            return Slicing(seconds)
+        if not process:  # which times the start-ups, and finds each arm's pace
+            return Slicing(seconds, waits_at_first_work=True)
+        spent = {
+            index: median(each.first_run.seconds for each in live.processes)
+            for index, live in self._live.items()
+        }
+        shares = {i: max(each / max(spent.values()), _LEAST_SHARE) for i, each in spent.items()}
+        return Slicing(seconds, True, self._may_start_together(), shares)
+
+    def _may_start_together(self) -> bool:
+        """A steady rate leaves the start out, but a gate may ask for that too."""
         experiment, arms = self._experiment, self._live.values()
         asked = {*(experiment.criteria.at_most or ()), *(experiment.measures or ())}
-        if not (process and self.turns.slice_seconds) or asked.intersection(_OF_A_START):
-            return False
-        runs = (live.processes[0].first_run.training if live.processes else None for live in arms)
+        runs = (live.processes[0].first_run.training for live in arms)
         have_room = all(len(live.arm.cpus) >= len(arms) for live in arms)
-        is_loop = all(e.warm.script and e.warm.script.clock == Clock.LOOP for e in arms)
-        return have_room and is_loop and all(run and run.steady for run in runs)
+        return have_room and asked.isdisjoint(_OF_A_START) and all(e and e.steady for e in runs)
 
     def _add_first_run(self, live: RunningArm, number: int, run: RunSummary, setup: float) -> None:
         """Begin a process's record. With no `setup` in the worker, the run has its own start-up."""
@@ -421,7 +436,9 @@ class Supervisor:
                 m.TakeSample(self._rounds.runs[index], may_be_kept, keep_in)
             )
 
-        return arm_workers.ask_all(request, order, slice_seconds)
+        return arm_workers.ask_all(
+            request, order, Slicing(slice_seconds) if slice_seconds else None
+        )
 
     def _end(self, live: RunningArm, worker: Worker) -> None:
         process = live.processes[-1]

@@ -17,12 +17,12 @@ from rlbench.errors import UsageError
 from rlbench.measure.failure import Failure
 from rlbench.measure.process import arguments_of, ask_once
 from rlbench.model.built_in import BUILT_IN_WORKLOADS, ENV_OPTIONS, is_our_own_code
-from rlbench.model.codes import Doubt
+from rlbench.model.codes import Doubt, Gate
 from rlbench.model.commands import AUTO, COMMAND, PYTHON_NAME, users_names
 from rlbench.model.keys import canonical
 from rlbench.model.labels import grouped
 from rlbench.model.results import flattened
-from rlbench.model.specs import Case, CaseSpec, Timing
+from rlbench.model.specs import Case, CaseSpec, Criteria, Timing
 from rlbench.oneoff.flags import Flags
 from rlbench.plan.pythons import PythonChoice
 from rlbench.worker.messages import Cause, Describe, MakesEnv, Signature
@@ -53,11 +53,14 @@ def is_a_python_name(word: str) -> bool:
     return bool(re.fullmatch(PYTHON_NAME, word))
 
 
+def workload_of(subjects: Sequence[str]) -> str:
+    """Words that are not all `module:name` are commands, or a config that may have some."""
+    return next(iter(subjects), "") if all(map(is_a_python_name, subjects)) else COMMAND
+
+
 def flags_for_time(subject: str, given: Mapping[str, Any]) -> Flags:
-    """The flags of `time` or `profile`. To a function, `quick` and `measure` may be parameters."""
-    if subject != COMMAND:
-        return Flags(given, ("quick", "measure"))
-    return Flags(given, users_names(" ".join(as_texts(given.get(COMMAND))), given))
+    """The flags of `time` or `profile`."""
+    return Flags(given, rules_for(subject).users_flags(given))
 
 
 def flags_for_compare(subjects: Sequence[str], given: Mapping[str, Any]) -> Flags:
@@ -70,40 +73,43 @@ def take_cluster(flags: Flags) -> str | None:
     return flags.take_text("cluster", "a profile, as in --cluster slurm")
 
 
+def _take_quick(flags: Flags) -> bool:
+    is_quick = as_values(flags.take("quick"))
+    if not isinstance(is_quick, bool | None):
+        raise UsageError(f"--quick takes no value, and was given {is_quick!r}")
+    return bool(is_quick)
+
+
 def _benchmark_keys(
-    flags: Flags,
-    names: Sequence[str],
-    are_commands: bool,
-    at_most: Config | None = None,
-    may_be_rough: bool = False,
+    flags: Flags, names: Sequence[str], is_quick: bool, may_be_cut: bool, at_most: Config
 ) -> Config:
     """Use up the flags. Those with these `names` are keys of the benchmark itself."""
     own = {name: value for name in names if (value := flags.take(name)) is not None}
     own |= {"at_most": at_most} if at_most else {}
-    has_a_gate = "require" in own or "at_most" in own
-    is_quick = as_values(flags.take("quick"))
-    if not isinstance(is_quick, bool | None):
-        raise UsageError(f"--quick takes no value, and was given {is_quick!r}")
     keys = flags.benchmark_keys()
     if is_quick:  # the user's own values hold against it
-        seconds = _MAX_SECONDS if has_a_gate else _QUICK_SECONDS
+        seconds = _MAX_SECONDS if "require" in own or at_most else _QUICK_SECONDS
         keys["timing"] = {"max_seconds": seconds, **keys["timing"]}
-        if may_be_rough and not has_a_gate and "threshold" not in own:
-            keys["same_within"] = _QUICK_SAME_WITHIN
-        if are_commands and "max_steps" not in keys.get("sweep", {}):
+        if may_be_cut and "max_steps" not in keys.get("sweep", {}):
             keys["params"] = {"max_steps": AUTO, **keys["params"]}
     return keys | own
 
 
+def _with_a_rough_band(benchmark: Config) -> Config:
+    """Let a small difference be `same`, as far as the benchmark's own terms allow."""
+    if "threshold" in benchmark or benchmark.get("require") == Gate.FASTER:
+        return benchmark
+    has_a_gate = benchmark.get("require") or benchmark.get("at_most")
+    band = benchmark.get("margin", Criteria.margin) if has_a_gate else _QUICK_SAME_WITHIN
+    return {"same_within": band, **benchmark}
+
+
 def timing_config(subject: str, flags: Flags, context: Config) -> Config:
     """A suite of one benchmark. `context` has the keys of a `CaseSpec` that no label shows."""
-    is_a_command = subject == COMMAND
-    keys = _benchmark_keys(
-        flags, ["measure", "allow"] if is_a_command else ["measure"], is_a_command
-    )
+    rules = rules_for(subject)
+    keys = _benchmark_keys(flags, rules.benchmark_flags, _take_quick(flags), rules.has_episodes, {})
     benchmark = {"name": subject.rpartition(":")[2] if context else subject, "workload": subject}
-    allow = None if is_a_command else keys["params"].get("allow")
-    if allow in (Doubt.BACKGROUND_WORK, [Doubt.BACKGROUND_WORK]):
+    if keys["params"].get("allow") in (Doubt.BACKGROUND_WORK, [Doubt.BACKGROUND_WORK]):
         benchmark["allow"] = keys["params"].pop("allow")  # any other is the workload's own
     firsts = {name: options[0] for name, options in keys.get("sweep", {}).items() if options}
     if _is_env(subject, as_values(keys["params"] | firsts), context):
@@ -170,14 +176,17 @@ def comparison_config(
 
     If it `may_be_rough`, `--quick` calls a small difference none. In a search those would add up.
     """
-    at_most, are_commands = flags.take_mapping("at_most"), not all(map(is_a_python_name, subjects))
-    keys = _benchmark_keys(flags, _BENCHMARK_KEYS, are_commands, at_most, may_be_rough)
+    at_most, is_quick = flags.take_mapping("at_most"), _take_quick(flags)
+    may_be_cut = rules_for(workload_of(subjects)).has_episodes
+    keys = _benchmark_keys(flags, _BENCHMARK_KEYS, is_quick, may_be_cut, at_most)
     if not is_a_config(subjects[0]):
         config = _for_subjects(subjects, arms, keys)
     elif arms:
         config = _for_a_suite(Path(subjects[0]), arms, keys)
     else:
         raise UsageError(f"{subjects[0]} is a config, so it needs --base REV")
+    if is_quick and may_be_rough:
+        config["benchmarks"] = list(map(_with_a_rough_band, config["benchmarks"]))
     if "max_seconds" in (config.get("timing") or {}):
         return config
     budget = {"timing": {"max_seconds": _MAX_SECONDS}}
@@ -189,16 +198,16 @@ def comparison_config(
 
 
 def _for_subjects(subjects: Sequence[str], arms: Config | None, keys: Config) -> Config:
-    key = "workload" if all(map(is_a_python_name, subjects)) else COMMAND
+    workload = workload_of(subjects)
+    rules = rules_for(workload)
     if not arms:
-        names = [subject.rpartition(":")[2] for subject in subjects]
-        if key == COMMAND or len(set(names)) < len(names):
-            names = list(ascii_uppercase)
-        arms = {name: {key: subject} for name, subject in zip(names, subjects, strict=False)}
-    elif key == COMMAND:
-        keys = keys | {"params": {COMMAND: subjects[0], **keys["params"]}}
+        names = rules.arm_names(subjects)
+        names = names if len(set(names)) == len(subjects) else list(ascii_uppercase)
+        pairs = zip(names, subjects, strict=False)
+        arms = {name: {rules.subject_key: subject} for name, subject in pairs}
+    elif rules.subject_key != "workload":
+        keys = keys | {"params": {rules.subject_key: subjects[0], **keys["params"]}}
     keys = {name: value for name, value in keys.items() if value != {}}
-    workload = COMMAND if key == COMMAND else subjects[0]
     benchmark = {"name": "compare", "workload": workload, **keys, "compare": arms}
     return {"name": "compare", "benchmarks": [benchmark]}
 

@@ -15,6 +15,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from rlbench.analysis import function_changes, profiles, rankings, ratios, sweeps
 from rlbench.analysis.benchmarks import Benchmark
 from rlbench.analysis.parity import ParitySummary
+from rlbench.config.parameters import ParameterRules, rules_for
 from rlbench.model import estimates, health, manifest, metrics, observations, results, specs
 from rlbench.model.campaign import Ledger, LedgerEntry
 from rlbench.model.labels import show
@@ -107,6 +108,7 @@ NAMES: dict[type, str] = {
     Stack: "lane activity functions",
     function_changes.FunctionChange: "function before after change mostly_in",
     numbers.ShownNumber: "value interval span",
+    ParameterRules: "has_episodes has_own_metrics",
     Ledger: "kept",
     LedgerEntry: "kept",
     Table: "row text number columns rows",
@@ -126,6 +128,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "show": show,
     "as_config": config_text,
     "metric": metrics.metric_named,
+    "traits": rules_for,  # of a workload's kind
     "plateaus": rankings.plateaus,
     "policy_shares": rankings.policy_shares,
     "recommendations": sweeps.recommendations,

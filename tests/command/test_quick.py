@@ -224,12 +224,32 @@ def test_a_quick_answer_is_same_once_it_holds_1_and_rules_out_5_percent(low, hig
 
 @pytest.mark.parametrize(
     ("flags", "seconds", "band"),
-    [({}, 60, 1.05), ({"threshold": 1.02}, 60, None), ({"require": "not-slower"}, 150, None)],
+    [
+        ({}, 60, 1.05),
+        ({"threshold": 1.02}, 60, None),
+        ({"require": "faster"}, 150, None),
+        ({"require": "not-slower"}, 150, 1.03),
+        ({"require": "not-slower", "margin": 1.02}, 150, 1.02),
+        ({"at_most": {"peak_memory": 1.1}}, 150, 1.03),
+    ],
 )
 def test_a_gate_or_a_threshold_keeps_its_own_terms_under_quick(flags, seconds, band):
     given = flags_for_compare(["a", "b"], {"quick": True, **flags})
     (found,) = comparison_config(["a", "b"], None, given, may_be_rough=True)["benchmarks"]
     assert (found["timing"]["max_seconds"], found.get("same_within")) == (seconds, band)
+
+
+@pytest.mark.parametrize(
+    ("terms", "band"),
+    [("", 1.05), ("threshold: 1.02", None), ("require: faster", None), ("same_within: 1.1", 1.1)],
+)
+def test_the_terms_in_a_config_hold_under_quick_too(tmp_path, terms, band):
+    (config := tmp_path / "c.yaml").write_text(
+        f"benchmarks:\n- name: a\n  workload: command\n  params: {{command: x}}\n  {terms}"
+    )
+    given, arms = flags_for_compare([str(config)], {"quick": True}), {"old": {}, "new": {}}
+    (found,) = comparison_config([str(config)], arms, given, may_be_rough=True)["benchmarks"]
+    assert found.get("same_within") == band
 
 
 HIDDEN = """

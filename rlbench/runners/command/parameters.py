@@ -2,15 +2,25 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from pydantic import ValidationError
 
 from rlbench.config.parameters import ParameterRules, Problem
 from rlbench.config.schema import HARNESS_KEYS, CommandKeys, first_problem
 from rlbench.config.source import suggestion
-from rlbench.model.commands import AUTO, COMMAND, HARNESS, SETTINGS, names_in, settings_in, split
+from rlbench.model.commands import (
+    AUTO,
+    COMMAND,
+    HARNESS,
+    SETTINGS,
+    names_in,
+    settings_in,
+    split,
+    users_names,
+)
 from rlbench.model.specs import CaseSpec
 from rlbench.probe.switches import SWITCHES
 
@@ -99,6 +109,19 @@ class CommandRules(ParameterRules):
     problems_of = staticmethod(problems_of)
     unused_parameter = staticmethod(unused_parameter)
     with_defaults = staticmethod(as_from_a_shell)
+
+    subject_key, benchmark_flags = COMMAND, ("measure", "allow")
+    text_flags = COMMAND, "read.steps", "read.final_return"
+    list_flags = "result", "probe.env", "switches"
+
+    def users_flags(self, given: Mapping[str, Any]) -> Collection[str]:
+        """They are the {names} of the command, or of any in a sweep."""
+        commands = given[COMMAND] if isinstance(given.get(COMMAND), list) else [given.get(COMMAND)]
+        return users_names(" ".join(map(str, commands)), given)
+
+    def arm_names(self, subjects: Sequence[str]) -> list[str]:
+        """A command has no short name."""
+        return []
 
 
 RULES = CommandRules()

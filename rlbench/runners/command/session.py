@@ -80,7 +80,7 @@ class CommandSession:
         script = self._script(watched, has_weights=bool(_index(path).learners))
         script = replace(script, compile_seconds=cold_compile)
         if self._is_the_warm_up and script.is_clock_only and not request.only_looks:
-            script = self._checked(script, watched, path)
+            script = self._checked(script, watched, path, detail)
         return m.KeptOutputs(watched.summary, file_digest(path), _index(path).opaque, script=script)
 
     def _in_its_own_unit(
@@ -194,11 +194,11 @@ class CommandSession:
             gpus=[bus_id for at, bus_id in visible if at in record.notes.gpus],
         )
 
-    def _checked(self, script: Script, watched: RunFigures, outputs: str) -> Script:
+    def _checked(self, script: Script, watched: RunFigures, outputs: str, detail: Detail) -> Script:
         """Clock-only runs take the watched run's counts, so one more must show that it repeats."""
         steps = script.max_steps or self._cut.steps
-        if script.needs_watched_counts:
-            probe = ProbeSettings(Detail.WATCHED, Cut(steps))
+        if script.needs_watched_counts:  # in the same detail, or it would be another program
+            probe = ProbeSettings(detail, Cut(steps))
         elif steps:
             probe = ProbeSettings(Detail.TIMED, Cut(min(steps, detach.SAMPLE_STEPS)))
         else:
