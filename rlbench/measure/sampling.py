@@ -1,52 +1,40 @@
 """Arms take turns in fresh processes until their experiment is decided."""
 
 import contextlib
-import functools
 import pkgutil
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
-from statistics import median
 from typing import TypeVar
 
 from rlbench.measure.arm import Arm
-from rlbench.measure.arm_workers import ArmWorkers, RunningArm, Slicing
-from rlbench.measure.calibration import SAMPLE_SECONDS, runs_for
+from rlbench.measure.arm_workers import RunningArm
 from rlbench.measure.changed_lines import lines_not_run
 from rlbench.measure.environment import conditions
 from rlbench.measure.failure import Failure
 from rlbench.measure.gpu_watch import watching
 from rlbench.measure.interim import log_progress
-from rlbench.measure.load import CpuCounters
 from rlbench.measure.look_ahead import slows_after_the_cut
 from rlbench.measure.machine import fingerprint_for, node_id, survey_cpus
 from rlbench.measure.outputs import OutputsJudge, worst_of
-from rlbench.measure.process import Worker
-from rlbench.measure.readings import completed_readings, take_the_cold_compile
+from rlbench.measure.process_set import ProcessSet, keeps_outputs
 from rlbench.measure.runner import runner_of
-from rlbench.measure.turns import Round, TurnTaking, takes_long
+from rlbench.measure.turns import TurnTaking, takes_long
 from rlbench.model.codes import NewSeeds, Outputs, Status, StopReason
-from rlbench.model.commands import Clock
 from rlbench.model.estimates import Stopping
 from rlbench.model.folders import Attempt
-from rlbench.model.metrics import COMPILE, STARTUP
-from rlbench.model.observations import RunSummary
-from rlbench.model.records import Fault, Instructions, Measurement, TimedArm, TimedProcess, Warmup
+from rlbench.model.records import Fault, Instructions, Measurement, TimedArm, Warmup
 from rlbench.stats import metrics
 from rlbench.stats.intervals import ALPHA
 from rlbench.stats.stopping import Budget, Pair, balanced_orders, look_alpha, sample_until_settled
-from rlbench.store.records import read_record, write_record
-from rlbench.worker import messages as m
-from rlbench.worker.files import file_digest
+from rlbench.store.records import read_record
 from rlbench.workspace.writes import would_meet
 
 T = TypeVar("T")
 
 _SHARED_CPU_LOAD = 0.25  # other programs' share of an arm's CPUs
-_OF_A_START = STARTUP, COMPILE
-_LEAST_SHARE = 0.5  # of a slice, for a quicker arm. Cold caches would show in a much shorter one.
 
 
 class _TurnsChanged(Exception):
@@ -253,7 +241,7 @@ class Supervisor:
 
     def _add_process(self, process: int) -> dict[int, Pair] | None:
         """Time every arm in one more process. Returns the candidates that timing could decide."""
-        self._rounds = self._runner.plan_rounds(
+        rounds = self._runner.plan_rounds(
             self._experiment,
             {index: live.calibration for index, live in self._live.items()},
             frozenset(i for i, live in self._live.items() if live.warm.carryover.head_start),
@@ -264,11 +252,22 @@ class Supervisor:
             so_far = [(live.warm, live.processes) for live in self._live.values()]
             self._first_runs_count = self._runner.first_runs_count(self._experiment.timing, so_far)
         order = [index for index in next(self._start_orders) if index in self._live]
+        processes = ProcessSet(
+            process,
+            self._experiment,
+            self._attempt,
+            self._live,
+            self._drop,
+            self.turns,
+            rounds,
+            self._first_runs_count,
+            self._needs_hooks,
+        )
         if self._experiment.timing.resident == "all":
-            self._time_together(order, process, lambda: next(self._round_orders))
+            processes.time_together(order, lambda: next(self._round_orders))
         else:
             for index in order:
-                self._time_together([index], process, lambda: order)
+                processes.time_together([index], lambda: order)
         self._weigh()
         self._compare_fresh_outputs()
         for live in self._live.values():
@@ -294,16 +293,10 @@ class Supervisor:
             for samples in zip(*rounds, strict=True):
                 self._runner.weigh(self._experiment.criteria, list(zip(warm, samples, strict=True)))
 
-    @property
-    def _keeps_outputs(self) -> bool:
-        experiment = self._experiment
-        compares = bool(experiment.candidates) and experiment.criteria.compares_values
-        return compares and experiment.timing.fresh_inputs
-
     def _compare_fresh_outputs(self) -> None:
         baseline = self._live.get(0)
         for live in self._live.values():
-            if baseline and live.against_baseline and self._keeps_outputs:
+            if baseline and live.against_baseline and keeps_outputs(self._experiment):
                 found = self._judge.of_fresh_samples(baseline, live)
                 live.against_baseline = worst_of([live.against_baseline, *found])
         shutil.rmtree(self._attempt.passing_outputs, ignore_errors=True)
@@ -315,146 +308,6 @@ class Supervisor:
             return False
         found = [each for live in pair for each in (live.difference, live.against_baseline)]
         return any(each and each.outputs == Outputs.DIFFER for each in found)
-
-    def _time_together(
-        self, indices: Sequence[int], process: int, next_order: Callable[[], list[int]]
-    ) -> None:
-        arms = {index: self._live[index] for index in indices if index in self._live}
-        with ArmWorkers(arms, self._drop, self._experiment.timing.timeout) as arm_workers:
-            arm_workers.start(list(arms), self._needs_hooks)
-            self._begin(arm_workers, process)
-            self._sample(arm_workers, next_order)
-            arm_workers.for_each(self._end, indices)
-
-    def _begin(self, arm_workers: ArmWorkers, process: int) -> None:
-        def seed_of(live: RunningArm) -> int:
-            return self._experiment.seed_of(live.arm.index, process)
-
-        def first_run(live: RunningArm) -> m.FirstRun:
-            if seed_of(live) not in live.warm.references:
-                return m.FirstRun()
-            path = live.arm.workspace.path_for_workers(
-                self._attempt.reference(live.arm.index, seed_of(live))
-            )
-            digest = live.warm.references[seed_of(live)].digest
-            expected = m.Expected(path, digest, self._experiment.criteria.tolerance)
-            return m.FirstRun(expected, live.warm.may_collect_garbage)
-
-        def set_up(live: RunningArm, worker: Worker) -> None:
-            built[live.arm.index] = live.arm.set_up(worker, seed_of(live))
-
-        built: dict[int, m.Built] = {}
-        order = list(arm_workers.workers)
-        arm_workers.for_each(set_up, order)
-        self._start = CpuCounters.now()
-        slicing = self._slicing_of_first_runs(process)
-        firsts = arm_workers.ask_all(first_run, order, slicing)
-        for index, first in firsts.items():
-            for metric in _OF_A_START if slicing and slicing.starts_together else ():
-                first.run.readings.pop(metric, None)
-            self._add_first_run(self._live[index], process, first.run, built[index].seconds)
-            self._live[index].note_difference(first.difference)
-
-    def _slicing_of_first_runs(self, process: int) -> Slicing | None:
-        """Cut runs are brief, so one that trained on alone would let the machine's drift in."""
-        if not (seconds := self.turns.slice_seconds):
-            return None
-        scripts = [live.warm.script for live in self._live.values()]
-        if not all(each and each.is_cut and each.clock == Clock.LOOP for each in scripts):
-            return Slicing(seconds)
-        if not process:  # which times the start-ups, and finds each arm's pace
-            return Slicing(seconds, waits_at_first_work=True)
-        spent = {
-            index: median(each.first_run.seconds for each in live.processes)
-            for index, live in self._live.items()
-        }
-        shares = {i: max(each / max(spent.values()), _LEAST_SHARE) for i, each in spent.items()}
-        return Slicing(seconds, True, self._may_start_together(), shares)
-
-    def _may_start_together(self) -> bool:
-        """A steady rate leaves the start out, but a gate may ask for that too."""
-        experiment, arms = self._experiment, self._live.values()
-        asked = {*(experiment.criteria.at_most or ()), *(experiment.measures or ())}
-        runs = (live.processes[0].first_run.training for live in arms)
-        have_room = all(len(live.arm.cpus) >= len(arms) for live in arms)
-        return have_room and asked.isdisjoint(_OF_A_START) and all(e and e.steady for e in runs)
-
-    def _add_first_run(self, live: RunningArm, number: int, run: RunSummary, setup: float) -> None:
-        """Begin a process's record. With no `setup` in the worker, the run has its own start-up."""
-        index, samples = live.arm.index, [run.sample] if self._first_runs_count else []
-        process = TimedProcess(
-            self._experiment.seed_of(index, number),
-            samples,
-            run.sample,
-            setup or run.sample.untimed_seconds,
-            readings=run.readings,
-            health=run.health,
-            course=None if number else run.course,
-            is_clock_only=bool(live.arm.plan and live.arm.plan.is_clock_only),
-        )
-        live.processes.append(process)
-        if run.episodes.steps:
-            write_record(path := self._attempt.episodes(index, number), run.episodes)
-            process.episodes_file = file_digest(path)
-
-    def _sample(self, arm_workers: ArmWorkers, next_order: Callable[[], list[int]]) -> None:
-        start = self._start if self._first_runs_count else CpuCounters.now()
-        arm_workers.for_each(self._warm, list(arm_workers.workers))
-        for _ in range(self._rounds.count - self._first_runs_count):
-            taken = self.turns.round(functools.partial(self._take_round, arm_workers, next_order()))
-            for index in taken.keys() & arm_workers.workers.keys():
-                self._live[index].note_difference(taken[index].difference)
-                self._live[index].processes[-1].samples.append(taken[index].sample)
-        end = CpuCounters.now()
-        for live in (self._live[index] for index in arm_workers.workers):
-            live.processes[-1].load = end.others_since(start, live.arm.cpus)
-
-    def _warm(self, live: RunningArm, worker: Worker) -> None:
-        left = self._rounds.warm_runs[live.arm.index]
-        at_once = runs_for(10 * SAMPLE_SECONDS, live.warm.calibration)
-        while left > 0:  # in pieces, since the timeout is for one sample
-            runs = replace(
-                self._rounds.runs[live.arm.index], count=min(left, at_once), lead_in=False
-            )
-            left -= live.arm.take_sample(worker, m.TakeSample(runs)).sample.runs
-
-    def _take_round(
-        self,
-        arm_workers: ArmWorkers,
-        order: Sequence[int],
-        slice_seconds: float | None,
-        may_be_kept: bool,
-    ) -> Round:
-        def request(live: RunningArm) -> m.TakeSample:
-            index, keep_in = live.arm.index, None
-            if self._keeps_outputs and may_be_kept:
-                path = self._attempt.sample_outputs(index, len(live.processes[-1].samples))
-                path.parent.mkdir(exist_ok=True)
-                cap = self._experiment.criteria.kept_bytes // self._rounds.count
-                keep_in = m.OutputsFile(live.arm.workspace.path_for_workers(path), cap)
-            return live.arm.without_replays(
-                m.TakeSample(self._rounds.runs[index], may_be_kept, keep_in)
-            )
-
-        return arm_workers.ask_all(
-            request, order, Slicing(slice_seconds) if slice_seconds else None
-        )
-
-    def _end(self, live: RunningArm, worker: Worker) -> None:
-        process = live.processes[-1]
-        wants_parts = len(live.processes) <= self.timing.processes or self._experiment.measures
-        if self._runner.has_parts and wants_parts:
-            process.phases, of_calls = worker.ask(m.TimeParts(), live.arm.timeout)
-            process.readings |= of_calls
-        last = live.arm.finish(worker).process
-        process.readings |= last.readings
-        process.health = last.health or process.health
-        live.arm.confirm_files(worker)
-        if not any(sample.count for sample in process.samples):
-            raise Failure(f"counts() reported 0 {live.warm.unit}, so there is no rate; mend it")
-        process.readings = completed_readings(process, live.warm)
-        if not live.arm.starts_cold:
-            take_the_cold_compile(process, live.warm, is_first=len(live.processes) == 1)
 
 
 def measured(

@@ -243,12 +243,13 @@ def test_a_gate_or_a_threshold_keeps_its_own_terms_under_quick(flags, seconds, b
     ("terms", "band"),
     [("", 1.05), ("threshold: 1.02", None), ("require: faster", None), ("same_within: 1.1", 1.1)],
 )
-def test_the_terms_in_a_config_hold_under_quick_too(tmp_path, terms, band):
-    (config := tmp_path / "c.yaml").write_text(
-        f"benchmarks:\n- name: a\n  workload: command\n  params: {{command: x}}\n  {terms}"
-    )
-    given, arms = flags_for_compare([str(config)], {"quick": True}), {"old": {}, "new": {}}
-    (found,) = comparison_config([str(config)], arms, given, may_be_rough=True)["benchmarks"]
+def test_the_terms_in_a_config_hold_under_quick_too(project, terms, band):
+    arms = "compare: {old: {revision: HEAD}, new: {}}"
+    lines = "name: a", "workload: command", "params: {command: x}", arms, terms
+    project.write(config := "c.yaml", "benchmarks:\n- " + "\n  ".join(lines))
+    project.commit()
+    given, arms = flags_for_compare([config], {"quick": True}), {"old": {}, "new": {}}
+    (found,) = comparison_config([config], arms, given, may_be_rough=True)["benchmarks"]
     assert found.get("same_within") == band
 
 

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from rlbench.model.observations import Sample
+from rlbench.model.observations import Carryover, Sample
 from rlbench.runners.callable.carryover import CarryoverCheck
 from rlbench.worker.messages import BackgroundActivity
 
@@ -40,3 +40,11 @@ def test_a_backlog_is_found_even_if_its_helper_caught_up_between_the_samples():
     sample = Sample(0, 20, 0.004, cpu_seconds=0.004, background_seconds=0.04)
     found = CarryoverCheck(take, watch).after([sample] * 10, 0.0002)
     assert found.never_rests
+
+
+@pytest.mark.parametrize("runs", [1, 50])
+def test_a_pool_that_spins_when_it_is_made_is_no_backlog(runs):
+    made = iter([BackgroundActivity(), BackgroundActivity(0, 0.08)])
+    usual = run(0.3, 0)
+    check = CarryoverCheck(lambda _: usual, lambda _: next(made, BackgroundActivity()))
+    assert check.after([usual] * runs, usual.seconds) == Carryover()

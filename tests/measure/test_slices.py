@@ -6,6 +6,7 @@ import signal
 import psutil
 import pytest
 from harness import ONCE, by, measure, plan_here, wait_until
+from scripts import PYTHON, benchmark
 
 from rlbench.model.codes import Stage
 from rlbench.model.records import Warmup
@@ -120,3 +121,30 @@ def test_whole_runs_can_be_asked_for(work):
     arms = {"a": {"how": "computes"}, "b": {"how": "computes"}}
     stored = measure({"workload": "work:waits", "compare": arms}, timing={**ONCE, "turns": "runs"})
     assert by(stored.comparisons, "turns").keys() == {"runs"}
+
+
+UNEVEN_START = """
+import sys, time, gymnasium
+name, env = sys.argv[1], gymnasium.make("CartPole-v1")
+while name == "b" and time.process_time() < 1:
+    pass
+env.reset(seed=0)
+for step in range(1000):
+    if any(env.step(step % 2)[2:4]):
+        env.reset()
+    until = time.thread_time() + 0.002
+    while time.thread_time() < until:
+        pass
+    with open("order", "a") as order:
+        order.write(name)
+"""
+
+
+def test_a_cut_run_waits_at_its_first_step_for_an_arm_that_starts_slowly(project):
+    project.write("train.py", UNEVEN_START)
+    project.write("order", "")
+    params = {"max_steps": 100, "writable": ["order"]}
+    command, timing = f"{PYTHON} train.py {{name}}", SLICED | {"samples": 1}
+    measure(benchmark(command, params, compare=ARMS, timing=timing))
+    timed = (project.folder / "order").read_text()[-2 * 99 :]
+    assert (timed.count("a"), min(timed[:99].count(name) for name in "ab") > 10) == (99, True)

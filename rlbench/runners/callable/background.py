@@ -43,7 +43,9 @@ class ThreadsAndChildren:
 
     def cpu_seconds(self) -> float:
         """Return the helpers' CPU time. This only reads clocks, so no helper can take the GIL."""
-        threads = time.process_time() - time.thread_time() - self.native_cpu_seconds()
+        # The process's clock lags by a tick for each running thread, until that one's is read.
+        native = self.native_cpu_seconds()
+        threads = time.process_time() - time.thread_time() - native
         children = sum(map(tree.process_cpu_seconds, self._processes))
         return threads + children + tree.own_reaped_cpu_seconds()
 

@@ -106,14 +106,20 @@ class CarryoverCheck:
         """A pool spins as long after one run as after many. Work that was put off piles up."""
         self._take(Runs())
         after_one = self._rest()
-        if runs < _LEAST_RUNS and after_one.busy_seconds > 0.1 * run_seconds:
-            runs = self._take(Runs(_LEAST_RUNS)).runs
+        is_unclear = runs < _LEAST_RUNS and after_one.busy_seconds > 0.1 * run_seconds
+        # A pool also spins when it is made, which must not be put down to the first runs.
+        if is_unclear or self._growth(after_many, after_one):
+            runs = self._take(Runs(max(runs, _LEAST_RUNS), share_clock=True)).runs
             after_many = self._rest()
+        return self._growth(after_many, after_one) / max(runs - 1, 1)
+
+    def _growth(self, after_many: BackgroundActivity, after_one: BackgroundActivity) -> float:
         piles = [(after_many.busy_seconds, after_one.busy_seconds, _BUSY_JITTER_SECONDS)]
         if not self._polls:
             piles += [(after_many.awake_seconds, after_one.awake_seconds, _AWAKE_JITTER_SECONDS)]
-        grown = [many - one for many, one, jitter in piles if many > 2 * one + jitter]
-        return max(grown, default=0.0) / max(runs - 1, 1)
+        return max(
+            (many - one for many, one, jitter in piles if many > 2 * one + jitter), default=0
+        )
 
     def _has_head_start(self, run_seconds: float, has_helpers: bool) -> bool:
         """A prefetch or a deadline goes on during a pause, even in a process that is stopped."""
