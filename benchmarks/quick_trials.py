@@ -2,8 +2,9 @@
 
 python quick_trials.py TRIALS [ARMS...]
 
-A start is the script's own time to its first step. A gain and a loss are planted as a wait in each
-step, which is a share of the time that the script itself has taken since the last.
+A start is the script's own time to its first step. It is timed before each trial, since the
+machine's speed drifts. A gain and a loss are planted as a wait in each step, which is a share of
+the time that the script itself has taken since the last.
 `gain-loaded` runs beside the load of `rlbench selfcheck --load`.
 """
 
@@ -22,6 +23,7 @@ from rlbench.commands.selfcheck.competitor import competing_load
 
 SCRIPT = (Path(__file__).parents[1] / "examples/ppo.py").read_text()
 COMMAND = f"{sys.executable} ppo.py --steps 10000000"
+START = "import os, ppo; ppo.Trainer('CartPole-v1', 4, 0, 1e-3); os._exit(0)"
 SLOWED = """
 import time, gymnasium
 def slowed(envs, actions, step=gymnasium.vector.SyncVectorEnv.step, last=[0.0]):
@@ -58,24 +60,31 @@ def _prepare(old: float, new: float, changed: str) -> None:
     Path(changed).write_text(f"idle = 1\n{Path(changed).read_text()}")
 
 
+def _start_seconds() -> float:
+    before = time.perf_counter()
+    subprocess.run([sys.executable, "-Bc", START], check=True)
+    return time.perf_counter() - before
+
+
 def main(trials: str, *names: str) -> None:
-    start = None
     for name in names or ARMS:
         *change, flags = ARMS[name]
-        answers, seconds = Counter[str](), []
+        answers, seconds, starts = Counter[str](), [], []
         with tempfile.TemporaryDirectory() as project, contextlib.chdir(project):
             _prepare(*change)  # type: ignore[arg-type]
-            start = start or rlbench.time(command=COMMAND, max_steps=64).summary.startup_seconds[0]
             for _ in range(int(trials)):
-                before = time.perf_counter()
+                start, before = _start_seconds(), time.perf_counter()
                 with competing_load() if name.endswith("-loaded") else contextlib.nullcontext():
                     outcome = rlbench.compare(COMMAND, base="main", quick=True, **flags)
                 seconds.append(time.perf_counter() - before)
+                starts.append(seconds[-1] / start)
                 row = outcome.comparisons.iloc[0]
                 answers[f"{row.verdict}, accepted {row.accepted}, passed {row.passed}"] += 1
                 interval = f"{row.low:.3f} to {row.high:.3f}"
                 print(f"  {seconds[-1]:.0f} s: {row.verdict}, {interval}, {row.doubts}", flush=True)
-        print(f"{name}: {dict(answers)}, in {median(seconds) / start:.1f} starts of {start:.1f} s")
+        print(
+            f"{name}: {dict(answers)}, in {median(seconds):.0f} s, or {median(starts):.1f} starts"
+        )
 
 
 if __name__ == "__main__":
