@@ -6,7 +6,6 @@ files are written through memory maps, so an event costs no system call and outl
 
 from __future__ import annotations
 
-import contextlib
 import enum
 import mmap
 import os
@@ -27,10 +26,8 @@ EVENT_FIELDS = [
     ("kind", "B"),  # comes last, so an event that a kill cut short has none
 ]
 _EVENT = struct.Struct("=" + "".join(code for _, code in EVENT_FIELDS))
-# A step that ends nothing has no payload or flag. Its fields are aligned, so native packing works.
-pack_plain_event = struct.Struct("@dfIdd13xB").pack
+pack_event = _EVENT.pack
 _WINDOW_BYTES = 2**18  # of a file that are mapped at a time, so that memory stays constant
-_POPULATE_WRITE = 23  # for madvise, which then spares each page its fault
 SUFFIX = ".log"
 
 
@@ -105,8 +102,6 @@ def _mapped(path: str, position: int, size: int) -> mmap.mmap:
         window = mmap.mmap(file, skipped + size, offset=position - skipped)
     finally:
         os.close(file)
-    with contextlib.suppress(OSError):  # it takes Linux 5.14, and only saves time
-        window.madvise(_POPULATE_WRITE)
     window.seek(skipped)
     return window
 
@@ -146,7 +141,7 @@ class Log:
     ) -> None:
         """Append one event."""
         offset, size = self._add_payload(payload) if payload else 0, len(payload)
-        event = _EVENT.pack(start, seconds, subject, value, second_value, offset, size, flag, kind)
+        event = pack_event(start, seconds, subject, value, second_value, offset, size, flag, kind)
         while True:
             window = self.window
             try:

@@ -17,7 +17,7 @@ import numpy as np
 from rlbench.probe import observations, on_device, state, torch_graphs, values, wrappers
 from rlbench.probe.adapters import Adapter, ClassRole, NoTransition, RslRlAdapter, StepResult
 from rlbench.probe.lockstep import actions
-from rlbench.probe.log import NO_STEP, EventKind, Log, Phase, pack_plain_event
+from rlbench.probe.log import NO_STEP, EventKind, Log, Phase, pack_event
 from rlbench.probe.registry import TrackedEnv, by_id, thread
 from rlbench.probe.values import NUMBERS
 from rlbench.worker.stopwatch import perf_counter  # the warm-up wraps the one in `time`
@@ -191,7 +191,7 @@ def _watched_step(kind: type[Adapter], original: Method) -> Method:
 
     def step(env: Any, action: Any = _ABSENT, /, *more: Any, **named: Any) -> Any:
         seen = None if state.is_traced() else find(id(env))
-        if more or named or seen is None or not (seen.is_simple and type(action) in NUMBERS):
+        if more or named or not (seen and seen.is_simple and type(action) in NUMBERS):
             given = more if action is _ABSENT else (action, *more)
             return any_step(env, *given, **named)
         if seen.is_busy:
@@ -214,8 +214,9 @@ def _watched_step(kind: type[Adapter], original: Method) -> Method:
             _, reward, terminated, truncated, _ = result
             if moved or terminated is not False or truncated is not False:
                 raise ValueError
-            event = pack_plain_event(start - paused, seconds, seen.number, action, reward, _STEP)
-            log.window.write(event)
+            log.window.write(
+                pack_event(start - paused, seconds, seen.number, action, reward, 0, 0, 0, _STEP)
+            )
         except Exception:  # the step is unusual, or the log's window is full
             _record(seen, env, action, _Call(result, start - paused, seconds, moved))
             return result

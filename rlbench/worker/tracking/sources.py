@@ -6,7 +6,6 @@ Python trusts a `.pyc` whose source has the same size and modification time.
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import marshal
 import os
@@ -38,19 +37,6 @@ def _compiled(loader: SourceFileLoader, source: bytes, path: str, folder: str | 
     return code
 
 
-@functools.cache
-def _cache_of_installed(folder: str) -> tuple[str, str]:
-    """Return the path of a module's `.pyc` before and after its name, for an installed folder.
-
-    Importing torch loads 2,000 modules, so this is worked out once for each folder.
-    """
-    example = os.path.join(os.path.normpath(folder), "<name>.py")
-    if not (os.path.isabs(folder) and (is_library(example) or is_stdlib(example))):
-        return "", ""
-    start, _, end = cache_from_source(example).rpartition("<name>")
-    return start, end
-
-
 def compile_from_source(
     digests: dict[str, str], bytecode: str | None, journal: Journal | None = None
 ) -> None:
@@ -62,10 +48,6 @@ def compile_from_source(
     cached_code = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
-        folder, _, name = loader.path.rpartition(os.sep)
-        start, end = _cache_of_installed(folder)
-        if start and os.access(f"{start}{name[:-3]}{end}", os.F_OK):
-            return cached_code(loader, fullname)
         path = os.path.abspath(loader.get_filename(fullname))
         is_installed = is_library(path) or is_stdlib(path) or fullname.startswith(_OURS)
         has_a_cache = os.path.exists(cache_from_source(path))
