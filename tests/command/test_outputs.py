@@ -147,3 +147,13 @@ def test_work_that_is_moved_to_start_up_is_doubted_and_what_is_left_running_is_t
 def test_a_config_that_cannot_work_is_refused(project, given, message):
     with pytest.raises(ConfigError, match=message):
         measure(given)
+
+
+def test_the_shell_that_is_advised_for_a_pipe_shows_a_killed_script(project):
+    project.write("train.py", "import os, signal\nos.kill(os.getpid(), signal.SIGKILL)")
+    line = f"{PYTHON} train.py | tee train.log"
+    with pytest.raises(ConfigError) as refusal:
+        measure(benchmark(line))
+    advised = str(refusal.value).partition("write it as ")[2].replace("…", line)
+    (case,) = measure(benchmark(advised)).manifest["cases"]
+    assert (case["status"], "exited with status 137" in case["reason"]) == ("failed", True)

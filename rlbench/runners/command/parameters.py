@@ -26,6 +26,7 @@ from rlbench.probe.switches import SWITCHES
 
 _OFFERED = {"seed", "device", "threads", "cpus"}
 _SHELL_OPERATOR = re.compile(r"\|\|?|&&?|;|\d?>>?.*|<.*|&>.*")
+_SHELL = "bash -o pipefail -c"  # otherwise `| tee` ends with status 0 after a script is killed
 _WHOLE_VALUE = re.compile(r"(?:[^=\s]+=)?\{([A-Za-z_]\w*)\}")
 
 
@@ -62,7 +63,7 @@ def problems_of(spec: CaseSpec, needs_seed: bool) -> Iterator[Problem]:
     unquoted.whitespace_split, unquoted.commenters = True, ""
     for word in filter(_SHELL_OPERATOR.fullmatch, unquoted):
         if word in words:
-            yield "command", f"there is no shell to read {word!r}; write it as sh -c '…'"
+            yield "command", f"there is no shell to read {word!r}; write it as {_SHELL} '…'"
     ours = spec.args.get(HARNESS)
     for name in (each for each in ours if each not in SETTINGS) if isinstance(ours, dict) else ():
         yield HARNESS, f"it has no {name!r} here; {suggestion(name, SETTINGS)}"
