@@ -76,7 +76,7 @@ class MemorySampler:
         """Finding shared pages takes milliseconds, so it gets only `cpu_share` of the time."""
         self.points: list[MemoryPoint] = []
         self.peak_bytes = 0
-        self._cpu_share = cpu_share
+        self._cpu_share, self._last_cost = cpu_share, 0.0
         self._shared, self._shared_is_due = _SharedPages(), 0.0
 
     def sample(self, pids: list[int], at: float | None = None) -> float:
@@ -99,4 +99,6 @@ class MemorySampler:
             if at is not None:
                 claimed = sum(each.claimed for each in statuses.values())
                 self.points.append(MemoryPoint(at, resident, claimed))
-        return cost / self._cpu_share
+        # One dear sample, as the first always is, must not leave the rest of a short run unseen.
+        lasting_cost, self._last_cost = min(cost, self._last_cost), cost
+        return lasting_cost / self._cpu_share

@@ -118,6 +118,14 @@ def test_a_class_has_them_too_with_its_own_numbers(project):
     assert warned == {"sound": False, "leaky": True}
 
 
+def test_a_peak_that_no_sample_catches_is_found_though_the_caller_is_larger(project):
+    held_by_the_caller = b"x" * 2**29
+    project.write("peak.py", "import os\nkept = b'x' * 2**27\nos._exit(0)")
+    timing = {"processes": 1, "samples": 1}
+    (row,) = measure(benchmark(f"{PYTHON} peak.py", timing=timing)).summary
+    assert 2**27 < row["peak_rss_bytes"] <= row["peak_memory_bytes"] < len(held_by_the_caller) / 2
+
+
 def test_a_misspelt_metric_of_a_command_is_refused(project):
     with pytest.raises(ConfigError, match="no metric 'peak_memroy'; did you mean 'peak_memory'"):
         measure(benchmark("true", compare={"a": {}, "b": {"cpus": 1}}, at_most={"peak_memroy": 1}))

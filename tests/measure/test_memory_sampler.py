@@ -1,10 +1,13 @@
-"""The memory of a tree whose processes grow between two looks at what they share."""
+"""How often memory is sampled, and how a tree counts that grows between two samples."""
 
+import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from rlbench.processes import memory
 from rlbench.processes.memory import MemorySampler
 from rlbench.processes.tree import descendants_of
 
@@ -39,3 +42,12 @@ def test_new_pages_count_once_before_the_next_look_at_sharing(pages, growth):
         sampler.sample(pids, at=1)
     before, after = (each.resident / MIB for each in sampler.points)
     assert (100 < before < 130, after - before) == (True, pytest.approx(growth, abs=10))
+
+
+def test_only_a_lasting_cost_lengthens_the_pause_between_samples(monkeypatch):
+    costs = [0.003, 0.0001, 0.0001, 0.003, 0.003]
+    clock = iter(moment for cost in costs for moment in (0.0, cost))
+    monkeypatch.setattr(memory, "time", SimpleNamespace(thread_time=clock.__next__))
+    sampler = MemorySampler(cpu_share=0.01)
+    pauses = [sampler.sample([os.getpid()]) for _ in costs]
+    assert pauses == pytest.approx([0, 0.01, 0.01, 0.01, 0.3])

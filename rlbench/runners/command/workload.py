@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import mmap
 import os
-import resource
 import signal
 import subprocess
 import time
@@ -19,6 +18,7 @@ from rlbench.processes import tree
 from rlbench.runners.command.console import Console
 from rlbench.runners.command.leftovers import fate, queued_at_the_cut, wait_for_leftovers
 from rlbench.worker.exceptions import PlainError
+from rlbench.worker.usage import peak_rss_bytes
 
 _TRACKER_SECONDS = 0.5
 
@@ -138,15 +138,15 @@ class Command:
             output.show_end()
         if process.returncode and not cuts:
             raise PlainError(f"the command {fate(process.returncode)}")
-        # On Linux a process's peak starts from its parent's, which hides a smaller one.
-        own_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        # On Linux a process's peak starts from its parent's size, which hides a smaller one.
+        peak = tree.peak_bytes_of(usage)
         return Exit(
             process.pid,
             start[0],
             last_work or ended,
             tree.own_reaped_cpu_seconds() - cpu_before,
             last_work is not None,
-            tree.peak_bytes_of(usage) if usage.ru_maxrss > own_peak else None,
+            peak if peak > peak_rss_bytes() else None,
             output,
             cuts[0] if cuts else None,
         )
